@@ -1,0 +1,1 @@
+"""Reproduce, compare and extend subgraph GNNs."""

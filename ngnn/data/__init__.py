@@ -1,0 +1,1 @@
+"""Graphs in: readers, downloads and splits."""

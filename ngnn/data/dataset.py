@@ -1,0 +1,61 @@
+"""Graphs together with what is to be predicted of them."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ngnn.data.graphs import Graphs
+
+Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One label column. It holds real values unless it has class names."""
+
+    name: str
+    classes: tuple[str, ...] = ()
+    unit: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Graph numbers."""
+
+    train: np.ndarray
+    valid: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    graphs: Graphs
+    y: np.ndarray
+    """Float64 `[graphs, targets]`: a class number or a value, NaN where the label is missing."""
+    targets: tuple[Target, ...]
+    metric: Metric
+    given_split: Split | None = None
+    """The publisher's split, or the one in a user's column."""
+    groups: np.ndarray | None = None
+    """Graphs with the same number stay together in every split."""
+    note: str = ""
+    """A caveat to print beside every figure from this data."""
+    encoding: dict[str, Any] = field(default_factory=dict)
+    """What is needed, as JSON, to give new graphs the same feature columns."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(f"{self.graphs.fingerprint}{self.targets}".encode())
+        digest.update(np.nan_to_num(self.y, nan=np.inf).tobytes())
+        if split := self.given_split:
+            for part in (split.train, split.valid, split.test):
+                digest.update(np.append(part, -1).astype(np.int64).tobytes())
+        if self.groups is not None:
+            digest.update(self.groups.astype(np.int64).tobytes())
+        return digest.hexdigest()[:32]

@@ -1,0 +1,137 @@
+"""Many graphs in a few flat arrays."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ngnn import ragged
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The shape of node or edge features, which is all that a model needs to be built."""
+
+    vocabulary: tuple[int, ...] = ()
+    """The number of categories of each categorical column."""
+    num_values: int = 0
+    """The number of real columns."""
+
+    def __bool__(self) -> bool:
+        return bool(self.vocabulary or self.num_values)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """One row per node or per directed edge: categories, then real values. Either may be empty."""
+
+    codes: np.ndarray
+    values: np.ndarray
+    vocabulary: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls,
+        rows: int,
+        codes: np.ndarray | None = None,
+        values: np.ndarray | None = None,
+        vocabulary: tuple[int, ...] | None = None,
+    ) -> Features:
+        """Features from `[rows, columns]` arrays; the vocabulary defaults to what occurs."""
+        codes = np.zeros((rows, 0), np.uint8) if codes is None else codes
+        values = np.zeros((rows, 0)) if values is None else values
+        if vocabulary is None:
+            vocabulary = tuple(int(top) + 1 for top in codes.max(axis=0, initial=0))
+        smallest = np.uint8 if max(vocabulary, default=0) <= 256 else np.int32
+        return cls(
+            np.ascontiguousarray(codes, smallest),
+            np.ascontiguousarray(values, np.float32),
+            vocabulary,
+        )
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.vocabulary, self.values.shape[1])
+
+    def take(self, rows: np.ndarray) -> Features:
+        return replace(self, codes=self.codes[rows], values=self.values[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Graphs:
+    """Simple undirected graphs, with nodes numbered through the whole collection.
+
+    Graph `g` holds the nodes `node_ptr[g]:node_ptr[g + 1]`. The edges into node `v` are
+    `edge_ptr[v]:edge_ptr[v + 1]`, sorted by `neighbour`. Each edge is stored in both directions.
+    """
+
+    node_ptr: np.ndarray
+    edge_ptr: np.ndarray
+    neighbour: np.ndarray
+    nodes: Features
+    edges: Features
+
+    @classmethod
+    def from_edges(
+        cls,
+        num_nodes: np.ndarray,
+        edge_index: np.ndarray,
+        nodes: Features | None = None,
+        edges: Features | None = None,
+    ) -> Graphs:
+        """Graphs of the given sizes, from `[2, E]` edges between collection-wide node numbers.
+
+        Self-loops are dropped, a repeated edge keeps its first features, and a one-way edge gains
+        its reverse.
+        """
+        node_ptr = ragged.pointers(np.asarray(num_nodes))
+        total = int(node_ptr[-1])
+        source, target = np.asarray(edge_index, np.int64)
+        proper = np.flatnonzero(source != target)
+        source, target = source[proper], target[proper]
+        keys = np.concatenate([target * total + source, source * total + target])
+        keys, first = np.unique(keys, return_index=True)
+        return cls(
+            node_ptr,
+            np.searchsorted(keys, np.arange(total + 1) * total),
+            (keys % max(total, 1)).astype(np.int32),
+            nodes or Features.of(total),
+            edges.take(proper[first % max(len(proper), 1)]) if edges else Features.of(len(keys)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.node_ptr) - 1
+
+    @property
+    def num_nodes(self) -> np.ndarray:
+        return np.diff(self.node_ptr)
+
+    @property
+    def degree(self) -> np.ndarray:
+        return np.diff(self.edge_ptr)
+
+    @property
+    def edge_index(self) -> np.ndarray:
+        """Sources and targets, `[2, E]`."""
+        return np.stack([self.neighbour, ragged.owners(self.edge_ptr)])
+
+    def take(self, graphs: np.ndarray) -> Graphs:
+        """The chosen graphs, in the given order."""
+        node_ptr, nodes = ragged.gather(self.node_ptr, np.asarray(graphs, np.int64))
+        edge_ptr, edges = ragged.gather(self.edge_ptr, nodes)
+        shift = np.repeat(np.arange(len(nodes)) - nodes, np.diff(edge_ptr))
+        neighbour = (self.neighbour[edges] + shift).astype(np.int32)
+        return Graphs(node_ptr, edge_ptr, neighbour, self.nodes.take(nodes), self.edges.take(edges))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of structure and features."""
+        digest = hashlib.sha256(repr((self.nodes.columns, self.edges.columns)).encode())
+        features = (self.nodes.codes, self.nodes.values, self.edges.codes, self.edges.values)
+        for array in (self.node_ptr, self.edge_ptr, self.neighbour, *features):
+            digest.update(repr(array.shape).encode())
+            digest.update(np.ascontiguousarray(array).ravel().data)
+        return digest.hexdigest()[:32]

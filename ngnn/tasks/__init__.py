@@ -1,0 +1,1 @@
+"""What `task=` selects. Each module has a `run(config)`."""
