@@ -13,7 +13,7 @@ from ngnn import ragged
 
 @dataclass(frozen=True)
 class Columns:
-    """The shape of node or edge features, which is all that a model needs to be built."""
+    """The shape of node or edge features."""
 
     vocabulary: tuple[int, ...] = ()
     """The number of categories of each categorical column."""
@@ -22,6 +22,18 @@ class Columns:
 
     def __bool__(self) -> bool:
         return bool(self.vocabulary or self.num_values)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a model needs to know of its data set in order to be built."""
+
+    nodes: Columns
+    edges: Columns
+    mean_nodes: float
+    max_degree: int
+    mean_degree: float
+    std_degree: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +137,18 @@ class Graphs:
         shift = np.repeat(np.arange(len(nodes)) - nodes, np.diff(edge_ptr))
         neighbour = (self.neighbour[edges] + shift).astype(np.int32)
         return Graphs(node_ptr, edge_ptr, neighbour, self.nodes.take(nodes), self.edges.take(edges))
+
+    @cached_property
+    def summary(self) -> Summary:
+        degree = self.degree
+        return Summary(
+            self.nodes.columns,
+            self.edges.columns,
+            float(self.num_nodes.mean()),
+            int(degree.max()),
+            float(degree.mean()),
+            float(degree.std()),
+        )
 
     @cached_property
     def fingerprint(self) -> str:
