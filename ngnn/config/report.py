@@ -1,0 +1,30 @@
+"""Settings of `task=report`."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from ngnn.config.base import Settings
+
+Rule = Literal["per_fold", "pooled"]
+
+
+class ReportSettings(Settings):
+    folders: list[Path] = Field([Path("runs")], min_length=1)
+    """Every record below these folders is reported."""
+    output: Path = Path("runs/report")
+    """The folder that receives report.md, report.tex, report.csv and report.html."""
+    title: str = "Leaderboard"
+    """The heading of the report."""
+    search: list[str] = []
+    """Settings to choose on validation data, such as [policy.hops,gnn.layers]."""
+    rule: Literal["per_fold", "pooled", "both"] = "per_fold"
+    """Choose the searched settings for each fold, once for all folds, or show both."""
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return ("per_fold", "pooled") if self.rule == "both" else (self.rule,)
+
+    def unused(self) -> dict[str, str]:
+        return {} if self.search else {"rule": "report.search names no settings to choose"}

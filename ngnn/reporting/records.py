@@ -1,0 +1,150 @@
+"""What a run leaves for reports to read: `result.json`, and `failed.json` if it broke."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
+
+from ngnn.errors import UserError
+from ngnn.files import atomic
+
+RESULT_FILE = "result.json"
+FAILURE_FILE = "failed.json"
+
+
+class Model(BaseModel):
+    # A score can be undefined, such as ROC-AUC on one class. It is stored as "NaN", in valid JSON.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class Score(Model):
+    mean: float
+    std: float | None
+    """The sample standard deviation. One value has none."""
+    n: int
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Score:
+        n = len(values)
+        mean = statistics.fmean(values)
+        # Not `statistics.stdev`, which raises on NaN.
+        std = (sum((value - mean) ** 2 for value in values) / (n - 1)) ** 0.5 if n > 1 else None
+        return cls(mean=mean, std=std, n=n)
+
+
+class DatasetInfo(Model):
+    name: str
+    num_graphs: int
+    fingerprint: str
+    targets: list[str] = []
+    unit: str = ""
+    """The unit of an error metric."""
+    note: str = ""
+    """A caveat to print beside every figure."""
+
+
+class Run(Model):
+    """One model trained on one fold with one seed."""
+
+    fold: int
+    seed: int
+    best_epoch: int
+    """The reported epoch, counted from 1."""
+    valid: float
+    test: float
+    test_last: float
+    criterion: float | None = None
+    """What `train.select` minimised, at the reported epoch: the validation loss or error, or minus
+    the validation score. A search compares it. If absent, `valid` is compared."""
+    valid_ensemble: float | None = None
+    test_ensemble: float | None = None
+    train_loss: list[float] = []
+    valid_loss: list[float] = []
+    valid_score: list[float] = []
+    test_score: list[float] = []
+    epoch_seconds: list[float] = []
+    """The training pass only."""
+    curve_epochs: list[int] | None = None
+    """The epochs at which the five curves are given, if not at every epoch."""
+
+
+class Job(Model):
+    """What was asked for."""
+
+    format_version: Literal[1] = 1
+    run_id: str
+    method: str
+    experiment: str | None = None
+    budget: str | None = None
+    """The label of a run that stays below its full recipe."""
+    settings: dict[str, Any]
+    """The settings that affect the numbers, by dotted key."""
+    overrides: list[str] = []
+    """The keys of `settings` whose values differ from the experiment's own."""
+    dataset: DatasetInfo
+
+
+class Record(Job):
+    metric: Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+    complete: bool = True
+    """Whether every requested fold has finished."""
+    num_folds: int = 1
+    """How many folds the split has, whether or not they were requested."""
+    num_parameters: int
+    preprocess_seconds: float
+    peak_memory_mb: float | None = None
+    throughput: float | None = None
+    """Training graphs per second."""
+    config: dict[str, Any] = {}
+    environment: dict[str, Any] = {}
+    runs: list[Run] = Field(min_length=1)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def valid(self) -> Score:
+        return Score.of([run.valid for run in self.runs])
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def test(self) -> Score:
+        return Score.of([run.test for run in self.runs])
+
+
+class Failure(Job):
+    """Marks a run that raised. The run removes it when it succeeds."""
+
+    error: str
+    """One line: the exception's type and message."""
+    fold: int | None = None
+
+
+J = TypeVar("J", bound=Job)
+
+
+def write(job: Job, path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(job.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def read(path: Path) -> Record:
+    return _read(Record, path)
+
+
+def read_failure(path: Path) -> Failure:
+    return _read(Failure, path)
+
+
+def _read(kind: type[J], path: Path) -> J:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the file"
+        raise UserError(
+            f"{path} is not a training record of format 1 ({place}: {first['msg']}). "
+            "Repeat the run, or read it with the version of ngnn that wrote it."
+        ) from None
