@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Read before any test runs: `isolated` hides the variable from tests that do not ask for data.
+DATA_DIR = os.environ.get("NGNN_DATA_DIR") and Path(os.environ["NGNN_DATA_DIR"]).resolve()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("data") and not DATA_DIR:
+        pytest.skip("set NGNN_DATA_DIR to a folder with the published data sets")
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """Keep the tests away from the user's data, cache and W&B account."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NGNN_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("NGNN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        yield
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The published data sets, for tests marked `data`."""
+    if not DATA_DIR:
+        pytest.skip("set NGNN_DATA_DIR to a folder with the published data sets")
+    return DATA_DIR
