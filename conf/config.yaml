@@ -1,0 +1,26 @@
+# Later entries win. `schema` holds every key with its default, from the classes in ngnn/config.
+defaults:
+  - schema
+  - _self_
+  - task: train
+  - optimizer: adam
+  - schedule: constant
+  - dataset: mutag
+  - policy: ego
+  - gnn: gin
+  - aggregation: nested
+  - table: null
+  - experiment: null
+  - override hydra/help: ngnn
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+hydra:
+  job:
+    name: ngnn
+  # A run names its own folder after its settings, so Hydra makes none for it.
+  run:
+    dir: .
+  output_subdir: null
+  sweep:
+    dir: runs/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}

@@ -1,0 +1,4 @@
+# @package _global_
+# Score the ensemble of a finished run's checkpoints.
+task: ensemble
+reads: [checkpoint]

@@ -1,0 +1,4 @@
+# @package _global_
+# Gather the records of runs into a leaderboard.
+task: report
+reads: [report]

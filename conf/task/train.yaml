@@ -1,0 +1,8 @@
+# @package _global_
+# Cross-validate a model, or train it on the data set's own split.
+task: train
+reads:
+  [
+    experiment, dataset, split, policy, gnn, aggregation, encoder, engine,
+    train, optimizer, schedule, seed, precision, budget, output_dir, wandb,
+  ]

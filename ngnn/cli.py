@@ -1,0 +1,67 @@
+"""The command `ngnn`, which `train.py` also runs."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import hydra
+from hydra._internal.utils import get_args_parser
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+
+from ngnn.config.root import Config
+from ngnn.errors import UserError
+from ngnn.launch import checks, job, sweep
+from ngnn.launch.composer import CONFIG_NAME, CONFIG_PATH, HYDRA_VERSION_BASE, Composer
+
+EXIT_INTERRUPTED = 130
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        with job.log_to_console():
+            _run(arguments)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        print("Interrupted. The same command carries on from here.", file=sys.stderr)
+        raise SystemExit(EXIT_INTERRUPTED) from None
+
+
+def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
+    """The checked config that these command-line overrides give."""
+    composer = Composer(config_dir)
+    with checks.explained(composer, overrides):
+        composed, choices = composer.preview(overrides)
+    config = checks.validate(composed, choices)
+    checks.refuse_unused(overrides, [config])
+    return config
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    parser = get_args_parser()
+    flags = parser.parse_intermixed_args(arguments)
+    if flags.config_path or flags.experimental_rerun:
+        raise UserError("Add config files with --config-dir, and resume by repeating a command.")
+    composer = Composer(flags.config_dir, flags.config_name or CONFIG_NAME)
+    if flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion:
+        # Hydra answers these itself, and calls nothing.
+        hydra.main(CONFIG_PATH, CONFIG_NAME, HYDRA_VERSION_BASE)(job.run_in_sweep)()
+        return
+
+    overrides = flags.overrides
+    with checks.explained(composer, overrides):
+        composed = None if flags.multirun else composer.load(overrides)
+    if composed is None or composed.hydra.mode == RunMode.MULTIRUN:
+        sweep.multirun(composer, overrides)
+        return
+    HydraConfig.instance().set_config(composed)
+    config = checks.validate(composed, composed.hydra.runtime.choices)
+    checks.refuse_unused(overrides, [config])
+    _, for_hydra = sweep.split_overrides(overrides)
+    if for_hydra and config.task != "table":
+        log.warning("Without --multirun, %s is ignored; see output_dir.", " ".join(for_hydra))
+    job.run_task(config)

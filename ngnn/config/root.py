@@ -1,0 +1,110 @@
+"""The whole config of one job."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from ngnn.config.base import Settings
+from ngnn.config.data import DatasetSettings, SplitSettings
+from ngnn.config.model import (
+    AggregationSettings,
+    EncoderSettings,
+    EngineSettings,
+    GnnSettings,
+    PolicySettings,
+)
+from ngnn.config.report import ReportSettings
+from ngnn.config.table import TableSettings
+from ngnn.config.training import (
+    OptimizerSettings,
+    PredictSettings,
+    ScheduleSettings,
+    TrainSettings,
+    WandbSettings,
+)
+
+RUNS = Path("runs")
+
+# Not every shell expands the ~ in key=~/folder.
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+def _folder(variable: str, name: str) -> Any:
+    return Field(
+        default_factory=lambda: Path(os.environ.get(variable) or f"~/.cache/ngnn/{name}"),
+        validate_default=True,
+    )
+
+
+class Config(Settings):
+    task: str = "train"
+    """What to do: the name of a module in `ngnn.tasks`."""
+    reads: list[str] = []
+    """The sections and keys that the task reads. Its file in `conf/task` lists them."""
+    experiment: str | None = None
+    """The recipe that `experiment=NAME` laid over the defaults."""
+    sweep_job: bool = Field(False, exclude=True)
+    """Whether the job is one of several, so that `output_dir` is the parent of its folder."""
+
+    dataset: DatasetSettings
+    split: SplitSettings
+    policy: PolicySettings
+    gnn: GnnSettings
+    aggregation: AggregationSettings
+    encoder: EncoderSettings
+    engine: EngineSettings
+    train: TrainSettings
+    optimizer: OptimizerSettings
+    schedule: ScheduleSettings
+    wandb: WandbSettings
+    predict: PredictSettings
+    report: ReportSettings
+    table: TableSettings
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the weights, the batches and all sampling. The folds do not depend on it."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU if there is one."""
+    precision: Literal["float32", "bfloat16", "float64"] = "float32"
+    """`bfloat16` is mixed precision around float32 weights."""
+    data_dir: UserPath = _folder("NGNN_DATA_DIR", "data")
+    """Raw data in the publishers' layouts. By default `NGNN_DATA_DIR` or `~/.cache/ngnn/data`."""
+    cache_dir: UserPath = _folder("NGNN_CACHE_DIR", "cache")
+    """What is derived from it. By default `NGNN_CACHE_DIR` or `~/.cache/ngnn/cache`."""
+    output_dir: UserPath | None = None
+    """Where the run writes; in a sweep, the parent of that. By default a folder in `runs`."""
+    checkpoint: UserPath | list[UserPath] | None = None
+    """The run folder, or folders, that `task=predict` and `task=ensemble` load."""
+    budget: str | None = None
+    """A label such as `50 epochs` for a run below the full recipe. Reports keep it apart."""
+
+    def is_read(self, key: str) -> bool:
+        """Whether the task reads this dotted key."""
+        return is_under(key, self.reads)
+
+
+def is_under(key: str, prefixes: Iterable[str]) -> bool:
+    return any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def sections() -> dict[str, type[Settings]]:
+    kinds = {name: field.annotation for name, field in Config.model_fields.items()}
+    return {
+        name: kind
+        for name, kind in kinds.items()
+        if isinstance(kind, type) and issubclass(kind, Settings)
+    }
+
+
+def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's values by `key` or `section.key`."""
+    flat = {}
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{name}.{key}": item for key, item in value.items()}
+        else:
+            flat[name] = value
+    return flat

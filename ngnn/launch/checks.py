@@ -1,0 +1,131 @@
+"""From a composed config to a valid one, with a short message for each kind of mistake."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import yaml
+from hydra.errors import HydraException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ngnn import identity
+from ngnn.config.root import Config, flatten, is_under
+from ngnn.errors import UserError
+from ngnn.launch.composer import Composer, defaults, parse
+
+# These describe the machine, so a script may pass them to every task.
+ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")
+
+
+def validate(
+    composed: DictConfig, choices: Mapping[str, str | None], sweep_job: bool = False
+) -> Config:
+    tree: Any = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    try:
+        tree = OmegaConf.to_container(tree, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    tree |= {"experiment": choices.get("experiment"), "sweep_job": sweep_job}
+    tree["table"]["name"] = choices.get("table")
+    try:
+        config = Config.model_validate(tree)
+    except ValidationError as error:
+        raise UserError(_summary(error)) from None
+    if config.is_read("gnn"):
+        from ngnn import assembly  # imports torch, which reports do without
+
+        assembly.check(config)
+    return config
+
+
+def refuse_unused(overrides: Sequence[str], configs: Sequence[Config]) -> None:
+    """Refuse a typed setting that has no effect on any of the command's jobs."""
+    typed = {o.key_or_group: o.input_line for o in map(parse, overrides)}
+    idle = {key: "" for key in typed if not is_under(key.replace("/", "."), ["hydra"])}
+    for config in configs:
+        if not idle:
+            return
+        idle = {key: reason for key in idle if (reason := _why_unused(key, config))}
+    if idle:
+        lines = [f"{typed[key]} would have no effect: {reason}" for key, reason in idle.items()]
+        raise UserError("\n".join(f"{line.rstrip('.')}. Leave it out." for line in lines))
+
+
+def _why_unused(key: str, config: Config) -> str | None:
+    if is_under(key, ALWAYS_ACCEPTED) or config.task == "table":  # a table checks its own jobs
+        return None
+    if not config.is_read(key):
+        return f"task={config.task} reads only {', '.join(config.reads)}"
+    reasons = identity.unused(config)
+    return next((reason for idle, reason in reasons.items() if is_under(key, [idle])), None)
+
+
+@contextmanager
+def explained(composer: Composer, overrides: Sequence[str]) -> Iterator[None]:
+    """Reword Hydra's refusal of these overrides."""
+    try:
+        yield
+    except OverrideParseException as error:
+        raise UserError(
+            f"Cannot read the argument {error.override!r}. Write key=value, a list as key=[a,b], "
+            "and text with special characters as \"key='text'\"."
+        ) from None
+    except yaml.YAMLError as error:
+        raise UserError(f"A config file is not valid YAML: {error}") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        message = str(error) or str(error.__cause__)
+        if misspelt := re.match(r"Could not override '([^']+)'", message):
+            raise UserError(_unknown_key(misspelt[1], composer.groups())) from None
+        reworded = _unknown_option(composer, overrides)
+        raise UserError(reworded or message.partition("\nConfig search path")[0].strip()) from None
+
+
+def _unknown_option(composer: Composer, overrides: Sequence[str]) -> str | None:
+    for override in map(parse, overrides):
+        group, option = override.key_or_group, override.value()
+        if override.is_sweep_override() or group not in [*composer.groups(), "hydra/launcher"]:
+            continue
+        if option not in (options := composer.options(group)):
+            hint = suggestion(str(option).lower(), options)
+            return f"There is no {override.input_line}.{hint} The options: {', '.join(options)}."
+    return None
+
+
+def _unknown_key(key: str, groups: Collection[str] = ()) -> str:
+    known = [*flatten(defaults()), *groups]
+    same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+    hint = f" Did you mean {' or '.join(same_ending)}?" if same_ending else suggestion(key, known)
+    return f"There is no setting {key}.{hint or ' `--cfg job` lists the settings.'}"
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, known, n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def _summary(error: ValidationError) -> str:
+    """One line for each key. A value that fits no member of a union has several complaints."""
+    lines: dict[str, str] = {}
+    for detail in error.errors():
+        depth = 2 if isinstance(defaults().get(str(detail["loc"][0])), dict) else 1
+        whole = detail["type"] in ("extra_forbidden", "missing")
+        key = ".".join(map(str, detail["loc"] if whole else detail["loc"][:depth]))
+        lines.setdefault(key, _line(key, detail))
+    return "\n".join(lines.values())
+
+
+def _line(key: str, detail: ErrorDetails) -> str:
+    if detail["type"] == "extra_forbidden":
+        return _unknown_key(key)
+    if detail["type"] == "value_error":
+        return f"{key}: {detail['ctx']['error']}"
+    if detail["type"] == "missing":
+        return f"{key} is required."
+    if detail["type"] == "list_type":
+        return f"{key} must be a list, as in {key}=[{detail['input']}]."
+    return f"{key}: {detail['msg']}, but got {detail['input']!r}."

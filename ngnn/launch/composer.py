@@ -1,0 +1,132 @@
+"""Hydra's composition of the YAML files over the defaults of the schemas."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import CachingConfigRepository
+from hydra._internal.defaults_list import create_defaults_list
+from hydra._internal.utils import create_config_search_path
+from hydra.conf import HydraConf
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.object_type import ObjectType
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from ngnn.config.root import Config, sections
+from ngnn.errors import UserError
+
+CONFIG_PATH = "pkg://ngnn.conf"
+CONFIG_NAME = "config"
+HYDRA_VERSION_BASE = "1.3"
+SET_BY_THE_LAUNCH = ("experiment", "sweep_job")
+
+
+def case(value: Any, results: Mapping[Any, Any], default: Any) -> Any:
+    """`${case:VALUE,{key: result, ...},DEFAULT}` lets a recipe depend on another setting."""
+    result = {str(key): item for key, item in results.items()}.get(str(value), default)
+    return OmegaConf.to_container(result, resolve=True) if OmegaConf.is_config(result) else result
+
+
+def defaults(schema: type[BaseModel] = Config) -> dict[str, Any]:
+    """Every key that can be typed, with its default."""
+    inner = sections() if schema is Config else {}
+    return {
+        field.alias or name: defaults(inner[name])
+        if name in inner
+        else to_jsonable_python(field.get_default(call_default_factory=True))
+        for name, field in schema.model_fields.items()
+        if not (schema is Config and name in SET_BY_THE_LAUNCH)
+    }
+
+
+def register() -> None:
+    version.setbase(HYDRA_VERSION_BASE)
+    setup_globals()
+    OmegaConf.register_new_resolver("case", case, replace=True)
+    ConfigStore.instance().store(name="schema", node=defaults())
+
+
+@functools.cache
+def parse(override: str) -> Override:
+    return OverridesParser.create().parse_overrides([override])[0]
+
+
+class Composer:
+    """The shipped config files, and those in a user's `--config-dir`."""
+
+    def __init__(self, config_dir: str | None = None, config_name: str = CONFIG_NAME) -> None:
+        register()
+        search_path = create_config_search_path(CONFIG_PATH)
+        if config_dir:
+            if not Path(config_dir).is_dir():
+                raise UserError(f"--config-dir: there is no folder {config_dir}")
+            before_schemas = SearchPathQuery(provider="schema")
+            search_path.prepend("user", f"file://{Path(config_dir).resolve()}", before_schemas)
+        self.config_name = config_name
+        self.loader = ConfigLoaderImpl(search_path)
+        self._files = CachingConfigRepository(self.loader.repository)
+        self._contents: dict[tuple[str, str], Any] = {}
+
+    @classmethod
+    def of(cls, hydra: HydraConf) -> Self:
+        """The composer that made a running job."""
+        folders = [s.path for s in hydra.runtime.config_sources if s.provider == "user"]
+        return cls(next(iter(folders), None), hydra.job.config_name or CONFIG_NAME)
+
+    def load(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """The config with Hydra's own settings, as needed to start a job."""
+        return self.loader.load_configuration(self.config_name, list(overrides), mode)
+
+    def preview(self, overrides: Sequence[str]) -> tuple[DictConfig, Mapping[str, str | None]]:
+        """`load` without Hydra's settings, and the option chosen in each group.
+
+        Merging plain dictionaries is many times faster, and a table plans hundreds of jobs.
+        """
+        parsed = [parse(override) for override in overrides]
+        chosen = create_defaults_list(
+            self._files, self.config_name, parsed, prepend_hydra=True, skip_missing=False
+        )
+        tree: dict[str, Any] = {}
+        for default in chosen.defaults:
+            tree = _merged(tree, self._content(default.config_path or "", default.package or ""))
+        del tree["hydra"]
+        config = OmegaConf.create(tree)
+        OmegaConf.set_struct(config, True)
+        ConfigLoaderImpl._apply_overrides_to_config(chosen.config_overrides, config)
+        return config, chosen.overrides.known_choices
+
+    def groups(self) -> list[str]:
+        return [group for group in self.loader.list_groups("") if group != "hydra"]
+
+    def options(self, group: str) -> list[str]:
+        """With those in subfolders, such as `ngnn/tu`."""
+        options = self._files.get_group_options(group)
+        for folder in self._files.get_group_options(group, ObjectType.GROUP):
+            options += [f"{folder}/{option}" for option in self.options(f"{group}/{folder}")]
+        return options
+
+    def _content(self, path: str, package: str) -> Any:
+        if (path, package) not in self._contents:
+            file = self._files.load_config(path)
+            assert file is not None
+            content = OmegaConf.to_container(file.config)
+            for name in reversed(package.split(".") if package else []):
+                content = {name: content}
+            self._contents[path, package] = content
+        return self._contents[path, package]
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return new

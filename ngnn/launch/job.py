@@ -1,0 +1,78 @@
+"""Running one job: on its own, or as part of a sweep in whichever process a launcher chose."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from ngnn.config.root import Config
+from ngnn.errors import UserError
+from ngnn.files import atomic
+from ngnn.launch import checks, workers
+
+LOG_FILE = "job.log"
+STATUS_FILE = "status"
+RUNNING, DONE = "running", "done"
+
+log = logging.getLogger(__name__)
+
+
+def run_task(config: Config) -> None:
+    importlib.import_module(f"ngnn.tasks.{config.task}").run(config)
+
+
+def run_in_sweep(composed: DictConfig) -> None:
+    """A failure goes to the job's own log and status file, and never to the launcher."""
+    hydra = HydraConfig.get()
+    folder = Path(hydra.runtime.output_dir)
+    command = " ".join(hydra.overrides.task)
+    with log_to_console(), _log_to(logging.FileHandler(folder / LOG_FILE, encoding="utf-8")):
+        _set_status(folder, RUNNING)
+        log.info("Job %s: %s", hydra.job.num, command)
+        try:
+            workers.prepare(Path(hydra.sweep.dir))
+            run_task(checks.validate(composed, hydra.runtime.choices, sweep_job=True))
+        except Exception as error:
+            expected = isinstance(error, UserError)
+            reason = str(error) if expected else f"{type(error).__name__}: {error}"
+            log.error("Job %s failed: %s", hydra.job.num, reason, exc_info=not expected)
+            _set_status(folder, reason)
+        else:
+            _set_status(folder, DONE)
+
+
+def status(folder: Path) -> str | None:
+    """RUNNING, DONE or why the job failed. None if it has not started."""
+    path = folder / STATUS_FILE
+    return path.read_text(encoding="utf-8") if path.exists() else None
+
+
+def _set_status(folder: Path, text: str) -> None:
+    with atomic(folder / STATUS_FILE) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def log_to_console() -> Iterator[None]:
+    if logging.getLogger("ngnn").handlers:  # the basic launcher runs jobs in the main process
+        yield
+    else:
+        with _log_to(logging.StreamHandler(sys.stdout)):
+            yield
+
+
+@contextmanager
+def _log_to(handler: logging.Handler) -> Iterator[None]:
+    logger = logging.getLogger("ngnn")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        handler.close()

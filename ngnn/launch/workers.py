@@ -1,0 +1,60 @@
+"""Setting up the processes of the joblib launcher.
+
+Joblib itself shares out the cores: it starts each worker with the thread limits of OpenMP (torch),
+BLAS and Numba set to the number of cores over the number of workers.
+"""
+
+import functools
+import multiprocessing
+import os
+import threading
+import time
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+
+def prepare(sweep_dir: Path) -> None:
+    if (parent := multiprocessing.parent_process()) is not None:
+        _exit_with(parent.pid)
+        _take_gpu(sweep_dir)
+
+
+@functools.cache
+def _exit_with(parent: int) -> None:
+    """Workers of a killed sweep would otherwise train on, in the way of its next attempt."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@functools.cache
+def _take_gpu(sweep_dir: Path) -> BaseFileLock | None:
+    """Worker i sees only GPU i, modulo their number. The cache keeps its lock for life."""
+    import torch
+
+    count = torch.cuda.device_count()  # does not start CUDA, so the variable below still counts
+    if count < 2:
+        return None
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else [str(index) for index in range(count)]
+    slot, lock = claim_slot(sweep_dir)
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpus[slot % count]
+    return lock
+
+
+def claim_slot(folder: Path) -> tuple[int, BaseFileLock]:
+    """The lowest number that no living worker holds, and the lock that holds it."""
+    slot = 0
+    while True:
+        lock = FileLock(folder / f"worker-{slot}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            slot += 1
+        else:
+            return slot, lock
