@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ngnn.config.base import Settings
 
@@ -17,10 +17,21 @@ class ReportSettings(Settings):
     """The folder that receives report.md, report.tex, report.csv and report.html."""
     title: str = "Leaderboard"
     """The heading of the report."""
-    search: list[str] = []
+    search: list[str] = Field([])
     """Settings to choose on validation data, such as [policy.hops,gnn.layers]."""
     rule: Literal["per_fold", "pooled", "both"] = "per_fold"
     """Choose the searched settings for each fold, once for all folds, or show both."""
+
+    @field_validator("search")
+    @classmethod
+    def _same_graphs(cls, keys: list[str]) -> list[str]:
+        for key in keys:
+            if key.partition(".")[0] in ("seed", "dataset", "split") or key == "train.select":
+                raise ValueError(
+                    f"{key} cannot be searched, because validation scores under its values are "
+                    "not comparable; search settings of the model or of training"
+                )
+        return keys
 
     @property
     def rules(self) -> tuple[Rule, ...]:

@@ -15,6 +15,13 @@ from ngnn.files import atomic
 RESULT_FILE = "result.json"
 FAILURE_FILE = "failed.json"
 
+Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+
+
+def is_error(metric: Metric) -> bool:
+    """Errors are better when low. The other metrics are fractions, shown as percentages."""
+    return metric in ("mae", "rmse")
+
 
 class Model(BaseModel):
     # A score can be undefined, such as ROC-AUC on one class. It is stored as "NaN", in valid JSON.
@@ -67,9 +74,13 @@ class Run(Model):
     valid_score: list[float] = []
     test_score: list[float] = []
     epoch_seconds: list[float] = []
-    """The training pass only."""
+    """The training pass only. An archived record keeps just the median."""
     curve_epochs: list[int] | None = None
-    """The epochs at which the five curves are given, if not at every epoch."""
+    """The epochs at which the losses and scores are given, if not at every epoch."""
+
+    @property
+    def epochs(self) -> list[int]:
+        return self.curve_epochs or list(range(1, len(self.train_loss) + 1))
 
 
 class Job(Model):
@@ -89,7 +100,7 @@ class Job(Model):
 
 
 class Record(Job):
-    metric: Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+    metric: Metric
     complete: bool = True
     """Whether every requested fold has finished."""
     num_folds: int = 1

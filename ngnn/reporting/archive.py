@@ -1,0 +1,64 @@
+"""Copies of records that are small and portable enough to commit."""
+
+import statistics
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+
+from ngnn.files import atomic
+from ngnn.reporting import records
+from ngnn.reporting.records import Run
+
+CURVE_POINTS = 20
+CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
+LOCAL_KEYS = {"data_dir", "cache_dir", "output_dir", "checkpoint", "wandb", "report", "table"}
+
+
+def archive(run_folder: Path, results: Path) -> Path:
+    """Copy a run's record to `results/<run folder's name>/result.json`, and return that path.
+
+    Scores stay exact. Curves are thinned and rounded, and this machine's paths are left out.
+    """
+    record = records.read(run_folder / records.RESULT_FILE)
+    compact = record.model_copy(
+        update={
+            "config": _portable({k: v for k, v in record.config.items() if k not in LOCAL_KEYS}),
+            "environment": _portable(record.environment),
+            "runs": [_thinned(run) for run in record.runs],
+        }
+    )
+    path = results / run_folder.name / records.RESULT_FILE
+    with atomic(path) as scratch:
+        scratch.write_text(compact.model_dump_json() + "\n", encoding="utf-8")
+    return path
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _portable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_portable(item) for item in value]
+    if isinstance(value, str) and PurePath(value).is_absolute():
+        return PurePath(value).name
+    return value
+
+
+def _thinned(run: Run) -> Run:
+    epochs = run.epochs
+    if not epochs:
+        return run
+    kept = np.unique(np.linspace(0, len(epochs) - 1, CURVE_POINTS).round().astype(int))
+    update: dict[str, Any] = {
+        name: [_rounded(curve[index]) for index in kept if index < len(curve)]
+        for name in CURVES
+        for curve in [getattr(run, name)]
+    }
+    update["curve_epochs"] = [epochs[index] for index in kept]
+    if run.epoch_seconds:
+        update["epoch_seconds"] = [_rounded(statistics.median(run.epoch_seconds))]
+    return run.model_copy(update=update)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -1,0 +1,152 @@
+"""One leaderboard for each data set, with its published figures and paired tests."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ngnn.config.report import ReportSettings
+from ngnn.reporting import published
+from ngnn.reporting.gather import Missing
+from ngnn.reporting.published import Figure, Match
+from ngnn.reporting.records import DatasetInfo, Metric, Record, Score, is_error
+from ngnn.reporting.rows import Row, build_rows
+from ngnn.reporting.significance import PairedTest, paired_test, standard_errors_apart
+
+FULL_RECIPE = "Full recipe"
+OWN_SETTINGS = "Own settings"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row, and how it stands to the literature."""
+
+    row: Row
+    match: Match | None
+
+    @property
+    def section(self) -> str:
+        row = self.row
+        if row.budget is not None:
+            return f"Smaller budget: {row.budget}"
+        if self.match:
+            return OWN_SETTINGS if self.match.departures else FULL_RECIPE
+        changed = any(key in row.settings for record in row.candidates for key in record.overrides)
+        return FULL_RECIPE if row.experiment and not changed else OWN_SETTINGS
+
+    @property
+    def figure(self) -> Figure | None:
+        return self.match.figure if self.match and self.match.exact else None
+
+    def distance(self, ours: Score) -> float | None:
+        return standard_errors_apart(ours, self.figure.score) if self.figure else None
+
+
+@dataclass
+class Board:
+    dataset: DatasetInfo
+    metric: Metric | None
+    """Unknown while nothing has been run on the data set."""
+    title: str
+    entries: list[Entry] = field(default_factory=list)
+    """Section by section, best first."""
+    published: list[Figure] = field(default_factory=list)
+    """The figures of the same experiments that stand beside no row."""
+
+    def rank(self, mean: float | None) -> float:
+        if mean is None or math.isnan(mean):
+            return math.inf
+        return mean if self.metric and is_error(self.metric) else -mean
+
+    def comparisons(self) -> Iterator[tuple[Row, Row, PairedTest]]:
+        """Each subgraph model against its plain base GNN, trained on the same splits."""
+        rows = [entry.row for entry in self.entries]
+        for nested in rows:
+            plains = [plain for plain in rows if _is_baseline(plain, nested)]
+            if nested.result and plains:
+                plain = min(plains, key=lambda plain: _num_differences(plain, nested))
+                assert plain.result
+                if test := paired_test(nested.result.scores("test"), plain.result.scores("test")):
+                    yield nested, plain, test
+
+
+def build_boards(
+    records: Sequence[Record], holes: Sequence[Missing], options: ReportSettings
+) -> list[Board]:
+    by_data: dict[tuple[str, str, str], list[Record]] = {}
+    for record in records:
+        key = (record.dataset.name, record.dataset.fingerprint, record.metric)
+        by_data.setdefault(key, []).append(record)
+    parts = [_Part(group[0].dataset, group) for group in by_data.values()]
+    for hole in holes:
+        _part_for(hole, parts).holes.append(hole)
+
+    boards = [_board(part, options) for part in parts]
+    titles = [board.title for board in boards]
+    for board in boards:
+        if titles.count(board.title) > 1:
+            board.title += f" (data {board.dataset.fingerprint[:8]})"
+    return sorted(boards, key=lambda board: board.title)
+
+
+@dataclass
+class _Part:
+    dataset: DatasetInfo
+    records: list[Record]
+    holes: list[Missing] = field(default_factory=list)
+
+
+def _part_for(hole: Missing, parts: list[_Part]) -> _Part:
+    targets = list(hole.targets or (hole.settings or {}).get("dataset.targets") or ())
+    for part in parts:
+        if part.dataset.name == hole.dataset and targets in ([], part.dataset.targets):
+            return part
+    dataset = DatasetInfo(name=hole.dataset, num_graphs=0, fingerprint="", targets=targets)
+    parts.append(_Part(dataset, []))
+    return parts[-1]
+
+
+def _board(part: _Part, options: ReportSettings) -> Board:
+    dataset = part.dataset
+    rows = build_rows(part.records, part.holes, options)
+    title = dataset.name
+    if dataset.targets and any(
+        row.settings.get("dataset.targets") or not row.settings for row in rows
+    ):
+        title += f": {', '.join(dataset.targets)}"
+    board = Board(dataset, part.records[0].metric if part.records else None, title)
+
+    figures = published.figures_for(dataset.name, dataset.targets)
+    board.entries = sorted(
+        (Entry(row, published.closest(row, figures)) for row in rows),
+        key=lambda entry: (
+            entry.section,
+            board.rank(entry.row.result.test.mean if entry.row.result else None),
+            entry.row.label,
+        ),
+    )
+    beside = [entry.figure for entry in board.entries]
+    relevant = [f for f in figures if any(f.shown_with(row.experiment) for row in rows)]
+    board.published = sorted(
+        (figure for figure in relevant if figure not in beside),
+        key=lambda figure: -figure.score.mean if figure.table.percent else figure.score.mean,
+    )
+    return board
+
+
+def _is_baseline(plain: Row, nested: Row) -> bool:
+    """Whether `plain` is the same base GNN without subgraphs, judged on the same graphs."""
+    if plain.settings.get("policy.name") != "none" or nested.settings.get("policy.name") == "none":
+        return False
+    keys = [key for key in plain.settings | nested.settings if key.startswith("split.")]
+    keys += ["gnn.name", "gnn.virtual_node", "train.limit", "train.select"]
+    return (
+        plain.result is not None
+        and (plain.budget, plain.ensemble) == (nested.budget, nested.ensemble)
+        and all(plain.settings.get(key) == nested.settings.get(key) for key in keys)
+    )
+
+
+def _num_differences(first: Row, second: Row) -> int:
+    return sum(second.settings.get(key, value) != value for key, value in first.settings.items())

@@ -1,0 +1,80 @@
+"""The report as one page that needs no other file and no network."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ngnn.reporting.archive import CURVES
+from ngnn.reporting.boards import Board, Entry
+from ngnn.reporting.document import Document
+from ngnn.reporting.records import Run, is_error
+from ngnn.reporting.tables import METRICS, TEXT_COLUMNS, score_cell
+
+MAX_POINTS = 200
+
+
+def page(document: Document) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html.j2").render(
+        document=document, text_columns=TEXT_COLUMNS, charts=list(map(_charts, document.boards))
+    )
+
+
+def _charts(board: Board) -> dict[str, Any] | None:
+    if board.metric is None:
+        return None
+    unit = board.dataset.unit if is_error(board.metric) else "%"
+    return {
+        "metric": METRICS[board.metric] + (f" ({unit})" if unit else ""),
+        # In the order of the leaderboard's rows, with null for a hole.
+        "series": [_series(entry, board) for entry in board.entries],
+    }
+
+
+def _series(entry: Entry, board: Board) -> dict[str, Any] | None:
+    row, result = entry.row, entry.row.result
+    if not result or not board.metric:
+        return None
+    factor = 1 if is_error(board.metric) else 100
+    test = score_cell(result.test, board.metric)
+    curves = {
+        name: _mean_curve(result.runs, name, factor if name.endswith("score") else 1)
+        for name in (() if row.ensemble else CURVES)
+    }
+    return {
+        "label": f"{row.label} ({row.budget})" if row.budget else row.label,
+        "text": test.text,
+        "test": test.value,
+        "std": result.test.std * factor if result.test.std and test.value is not None else 0,
+        "seconds": result.epoch_seconds,
+        "curves": curves,
+    }
+
+
+def _mean_curve(runs: list[Run], name: str, factor: float) -> list[tuple[int, float]]:
+    """The mean over runs, at the epochs that all of them reached."""
+    curves = [(run.epochs, getattr(run, name)) for run in runs]
+    curves = [
+        (epochs, values) for epochs, values in curves if values and len(epochs) == len(values)
+    ]
+    if not curves:
+        return []
+    grid = min((epochs for epochs, _ in curves), key=max)
+    grid = grid[:-1][:: math.ceil(len(grid) / MAX_POINTS)] + grid[-1:]
+    means = np.mean([np.interp(grid, epochs, values) for epochs, values in curves], axis=0) * factor
+    return [
+        (e, float(f"{mean:.4g}"))
+        for e, mean in zip(grid, means, strict=True)
+        if math.isfinite(mean)
+    ]

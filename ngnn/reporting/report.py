@@ -1,0 +1,104 @@
+"""Records in, every format out.
+
+    write_report(
+        ReportSettings(
+            folders=[Path("results/table4/records")],
+            output=Path("results/table4"),
+            title="Table 4",
+            search=["policy.hops", "gnn.layers"],
+            rule="both",
+        ),
+        missing=[Missing("Nested GIN", "dd", command="make table4 DATASETS=dd")],
+        wandb=config.wandb,
+    )
+
+prints the leaderboards and writes report.md, report.tex, report.csv and report.html. A `Missing`
+run keeps its row, visibly empty, and its command is listed below the leaderboard. Give it the
+run's `budget`, `experiment` and `settings` where they are known. To keep a finished run under
+version control, call `archive(run_folder, Path("results/table4/records"))`.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ngnn.config.report import ReportSettings
+from ngnn.config.training import WandbSettings
+from ngnn.errors import UserError
+from ngnn.files import atomic
+from ngnn.reporting import formats, html, spreadsheet, terminal
+from ngnn.reporting.archive import archive
+from ngnn.reporting.boards import build_boards
+from ngnn.reporting.document import Document
+from ngnn.reporting.gather import Missing, gather
+from ngnn.reporting.records import Record
+
+__all__ = ["Missing", "archive", "write_report"]
+
+FORMATS = {
+    "report.md": formats.markdown,
+    "report.tex": formats.latex,
+    "report.csv": spreadsheet.csv_text,
+    "report.html": html.page,
+}
+
+
+def write_report(
+    options: ReportSettings, missing: Sequence[Missing] = (), wandb: WandbSettings | None = None
+) -> Document:
+    """Report on the records below `options.folders`, in the terminal and in `options.output`."""
+    document = build_report(options, missing)
+    terminal.show(document)
+    try:
+        for name, render in FORMATS.items():
+            with atomic(options.output / name) as scratch:
+                scratch.write_text(render(document), encoding="utf-8")
+    except OSError as error:
+        raise UserError(
+            f"report.output={options.output} cannot be written ({error}). Choose another folder."
+        ) from error
+    print(f"Wrote {', '.join(FORMATS)} to {options.output}")
+    if wandb and wandb.mode != "disabled":
+        spreadsheet.log_to_wandb(document, wandb)
+    return document
+
+
+def build_report(options: ReportSettings, missing: Sequence[Missing] = ()) -> Document:
+    found = gather(options.folders)
+    if not (found.records or found.failures or missing):
+        folders = ", ".join(map(str, options.folders))
+        advice = "Train a model first, or name other folders: report.folders=[path/to/runs]."
+        raise UserError(
+            "\n".join([f"No run was found below {folders}. {advice}", *found.unreadable])
+        )
+    _check_search(options.search, found.records)
+    holes = _merge(found.failures, missing)
+    return Document(options, build_boards(found.records, holes, options), found.unreadable)
+
+
+def _check_search(keys: list[str], records: list[Record]) -> None:
+    known = {key for record in records for key in record.settings}
+    # A plain GNN's settings have no policy.hops, but its config does.
+    for record in records:
+        sections = {name: part for name, part in record.config.items() if isinstance(part, dict)}
+        known |= {f"{name}.{key}" for name, part in sections.items() for key in part}
+    for key in keys:
+        if records and key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            advice = f"Did you mean {close[0]}?" if close else "Name a key such as gnn.layers."
+            raise UserError(f"report.search names {key}, which no run has. {advice}")
+
+
+def _merge(failures: list[Missing], missing: Sequence[Missing]) -> list[Missing]:
+    """A run that was expected and failed is one hole, with both its error and its command."""
+    holes = list(missing)
+    for failure in failures:
+        for index, hole in enumerate(holes):
+            if (hole.settings, hole.budget) == (failure.settings, failure.budget):
+                holes[index] = replace(failure, command=hole.command)
+                break
+        else:
+            holes.append(failure)
+    return holes

@@ -1,0 +1,187 @@
+"""Grouping runs into the rows of a leaderboard. Only seeds and folds are ever averaged."""
+
+from __future__ import annotations
+
+import json
+import statistics
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ngnn.config.report import ReportSettings, Rule
+from ngnn.reporting import search
+from ngnn.reporting.gather import Missing
+from ngnn.reporting.records import Record, Run, Score
+from ngnn.reporting.search import Candidate, Trial, Unit
+
+
+@dataclass(frozen=True)
+class Result:
+    """The runs behind one figure."""
+
+    trials: dict[Unit, Trial]
+    ensemble: bool = False
+
+    @property
+    def runs(self) -> list[Run]:
+        return [trial.run for trial in self.trials.values()]
+
+    @property
+    def records(self) -> list[Record]:
+        return [trial.record for trial in self.trials.values()]
+
+    def scores(self, part: str) -> dict[Unit, float]:
+        name = f"{part}_ensemble" if self.ensemble else part
+        return {unit: getattr(trial.run, name) for unit, trial in self.trials.items()}
+
+    @property
+    def test(self) -> Score:
+        return Score.of(list(self.scores("test").values()))
+
+    @property
+    def valid(self) -> Score:
+        return Score.of(list(self.scores("valid").values()))
+
+    @property
+    def epoch_seconds(self) -> float | None:
+        # The median, because the first epoch also compiles kernels.
+        medians = [statistics.median(run.epoch_seconds) for run in self.runs if run.epoch_seconds]
+        return statistics.fmean(medians) if medians else None
+
+
+@dataclass
+class Row:
+    method: str
+    budget: str | None
+    experiment: str | None
+    settings: dict[str, Any]
+    """What all of the row's runs have in common: neither the seed nor the searched settings."""
+    results: dict[Rule, Result] = field(default_factory=dict)
+    """By the rule of the search. A row that is nothing but holes has none."""
+    candidates: list[Record] = field(default_factory=list)
+    """One record for each combination of searched settings that took part."""
+    unfinished: list[Record] = field(default_factory=list)
+    """One for each combination that lacks folds or seeds, and so took no part."""
+    holes: list[Missing] = field(default_factory=list)
+    ensemble: bool = False
+    variant: str = ""
+    """The settings that tell this row from others of the same method."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.method}, ensemble" if self.ensemble else self.method
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.variant}]" if self.variant else self.name
+
+    @property
+    def result(self) -> Result | None:
+        """The result under the first of the rules asked for."""
+        return next(iter(self.results.values()), None)
+
+    @property
+    def expected_runs(self) -> int:
+        """Every fold, for every seed that was run or is known to be missing."""
+        if not self.result:
+            return 0
+        seeds = {seed for _, seed in self.result.trials}
+        seeds |= {h.settings["seed"] for h in self.holes if h.settings and "seed" in h.settings}
+        return len(seeds) * max(record.num_folds for record in self.result.records)
+
+
+def build_rows(records: list[Record], holes: list[Missing], options: ReportSettings) -> list[Row]:
+    """The rows for one data set."""
+    varying = {"seed", *options.search}
+    families: dict[tuple[str | None, str], list[Record]] = {}
+    for record in records:
+        shared = _without(record.settings, varying)
+        families.setdefault((record.budget, _key(shared)), []).append(record)
+    rows = [_row(family, options) for family in families.values()]
+    for hole in holes:
+        _place(hole, rows, varying)
+    _tell_apart(rows)
+    return rows + [_ensemble(row) for row in rows if _has_ensemble(row)]
+
+
+def describe(settings: dict[str, Any], keys: Iterable[str]) -> str:
+    """Some settings, as they are typed on the command line."""
+    return " ".join(f"{key}={typed(settings[key])}" for key in keys if key in settings)
+
+
+def typed(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(typed, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _without(settings: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in keys}
+
+
+def _key(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _row(family: list[Record], options: ReportSettings) -> Row:
+    by_choice: dict[str, Candidate] = {}
+    for record in family:
+        trials = by_choice.setdefault(describe(record.settings, options.search), {})
+        for run in record.runs:
+            trials.setdefault((run.fold, run.seed), Trial(record, run))
+    # Sorted, so that ties do not depend on the names of folders.
+    everyone = [by_choice[choice] for choice in sorted(by_choice)]
+    candidates = search.comparable(everyone)
+    return Row(
+        method=" / ".join(sorted({record.method for record in family})),
+        budget=family[0].budget,
+        experiment=family[0].experiment,
+        settings=_without(family[0].settings, {"seed", *options.search}),
+        results={rule: Result(search.choose(candidates, rule)) for rule in options.rules},
+        candidates=[_any_record(trials) for trials in candidates],
+        unfinished=[
+            _any_record(trials) for trials in everyone if trials.keys() != candidates[0].keys()
+        ],
+    )
+
+
+def _any_record(candidate: Candidate) -> Record:
+    return next(iter(candidate.values())).record
+
+
+def _place(hole: Missing, rows: list[Row], varying: set[str]) -> None:
+    settings = _without(hole.settings or {}, varying)
+    for row in rows:
+        same = row.settings == settings if settings and row.settings else row.method == hole.method
+        if same and row.budget == hole.budget:
+            row.holes.append(hole)
+            return
+    rows.append(Row(hole.method, hole.budget, hole.experiment, settings, holes=[hole]))
+
+
+def _tell_apart(rows: list[Row]) -> None:
+    for row in rows:
+        namesakes = [r for r in rows if (r.method, r.budget) == (row.method, row.budget)]
+        keys = _telling_keys(namesakes)
+        row.variant = describe(row.settings, keys) or ("other settings" if keys else "")
+
+
+def _telling_keys(rows: Sequence[Row]) -> list[str]:
+    """The keys whose values differ. Those that only some rows have are named only if needed."""
+
+    def kinds(keys: Sequence[str]) -> int:
+        return len({describe(row.settings, keys) for row in rows})
+
+    differing = [key for key in sorted({k for r in rows for k in r.settings}) if kinds([key]) > 1]
+    used_by_all = [key for key in differing if all(key in row.settings for row in rows)]
+    return used_by_all if kinds(used_by_all) == len(rows) else differing
+
+
+def _has_ensemble(row: Row) -> bool:
+    runs = [run for result in row.results.values() for run in result.runs]
+    return bool(runs) and all(None not in (r.valid_ensemble, r.test_ensemble) for r in runs)
+
+
+def _ensemble(row: Row) -> Row:
+    results = {rule: replace(result, ensemble=True) for rule, result in row.results.items()}
+    return replace(row, results=results, ensemble=True)

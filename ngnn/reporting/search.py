@@ -1,0 +1,58 @@
+"""Choosing among searched settings. Nothing here reads a test score."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from dataclasses import dataclass
+
+from ngnn.config.report import Rule
+from ngnn.reporting.records import Record, Run, is_error
+
+RULES: dict[Rule, str] = {
+    "per_fold": "each fold takes the settings that did best on its own validation part",
+    "pooled": "all folds take the settings with the best validation result averaged over folds, "
+    "which is optimistic because each test part is another fold's validation part",
+}
+
+Unit = tuple[int, int]
+"""A fold and a seed."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run, with the record that says how it was made."""
+
+    record: Record
+    run: Run
+
+    @property
+    def criterion(self) -> float:
+        """The validation result; lower is better."""
+        value = self.run.criterion
+        if value is None:
+            value = self.run.valid if is_error(self.record.metric) else -self.run.valid
+        return math.inf if math.isnan(value) else value
+
+
+Candidate = dict[Unit, Trial]
+"""The runs of one combination of the searched settings."""
+
+
+def comparable(candidates: list[Candidate]) -> list[Candidate]:
+    """Those that have the folds and seeds of the most advanced one. The rest are unfinished."""
+    fullest = max(candidates, key=len)
+    return [candidate for candidate in candidates if candidate.keys() == fullest.keys()]
+
+
+def choose(candidates: list[Candidate], rule: Rule) -> dict[Unit, Trial]:
+    """One trial for each fold and seed. A fold's seeds decide together; ties go to the first."""
+    units = sorted(candidates[0])
+    chosen = {}
+    for fold, seed in units:
+        voters = [unit for unit in units if rule == "pooled" or unit[0] == fold]
+        means = [
+            statistics.fmean(trials[unit].criterion for unit in voters) for trials in candidates
+        ]
+        chosen[fold, seed] = candidates[means.index(min(means))][fold, seed]
+    return chosen

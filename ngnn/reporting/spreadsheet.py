@@ -1,0 +1,124 @@
+"""The leaderboards as one flat table of unrounded numbers, for CSV and for W&B."""
+
+from __future__ import annotations
+
+import csv
+import io
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from ngnn.config.report import Rule
+from ngnn.config.training import WandbSettings
+from ngnn.reporting.boards import Board, Entry
+from ngnn.reporting.document import Document
+from ngnn.reporting.published import Figure
+from ngnn.reporting.tables import PUBLISHED, protocol
+
+log = logging.getLogger(__name__)
+
+COLUMNS = (
+    *("dataset", "metric", "unit", "note", "section", "method", "variant", "policy", "aggregation"),
+    *("search_rule", "test_mean", "test_std", "valid_mean", "valid_std", "runs", "expected_runs"),
+    *("holes", "parameters", "epoch_seconds", "peak_memory_mb", "protocol"),
+    *("published_mean", "published_std", "published_source", "standard_errors_apart"),
+    *("against", "paired_difference", "paired_p", "command", "run_ids"),
+)
+
+
+def csv_text(document: Document) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    writer.writerows(map(_inert, row) for row in _rows(document))
+    return text.getvalue()
+
+
+def log_to_wandb(document: Document, settings: WandbSettings) -> None:
+    try:
+        import wandb
+
+        with wandb.init(
+            mode=settings.mode,
+            project=settings.project,
+            entity=settings.entity,
+            group=settings.group,
+            tags=settings.tags,
+            job_type="report",
+            name=document.options.title,
+        ) as run:
+            run.log({"leaderboard": wandb.Table(columns=list(COLUMNS), data=_rows(document))})
+    except Exception as error:  # whatever W&B does, the report is already written
+        log.warning("The leaderboard was not logged to W&B: %s", error)
+
+
+def _inert(value: Any) -> Any:
+    """Keep a spreadsheet from reading text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = " ".join(value.split())
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _rows(document: Document) -> list[list[Any]]:
+    lines = [line for board in document.boards for line in _lines(board, document)]
+    return [[line.get(column) for column in COLUMNS] for line in lines]
+
+
+def _lines(board: Board, document: Document) -> Iterator[dict[str, Any]]:
+    options, dataset = document.options, board.dataset
+    common = {"dataset": board.title, "metric": board.metric}
+    common |= {"unit": dataset.unit, "note": dataset.note}
+    tests = {
+        id(nested): {
+            "against": plain.label,
+            "paired_difference": test.difference.mean,
+            "paired_p": test.p_value,
+        }
+        for nested, plain, test in board.comparisons()
+    }
+    for entry in board.entries:
+        for rule in options.rules:
+            line = common | _ours(entry, rule) | {"search_rule": rule if options.search else None}
+            yield line | tests.get(id(entry.row), {}) if rule == options.rules[0] else line
+    for figure in board.published:
+        yield common | {"section": PUBLISHED, "method": figure.label} | _theirs(figure)
+
+
+def _ours(entry: Entry, rule: Rule) -> dict[str, Any]:
+    row = entry.row
+    line = {
+        "section": entry.section,
+        "method": row.name,
+        "variant": row.variant,
+        "policy": row.settings.get("policy.name"),
+        "aggregation": row.settings.get("aggregation.name"),
+        "runs": 0,
+        "holes": len(row.holes) + len(row.unfinished),
+        "command": "; ".join(dict.fromkeys(hole.command for hole in row.holes if hole.command)),
+    }
+    if result := row.results.get(rule):
+        memory = [record.peak_memory_mb for record in result.records if record.peak_memory_mb]
+        line |= {
+            "test_mean": result.test.mean,
+            "test_std": result.test.std,
+            "valid_mean": result.valid.mean,
+            "valid_std": result.valid.std,
+            "runs": result.test.n,
+            "expected_runs": row.expected_runs,
+            "parameters": max(record.num_parameters for record in result.records),
+            "epoch_seconds": result.epoch_seconds,
+            "peak_memory_mb": max(memory, default=None),
+            "protocol": protocol(row, result),
+            "standard_errors_apart": entry.distance(result.test),
+            "run_ids": " ".join(sorted({record.run_id for record in result.records})),
+        }
+    return line | _theirs(entry.figure) if entry.figure else line
+
+
+def _theirs(figure: Figure) -> dict[str, Any]:
+    return {
+        "published_mean": round(figure.score.mean, 10),
+        "published_std": figure.score.std and round(figure.score.std, 10),
+        "published_source": figure.table.source,
+    }
