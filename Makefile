@@ -1,0 +1,71 @@
+PYTHON ?= python3
+DEVICE ?= auto
+BIN := .venv/bin
+INSTALLED := .venv/installed
+TABLES := $(basename $(notdir $(wildcard conf/table/*.yaml)))
+
+.DEFAULT_GOAL := help
+.PHONY: help install test test-gpu test-slow lint benchmark dashboard report $(TABLES)
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | while IFS=: read -r name text; do \
+		printf '  %-14s%s\n' "$$name" "$$text"; done
+	@printf '\nTables. Each resumes where it stopped:\n'
+	@for name in $(TABLES); do \
+		printf '  %-14s%s\n' $$name "$$(sed -n 's/^help: *"\{0,1\}\([^"]*\).*/\1/p' conf/table/$$name.yaml)"; done
+	@printf '\nA table takes:\n'
+	@printf '  %-26s%s\n' \
+		'DATASETS=mutag,dd' 'only these data sets' \
+		'ONLY="gnn=gin policy=ego"' 'only the jobs with these overrides' \
+		'SEEDS=0,1,2' 'these seeds instead of its own' \
+		'QUICK=1' 'a short pass, labelled as such and kept out of results/' \
+		'JOBS=4' 'this many runs at a time' \
+		'LAUNCHER=submitit_slurm' 'run on a cluster' \
+		'ARGS="device=cuda"' 'further overrides for every job'
+
+install: $(INSTALLED) ## Build .venv, which every other target also does when needed
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: $(INSTALLED) ## Run the tests; those on real data too if NGNN_DATA_DIR is set
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+test-gpu: $(INSTALLED) ## Run the tests that need a CUDA device
+	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA device")'
+	$(BIN)/python -m pytest -m gpu $(ARGS)
+
+test-slow: $(INSTALLED) ## Run the long end-to-end checks
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+lint: $(INSTALLED) ## Check style and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: $(INSTALLED) ## Time training against plain PyG; takes DEVICE=cpu or cuda
+	$(BIN)/python scripts/benchmark.py --device $(DEVICE) $(ARGS)
+
+dashboard: $(INSTALLED) ## Build the W&B workspace
+	$(BIN)/python scripts/dashboard.py $(ARGS)
+
+report: $(INSTALLED) ## Rebuild every table from the records in results/, without training
+	@$(BIN)/python train.py task=table table.run=false --multirun 'table=glob(*,exclude=demo)'
+
+comma := ,
+space := $() $()
+list = [$(subst $(space),$(comma),$(strip $(subst $(comma),$(space),$(1))))]
+LAUNCHER ?= $(if $(JOBS),joblib)
+AT_A_TIME = $(if $(filter submitit_slurm,$(LAUNCHER)),array_parallelism,n_jobs)
+
+$(TABLES): $(INSTALLED)
+	@$(BIN)/python train.py task=table table=$@ \
+		$(if $(DATASETS),'table.datasets=$(call list,$(DATASETS))') \
+		$(if $(SEEDS),'table.seeds=$(call list,$(SEEDS))') \
+		$(if $(ONLY),'table.only="$(ONLY)"') \
+		$(if $(filter-out 0,$(QUICK)),table.quick=true) \
+		$(if $(LAUNCHER),hydra/launcher=$(LAUNCHER)) \
+		$(if $(JOBS),hydra.launcher.$(AT_A_TIME)=$(JOBS)) \
+		$(ARGS)
