@@ -1,0 +1,2 @@
+name: brec
+reader: brec

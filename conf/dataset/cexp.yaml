@@ -1,0 +1,2 @@
+name: cexp
+reader: cexp

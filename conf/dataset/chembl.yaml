@@ -1,0 +1,2 @@
+name: chembl
+reader: chembl

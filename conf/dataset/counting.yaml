@@ -1,0 +1,3 @@
+name: counting
+reader: counting
+targets: [triangle]

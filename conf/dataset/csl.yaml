@@ -1,0 +1,2 @@
+name: csl
+reader: csl

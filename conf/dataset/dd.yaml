@@ -1,0 +1,2 @@
+name: dd
+reader: tu

@@ -1,0 +1,2 @@
+name: enzymes
+reader: tu

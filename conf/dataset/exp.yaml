@@ -1,0 +1,2 @@
+name: exp
+reader: exp

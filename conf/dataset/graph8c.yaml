@@ -1,0 +1,2 @@
+name: graph8c
+reader: graph8c

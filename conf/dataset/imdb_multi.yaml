@@ -1,0 +1,2 @@
+name: imdb_multi
+reader: tu

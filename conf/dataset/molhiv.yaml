@@ -1,0 +1,2 @@
+name: molhiv
+reader: ogb

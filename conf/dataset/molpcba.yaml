@@ -1,0 +1,2 @@
+name: molpcba
+reader: ogb

@@ -1,0 +1,2 @@
+name: moltox21
+reader: ogb

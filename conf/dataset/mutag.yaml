@@ -1,0 +1,2 @@
+name: mutag
+reader: tu

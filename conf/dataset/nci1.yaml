@@ -1,0 +1,2 @@
+name: nci1
+reader: tu

@@ -1,0 +1,2 @@
+name: nci109
+reader: tu

@@ -1,0 +1,2 @@
+name: proteins
+reader: tu

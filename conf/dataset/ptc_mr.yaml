@@ -1,0 +1,2 @@
+name: ptc_mr
+reader: tu

@@ -1,0 +1,3 @@
+name: qm9
+reader: qm9
+targets: [mu]

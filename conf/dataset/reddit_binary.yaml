@@ -1,0 +1,2 @@
+name: reddit_binary
+reader: tu

@@ -1,0 +1,3 @@
+# Your own table: dataset=smiles dataset.path=FILE dataset.targets=[COLUMN]
+name: smiles
+reader: smiles

@@ -1,0 +1,2 @@
+name: sr25
+reader: sr25

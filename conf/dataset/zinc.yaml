@@ -1,0 +1,2 @@
+name: zinc
+reader: zinc
