@@ -5,13 +5,12 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from ngnn.config.data import Metric
 from ngnn.data.graphs import Graphs
-
-Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
 
 
 @dataclass(frozen=True)
@@ -48,14 +47,32 @@ class Dataset:
     """A caveat to print beside every figure from this data."""
     encoding: dict[str, Any] = field(default_factory=dict)
     """What is needed, as JSON, to give new graphs the same feature columns."""
+    smiles: np.ndarray | None = None
+    """One string per graph, for scaffold splits."""
+    skipped: tuple[str, ...] = ()
+    """The records that were left out because they could not be read, each with the reason."""
 
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{self.graphs.fingerprint}{self.targets}".encode())
-        digest.update(np.nan_to_num(self.y, nan=np.inf).tobytes())
+        for block in np.array_split(self.y, 64):
+            digest.update(np.where(np.isnan(block), np.inf, block).tobytes())  # NaNs differ in bits
         if split := self.given_split:
             for part in (split.train, split.valid, split.test):
                 digest.update(np.append(part, -1).astype(np.int64).tobytes())
         if self.groups is not None:
             digest.update(self.groups.astype(np.int64).tobytes())
         return digest.hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class NewGraphs:
+    """Graphs to predict on. An input row is a row of a table, or a graph of a file or folder."""
+
+    graphs: Graphs
+    rows: np.ndarray
+    """The input row of each graph, counted from 0."""
+    identifiers: list[str]
+    """One for every input row."""
+    problems: dict[int, str]
+    """The input rows that gave no graph, each with the place and the reason."""

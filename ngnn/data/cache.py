@@ -1,0 +1,87 @@
+"""Read a data set once, and map it from disk afterwards."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from ngnn.data.dataset import Dataset, Split, Target
+from ngnn.data.graphs import Features, Graphs
+from ngnn.errors import UserError
+from ngnn.files import cached_arrays
+
+VERSION = 1
+"""Raise it when a reader's output changes."""
+
+
+def folder_for(cache_dir: Path, files: Sequence[Path], options: object) -> Path:
+    """A folder named for the files' contents and for whatever else decides the result."""
+    digest = hashlib.sha256(repr((VERSION, options)).encode())
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    return cache_dir / "datasets" / digest.hexdigest()[:32]
+
+
+def cached(
+    cache_dir: Path, files: Sequence[Path], options: object, read: Callable[[], Dataset]
+) -> Dataset:
+    """The result of `read`, which must depend only on `files` and `options`."""
+    return _unpack(cached_arrays(folder_for(cache_dir, files, options), lambda: _pack(read())))
+
+
+def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
+    graphs = dataset.graphs
+    about = {
+        "name": dataset.name,
+        "metric": dataset.metric,
+        "note": dataset.note,
+        "encoding": dataset.encoding,
+        "skipped": dataset.skipped,
+        "targets": [(target.name, target.classes, target.unit) for target in dataset.targets],
+        "node_vocabulary": graphs.nodes.vocabulary,
+        "edge_vocabulary": graphs.edges.vocabulary,
+    }
+    arrays = {
+        "about": np.array([json.dumps(about)]),
+        "node_ptr": graphs.node_ptr,
+        "edge_ptr": graphs.edge_ptr,
+        "neighbour": graphs.neighbour,
+        "node_codes": graphs.nodes.codes,
+        "node_values": graphs.nodes.values,
+        "edge_codes": graphs.edges.codes,
+        "edge_values": graphs.edges.values,
+        "y": dataset.y,
+        "groups": dataset.groups,
+        "smiles": dataset.smiles,
+        **(asdict(dataset.given_split) if dataset.given_split else {}),
+    }
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
+    about = json.loads(arrays["about"].item())
+    nodes, edges = (
+        Features(arrays[f"{of}_codes"], arrays[f"{of}_values"], tuple(about[f"{of}_vocabulary"]))
+        for of in ("node", "edge")
+    )
+    parts = [arrays[part] for part in ("train", "valid", "test") if part in arrays]
+    return Dataset(
+        about["name"],
+        Graphs(arrays["node_ptr"], arrays["edge_ptr"], arrays["neighbour"], nodes, edges),
+        arrays["y"],
+        tuple(Target(name, tuple(classes), unit) for name, classes, unit in about["targets"]),
+        about["metric"],
+        given_split=Split(*parts) if parts else None,
+        groups=arrays.get("groups"),
+        note=about["note"],
+        encoding=about["encoding"],
+        smiles=arrays.get("smiles"),
+        skipped=tuple(about["skipped"]),
+    )

@@ -1,0 +1,83 @@
+"""From settings to a data set, and from a file to the graphs that a trained model expects."""
+
+import importlib
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ngnn.config.base import Pluggable
+from ngnn.config.data import DatasetSettings
+from ngnn.data import labels, transforms
+from ngnn.data.dataset import Dataset, NewGraphs
+from ngnn.data.readers import graph6, smiles, tu
+from ngnn.data.text import some
+from ngnn.errors import UserError
+
+log = logging.getLogger(__name__)
+
+# Where each reader's function lives. It is imported on demand, with the libraries that it needs.
+READERS = {
+    "tu": "tu.load",
+    "smiles": "smiles.load",
+    "chembl": "smiles.load_chembl",
+    "graph6": "graph6.load",
+    "sr25": "graph6.load_sr25",
+    "graph8c": "graph6.load_graph8c",
+    "brec": "brec.load",
+    "pyg": "pyg_dataset.load",
+    "ogb": "ogb.load",
+    "zinc": "zinc.load",
+    "qm9": "qm9.load",
+    "csl": "csl.load",
+    "exp": "exp.load_exp",
+    "cexp": "exp.load_cexp",
+    "counting": "counting.load",
+}
+
+
+def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
+    """Read a data set. A benchmark whose files are not in `data_dir` is downloaded there."""
+    if settings.path and settings.reader not in ("smiles", "tu", "graph6"):
+        raise UserError(
+            f"dataset={settings.name} does not read dataset.path. For your own file, "
+            "choose dataset=smiles, dataset=tu or dataset=graph6."
+        )
+    module, function = READERS[settings.reader].split(".")
+    read = getattr(importlib.import_module(f"ngnn.data.readers.{module}"), function)
+    dataset: Dataset = read(settings, data_dir, cache_dir)
+    if dataset.skipped:
+        log.warning(
+            "Left out %d unreadable records:\n%s", len(dataset.skipped), some(dataset.skipped)
+        )
+    dataset = labels.with_metric(labels.select(dataset, settings.targets), settings.metric)
+    if settings.path:
+        log.info("%s: %s", settings.path, labels.describe(dataset))
+    encoding = {
+        **(dataset.encoding or tu.encoding_of(dataset.graphs)),
+        "transforms": [each.model_dump(mode="json", by_alias=True) for each in settings.transforms],
+    }
+    graphs = transforms.apply(dataset.graphs, settings.transforms, cache_dir)
+    return replace(dataset, graphs=graphs, encoding=encoding)
+
+
+def load_new(
+    path: Path, encoding: dict[str, Any], smiles_column: str | None = None, trust: bool = False
+) -> NewGraphs:
+    """Read graphs to predict on, with the feature columns of the data set that had `encoding`.
+
+    The encoding comes from a run folder, so transforms that are not PyG's own need `trust`.
+    """
+    steps = [Pluggable.model_validate(step) for step in encoding["transforms"]]
+    if not trust:
+        transforms.refuse_foreign(steps)
+    if encoding["format"] == "smiles":
+        columns = [smiles_column] if smiles_column else [encoding["smiles_column"], "smiles"]
+        new = smiles.read_new(path, columns)
+    elif path.is_file() and not any(encoding[part] for part in tu.FEATURE_FILES):
+        new = graph6.read_new(path)
+    else:
+        new = tu.read_new(path, encoding)
+    if not len(new.graphs):
+        raise UserError(f"{path} holds no graph that can be used.\n{some(new.problems.values())}")
+    return replace(new, graphs=transforms.apply(new.graphs, steps))

@@ -1,0 +1,63 @@
+"""Reading the publishers' pickles without running anything that they name."""
+
+import io
+import pickle
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ngnn.errors import UserError
+
+
+class Record:
+    """Takes the attributes of a PyG `Data`."""
+
+
+class StoredTensor:
+    """A tensor that is decoded only on request: ZINC's files hold 750,000, and 36,000 are used."""
+
+    def __init__(self, storage: bytes, offset: int, shape: tuple, strides: tuple, *_: Any) -> None:
+        self.storage, self.layout = storage, (shape, strides, offset)
+
+    def numpy(self) -> np.ndarray:
+        import torch
+
+        # torch's own `_load_from_bytes` would unpickle these bytes without restriction.
+        storage = torch.load(io.BytesIO(self.storage), map_location="cpu", weights_only=True)
+        flat = torch.empty(0, dtype=storage.dtype).set_(storage)
+        return flat.as_strided(*self.layout).numpy()
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        stand_ins = {
+            "collections.OrderedDict": OrderedDict,
+            "torch._utils._rebuild_tensor_v2": lambda *fields: StoredTensor(*fields),
+            "torch.storage._load_from_bytes": lambda storage: storage,
+            "torch_geometric.data.data.Data": type("Data", (Record,), {}),
+        }
+        if f"{module}.{name}" not in stand_ins:
+            raise pickle.UnpicklingError(f"it names {module}.{name}, which is not allowed")
+        return stand_ins[f"{module}.{name}"]
+
+
+@contextmanager
+def unpickled(path: Path) -> Iterator[Any]:
+    """Yield a file's plain containers, `Record`s and `StoredTensor`s.
+
+    A failure to take them apart inside the block is reported as a fault of the file.
+    """
+    malformed = (EOFError, LookupError, AttributeError, TypeError, ValueError, RuntimeError)
+    try:
+        with path.open("rb") as file:
+            yield _Unpickler(file).load()
+    except (pickle.UnpicklingError, *malformed) as error:
+        # torch's message for a refused tensor advises turning the restriction off.
+        reason = "a tensor names code" if "weights_only" in str(error) else error
+        raise UserError(
+            f"Refused {path}: {reason}. Replace it with the publisher's file."
+        ) from None

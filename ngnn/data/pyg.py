@@ -1,0 +1,121 @@
+"""To and from PyG's `Data`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from ngnn import ragged
+from ngnn.data.graphs import Features, Graphs
+from ngnn.data.joining import join
+from ngnn.errors import UserError
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+
+def from_pyg(
+    graphs: Iterable[Data],
+    node_vocabulary: tuple[int, ...] | None = None,
+    edge_vocabulary: tuple[int, ...] | None = None,
+) -> Graphs:
+    """Integer `x` and `edge_attr` become categories, and floating-point ones real values.
+
+    A vocabulary is the number of categories in each column. It defaults to what occurs.
+    """
+    graphs = list(graphs)
+    if not graphs:
+        raise UserError("There are no graphs.")
+    num_nodes = [data.num_nodes or 0 for data in graphs]
+    no_edges = np.zeros((2, 0), np.int64)
+    edges = [no_edges if data.edge_index is None else _array(data.edge_index) for data in graphs]
+    num_edges = [edge_index.shape[1] for edge_index in edges]
+    return join(
+        num_nodes,
+        edges,
+        _features("x", [data.x for data in graphs], num_nodes, node_vocabulary),
+        _features("edge_attr", [data.edge_attr for data in graphs], num_edges, edge_vocabulary),
+    )
+
+
+def to_pyg(graphs: Graphs) -> list[Data]:
+    """One `Data` per graph. Categories stay integers, but are one-hot beside real values."""
+    from torch_geometric.data import Data
+
+    x, edge_attr = _tensor(graphs.nodes), _tensor(graphs.edges)
+    edge_index = torch.from_numpy(graphs.edge_index)
+    node_ptr, edge_ptr = graphs.node_ptr.tolist(), graphs.edge_ptr[graphs.node_ptr].tolist()
+    converted = []
+    for graph in range(len(graphs)):
+        nodes, edges = slice(*node_ptr[graph : graph + 2]), slice(*edge_ptr[graph : graph + 2])
+        converted.append(
+            Data(
+                x=None if x is None else x[nodes],
+                edge_index=edge_index[:, edges] - nodes.start,
+                edge_attr=None if edge_attr is None else edge_attr[edges],
+                num_nodes=nodes.stop - nodes.start,
+            )
+        )
+    return converted
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)
+
+
+def _features(
+    name: str,
+    tensors: Sequence[torch.Tensor | None],
+    counts: list[int],
+    vocabulary: tuple[int, ...] | None,
+) -> Features | None:
+    if all(tensor is None for tensor in tensors):
+        return None
+    blocks: list[torch.Tensor] = []
+    for graph, (tensor, count) in enumerate(zip(tensors, counts, strict=True)):
+        rows = 0 if tensor is None else len(tensor)
+        if rows != count:
+            raise UserError(f"Graph {graph}: {name} has {rows} rows where {count} are needed.")
+        if tensor is not None and count:
+            blocks.append(tensor.reshape(count, -1))
+            if (width := blocks[-1].shape[1]) != blocks[0].shape[1]:
+                raise UserError(
+                    f"Graph {graph}: {name} has {width} columns, "
+                    f"but {blocks[0].shape[1]} in the graphs before it."
+                )
+    if not blocks:  # no graph has an edge, yet the columns must be there
+        empty = next(tensor for tensor in tensors if tensor is not None)
+        blocks = [empty[:, None] if empty.dim() == 1 else empty.flatten(1)]
+    array = _array(torch.cat(blocks))
+    if array.dtype.kind == "f":
+        _refuse(~np.isfinite(array), array, counts, name, "is not a finite number")
+        return Features.of(len(array), values=array)
+    _refuse(array < 0, array, counts, name, "is negative, but integers are categories; use floats")
+    if vocabulary is not None:
+        if len(vocabulary) != array.shape[1]:
+            raise UserError(f"{name} has {array.shape[1]} columns, not {len(vocabulary)}.")
+        _refuse(array >= vocabulary, array, counts, name, "is a category that training lacked")
+    return Features.of(len(array), codes=array, vocabulary=vocabulary)
+
+
+def _refuse(wrong: np.ndarray, array: np.ndarray, counts: list[int], name: str, why: str) -> None:
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        ptr = ragged.pointers(np.array(counts))
+        graph = ragged.owners(ptr)[row]
+        raise UserError(
+            f"Graph {graph}: {name}[{row - ptr[graph]}, {column}] = {array[row, column]} {why}."
+        )
+
+
+def _tensor(features: Features) -> torch.Tensor | None:
+    if not features.columns:
+        return None
+    codes = torch.from_numpy(features.codes).long()
+    if not features.columns.num_values:
+        return codes
+    one_hot = map(torch.nn.functional.one_hot, codes.T, features.vocabulary)
+    return torch.cat([*one_hot, torch.from_numpy(features.values)], dim=1)

@@ -1,0 +1,117 @@
+"""Tables of molecules: a user's own, and the ChEMBL sample that comes with RDKit."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from ngnn.config.data import DatasetSettings
+from ngnn.data import labels
+from ngnn.data.cache import cached
+from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
+from ngnn.data.text import Column, numbered_lines, plain, read_table, read_text, some
+from ngnn.errors import UserError
+
+PARTS = {
+    **dict.fromkeys(("train", "training"), 0),
+    **dict.fromkeys(("valid", "val", "validation", "dev"), 1),
+    **dict.fromkeys(("test", "testing"), 2),
+}
+
+
+def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
+    path = settings.path
+    if path is None:
+        raise UserError("dataset=smiles needs dataset.path=FILE.csv and dataset.targets=[COLUMN].")
+    options = (settings.model_dump(exclude={"metric", "transforms"}), version("rdkit"))
+    return cached(cache_dir, [path], options, lambda: _read(path, settings))
+
+
+def load_chembl(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
+    folder = Path(str(files("rdkit"))) / "Contrib/FreeWilson/data"
+    paths = [folder / "CHEMBL2321810.smi", folder / "CHEMBL2321810_act.csv"]
+    return cached(cache_dir, paths, version("rdkit"), lambda: _read_chembl(*paths))
+
+
+def read_new(path: Path, columns: Sequence[str]) -> NewGraphs:
+    return _molecules(_read_smi(path)[0] if path.suffix == ".smi" else read_table(path, columns)[1])
+
+
+def _molecules(column: Column) -> NewGraphs:
+    from ngnn.data.molecules import from_smiles
+
+    graphs, reasons = from_smiles(column.cells)
+    problems = {
+        row: f"{column.place(row)}: cannot read {column.cells[row]!r}: {reason}"
+        for row, reason in reasons.items()
+    }
+    rows = np.array([row for row in range(len(column.cells)) if row not in problems], np.int64)
+    return NewGraphs(graphs, rows, column.cells, problems)
+
+
+def _read(path: Path, settings: DatasetSettings) -> Dataset:
+    table, smiles = read_table(path, [settings.smiles_column])
+    # The quick checks come first, so that a misspelt column does not wait for RDKit.
+    label_cells = [table.column(name) for name in settings.targets]
+    split_cells = table.column(settings.split_column) if settings.split_column else None
+    new = _molecules(smiles)
+    if new.problems and not (settings.skip_invalid and len(new.rows)):
+        raise UserError(
+            f"{len(new.problems)} of {len(smiles.cells)} molecules cannot be read:\n"
+            f"{some(new.problems.values())}\n"
+            "Correct them, or leave them out with dataset.skip_invalid=true."
+        )
+    columns = {
+        cells.name: labels.from_text(cells.take(new.rows), settings.label_kind)
+        for cells in label_cells
+    }
+    return Dataset(
+        path.stem if settings.name == "smiles" else settings.name,
+        new.graphs,
+        *labels.table(list(columns.values()), len(new.rows)),
+        given_split=_given_split(split_cells.take(new.rows)) if split_cells else None,
+        encoding={"format": "smiles", "smiles_column": smiles.name},
+        smiles=np.array(smiles.cells)[new.rows],
+        skipped=tuple(new.problems.values()),
+    )
+
+
+def _given_split(column: Column) -> Split:
+    for row, cell in enumerate(column.cells):
+        if plain(cell) not in PARTS:
+            raise UserError(
+                f"{column.place(row)}: {cell!r} in column {column.name!r} "
+                "must be train, valid or test."
+            )
+    part = np.array([PARTS[plain(cell)] for cell in column.cells])
+    for name in ("train", "test"):
+        if PARTS[name] not in part:
+            raise UserError(f"{column.path}: no row of column {column.name!r} says {name}.")
+    return Split(*(np.flatnonzero(part == number) for number in range(3)))
+
+
+def _read_smi(path: Path) -> tuple[Column, list[str]]:
+    """A file without a header, whose lines hold a molecule and perhaps its name."""
+    lines = numbered_lines(read_text(path))
+    words = [line.split() for _, line in lines]
+    column = Column(path, "smiles", [line[0] for line in words], [number for number, _ in lines])
+    return column, [" ".join(line[1:]) for line in words]
+
+
+def _read_chembl(molecules: Path, activities: Path) -> Dataset:
+    smiles, names = _read_smi(molecules)
+    table, keys = read_table(activities, ["Name"])
+    activity = dict(zip(keys.cells, table.column("Act").cells, strict=True))
+    new = _molecules(smiles)
+    return Dataset(
+        "chembl",
+        new.graphs,
+        np.array([[float(activity[names[row]])] for row in new.rows]),
+        (Target("activity"),),
+        "mae",
+        encoding={"format": "smiles", "smiles_column": "smiles"},
+        smiles=np.array(smiles.cells)[new.rows],
+        skipped=tuple(new.problems.values()),
+    )

@@ -1,0 +1,170 @@
+"""Dividing a data set into training, validation and test graphs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ngnn.config.data import SplitSettings
+from ngnn.data.dataset import Dataset, Split
+from ngnn.errors import UserError
+
+DEFAULT_FOLDS = 10
+
+
+def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
+    """The splits to run, by fold number. A fixed split is fold 0."""
+    if np.isnan(dataset.y).all():
+        raise UserError(
+            f"{dataset.name} has no labels to train on. Add labels, or use task=distinguish."
+        )
+    splits = _all_splits(dataset, settings)
+    for fold, split in enumerate(splits):
+        for part, graphs in vars(split).items():
+            if not len(graphs):
+                raise UserError(
+                    f"Fold {fold} of {dataset.name} has no {part} graphs. "
+                    "Use more graphs, other split fractions or another split.kind."
+                )
+    if settings.only is None:
+        return dict(enumerate(splits))
+    only = [settings.only] if isinstance(settings.only, int) else sorted(settings.only)
+    if not only or only[-1] >= len(splits):
+        raise UserError(
+            f"split.only={settings.only}: {dataset.name} has the folds 0 to {len(splits) - 1}."
+        )
+    return {fold: splits[fold] for fold in only}
+
+
+def _kind(dataset: Dataset, settings: SplitSettings) -> str:
+    if settings.kind != "auto":
+        return settings.kind
+    if dataset.given_split and settings.folds is None:
+        return "given"
+    if dataset.groups is not None:
+        return "ordered"
+    return "stratified" if len(dataset.targets) == 1 and dataset.targets[0].classes else "random"
+
+
+def _all_splits(dataset: Dataset, settings: SplitSettings) -> list[Split]:
+    kind = _kind(dataset, settings)
+    if kind == "given":
+        return [_given(dataset, settings.seed)]
+    count = settings.folds or DEFAULT_FOLDS
+    # Groups are divided, and their graphs follow. Without any, each graph is a group of its own.
+    first, group = np.unique(_groups(dataset, kind), return_index=True, return_inverse=True)[1:]
+    if len(first) < max(count, 3):
+        what = "scaffolds" if kind == "scaffold" else "graphs or groups of graphs"
+        raise UserError(
+            f"{dataset.name} has {len(first)} {what}, too few for split.folds={count}. "
+            "Use fewer folds or more graphs."
+        )
+    strata = _classes(dataset, count)[first] if kind == "stratified" else np.zeros(len(first))
+    sizes = np.bincount(group)
+    if count == 1:
+        splits = [_single(kind, sizes, strata, settings)]
+    else:
+        tests = _test_folds(kind, sizes, strata, count, settings.seed)
+        splits = [_fold(kind, tests, fold, strata, settings) for fold in range(count)]
+    return [
+        Split(*(np.flatnonzero(np.isin(group, part)) for part in vars(split).values()))
+        for split in splits
+    ]
+
+
+def _given(dataset: Dataset, seed: int) -> Split:
+    split = dataset.given_split
+    if split is None:
+        raise UserError(
+            f"{dataset.name} has no split of its own. Choose another split.kind, "
+            "or name a table's column with dataset.split_column."
+        )
+    if len(split.valid):
+        return split
+    valid = np.sort(np.random.RandomState(seed).permutation(split.train)[::10])
+    return replace(split, train=np.setdiff1d(split.train, valid), valid=valid)
+
+
+def _groups(dataset: Dataset, kind: str) -> np.ndarray:
+    if kind != "scaffold":
+        return np.arange(len(dataset.y)) if dataset.groups is None else dataset.groups
+    if dataset.smiles is None:
+        raise UserError(
+            "split.kind=scaffold needs dataset=smiles or dataset=chembl. "
+            "An OGB set's own split, split.kind=given, is already by scaffold."
+        )
+    from ngnn.data.molecules import scaffolds
+
+    return scaffolds(dataset.smiles)
+
+
+def _classes(dataset: Dataset, count: int) -> np.ndarray:
+    """The first target's classes. Unlabelled graphs make a class of their own."""
+    target = dataset.targets[0]
+    if not target.classes:
+        raise UserError(f"{target.name!r} has no classes to stratify. Use split.kind=random.")
+    classes = np.nan_to_num(dataset.y[:, 0], nan=len(target.classes)).astype(np.int64)
+    for name, size in zip(target.classes, np.bincount(classes), strict=False):
+        if 0 < size < count:
+            raise UserError(
+                f"Class {name!r} of {target.name!r} has {size} of the graphs in {dataset.name}, "
+                f"too few for {count} stratified folds. Lower split.folds, merge the class "
+                "into another, or use split.kind=random."
+            )
+    return classes
+
+
+def _single(kind: str, sizes: np.ndarray, strata: np.ndarray, settings: SplitSettings) -> Split:
+    """One split of the groups by the two fractions."""
+    fractions = [settings.valid_fraction, settings.test_fraction]
+    limits = np.cumsum([1 - sum(fractions), *fractions])
+    part = np.zeros(len(sizes), np.int64)
+    if kind == "scaffold":
+        # MoleculeNet's rule: common scaffolds train, so that the test set holds the rare ones.
+        filled = np.zeros(3)
+        for group in np.argsort(sizes, kind="stable")[::-1]:
+            fits = np.cumsum(filled) + sizes[group] <= limits * sizes.sum() + 1e-6
+            part[group] = np.argmax(fits)
+            filled[part[group]] += sizes[group]
+    else:
+        random = np.random.RandomState(settings.seed)
+        for stratum in np.unique(strata):
+            members = np.flatnonzero(strata == stratum)
+            if kind != "ordered":
+                random.shuffle(members)
+            part[members] = np.searchsorted(limits * len(members), np.arange(len(members)) + 0.5)
+    return Split(*(np.flatnonzero(part == number) for number in range(3)))
+
+
+def _test_folds(
+    kind: str, sizes: np.ndarray, strata: np.ndarray, count: int, seed: int
+) -> list[np.ndarray]:
+    groups = np.arange(len(sizes))
+    if kind == "ordered":
+        return np.array_split(groups, count)
+    if kind == "random":
+        return np.array_split(np.random.RandomState(seed).permutation(groups), count)
+    from sklearn.model_selection import GroupKFold, StratifiedKFold
+
+    if kind == "scaffold":
+        members = np.repeat(groups, sizes)
+        return [
+            np.unique(members[test]) for _, test in GroupKFold(count).split(members, None, members)
+        ]
+    splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
+    return [test for _, test in splitter.split(groups, strata)]
+
+
+def _fold(
+    kind: str, tests: list[np.ndarray], fold: int, strata: np.ndarray, settings: SplitSettings
+) -> Split:
+    test = tests[fold]
+    rest = np.setdiff1d(np.arange(len(strata)), test)
+    if settings.validation == "held_out":
+        valid = test
+    elif kind == "ordered":
+        valid = np.array_split(rest, len(tests))[fold]
+    elif len(tests) == 2:  # the previous fold is all that there is to train on
+        valid = rest[np.argsort(strata[rest], kind="stable")][::5]
+    else:
+        valid = tests[fold - 1]
+    return Split(np.setdiff1d(rest, valid), valid, test)
