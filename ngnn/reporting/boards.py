@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ngnn.config.report import ReportSettings
-from ngnn.reporting import published
+from ngnn.reporting import published, recipes
 from ngnn.reporting.gather import Missing
 from ngnn.reporting.published import Figure, Match
 from ngnn.reporting.records import DatasetInfo, Metric, Record, Score, is_error
@@ -24,16 +24,7 @@ class Entry:
 
     row: Row
     match: Match | None
-
-    @property
-    def section(self) -> str:
-        row = self.row
-        if row.budget is not None:
-            return f"Smaller budget: {row.budget}"
-        if self.match:
-            return OWN_SETTINGS if self.match.departures else FULL_RECIPE
-        changed = any(key in row.settings for record in row.candidates for key in record.overrides)
-        return FULL_RECIPE if row.experiment and not changed else OWN_SETTINGS
+    section: str
 
     @property
     def figure(self) -> Figure | None:
@@ -119,7 +110,7 @@ def _board(part: _Part, options: ReportSettings) -> Board:
 
     figures = published.figures_for(dataset.name, dataset.targets)
     board.entries = sorted(
-        (Entry(row, published.closest(row, figures)) for row in rows),
+        (_entry(row, figures, options) for row in rows),
         key=lambda entry: (
             entry.section,
             board.rank(entry.row.result.test.mean if entry.row.result else None),
@@ -127,12 +118,29 @@ def _board(part: _Part, options: ReportSettings) -> Board:
         ),
     )
     beside = [entry.figure for entry in board.entries]
-    relevant = [f for f in figures if any(f.shown_with(row.experiment) for row in rows)]
+    relevant = [f for f in figures if any(f.is_listed_with(row.experiment) for row in rows)]
     board.published = sorted(
         (figure for figure in relevant if figure not in beside),
         key=lambda figure: -figure.score.mean if figure.table.percent else figure.score.mean,
     )
     return board
+
+
+def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
+    match = published.closest(row, figures)
+    if row.budget is not None:
+        return Entry(row, match, f"Smaller budget: {row.budget}")
+    faithful = (match and not match.departures) or _keeps_to_experiment(row, options.search)
+    return Entry(row, match, FULL_RECIPE if faithful else OWN_SETTINGS)
+
+
+def _keeps_to_experiment(row: Row, searched: list[str]) -> bool:
+    if not row.result:
+        return row.experiment is not None or not row.settings
+    return row.experiment is not None and not any(
+        recipes.departures(run.settings, recipes.own_recipe(run.settings, row.experiment, searched))
+        for run in row.candidates
+    )
 
 
 def _is_baseline(plain: Row, nested: Row) -> bool:

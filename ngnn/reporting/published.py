@@ -10,27 +10,38 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict
 
+from ngnn.reporting import recipes
 from ngnn.reporting.records import Score
 from ngnn.reporting.rows import Row, describe, typed
 
 
+class Line(BaseModel):
+    """A method's figures as they are printed, one for each column of the table."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    run: str | None = None
+    """The overrides that follow the paper's recipe. Without any, figures are only listed."""
+    test: list[str]
+    valid: list[str] = []
+
+
 class Table(BaseModel):
-    """Figures that share a source and a recipe."""
+    """Figures that share a source and a protocol."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     source: str
-    experiment: str
-    """The overlay that has this recipe. `*` matches anything."""
-    recipe: dict[str, Any] | None = None
-    """Settings that a run must have. Without any, the figures are listed but never compared."""
-    searched: dict[str, list[Any]] = {}
-    """The values that the authors chose among."""
+    listed_with: str
+    """The experiments whose leaderboards list the figures. `*` matches anything."""
+    common: str = ""
+    """Overrides that come before each line's own."""
+    searched: dict[str, list[int]] = {}
+    """The values that the authors chose among, pooling the folds."""
     variant: str = ""
     """What sets these figures apart from others of the same method."""
     runs: int | None = None
@@ -39,9 +50,7 @@ class Table(BaseModel):
     note: str = ""
     columns: list[str]
     """Data sets, each as `name` or `name/target`."""
-    test: dict[str, list[str | None]]
-    """For each method, the figures as printed, one for each column."""
-    valid: dict[str, list[str | None]] = {}
+    methods: dict[str, Line]
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Figure:
     dataset: str
     target: str
     test: str
-    valid: str | None
+    valid: str
 
     @property
     def label(self) -> str:
@@ -66,15 +75,25 @@ class Figure:
         spread = float(std) / scale if std and self.table.runs else None
         return Score(mean=float(mean) / scale, std=spread, n=self.table.runs or 1)
 
-    def shown_with(self, experiment: str | None) -> bool:
-        return experiment is not None and fnmatch(experiment, self.table.experiment)
+    @property
+    def recipe(self) -> list[str]:
+        """The command line that reproduces the figure, but for the search. Empty if none does."""
+        run = self.table.methods[self.method].run
+        if run is None:
+            return []
+        targets = [f"dataset.targets=[{self.target}]"] if self.target else []
+        return [*self.table.common.split(), *run.split(), f"dataset={self.dataset}", *targets]
+
+    def is_listed_with(self, experiment: str | None) -> bool:
+        return experiment is not None and fnmatch(experiment, self.table.listed_with)
 
 
 @cache
 def figures() -> tuple[Figure, ...]:
     paths = sorted((Path(__file__).parent / "figures").glob("*.yaml"))
-    tables = [Table(**entry) for path in paths for entry in yaml.safe_load(path.read_bytes())]
-    return tuple(figure for table in tables for figure in _figures_of(table))
+    # BaseLoader builds only strings, so that 0.080 keeps its last digit.
+    entries = [e for path in paths for e in yaml.load(path.read_bytes(), yaml.BaseLoader)]
+    return tuple(figure for entry in entries for figure in _figures_of(Table(**entry)))
 
 
 def figures_for(dataset: str, targets: Sequence[str] = ()) -> list[Figure]:
@@ -86,10 +105,10 @@ def figures_for(dataset: str, targets: Sequence[str] = ()) -> list[Figure]:
 
 
 def _figures_of(table: Table) -> Iterator[Figure]:
-    for method, tests in table.test.items():
-        valids = table.valid.get(method, [None] * len(tests))
-        for column, test, valid in zip(table.columns, tests, valids, strict=True):
-            if test is not None:
+    for method, line in table.methods.items():
+        valids = line.valid or [""] * len(line.test)
+        for column, test, valid in zip(table.columns, line.test, valids, strict=True):
+            if test:
                 dataset, _, target = column.partition("/")
                 yield Figure(table, method, dataset, target, test, valid)
 
@@ -111,26 +130,30 @@ class Match:
 
 def closest(row: Row, among: list[Figure]) -> Match | None:
     matches = [
-        Match(figure, _departures(row, figure.table), _gaps(row, figure.table))
+        Match(figure, _departures(row, figure), _gaps(row, figure.table))
         for figure in among
         if row.result
         and row.budget is None
-        and figure.table.recipe is not None
-        and figure.shown_with(row.experiment)
+        and figure.is_listed_with(row.experiment)
         and (figure.method, figure.table.ensemble) == (row.method, row.ensemble)
+        and figure.recipe
+        and recipes.settings_of(tuple(figure.recipe))
     ]
     return min(matches, key=lambda match: len(match.departures), default=None)
 
 
-def _departures(row: Row, table: Table) -> list[str]:
-    allowed = {key: [value] for key, value in (table.recipe or {}).items()} | table.searched
-    found = {}
+def _departures(row: Row, figure: Figure) -> list[str]:
+    # Keeping checkpoints for an ensemble leaves the single model as it is.
+    free = [] if row.ensemble else ["train.ensemble_every"]
+    found = []
     for record in row.candidates:
-        for key, value in record.settings.items():
-            departs = value not in allowed[key] if key in allowed else key in record.overrides
-            if departs:
-                found[describe(record.settings, [key])] = None
-    return list(found)
+        choices = [
+            describe(record.settings, [key])
+            for key, values in figure.table.searched.items()
+            if record.settings.get(key) in values
+        ]
+        found += recipes.departures(record.settings, [*figure.recipe, *choices], free)
+    return list(dict.fromkeys(found))
 
 
 def _gaps(row: Row, table: Table) -> list[str]:

@@ -94,8 +94,6 @@ class Job(Model):
     """The label of a run that stays below its full recipe."""
     settings: dict[str, Any]
     """The settings that affect the numbers, by dotted key."""
-    overrides: list[str] = []
-    """The keys of `settings` whose values differ from the experiment's own."""
     dataset: DatasetInfo
 
 

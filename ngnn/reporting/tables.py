@@ -138,7 +138,7 @@ def _leaderboard(board: Board, options: ReportSettings) -> Table:
         table.add(_line(entry, board.metric, options), entry.section)
     for figure in board.published:
         line = {"Method": Cell(figure.label), PUBLISHED: _figure_cell(figure)}
-        line["Validation"] = Cell(figure.valid or "")
+        line["Validation"] = Cell(figure.valid)
         line["Runs"] = Cell(str(figure.table.runs or ""), figure.table.runs)
         line["Protocol"] = Cell(figure.table.source)
         table.add(line, PUBLISHED)

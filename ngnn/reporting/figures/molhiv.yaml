@@ -1,0 +1,37 @@
+# Test ROC-AUC on ogbg-molhiv. Those of Nested GNN are in nested_gnn.yaml.
+
+- source: quoted in the NeurIPS 2024 review thread of Schur-Net
+  listed_with: molhiv/*
+  runs: 10
+  percent: true
+  columns: [molhiv]
+  methods:
+    DS-GNN (EGO+): {run: experiment=molhiv/ds policy=ego_plus, test: [77.40 ± 2.19]}
+    DSS-GNN (EGO+): {run: experiment=molhiv/dss policy=ego_plus, test: [76.78 ± 1.66]}
+    SUN (EGO+): {run: experiment=molhiv/sun policy=ego_plus, test: [80.03 ± 0.55]}
+
+- source: From Stars to Subgraphs, Table 3
+  listed_with: molhiv/*
+  runs: 5
+  percent: true
+  columns: [molhiv]
+  methods:
+    GNN-AK+: {run: experiment=molhiv/gnn_ak_plus, test: [79.61 ± 1.19]}
+
+- source: logs of subgraph23/SWL at 68ac2fe, last epoch
+  listed_with: molhiv/*
+  runs: 8
+  percent: true
+  note: The best validation epoch of GNN-SSWL+ gives 79.08 ± 0.47 in the same logs.
+  columns: [molhiv]
+  methods:
+    GNN-SSWL+: {test: [79.58 ± 0.35]}
+
+- source: quoted in the Subgraphormer paper, Table 1
+  listed_with: molhiv/*
+  percent: true
+  columns: [molhiv]
+  methods:
+    GCN: {test: [76.06 ± 0.97]}
+    GIN: {test: [75.58 ± 1.40]}
+    Reconstruction GNN: {test: [76.32 ± 1.40]}

@@ -1,0 +1,57 @@
+# Counting (test MAE of targets divided by their standard deviation), EXP, SR25 and BREC.
+
+- source: From Stars to Subgraphs, Table 1
+  listed_with: counting/*
+  columns: &counts [counting/triangle, counting/tailed_triangle, counting/star, counting/4-cycle]
+  methods:
+    GIN: {test: [0.3569, 0.2373, 0.0224, 0.2185]}
+    GNN-AK+: {run: experiment=counting/gnn_ak_plus, test: [0.0123, 0.0112, 0.0150, 0.0126]}
+    PPGN: {test: [0.0089, 0.0096, 0.0148, 0.0090]}
+
+- source: logs of subgraph23/SWL at 68ac2fe, last epoch
+  listed_with: counting/*
+  runs: 5
+  columns: *counts
+  methods:
+    GNN-SSWL+:
+      run: experiment=counting/sswl_plus
+      test: [0.0063 ± 0.0004, 0.0066 ± 0.0005, 0.0078 ± 0.0003, 0.0078 ± 0.0003]
+
+- source: learning curves of beabevi/SUN at bc12d94
+  listed_with: counting/*
+  runs: 3
+  columns: [counting/4-cycle]
+  methods:
+    Nested GIN (EGO): {test: [0.1349 ± 0.0047]}
+    Nested GIN (EGO+): {test: [0.0645 ± 0.0007]}
+    DS-GNN (EGO): {test: [0.1177 ± 0.0006]}
+    DS-GNN (EGO+): {test: [0.0629 ± 0.0017]}
+    DSS-GNN (EGO): {test: [0.1157 ± 0.0003]}
+    DSS-GNN (EGO+): {test: [0.0556 ± 0.0006]}
+    GNN-AK (EGO): {test: [0.0725 ± 0.0006]}
+    GNN-AK (EGO+): {test: [0.0196 ± 0.0003]}
+    GNN-AK-ctx (EGO): {test: [0.0669 ± 0.0003]}
+    GNN-AK-ctx (EGO+): {test: [0.0182 ± 0.0013]}
+    SUN (EGO): {run: experiment=counting/sun policy=ego, test: [0.0187 ± 0.0024]}
+    SUN (EGO+): {run: experiment=counting/sun policy=ego_plus, test: [0.0105 ± 0.0003]}
+
+- source: From Stars to Subgraphs, Table 1
+  listed_with: "*"
+  percent: true
+  note: The figures of From Stars to Subgraphs on EXP and SR25 are training accuracies.
+  columns: [exp, sr25]
+  methods:
+    GIN: {test: [50, 6.67]}
+    PPGN: {test: [100, 6.67]}
+    GNN-AK+: {test: [100, 6.67]}
+    PPGN-AK+: {test: [100, 100]}
+
+- source: the BREC paper (arXiv 2304.07702), at second hand
+  listed_with: brec/*
+  note: Pairs told apart, out of 400.
+  columns: [brec]
+  methods:
+    GSN: {test: [254]}
+    3-WL: {test: [270]}
+    KP-GNN: {test: [275]}
+    I²-GNN: {test: [281]}

@@ -1,0 +1,102 @@
+# Test MAE on the 12,000-graph ZINC. "Maron" is Haggai Maron's talk "Subgraph-based networks for
+# expressive, efficient, and domain-independent graph learning".
+
+- source: Maron's talk, 100k table
+  listed_with: zinc100k/*
+  runs: 10
+  columns: [zinc]
+  methods:
+    DS-GNN (ED): {run: experiment=zinc100k/ds policy=edge_deleted, test: [0.172 ± 0.008]}
+    DS-GNN (ND): {run: experiment=zinc100k/ds policy=node_deleted, test: [0.171 ± 0.010]}
+    DS-GNN (EGO): {run: experiment=zinc100k/ds policy=ego, test: [0.126 ± 0.006]}
+    DS-GNN (EGO+): {run: experiment=zinc100k/ds policy=ego_plus, test: [0.116 ± 0.009]}
+    DSS-GNN (ED): {run: experiment=zinc100k/dss policy=edge_deleted, test: [0.172 ± 0.005]}
+
+- source: Maron's talk, 100k table
+  listed_with: zinc100k/*
+  runs: 10
+  note: The published DSS-GNN (ND) figure is identified only by the order of the table's rows.
+  columns: [zinc]
+  methods:
+    DSS-GNN (ND): {run: experiment=zinc100k/dss policy=node_deleted, test: [0.166 ± 0.004]}
+
+- source: quoted in the Subgraphormer paper, Table 2
+  listed_with: zinc100k/*
+  runs: 10
+  columns: [zinc]
+  methods:
+    DSS-GNN (EGO+): {run: experiment=zinc100k/dss policy=ego_plus, test: [0.102 ± 0.003]}
+
+- source: Baselines in Maron's talk, 100k table
+  listed_with: zinc100k/*
+  columns: [zinc]
+  methods:
+    GIN: {test: [0.252 ± 0.017]}
+    PNA: {test: [0.188 ± 0.004]}
+    DGN: {test: [0.168 ± 0.003]}
+    HIMP: {test: [0.151 ± 0.006]}
+    SMP: {test: [0.138]}
+    GSN: {test: [0.108 ± 0.018]}
+    CIN-small: {test: [0.094 ± 0.004]}
+
+- source: Maron's talk, 500k table
+  listed_with: zinc500k/*
+  runs: 10
+  columns: [zinc]
+  methods:
+    DS-GNN (EGO): {run: experiment=zinc500k/ds policy=ego, test: [0.115 ± 0.004]}
+    DS-GNN (EGO+): {run: experiment=zinc500k/ds policy=ego_plus, test: [0.105 ± 0.003]}
+    DSS-GNN (EGO): {run: experiment=zinc500k/dss policy=ego, test: [0.099 ± 0.003]}
+    SUN (EGO): {run: experiment=zinc500k/sun policy=ego, test: [0.083 ± 0.003]}
+
+- source: Maron's talk, 500k table
+  listed_with: zinc500k/*
+  runs: 10
+  note: The widths behind the published Nested GIN and GNN-AK figures were not released.
+  columns: [zinc]
+  methods:
+    Nested GIN: {run: experiment=zinc500k/nested, test: [0.111 ± 0.003]}
+    GNN-AK: {run: experiment=zinc500k/gnn_ak, test: [0.105 ± 0.010]}
+    GNN-AK-ctx: {run: experiment=zinc500k/gnn_ak_ctx, test: [0.093 ± 0.002]}
+    GNN-AK+: {run: experiment=zinc500k/gnn_ak_plus, test: [0.086]}
+
+- source: quoted in the NeurIPS 2024 review thread of Schur-Net
+  listed_with: zinc500k/*
+  runs: 10
+  columns: [zinc]
+  methods:
+    DSS-GNN (EGO+): {run: experiment=zinc500k/dss policy=ego_plus, test: [0.097 ± 0.006]}
+    SUN (EGO+): {run: experiment=zinc500k/sun policy=ego_plus, test: [0.084 ± 0.002]}
+
+- source: logs of subgraph23/SWL at 68ac2fe, last epoch
+  listed_with: zinc500k/*
+  runs: 10
+  columns: [zinc]
+  methods:
+    GNN-SSWL: {run: experiment=zinc500k/sswl, test: [0.0822 ± 0.0029]}
+    GNN-SSWL+: {run: experiment=zinc500k/sswl_plus, test: [0.0703 ± 0.0046]}
+
+- source: Baselines in Maron's talk, 500k table
+  listed_with: zinc500k/*
+  columns: [zinc]
+  methods:
+    GCN: {test: [0.321 ± 0.009]}
+    GIN: {test: [0.163 ± 0.004]}
+    PNA: {test: [0.133 ± 0.011]}
+    GSN: {test: [0.101 ± 0.010]}
+    CIN: {test: [0.079 ± 0.006]}
+
+- source: learning curves of beabevi/SUN at bc12d94, 1,000 training graphs
+  listed_with: zinc500k/*
+  common: train.limit=1000
+  variant: train.limit=1000
+  runs: 10
+  columns: [zinc]
+  methods:
+    GIN: {test: [0.468 ± 0.013]}
+    Nested GIN: {run: experiment=zinc500k/nested, test: [0.450 ± 0.010]}
+    DS-GNN (EGO): {run: experiment=zinc500k/ds policy=ego, test: [0.444 ± 0.006]}
+    DSS-GNN (EGO): {run: experiment=zinc500k/dss policy=ego, test: [0.414 ± 0.006]}
+    GNN-AK: {run: experiment=zinc500k/gnn_ak, test: [0.413 ± 0.010]}
+    GNN-AK-ctx: {run: experiment=zinc500k/gnn_ak_ctx, test: [0.328 ± 0.013]}
+    SUN (EGO): {run: experiment=zinc500k/sun policy=ego, test: [0.459 ± 0.010]}

@@ -1,0 +1,55 @@
+"""Whether a run kept to a recipe, found by composing the recipe and comparing every setting."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any
+
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+
+from ngnn.config.root import Config, flatten, is_under
+from ngnn.launch.composer import Composer
+from ngnn.reporting.rows import describe
+
+AXES = ("dataset", "policy", "gnn", "aggregation")
+# These change which random numbers are drawn or how the work is done, not the method.
+FREE = ("seed", "engine", "train.eval_batch_size")
+
+
+def departures(
+    settings: dict[str, Any], recipe: Sequence[str], free: Collection[str] = ()
+) -> list[str]:
+    """The settings that differ from those of a command line, each as `key=value`."""
+    expected = settings_of(tuple(recipe))
+    if expected is None:
+        return [" ".join(recipe)]
+    return [
+        describe(settings, [key])
+        for key, value in settings.items()
+        if expected.get(key) != value and not is_under(key, [*FREE, *free])
+    ]
+
+
+def own_recipe(settings: dict[str, Any], experiment: str, searched: Sequence[str]) -> list[str]:
+    """The experiment, with a run's choice on each axis and its values of the searched keys."""
+    axes = [f"{axis}={settings[f'{axis}.name']}" for axis in AXES if f"{axis}.name" in settings]
+    keys = [key for key in ("dataset.targets", *searched) if settings.get(key) is not None]
+    return [f"experiment={experiment}", *axes, *(describe(settings, [key]) for key in keys)]
+
+
+@cache
+def settings_of(recipe: tuple[str, ...]) -> dict[str, Any] | None:
+    """None if the shipped configs do not have the recipe, as with a user's own experiment."""
+    try:
+        composed, _ = _composer().preview(recipe)
+        config = Config.model_validate(OmegaConf.to_container(composed, resolve=True))
+    except (HydraException, OmegaConfBaseException, ValidationError):
+        return None
+    return flatten(config.model_dump(mode="json", by_alias=True))
+
+
+@cache
+def _composer() -> Composer:
+    return Composer()

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from ngnn.errors import UserError
+from ngnn.reporting.report import Missing
+
+
+def column(lines, name):
+    return [line[name] for line in lines]
+
+
+def test_seeds_and_folds_are_averaged(runs):
+    runs.add([0.6, 0.7], seed=0)
+    runs.add([0.8, 0.95], seed=1)
+    [line] = runs.report()
+    assert float(line["test_mean"]) == pytest.approx(np.mean([0.6, 0.7, 0.8, 0.95]))
+    assert float(line["test_std"]) == pytest.approx(np.std([0.6, 0.7, 0.8, 0.95], ddof=1))
+    assert (line["runs"], line["parameters"], line["epoch_seconds"]) == ("4", "1234", "2.0")
+
+
+def test_other_settings_get_a_row_that_names_the_difference(runs):
+    runs.add([0.6], settings={"train.lr": 0.1, "gnn.width": 8})
+    runs.add([0.8], settings={"train.lr": 0.01, "gnn.width": 8})
+    assert column(runs.report(), "variant") == ["train.lr=0.01", "train.lr=0.1"]
+
+
+def test_other_data_gets_its_own_leaderboard(runs):
+    runs.add([0.6], dataset={"fingerprint": "a" * 32})
+    runs.add([0.8], dataset={"fingerprint": "b" * 32})
+    assert column(runs.report(), "dataset") == ["toy (data aaaaaaaa)", "toy (data bbbbbbbb)"]
+    assert "Overview" in runs.text()
+
+
+def test_a_smaller_budget_is_kept_apart(runs):
+    runs.add([0.6], seed=0)
+    runs.add([0.8], seed=1, budget="quick")
+    assert column(runs.report(), "section") == ["Own settings", "Smaller budget: quick"]
+
+
+def test_a_rerun_counts_once_and_folds_run_apart_come_together(runs):
+    runs.add([0.6, 0.7, None], at="first")
+    runs.add([None, 0.9, 0.8], at="second")
+    [line] = runs.report()
+    assert (line["runs"], float(line["test_mean"])) == ("3", pytest.approx(0.7))
+
+
+def test_one_run_has_no_spread(runs):
+    runs.add([0.625])
+    assert column(runs.report(), "test_std") == [""]
+    assert "| GIN | 62.5 | 50.0 | 1 |" in runs.text()
+
+
+def test_errors_rank_lowest_first_with_their_unit_and_note(runs):
+    dataset = {"unit": "Ha", "note": "rebuilt bonds"}
+    runs.add([0.3], "GCN", metric="mae", dataset=dataset)
+    runs.add([0.00021], "GIN", metric="mae", dataset=dataset)
+    assert column(runs.report(), "method") == ["GIN", "GCN"]
+    assert "0.0002100" in runs.text()
+    for suffix in ("md", "tex", "html"):
+        assert "MAE in Ha, lower is better. Note: rebuilt bonds." in runs.text(suffix)
+
+
+def test_an_ensemble_has_its_own_row(runs):
+    runs.add([0.7], each={"valid_ensemble": [0.4], "test_ensemble": [0.9]})
+    found = [(x["method"], x["valid_mean"], x["test_mean"]) for x in runs.report()]
+    assert found == [("GIN, ensemble", "0.4", "0.9"), ("GIN", "0.5", "0.7")]
+
+
+def test_failed_and_missing_runs_are_holes(runs):
+    runs.add([0.6], seed=0)
+    runs.fail("RuntimeError: loss is nan", seed=1)
+    runs.fail("MemoryError", method="GAT")
+    expected = Missing("GAT", "toy", "make gat", settings={"gnn.label": "GAT", "seed": 0})
+    runs.report([expected, Missing("GCN", "toy", "make gcn"), Missing("GCN", "big", "make big")])
+    for text in (
+        "| GIN | 60.0 | 50.0 | 1 of 2 |",
+        "| GIN | failed at seed 1: RuntimeError: loss is nan |",
+        "| GAT | – |  | failed |",
+        "| GAT | failed at seed 0: MemoryError | make gat |",
+        "| GCN | not run | make gcn |",
+        "| GCN | not run | make big |",
+    ):
+        assert text in runs.text()
+
+
+def test_unfinished_folds_are_counted(runs):
+    runs.add([0.6, None, None])
+    runs.report()
+    assert "1 of 3" in runs.text()
+
+
+def test_a_failure_that_was_made_good_is_no_hole(runs):
+    runs.fail("MemoryError", fold=1)
+    runs.add([0.6, 0.7], at="again")
+    assert column(runs.report(), "holes") == ["0"]
+
+
+def test_a_broken_record_is_named_and_other_tasks_are_passed_over(runs):
+    runs.add([0.6])
+    (runs.add([0.7], "GCN", at="torn") / "result.json").write_text('{"runs": [')
+    (runs.add([0.7], "GAT", at="other") / "result.json").write_text('{"num_classes": 3}')
+    assert column(runs.report(), "method") == ["GIN"]
+    assert runs.text().count("Left out") == 1 and "torn" in runs.text()
+
+
+def test_nothing_to_report_is_an_error(runs):
+    with pytest.raises(UserError, match=r"report\.folders"):
+        runs.report()
+    assert not runs.output.exists()
+
+
+PLAIN = {"policy.name": "none", "gnn.name": "gin", "split.seed": 1}
+NESTED = PLAIN | {"policy.name": "ego"}
+
+
+def test_the_paired_test_is_scipys_over_the_folds_means(runs):
+    plain, nested = np.random.default_rng(0).random((2, 3, 10))
+    for seed in range(3):
+        runs.add(plain[seed].tolist(), "GIN", PLAIN, seed)
+        runs.add(nested[seed].tolist(), "Nested GIN", NESTED, seed)
+    [line] = [line for line in runs.report() if line["against"]]
+    expected = stats.ttest_rel(nested.mean(axis=0), plain.mean(axis=0))
+    assert (line["method"], line["against"]) == ("Nested GIN", "GIN")
+    assert float(line["paired_p"]) == pytest.approx(expected.pvalue)
+    assert float(line["paired_difference"]) == pytest.approx(nested.mean() - plain.mean())
+
+
+@pytest.mark.parametrize("change", [{"split.seed": 2}, {"gnn.name": "gcn"}])
+def test_other_folds_or_another_base_are_not_paired(runs, change):
+    runs.add([0.1, 0.2, 0.4], "GIN", PLAIN)
+    runs.add([0.5, 0.9, 0.7], "Nested", NESTED | change)
+    assert column(runs.report(), "against") == ["", ""]
+
+
+def test_equal_differences_get_no_p_value(runs):
+    runs.add([0.1, 0.2, 0.3], "GIN", PLAIN)
+    runs.add([0.8, 0.9, 1.0], "Nested GIN", NESTED)
+    runs.report()
+    assert "| +70.0 ± 0.0 | 3 folds | no spread |" in runs.text()
