@@ -137,5 +137,5 @@ class PredictSettings(Settings):
     """Each fold's selected epoch, or its ensemble checkpoints; `auto` prefers the checkpoints."""
     embeddings: list[Literal["graph", "node"]] = []
     """Embeddings to write beside the predictions."""
-    allow_foreign_code: bool = False
+    trust: bool = False
     """Let a run folder name classes from outside this package, which are then imported and run."""

@@ -1,0 +1,126 @@
+"""Score the ensemble of finished runs' checkpoints on each fold's own held-out graphs."""
+
+import logging
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Literal
+
+import numpy as np
+
+from ngnn import data, identity
+from ngnn.config.root import Config
+from ngnn.data import Dataset, splits, transforms
+from ngnn.errors import UserError
+from ngnn.files import atomic
+from ngnn.reporting.records import Metric, Model, Score
+from ngnn.training import ensembles, results
+from ngnn.training.evaluation import HeldOut
+from ngnn.training.saved import SavedRun, open_runs
+
+log = logging.getLogger(__name__)
+
+# Runs that agree in these hold out the same graphs, and their outputs mean the same.
+MUST_AGREE = ("split.", "train.binary_logits", "train.standardize", "train.limit")
+
+
+class FoldScores(Model):
+    fold: int
+    members: int
+    valid: float
+    """Of the selected single model. With several runs, the mean of theirs."""
+    test: float
+    valid_ensemble: float
+    test_ensemble: float
+
+
+class Ensemble(Model):
+    format_version: Literal[1] = 1
+    run_ids: list[str]
+    metric: Metric
+    valid: Score
+    test: Score
+    valid_ensemble: Score
+    test_ensemble: Score
+    runs: list[FoldScores]
+
+
+def run(config: Config) -> None:
+    runs = open_runs(config)
+    folds = _common_folds(runs)
+    dataset = _load_data(runs[0], config)
+    scores = list(_score_folds(runs, folds, dataset, config))
+    run_ids = [saved.record.run_id for saved in runs]
+    ensemble = Ensemble(
+        run_ids=run_ids, metric=dataset.metric, runs=scores, **results.summarise(scores)
+    )
+    own_folder = len(runs) == 1 and not config.output_dir
+    folder = runs[0].folder.path if own_folder else identity.run_folder(config, "".join(run_ids))
+    with atomic(folder / "ensemble.json") as scratch:
+        scratch.write_text(ensemble.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    log.info(f"{dataset.metric}: {results.describe(scores)}\nWrote {folder / 'ensemble.json'}")
+
+
+def _common_folds(runs: list[SavedRun]) -> list[int]:
+    first = runs[0].record
+    for saved in runs:
+        differing = [
+            key
+            for key, value in first.settings.items()
+            if key.startswith(MUST_AGREE) and saved.record.settings.get(key) != value
+        ]
+        if differing or saved.record.dataset.fingerprint != first.dataset.fingerprint:
+            raise UserError(
+                f"{saved.folder.path} and {runs[0].folder.path} differ in "
+                f"{', '.join(differing) or 'their data'}, so they cannot be scored together. "
+                "task=predict can still average them on new graphs."
+            )
+    folds = sorted(set.intersection(*(set(saved.folds) for saved in runs)))
+    if not folds:
+        raise UserError("These runs have finished no fold in common. Train the missing folds.")
+    if all(sum(len(saved.members(fold)) for saved in runs) == 1 for fold in folds):
+        raise UserError(
+            f"{runs[0].folder.path} offers one model for each fold, which makes no ensemble. "
+            "Train with train.ensemble_every=N, or name several runs: checkpoint=[RUN1,RUN2]."
+        )
+    return folds
+
+
+def _load_data(saved: SavedRun, config: Config) -> Dataset:
+    settings = saved.config.dataset
+    saved.refuse_untrusted([settings.target] if settings.target else [])
+    if not config.predict.trust:
+        transforms.refuse_foreign(settings.transforms)
+    settings = settings.model_copy(update={"path": config.dataset.path or settings.path})
+    dataset = data.load(settings, config.data_dir, config.cache_dir)
+    if dataset.fingerprint != saved.record.dataset.fingerprint:
+        raise UserError(
+            f"{settings.path or dataset.name} is not the data that {saved.folder.path} trained on. "
+            "Name the original with dataset.path or data_dir."
+        )
+    return dataset
+
+
+def _score_folds(
+    runs: list[SavedRun], folds: list[int], dataset: Dataset, config: Config
+) -> Iterator[FoldScores]:
+    every_fold = splits.folds(dataset, runs[0].config.split.model_copy(update={"only": None}))
+    for fold in folds:
+        held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold))
+        singles, means, sizes = [], [], []
+        for saved in runs:
+            batches = saved.batches(dataset.graphs, held_out.ids, config.cache_dir)
+            [single] = saved.outputs([saved.folder.fold(fold).selected], batches)
+            singles.append(held_out.score(single))
+            means.append(ensembles.mean(saved.outputs(saved.members(fold), batches)))
+            sizes.append(len(saved.members(fold)))
+        if len({len(votes) for votes in means}) > 1:  # votes can be paired only in equal numbers
+            means = [votes.mean(axis=0, keepdims=True) for votes in means]
+        together = held_out.score(np.average(means, axis=0, weights=np.divide(sizes, sum(sizes))))
+        yield FoldScores(
+            fold=fold,
+            members=sum(sizes),
+            valid=fmean(single.valid_score for single in singles),
+            test=fmean(single.test_score for single in singles),
+            valid_ensemble=together.valid_score,
+            test_ensemble=together.test_score,
+        )

@@ -1,0 +1,94 @@
+"""Apply the models of finished runs to new graphs."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ngnn import data, identity
+from ngnn.config.root import Config
+from ngnn.data import NewGraphs
+from ngnn.errors import UserError
+from ngnn.files import atomic
+from ngnn.training import predictions
+from ngnn.training.evaluation import Batches
+from ngnn.training.saved import SavedRun, open_runs
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config) -> None:
+    if (source := config.dataset.path) is None:
+        raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")
+    runs = open_runs(config)
+    inputs = _read_for_each(runs, source, config)
+    new = inputs[0]
+    table = _output_folder(config, source, runs, new) / "predictions.csv"
+    if table.resolve() == source.resolve():
+        raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
+
+    members = []
+    for saved, own in zip(runs, inputs, strict=True):
+        batches = saved.batches(own.graphs, np.arange(len(own.graphs)))
+        for fold in saved.folds:
+            objective = saved.objective(fold)
+            for votes in saved.outputs(saved.members(fold), batches):
+                members.append(predictions.answers(objective, votes.mean(axis=0)))
+        if saved is runs[0] and config.predict.embeddings:
+            _write_embeddings(saved, batches, new, table.parent)
+    columns = [
+        column
+        for target, *answers in zip(runs[0].manifest.targets, *members, strict=True)
+        for column in predictions.target_columns(target, np.stack(answers))
+    ]
+    predictions.write_table(table, new, columns)
+    if new.problems:
+        log.warning(
+            f"{len(new.problems)} of {len(new.identifiers)} rows have no prediction; the column "
+            f"'problem' says why. The first: {new.problems[min(new.problems)]}"
+        )
+    log.info(f"Wrote {table}: {len(new.rows)} predictions, the mean of {len(members)} model(s)")
+
+
+def _read_for_each(runs: list[SavedRun], source: Path, config: Config) -> list[NewGraphs]:
+    """The input in each run's own features, cut down to the rows that every run can use."""
+    column = config.dataset.smiles_column
+    column_if_set = None if column == type(config.dataset)().smiles_column else column
+    encodings = [saved.manifest.encoding for saved in runs]
+    inputs: list[NewGraphs] = []
+    for encoding in encodings:
+        if (first := encodings.index(encoding)) < len(inputs):
+            inputs.append(inputs[first])
+        else:
+            inputs.append(data.load_new(source, encoding, column_if_set, config.predict.trust))
+    problems = {row: reason for new in inputs for row, reason in new.problems.items()}
+    usable = [np.flatnonzero(~np.isin(new.rows, list(problems))) for new in inputs]
+    return [
+        replace(new, graphs=new.graphs.take(keep), rows=new.rows[keep], problems=problems)
+        for new, keep in zip(inputs, usable, strict=True)
+    ]
+
+
+def _output_folder(config: Config, source: Path, runs: list[SavedRun], new: NewGraphs) -> Path:
+    named = config.model_copy(
+        update={"dataset": config.dataset.model_copy(update={"name": source.stem})}
+    )
+    fingerprint = "".join([new.graphs.fingerprint, *(saved.record.run_id for saved in runs)])
+    return identity.run_folder(named, fingerprint)
+
+
+def _write_embeddings(saved: SavedRun, batches: Batches, new: NewGraphs, folder: Path) -> None:
+    """From one model only: the embeddings of separately trained models cannot be averaged."""
+    saved.model.load_state_dict(saved.selected(saved.folds[0])["model"])
+    arrays = {}
+    if "graph" in saved.settings.embeddings:
+        embeddings = batches.run(saved.model, "embedding").mean(axis=0)
+        arrays["graph"] = np.full((len(new.identifiers), embeddings.shape[1]), np.nan, np.float32)
+        arrays["graph"][new.rows] = embeddings
+    if "node" in saved.settings.embeddings:
+        arrays["node"] = batches.embed_nodes(saved.model)
+        arrays["node_row"] = np.repeat(new.rows, new.graphs.num_nodes)
+    with atomic(folder / "embeddings.npz") as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+    log.info(f"Wrote {folder / 'embeddings.npz'}")

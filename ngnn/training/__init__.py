@@ -1,0 +1,1 @@
+"""Training, selection, checkpoints, ensembles and tracking."""

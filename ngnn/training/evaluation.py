@@ -1,0 +1,106 @@
+"""Running a model over the same graphs again and again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ngnn.config.training import TrainSettings
+from ngnn.data.dataset import Dataset, Split
+from ngnn.training import metrics
+from ngnn.training.objective import Objective
+from ngnn.training.runtime import Runtime, derive_seed
+
+if TYPE_CHECKING:
+    from ngnn.bags import Bag, Batcher
+
+KEPT_BYTES = 512 * 2**20
+
+
+class Batches:
+    """Evaluation batches. Random bags are drawn once for each vote, the same on every pass."""
+
+    def __init__(
+        self,
+        batcher: Batcher,
+        ids: np.ndarray,
+        settings: TrainSettings,
+        seed: int,
+        runtime: Runtime,
+    ) -> None:
+        self.batcher, self.ids, self.seed, self.runtime = batcher, ids, seed, runtime
+        self.size = settings.eval_batch_size or 4 * settings.batch_size
+        self.kept: dict[tuple[int, int], Bag] = {}
+        self.bytes_built = 0
+
+    @torch.no_grad()
+    def run(self, model: nn.Module, field: str = "prediction") -> np.ndarray:
+        """A field of the model's output, `[votes, graphs, width]`."""
+        model.eval()
+        with self.runtime.autocast():
+            pieces = {place: getattr(model(bag), field) for place, bag in self._bags()}
+        team = self.runtime.team
+        # The leader always has a batch, even if others have none.
+        width = team.from_leader(pieces[0, 0].shape[1] if team.leads else 0)
+        shape = (self.batcher.votes, len(self.ids), width)
+        outputs = torch.zeros(shape, dtype=self.runtime.dtype, device=self.runtime.device)
+        for (vote, start), piece in pieces.items():
+            outputs[vote, start : start + self.size] = piece
+        return team.sum(outputs).cpu().double().numpy()
+
+    @torch.no_grad()
+    def embed_nodes(self, model: Any) -> np.ndarray:
+        """One row for each node of the graphs, in order."""
+        model.eval()
+        pieces = []
+        for ids in np.split(self.ids, range(self.size, len(self.ids), self.size)):
+            bag = self.batcher.batch(ids, training=False, seed=self.seed, share=False)
+            with self.runtime.autocast():
+                pieces.append(model.embed_nodes(bag).float().cpu())
+        return torch.cat(pieces).numpy()
+
+    def _bags(self) -> Iterator[tuple[tuple[int, int], Bag]]:
+        """This process's share of the batches. As many as fit are kept for the next pass."""
+        team = self.runtime.team
+        for vote in range(self.batcher.votes):
+            for start in range(0, len(self.ids), self.size)[team.rank :: team.size]:
+                bag = self.kept.get((vote, start))
+                if bag is None:
+                    seed = derive_seed(self.seed, vote, start)
+                    ids = self.ids[start : start + self.size]
+                    bag = self.batcher.batch(ids, training=False, seed=seed)
+                    self.bytes_built += bag.nbytes
+                    if self.bytes_built <= KEPT_BYTES:
+                        self.kept[vote, start] = bag
+                yield (vote, start), bag
+
+
+@dataclass(frozen=True)
+class Scores:
+    valid_loss: float
+    valid_score: float
+    test_score: float
+
+
+class HeldOut:
+    """A fold's validation and test graphs. They share batches, and may be the same graphs."""
+
+    def __init__(self, dataset: Dataset, split: Split, objective: Objective) -> None:
+        self.ids, rows = np.unique(np.concatenate([split.valid, split.test]), return_inverse=True)
+        self.valid, self.test = np.split(rows, [len(split.valid)])
+        self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective
+
+    def score(self, outputs: np.ndarray) -> Scores:
+        """The scores of `[votes, graphs, outputs]`, given in the order of `ids`."""
+        mean = torch.from_numpy(outputs[:, self.valid].mean(axis=0))
+        loss = self.objective.loss(mean, self.objective.labels(self.y[self.valid]))
+        valid, test = (
+            metrics.score(self.metric, self.objective, outputs[:, rows], self.y[rows])
+            for rows in (self.valid, self.test)
+        )
+        return Scores(loss.item(), valid, test)

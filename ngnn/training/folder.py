@@ -1,0 +1,163 @@
+"""A run's folder. Jobs for the same run may share it, each holding the fold that it trains."""
+
+from __future__ import annotations
+
+import logging
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from ngnn.data.dataset import Metric, Target
+from ngnn.data.graphs import Summary
+from ngnn.errors import UserError
+from ngnn.files import atomic
+from ngnn.reporting import records
+
+log = logging.getLogger(__name__)
+
+
+class Manifest(BaseModel):
+    """What it takes to rebuild a run's models without its data."""
+
+    format_version: Literal[1] = 1
+    job: records.Job
+    config: dict[str, Any]
+    summary: Summary
+    targets: tuple[Target, ...]
+    metric: Metric
+    encoding: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class FoldFiles:
+    path: Path
+
+    @property
+    def resume(self) -> Path:
+        return self.path / "resume.pt"
+
+    @property
+    def selected(self) -> Path:
+        return self.path / "selected.pt"
+
+    def member(self, epoch: int) -> Path:
+        return self.path / f"epoch-{epoch:04d}.pt"
+
+    def members(self, every: int | None, epochs: int) -> list[Path]:
+        """The ensemble's checkpoints after this many epochs."""
+        return [self.member(epoch) for epoch in range(every, epochs + 1, every)] if every else []
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def fold(self, fold: int) -> FoldFiles:
+        return FoldFiles(self.path / f"fold-{fold}")
+
+    def manifest(self) -> Manifest:
+        try:
+            return Manifest.model_validate_json(self._manifest_file.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise UserError(
+                f"{self.path} is not a run's folder: it has no {self._manifest_file.name}. "
+                "Name the folder that task=train printed."
+            ) from None
+        except ValidationError:
+            raise UserError(
+                f"{self._manifest_file} is damaged or not of format 1. "
+                "Restore it, or use the version of ngnn that wrote it."
+            ) from None
+
+    def record(self) -> records.Record | None:
+        path = self.path / records.RESULT_FILE
+        return records.read(path) if path.exists() else None
+
+    def finished_record(self) -> records.Record:
+        if record := self.record():
+            return record
+        raise UserError(f"No fold has finished in {self.path}. Repeat its training command first.")
+
+    def finished_folds(self) -> set[int]:
+        record = self.record()
+        return {run.fold for run in record.runs} if record else set()
+
+    def requested_folds(self) -> set[int]:
+        """The folds that any job has asked for."""
+        return {int(path.name.removeprefix("fold-")) for path in self.path.glob("fold-[0-9]*/")}
+
+    def claim(self, manifest: Manifest, folds: Iterable[int]) -> None:
+        """Make the folder this run's, unless it is another's."""
+        with self.lock():
+            claimed = self._manifest_file.exists()
+            owner = self.manifest().job if claimed else self.record()
+            if owner and owner.run_id != manifest.job.run_id:
+                raise UserError(
+                    f"{self.path} holds a different run ({_differences(owner, manifest.job)}). "
+                    "Choose another output_dir, or delete that folder."
+                )
+            if not claimed:
+                with atomic(self._manifest_file) as scratch:
+                    scratch.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+            for fold in folds:
+                self.fold(fold).path.mkdir(exist_ok=True)
+
+    def lock(self) -> FileLock:
+        """To be held while reading and rewriting a file that jobs share."""
+        return FileLock(self.path / ".lock")
+
+    @contextmanager
+    def hold(self, fold: int, job: records.Job) -> Iterator[None]:
+        """Keep other jobs out of a fold, and mark the run as failed if the block raises."""
+        path = self.fold(fold).path
+        lock = FileLock(path / ".lock")
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            log.info(f"Waiting for another job that is training fold {fold} in {self.path}")
+            held = lock.acquire()
+        with held:
+            for leftover in path.glob(".*.partial"):
+                leftover.unlink()
+            try:
+                yield
+            except Exception as error:
+                with suppress(OSError):  # a full disk must not hide the error itself
+                    self._mark_failed(job, fold, error)
+                raise
+
+    def clear_failure(self) -> None:
+        """Remove the mark of a failure, unless it is that of a fold which is still missing."""
+        path = self.path / records.FAILURE_FILE
+        with self.lock():
+            if path.exists() and records.read_failure(path).fold in {None, *self.finished_folds()}:
+                path.unlink()
+                path.with_suffix(".log").unlink(missing_ok=True)
+
+    def _mark_failed(self, job: records.Job, fold: int, error: Exception) -> None:
+        path = self.path / records.FAILURE_FILE
+        line = " ".join(f"{type(error).__name__}: {error}".split())
+        with self.lock():
+            records.write(records.Failure(**dict(job), error=line, fold=fold), path)
+            path.with_suffix(".log").write_text(traceback.format_exc(), encoding="utf-8")
+
+    @property
+    def _manifest_file(self) -> Path:
+        return self.path / "run.json"
+
+
+def _differences(there: records.Job, here: records.Job) -> str:
+    changed = [
+        f"{key} is {there.settings[key]} there and {here.settings[key]} here"
+        for key in there.settings
+        if key in here.settings and there.settings[key] != here.settings[key]
+    ]
+    if there.dataset.fingerprint != here.dataset.fingerprint:
+        changed.insert(0, "the data differ")
+    return "; ".join(changed[:5]) or "the settings differ"

@@ -1,0 +1,45 @@
+"""A bar on a terminal, and an occasional plain line anywhere else."""
+
+import logging
+import sys
+import time
+from typing import Self
+
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 10
+
+
+class Progress:
+    def __init__(self, label: str, done: int, epochs: int, metric: str, visible: bool) -> None:
+        self.label, self.epochs, self.metric, self.visible = label, epochs, metric, visible
+        self.next_line = 0.0
+        self.bar = tqdm(
+            desc=label,
+            initial=done,
+            total=epochs,
+            leave=False,
+            disable=not (visible and sys.stderr.isatty()),
+            bar_format="{l_bar}{bar}| {n:.1f}/{total} epochs [{elapsed}<{remaining}{postfix}]",
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.bar.close()
+
+    def advance(self, epochs: float) -> None:
+        # Rounding must not carry the bar past its end.
+        self.bar.update(min(epochs, self.epochs - self.bar.n))
+
+    def finish_epoch(self, epoch: int, values: dict[str, float]) -> None:
+        state = f"loss {values['train_loss']:.4f}, valid {self.metric} {values['valid_score']:.4f}"
+        if not self.bar.disable:
+            self.bar.set_postfix_str(state, refresh=False)
+        elif self.visible and time.monotonic() >= self.next_line:
+            seconds = values["epoch_seconds"]
+            log.info(f"{self.label}, epoch {epoch}/{self.epochs}: {state}, {seconds:.3g} s")
+            self.next_line = time.monotonic() + SECONDS_BETWEEN_LINES

@@ -1,0 +1,111 @@
+"""Trained models, rebuilt from their run's folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from torch import nn
+
+from ngnn import assembly
+from ngnn.config.root import Config
+from ngnn.config.training import PredictSettings
+from ngnn.data.graphs import Graphs
+from ngnn.errors import UserError
+from ngnn.training import checkpoints, ensembles
+from ngnn.training.evaluation import Batches
+from ngnn.training.folder import RunFolder
+from ngnn.training.objective import Objective, Scale, output_widths
+from ngnn.training.runtime import Runtime
+
+
+class SavedRun:
+    def __init__(self, path: Path, settings: PredictSettings, device: str) -> None:
+        self.folder, self.settings = RunFolder(path), settings
+        self.manifest = self.folder.manifest()
+        self.record = self.folder.finished_record()
+        try:
+            self.config = Config.model_validate(self.manifest.config)
+        except ValidationError as error:
+            key = ".".join(map(str, error.errors()[0]["loc"]))
+            raise UserError(
+                f"The run in {path} has a setting, {key}, that this version of ngnn cannot read. "
+                "Use the version that trained it."
+            ) from None
+        self.refuse_untrusted(assembly.foreign_targets(self.config))
+        self.runtime = Runtime.start(device, self.config.precision)
+
+    @property
+    def folds(self) -> list[int]:
+        return [run.fold for run in self.record.runs]
+
+    @cached_property
+    def model(self) -> nn.Module:
+        """The one model that each checkpoint is loaded into."""
+        num_outputs = sum(output_widths(self.manifest.targets, self.config.train))
+        model = assembly.build_model(self.config, self.manifest.summary, num_outputs)
+        return self.runtime.place(model)
+
+    def refuse_untrusted(self, classes: list[str]) -> None:
+        if classes and not self.settings.trust:
+            raise UserError(
+                f"The run in {self.folder.path} needs {', '.join(classes)}, which is not part of "
+                "ngnn. Building it runs its code; allow that with predict.trust=true."
+            )
+
+    def members(self, fold: int) -> list[Path]:
+        """The checkpoints that stand for a fold."""
+        files = self.folder.fold(fold)
+        epochs = next(len(run.train_loss) for run in self.record.runs if run.fold == fold)
+        kept = files.members(self.config.train.ensemble_every, epochs)
+        if self.settings.members == "ensemble" and not kept:
+            raise UserError(
+                f"The run in {self.folder.path} kept no ensemble checkpoints. "
+                "Train with train.ensemble_every=N, or use predict.members=selected."
+            )
+        return kept if kept and self.settings.members != "selected" else [files.selected]
+
+    def batches(self, graphs: Graphs, ids: np.ndarray, cache_dir: Path | None = None) -> Batches:
+        config, runtime = self.config.model_copy(update={"cache_dir": cache_dir}), self.runtime
+        batcher = assembly.build_batcher(
+            config,
+            graphs,
+            self.manifest.summary,
+            self.model,
+            runtime.device,
+            runtime.dtype,
+            cache=cache_dir is not None,
+        )
+        return Batches(batcher, ids, config.train, config.seed, runtime)
+
+    def outputs(self, paths: list[Path], batches: Batches) -> Iterator[np.ndarray]:
+        return ensembles.outputs_of(map(checkpoints.load, paths), self.model, batches)
+
+    def objective(self, fold: int) -> Objective:
+        scale = Scale(**self.selected(fold)["scale"])
+        return Objective(self.manifest.targets, self.config.train, scale)
+
+    def selected(self, fold: int) -> dict[str, Any]:
+        return checkpoints.load(self.folder.fold(fold).selected)
+
+
+def open_runs(config: Config) -> list[SavedRun]:
+    """The runs that `checkpoint` names, which must predict the same things."""
+    if not config.checkpoint:
+        raise UserError(
+            f"task={config.task} needs checkpoint=RUN, the folder of a trained run, "
+            "or checkpoint=[RUN1,RUN2] for several."
+        )
+    paths = config.checkpoint if isinstance(config.checkpoint, list) else [config.checkpoint]
+    runs = [SavedRun(path, config.predict, config.device) for path in dict.fromkeys(paths)]
+    for run in runs:
+        if run.manifest.targets != runs[0].manifest.targets:
+            raise UserError(
+                f"{run.folder.path} and {runs[0].folder.path} predict different targets or "
+                "classes, so they cannot be averaged. Name runs that trained on the same labels."
+            )
+    return runs

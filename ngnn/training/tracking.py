@@ -1,0 +1,106 @@
+"""Weights & Biases, as a mirror of the run's own record. Its failures are logged, never raised."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
+from types import TracebackType
+from typing import Any, Self
+
+from ngnn.config.root import Config
+from ngnn.reporting.records import Job, Record
+from ngnn.training import results
+
+log = logging.getLogger(__name__)
+
+CURVES = ("train_loss", "valid_loss", "valid_score", "test_score", "epoch_seconds")
+TIMEOUT_SECONDS = 30
+
+
+class Tracker:
+    """One W&B run for the length of a `with` block, marked as failed if the block raises."""
+
+    def __init__(self, config: Config, job: Job, folder: Path, enabled: bool) -> None:
+        self.run: Any = None
+        self.broken = False
+        if enabled and config.wandb.mode != "disabled":
+            with self._guard():
+                self._start(config, job, folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self.run is not None:
+            with self._guard():
+                if error is not None:
+                    self.run.summary["error"] = f"{type(error).__name__}: {error}"
+            with self._guard():
+                self.run.finish(exit_code=int(error is not None))
+
+    def log_epoch(self, prefix: str, epoch: int, values: dict[str, float]) -> None:
+        if self.run is not None and not self.broken:
+            with self._guard():
+                self.run.log({"epoch": epoch} | {f"{prefix}/{k}": v for k, v in values.items()})
+
+    def log_record(self, record: Record) -> None:
+        """The summary, and the curves averaged over folds."""
+        if self.run is None:
+            return
+        for index in range(min(len(run.train_loss) for run in record.runs)):
+            means = {name: fmean(getattr(r, name)[index] for r in record.runs) for name in CURVES}
+            self.log_epoch("mean", index + 1, means)
+        with self._guard():
+            self.run.summary.update(_summary(record))
+
+    def _start(self, config: Config, job: Job, folder: Path) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        import wandb
+
+        settings = config.wandb
+        self.run = wandb.init(
+            mode=settings.mode,
+            project=settings.project,
+            entity=settings.entity,
+            group=settings.group or job.experiment or job.dataset.name,
+            tags=settings.tags,
+            job_type="train",
+            name=f"{job.method} on {job.dataset.name}, seed {config.seed}",
+            dir=folder,
+            config=config.model_dump(mode="json", by_alias=True)
+            | {"method": job.method, "data": job.dataset.name, "run_id": job.run_id},
+            reinit="create_new",
+            settings=wandb.Settings(
+                init_timeout=TIMEOUT_SECONDS,
+                login_timeout=TIMEOUT_SECONDS,
+                finish_timeout=10 * TIMEOUT_SECONDS,
+                quiet=True,
+            ),
+        )
+        # W&B's own step may never go back, and every fold starts again at epoch 1.
+        self.run.define_metric("*", step_metric="epoch")
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self.broken:
+                log.warning(f"W&B failed, and the run goes on without it: {error!r}")
+            self.broken = True
+
+
+def _summary(record: Record) -> dict[str, Any]:
+    summary = record.model_dump(
+        include={"metric", "num_parameters", "preprocess_seconds", "throughput", "peak_memory_mb"}
+    )
+    summary["folds"] = len(record.runs)
+    summary["epoch_seconds"] = fmean(s for run in record.runs for s in run.epoch_seconds)
+    summary["test_last"] = fmean(run.test_last for run in record.runs)
+    for name, score in results.summarise(record.runs).items():
+        summary |= {name: score.mean, f"{name}_std": score.std}
+    return {key: value for key, value in summary.items() if value is not None}

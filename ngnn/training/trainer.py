@@ -1,0 +1,205 @@
+"""Training one model on one fold."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ngnn.config.root import Config
+from ngnn.config.training import TrainSettings
+from ngnn.data.dataset import Dataset, Split
+from ngnn.errors import UserError
+from ngnn.reporting.records import Run, is_error
+from ngnn.training import metrics, selection
+from ngnn.training.evaluation import Batches, HeldOut
+from ngnn.training.objective import Objective
+from ngnn.training.optimizers import build_optimizer
+from ngnn.training.runtime import Runtime, derive_seed
+from ngnn.training.schedules import Schedule
+
+if TYPE_CHECKING:
+    from ngnn.bags import Bag, Batcher
+
+log = logging.getLogger(__name__)
+
+
+def draw_batches(
+    ids: np.ndarray, settings: TrainSettings, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The graphs of each step of one epoch."""
+    size = settings.batch_size
+    if settings.batches_per_epoch:
+        return list(rng.choice(ids, (settings.batches_per_epoch, size)))
+    batches = np.split(rng.permutation(ids), range(size, len(ids), size))
+    if settings.skip_single_graph_batch and len(batches[-1]) == 1 and len(batches) > 1:
+        batches.pop()
+    return batches
+
+
+class Trainer:
+    """All randomness comes from the seed, the fold and the epoch, so `state_dict` holds none."""
+
+    def __init__(
+        self,
+        config: Config,
+        dataset: Dataset,
+        split: Split,
+        fold: int,
+        model: nn.Module,
+        batcher: Batcher,
+        runtime: Runtime,
+    ) -> None:
+        self.settings, self.seed, self.fold = config.train, config.seed, fold
+        self.dataset, self.model, self.batcher, self.runtime = dataset, model, batcher, runtime
+        self.train_ids = split.train[: self.settings.limit]
+        self.objective = Objective.fit(dataset.targets, self.settings, dataset.y[self.train_ids])
+        self.labels_known = (~np.isnan(dataset.y)).sum(axis=1)
+        self.held_out = HeldOut(dataset, split, self.objective)
+        self.batches = Batches(batcher, self.held_out.ids, self.settings, self.seed, runtime)
+        self.rule, self.monitor = self._usable_curves(split, config)
+
+        self.replica = runtime.team.replicate(model)
+        self.optimizer = build_optimizer(model, config.optimizer, self.settings.lr)
+        rising = self.monitor == "valid_score" and not is_error(dataset.metric)
+        self.schedule = Schedule(self.optimizer, config.schedule, self.settings.epochs, rising)
+        self.curves = selection.Curves()
+        self.selected: dict[str, Any] = {}
+
+    @property
+    def epoch(self) -> int:
+        """The number of finished epochs."""
+        return len(self.curves)
+
+    @property
+    def finished(self) -> bool:
+        return self.epoch >= self.settings.epochs or self.schedule.stopped
+
+    @property
+    def graphs_per_epoch(self) -> int:
+        return sum(map(len, draw_batches(self.train_ids, self.settings, np.random.default_rng(0))))
+
+    def run_epoch(self, advance: Callable[[float], object]) -> None:
+        """Train, evaluate and select. Each step calls `advance` with its share of the epoch."""
+        start = time.perf_counter()
+        train_loss = self._training_pass(advance)
+        seconds = time.perf_counter() - start
+        self._require_finite(train_loss, "the training loss")
+        self.runtime.team.adopt_leaders_statistics(self.model)
+        outputs = self.batches.run(self.model)
+        self._require_finite(outputs, "a prediction for a held-out graph")
+        scores = self.held_out.score(outputs)
+        self.curves.append(train_loss=train_loss, epoch_seconds=seconds, **vars(scores))
+        self.schedule.step(getattr(self.curves, self.monitor)[-1])
+        if self.finished if self.rule is None else self._best_epoch() == self.epoch:
+            self.selected = self.snapshot()
+
+    def snapshot(self) -> dict[str, Any]:
+        """What is needed to predict with the model as it is now."""
+        weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        return {"epoch": self.epoch, "model": weights, "scale": asdict(self.objective.scale)}
+
+    def result(self) -> Run:
+        best = self._best_epoch()
+        return Run(
+            fold=self.fold,
+            seed=self.seed,
+            best_epoch=best,
+            valid=self.curves.valid_score[best - 1],
+            test=self.curves.test_score[best - 1],
+            test_last=self.curves.test_score[-1],
+            criterion=self._costs(self.rule)[best - 1] if self.rule else None,
+            **vars(self.curves),
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.model.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "schedule": self.schedule.scheduler.state_dict(),
+            "curves": vars(self.curves),
+            "selected": self.selected,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.schedule.scheduler.load_state_dict(state["schedule"])
+        self.curves = selection.Curves(**state["curves"])
+        self.selected = state["selected"]
+
+    def _training_pass(self, advance: Callable[[float], object]) -> float:
+        team, device = self.runtime.team, self.runtime.device
+        order = np.random.default_rng(derive_seed(self.seed, self.fold, self.epoch))
+        batches = draw_batches(self.train_ids, self.settings, order)
+        shares = [batch[team.rank :: team.size] for batch in batches]
+        # A process with no share of a short batch must still join in: it uses a graph at weight 0.
+        fed = [
+            share if len(share) else batch[:1] for share, batch in zip(shares, batches, strict=True)
+        ]
+        seed = derive_seed(self.seed, self.fold, self.epoch, team.rank)
+        torch.manual_seed(seed)
+
+        labels = self.objective.labels(self.dataset.y[np.concatenate(fed)])
+        labels_by_step = labels.to(device, self.runtime.dtype).split([len(ids) for ids in fed])
+        own = [int(self.labels_known[share].sum()) for share in shares]
+        total = [int(self.labels_known[batch].sum()) for batch in batches]
+        loss_sum = torch.zeros((), dtype=self.runtime.dtype, device=device)
+        self.replica.train()
+        for step, ids in enumerate(fed):
+            bag = self.batcher.batch(ids, training=True, seed=derive_seed(seed, step))
+            # So that the team's mean gradient is that of the mean loss over the whole batch.
+            weight = team.size * own[step] / max(total[step], 1)
+            closure = partial(self._gradients, bag, labels_by_step[step], weight)
+            loss_sum.add_(self.optimizer.step(closure), alpha=own[step])
+            advance(1 / len(fed))
+        return team.sum(loss_sum).item() / max(sum(total), 1)
+
+    def _gradients(self, bag: Bag, labels: Tensor, weight: float) -> Any:
+        self.optimizer.zero_grad()
+        with self.runtime.autocast():
+            output = self.replica(bag)
+        loss = self.objective.loss(output.prediction, labels)
+        if (side := output.side) is not None:
+            loss = loss.lerp(self.objective.loss(side.prediction, labels[side.graph]), side.weight)
+        (loss * weight).backward()
+        return loss.detach()
+
+    def _costs(self, curve: str) -> np.ndarray:
+        return selection.costs(getattr(self.curves, curve), curve, self.dataset.metric)
+
+    def _best_epoch(self) -> int:
+        return selection.lowest(self._costs(self.rule), self.settings) if self.rule else self.epoch
+
+    def _usable_curves(self, split: Split, config: Config) -> tuple[str | None, str]:
+        """The curves that choose the epoch (none for the last) and steer the schedule."""
+        y, metric = self.dataset.y, self.dataset.metric
+        for part, ids in (("training", self.train_ids), ("validation", split.valid)):
+            if not self.labels_known[ids].any():
+                raise UserError(
+                    f"Fold {self.fold} has no labelled {part} graph. "
+                    "Label more graphs, or change the split."
+                )
+        rule = self.settings.select if self.settings.select.startswith("valid") else None
+        monitor = config.schedule.monitor
+        if metrics.scorable(metric, y[split.valid]).any():
+            return rule, monitor
+        log.warning(
+            f"Fold {self.fold}: the validation graphs are all of one class, so {metric} is "
+            "undefined there. The validation loss takes its place in choosing the epoch and rate."
+        )
+        return rule and "valid_loss", monitor.replace("score", "loss")
+
+    def _require_finite(self, values: float | np.ndarray, what: str) -> None:
+        if not np.isfinite(values).all():
+            raise UserError(
+                f"Training diverged in fold {self.fold}, epoch {self.epoch + 1}: {what} is not "
+                f"finite. Try a lower train.lr than {self.settings.lr:g}, or rescale the features."
+            )
