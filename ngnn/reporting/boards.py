@@ -18,6 +18,10 @@ FULL_RECIPE = "Full recipe"
 OWN_SETTINGS = "Own settings"
 
 
+def budget_section(row: Row) -> str:
+    return "" if row.budget is None else f"Smaller budget: {row.budget}"
+
+
 @dataclass(frozen=True)
 class Entry:
     """A row, and how it stands to the literature."""
@@ -74,11 +78,19 @@ def build_boards(
         _part_for(hole, parts).holes.append(hole)
 
     boards = [_board(part, options) for part in parts]
-    titles = [board.title for board in boards]
-    for board in boards:
-        if titles.count(board.title) > 1:
-            board.title += f" (data {board.dataset.fingerprint[:8]})"
-    return sorted(boards, key=lambda board: board.title)
+    _tell_apart(boards)
+    return sorted(boards, key=lambda board: (board.metric is None, board.title))
+
+
+def _tell_apart(boards: list[Board]) -> None:
+    for title in {board.title for board in boards}:
+        namesakes = [board for board in boards if board.title == title]
+        if len({board.dataset.fingerprint for board in namesakes}) > 1:
+            for board in namesakes:
+                board.title += f" (data {board.dataset.fingerprint[:8]})"
+        if len({board.metric for board in namesakes} - {None}) > 1:
+            for board in namesakes:
+                board.title += f" ({board.metric})"
 
 
 @dataclass
@@ -89,23 +101,35 @@ class _Part:
 
 
 def _part_for(hole: Missing, parts: list[_Part]) -> _Part:
-    targets = list(hole.targets or (hole.settings or {}).get("dataset.targets") or ())
+    targets = _chosen_targets(hole)
     for part in parts:
-        if part.dataset.name == hole.dataset and targets in ([], part.dataset.targets):
+        data = part.dataset
+        same_data = hole.fingerprint == data.fingerprint or "" in (
+            hole.fingerprint,
+            data.fingerprint,
+        )
+        if same_data and data.name == hole.dataset and targets in ([], data.targets):
             return part
-    dataset = DatasetInfo(name=hole.dataset, num_graphs=0, fingerprint="", targets=targets)
-    parts.append(_Part(dataset, []))
+    data = DatasetInfo(
+        name=hole.dataset, num_graphs=0, fingerprint=hole.fingerprint, targets=targets
+    )
+    parts.append(_Part(data, []))
     return parts[-1]
+
+
+def _chosen_targets(hole: Missing) -> list[str]:
+    return list(hole.targets or (hole.settings or {}).get("dataset.targets") or ())
 
 
 def _board(part: _Part, options: ReportSettings) -> Board:
     dataset = part.dataset
     rows = build_rows(part.records, part.holes, options)
-    title = dataset.name
-    if dataset.targets and any(
-        row.settings.get("dataset.targets") or not row.settings for row in rows
-    ):
-        title += f": {', '.join(dataset.targets)}"
+    chosen = not part.records or part.records[0].settings.get("dataset.targets")
+    title = (
+        f"{dataset.name}: {', '.join(dataset.targets)}"
+        if chosen and dataset.targets
+        else dataset.name
+    )
     board = Board(dataset, part.records[0].metric if part.records else None, title)
 
     figures = published.figures_for(dataset.name, dataset.targets)
@@ -128,8 +152,8 @@ def _board(part: _Part, options: ReportSettings) -> Board:
 
 def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
     match = published.closest(row, figures)
-    if row.budget is not None:
-        return Entry(row, match, f"Smaller budget: {row.budget}")
+    if section := budget_section(row):
+        return Entry(row, match, section)
     faithful = (match and not match.departures) or _keeps_to_experiment(row, options.search)
     return Entry(row, match, FULL_RECIPE if faithful else OWN_SETTINGS)
 

@@ -27,6 +27,8 @@ class Missing:
     experiment: str | None = None
     settings: dict[str, Any] | None = None
     """With these, the hole is put in the very row that it belongs to."""
+    fingerprint: str = ""
+    """That of the data, if it has been read."""
     error: str = ""
     """Why the run failed, if it was tried."""
 
@@ -96,7 +98,7 @@ def _as_missing(failure: Failure) -> Missing:
     return Missing(
         method=failure.method,
         dataset=failure.dataset.name,
-        targets=failure.dataset.targets,
+        fingerprint=failure.dataset.fingerprint,
         budget=failure.budget,
         experiment=failure.experiment,
         settings=failure.settings,

@@ -6,6 +6,7 @@ import json
 import statistics
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from ngnn.config.report import ReportSettings, Rule
@@ -13,6 +14,8 @@ from ngnn.reporting import search
 from ngnn.reporting.gather import Missing
 from ngnn.reporting.records import Record, Run, Score
 from ngnn.reporting.search import Candidate, Trial, Unit
+
+MAX_VARIANT_KEYS = 4
 
 
 @dataclass(frozen=True)
@@ -160,21 +163,30 @@ def _place(hole: Missing, rows: list[Row], varying: set[str]) -> None:
 
 
 def _tell_apart(rows: list[Row]) -> None:
+    by_method: dict[tuple[str, str | None], list[Row]] = {}
     for row in rows:
-        namesakes = [r for r in rows if (r.method, r.budget) == (row.method, row.budget)]
-        keys = _telling_keys(namesakes)
-        row.variant = describe(row.settings, keys) or ("other settings" if keys else "")
+        by_method.setdefault((row.method, row.budget), []).append(row)
+    for namesakes in by_method.values():
+        settings = [{"experiment": row.experiment, **row.settings} for row in namesakes]
+        keys, num_more = _telling_keys(settings)
+        for row, own in zip(namesakes, settings, strict=True):
+            row.variant = describe(own, keys) + (f" and {num_more} more" if num_more else "")
 
 
-def _telling_keys(rows: Sequence[Row]) -> list[str]:
-    """The keys whose values differ. Those that only some rows have are named only if needed."""
+def _telling_keys(settings: Sequence[dict[str, Any]]) -> tuple[list[str], int]:
+    """The keys whose values differ; if they are many, enough of them and the count of the rest."""
 
     def kinds(keys: Sequence[str]) -> int:
-        return len({describe(row.settings, keys) for row in rows})
+        return len({describe(own, keys) for own in settings})
 
-    differing = [key for key in sorted({k for r in rows for k in r.settings}) if kinds([key]) > 1]
-    used_by_all = [key for key in differing if all(key in row.settings for row in rows)]
-    return used_by_all if kinds(used_by_all) == len(rows) else differing
+    differing = [key for key in dict.fromkeys(chain(*settings)) if kinds([key]) > 1]
+    if len(differing) <= MAX_VARIANT_KEYS:
+        return differing, 0
+    keys: list[str] = []
+    for key in differing:
+        if kinds([*keys, key]) > kinds(keys):
+            keys.append(key)
+    return keys, len(differing) - len(keys)
 
 
 def _has_ensemble(row: Row) -> bool:

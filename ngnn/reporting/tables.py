@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ngnn.config.report import ReportSettings, Rule
-from ngnn.reporting.boards import Board, Entry
+from ngnn.reporting.boards import Board, Entry, budget_section
 from ngnn.reporting.published import Figure
 from ngnn.reporting.records import Metric, Score, is_error
 from ngnn.reporting.rows import Result, Row, describe
@@ -89,14 +89,21 @@ def overview(boards: list[Board], options: ReportSettings) -> Table | None:
             line.setdefault(board.title, _figure_cell(figure))
     if not any(len(line) > 1 for line in lines.values()):
         return None
-    table = Table("Overview", "Test scores.", notes=[f"{b.title}: {scale(b)}" for b in boards])
+    table = Table("Overview", "Test scores.", notes=_scales(boards))
     for (section, label), line in [*sorted(lines.items()), *sorted(published.items())]:
         cells = {board.title: line.get(board.title, Cell(EMPTY)) for board in boards}
         table.add({"Method": Cell(label), **cells}, section)
     return table
 
 
-def scale(board: Board) -> str:
+def _scales(boards: list[Board]) -> list[str]:
+    titles: dict[str, list[str]] = {}
+    for board in boards:
+        titles.setdefault(_scale(board), []).append(board.title)
+    return [f"{', '.join(names)}. {text}" for text, names in titles.items()]
+
+
+def _scale(board: Board) -> str:
     """What the figures measure, with the data set's caveat."""
     if board.metric is None:
         return "No run has finished."
@@ -126,6 +133,9 @@ def protocol(row: Row, result: Result) -> str:
         row.experiment,
         f"{num_folds} folds" if num_folds > 1 else "one split",
         f"first {limit:,} graphs" if (limit := row.settings.get("train.limit")) else "",
+        "validated on the test fold (optimistic)"
+        if row.settings.get("split.validation") == "held_out"
+        else "",
         "checkpoint ensemble" if row.ensemble else EPOCH_RULES.get(select, select),
     ]
     return ", ".join(part for part in parts if part)
@@ -133,7 +143,7 @@ def protocol(row: Row, result: Result) -> str:
 
 def _leaderboard(board: Board, options: ReportSettings) -> Table:
     graphs = f"{board.dataset.num_graphs:,} graphs. " if board.dataset.num_graphs else ""
-    table = Table(board.title, graphs + scale(board), notes=_notes(board, options))
+    table = Table(board.title, graphs + _scale(board), notes=_notes(board, options))
     for entry in board.entries:
         table.add(_line(entry, board.metric, options), entry.section)
     for figure in board.published:
@@ -232,7 +242,7 @@ def _paired_tests(board: Board, options: ReportSettings) -> Table:
             "Pairs": Cell(f"{test.difference.n} {test.over}", test.difference.n),
             "p": Cell("no spread" if p is None else f"{p:.3f}" if p >= 1e-3 else "< 0.001", p),
         }
-        table.add(line, f"Smaller budget: {nested.budget}" if nested.budget else "")
+        table.add(line, budget_section(nested))
     return table
 
 
@@ -247,7 +257,7 @@ def _choices(board: Board, options: ReportSettings) -> Table:
                 counts = Counter(describe(r.settings, options.search) for r in result.records)
                 chosen = "; ".join(f"{choice} ({n})" for choice, n in counts.most_common())
                 line[_rule_name(rule).capitalize()] = Cell(chosen)
-            table.add(line, entry.section)
+            table.add(line, budget_section(row))
     return table
 
 
@@ -262,11 +272,11 @@ def _holes(board: Board) -> Table:
             status = f"failed at {error}" if error else "not run"
             status += f" ({count} jobs)" if count > 1 else ""
             line = {"Method": Cell(row.label), "Status": Cell(status), "Command": Cell(command)}
-            table.add(line, entry.section)
+            table.add(line, budget_section(row))
         for record in row.unfinished:
             choice = describe(
                 record.settings, [k for k in record.settings if k not in {*row.settings, "seed"}]
             )
             status = f"left out of the search until its folds and seeds are done: {choice}"
-            table.add({"Method": Cell(row.label), "Status": Cell(status)}, entry.section)
+            table.add({"Method": Cell(row.label), "Status": Cell(status)}, budget_section(row))
     return table

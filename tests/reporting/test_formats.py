@@ -94,7 +94,7 @@ def test_wandb_failing_does_not_cost_the_report(runs, monkeypatch, caplog):
 
 def test_the_task_runs_without_torch(runs):
     runs.add([0.5, 0.7])
-    code = "import sys, ngnn.cli; ngnn.cli.main(sys.argv[1:]); assert 'torch' not in sys.modules"
+    code = "import sys, ngnn.cli; ngnn.cli.main(); assert 'torch' not in sys.modules"
     overrides = ["task=report", f"report.folders=[{runs.folder}]", f"report.output={runs.output}"]
     done = subprocess.run([sys.executable, "-c", code, *overrides], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

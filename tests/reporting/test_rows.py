@@ -138,3 +138,9 @@ def test_equal_differences_get_no_p_value(runs):
     runs.add([0.8, 0.9, 1.0], "Nested GIN", NESTED)
     runs.report()
     assert "| +70.0 ± 0.0 | 3 folds | no spread |" in runs.text()
+
+
+def test_many_differences_are_cut_to_those_that_tell_rows_apart(runs):
+    for value in (1, 2):
+        runs.add([value / 10], settings={f"gnn.{key}": value for key in "abcdef"})
+    assert column(runs.report(), "variant") == ["gnn.a=2 and 5 more", "gnn.a=1 and 5 more"]
