@@ -159,11 +159,10 @@ def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
 
 
 def _keeps_to_experiment(row: Row, searched: list[str]) -> bool:
-    if not row.result:
-        return row.experiment is not None or not row.settings
+    jobs = [record.settings for record in row.candidates] or [h.settings for h in row.holes[:1]]
     return row.experiment is not None and not any(
-        recipes.departures(run.settings, recipes.own_recipe(run.settings, row.experiment, searched))
-        for run in row.candidates
+        recipes.departures(job, recipes.own_recipe(job, row.experiment, searched))
+        for job in filter(None, jobs)
     )
 
 
