@@ -1,6 +1,8 @@
 """The report in a terminal or a log."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 
 import rich.box
 import rich.table
@@ -8,9 +10,12 @@ from rich.console import Console
 from rich.text import Text
 
 from ngnn.reporting.document import Document
-from ngnn.reporting.tables import TEXT_COLUMNS, Table
+from ngnn.reporting.tables import TEXT_COLUMNS, Cell, Table
 
-LOG_WIDTH = 200
+LOG_WIDTH = 160
+GAP = 2
+WRAP_WIDTH = 28
+"""A column of text may be wrapped down to this width. Numbers never wrap."""
 
 
 def show(document: Document) -> None:
@@ -19,7 +24,7 @@ def show(document: Document) -> None:
         console.width = LOG_WIDTH
     console.print(_text(document.options.title, "bold underline"))
     for leaderboard, *details in document.chapters:
-        _show_table(console, leaderboard, "bold cyan")
+        _show_table(console, _with_protocols_below(leaderboard), "bold cyan")
         for table in details:
             _show_table(console, table, "bold")
     console.print()
@@ -27,40 +32,69 @@ def show(document: Document) -> None:
         console.print(_text(note, "dim"))
 
 
-def _show_table(console: Console, table: Table, style: str) -> None:
-    columns, notes = table.columns, list(table.notes)
-    # A terminal is narrow, so protocols move below the table, numbered if there are several.
-    protocols = list(
-        dict.fromkeys(line["Protocol"].text for line in table.lines if "Protocol" in line)
-    )
-    marks = {text: str(n) for n, text in enumerate(filter(None, protocols), start=1)}
-    if len(marks) == 1:
-        columns.remove("Protocol")
-        notes.insert(0, f"Protocol: {next(iter(marks))}.")
-    elif marks:
-        notes.insert(0, "Protocol " + "; ".join(f"{n}: {text}" for text, n in marks.items()) + ".")
+def _with_protocols_below(table: Table) -> Table:
+    """Move the long column into a note, leaving numbers behind if there are several protocols."""
+    protocols = [t for t in dict.fromkeys(line["Protocol"].text for line in table.lines) if t]
+    several = len(protocols) > 1
+    marks = {text: str(n) if several else "" for n, text in enumerate(protocols, start=1)}
+    sections = {
+        section: [line | {"Protocol": Cell(marks.get(line["Protocol"].text, ""))} for line in lines]
+        for section, lines in table.sections.items()
+    }
+    notes = [f"Protocol {mark}".strip() + f": {text}." for text, mark in marks.items()]
+    return replace(table, sections=sections, notes=[*notes, *table.notes])
 
+
+def _show_table(console: Console, table: Table, style: str) -> None:
+    console.print()
+    console.print(_text(table.title, style), _text(table.caption, "dim"), sep="  ")
+    for index, columns in enumerate(_fitting_columns(table, console.width)):
+        if index:
+            console.print()
+        console.print(_grid(table, columns))
+    for note in table.notes:
+        console.print(_text(note, "dim"))
+
+
+def _fitting_columns(table: Table, available: int) -> Iterator[list[str]]:
+    """A table that is too wide continues below itself, with the first column repeated."""
+
+    def width(name: str) -> int:
+        texts = [name, *(line.get(name, Cell()).text for line in table.lines)]
+        if name == first:
+            texts = [*(f" {text}" for text in texts), *table.sections]
+        longest = max(map(len, texts))
+        return GAP + (min(longest, WRAP_WIDTH) if name in TEXT_COLUMNS else longest)
+
+    first, *others = table.columns
+    columns = [first]
+    for name in others:
+        if len(columns) > 1 and sum(map(width, [*columns, name])) > available:
+            yield columns
+            columns = [first]
+        columns.append(name)
+    yield columns
+
+
+def _grid(table: Table, columns: list[str]) -> rich.table.Table:
     grid = rich.table.Table(
         box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True
     )
     for name in columns:
+        is_text = name in TEXT_COLUMNS
         grid.add_column(
-            _text(name), justify="left" if name in TEXT_COLUMNS else "right", overflow="fold"
+            _text(name),
+            justify="left" if is_text else "right",
+            no_wrap=not is_text,
+            overflow="fold",
         )
     for section, lines in table.sections.items():
         if section:
             grid.add_row(_text(section, "italic cyan"))
         for line in lines:
-            texts = {name: cell.text for name, cell in line.items()}
-            texts["Protocol"] = marks.get(texts.get("Protocol", ""), "")
-            texts["Method"] = " " * bool(section) + texts["Method"]
-            grid.add_row(*(_text(texts.get(name, "")) for name in columns))
-
-    console.print()
-    console.print(_text(table.title, style), _text(table.caption, "dim"), sep="  ")
-    console.print(grid)
-    for note in notes:
-        console.print(_text(note, "dim"))
+            method, *others = (line.get(name, Cell()).text for name in columns)
+            grid.add_row(*map(_text, [f" {method}" if section else method, *others]))
+    return grid
 
 
 def _text(text: str, style: str = "") -> Text:
