@@ -20,7 +20,7 @@ help: ## List the targets
 		'SEEDS=0,1,2' 'these seeds instead of its own' \
 		'QUICK=1' 'a short pass, labelled as such and kept out of results/' \
 		'JOBS=4' 'this many runs at a time' \
-		'LAUNCHER=submitit_slurm' 'run on a cluster' \
+		'LAUNCHER=slurm' 'run on a cluster' \
 		'ARGS="device=cuda"' 'further overrides for every job'
 
 install: $(INSTALLED) ## Build .venv, which every other target also does when needed
@@ -52,13 +52,13 @@ dashboard: $(INSTALLED) ## Build the W&B workspace
 	$(BIN)/python scripts/dashboard.py $(ARGS)
 
 report: $(INSTALLED) ## Rebuild every table from the records in results/, without training
-	@$(BIN)/python train.py task=table table.run=false --multirun 'table=glob(*,exclude=demo)'
+	@$(BIN)/python train.py task=table table.run=false --multirun 'table=glob(*)'
 
 comma := ,
 space := $() $()
 list = [$(subst $(space),$(comma),$(strip $(subst $(comma),$(space),$(1))))]
 LAUNCHER ?= $(if $(JOBS),joblib)
-AT_A_TIME = $(if $(filter submitit_slurm,$(LAUNCHER)),array_parallelism,n_jobs)
+AT_A_TIME = $(if $(filter %slurm,$(LAUNCHER)),array_parallelism,n_jobs)
 
 $(TABLES): $(INSTALLED)
 	@$(BIN)/python train.py task=table table=$@ \

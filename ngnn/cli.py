@@ -8,6 +8,7 @@ import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from ngnn.config.root import Config
 from ngnn.errors import UserError
@@ -19,10 +20,10 @@ EXIT_INTERRUPTED = 130
 log = logging.getLogger(__name__)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main() -> None:
     try:
         with job.log_to_console():
-            _run(arguments)
+            _run()
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
@@ -41,9 +42,8 @@ def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
     return config
 
 
-def _run(arguments: Sequence[str] | None) -> None:
-    parser = get_args_parser()
-    flags = parser.parse_intermixed_args(arguments)
+def _run() -> None:
+    flags = get_args_parser().parse_intermixed_args()
     if flags.config_path or flags.experimental_rerun:
         raise UserError("Add config files with --config-dir, and resume by repeating a command.")
     composer = Composer(flags.config_dir, flags.config_name or CONFIG_NAME)
@@ -59,7 +59,8 @@ def _run(arguments: Sequence[str] | None) -> None:
         sweep.multirun(composer, overrides)
         return
     HydraConfig.instance().set_config(composed)
-    config = checks.validate(composed, composed.hydra.runtime.choices)
+    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    config = checks.validate(own, composed.hydra.runtime.choices)
     checks.refuse_unused(overrides, [config])
     _, for_hydra = sweep.split_overrides(overrides)
     if for_hydra and config.task != "table":

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,32 @@ def data_dir():
     if not DATA_DIR:
         pytest.skip("set NGNN_DATA_DIR to a folder with the published data sets")
     return DATA_DIR
+
+
+@pytest.fixture
+def ngnn(tmp_path, monkeypatch, capsys):
+    """Run the command in this process, in an empty folder. Gives its exit code and its output."""
+    from ngnn import cli
+
+    work = tmp_path / "work"
+    work.mkdir()
+    monkeypatch.chdir(work)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["ngnn", *map(str, arguments)])
+        try:
+            cli.main()
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        return code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def probe(monkeypatch):
+    """Arguments that add the task and the tables in tests/launch/probe, which train nothing."""
+    folder = Path(__file__).parent / "launch"
+    monkeypatch.syspath_prepend(folder)
+    return ["--config-dir", folder / "probe", "device=cpu"]

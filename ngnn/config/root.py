@@ -41,7 +41,7 @@ def _folder(variable: str, name: str) -> Any:
 
 class Config(Settings):
     task: str = "train"
-    """What to do: the name of a module in `ngnn.tasks`."""
+    """What to do: a module in `ngnn.tasks`, or the dotted path of your own."""
     reads: list[str] = []
     """The sections and keys that the task reads. Its file in `conf/task` lists them."""
     experiment: str | None = None

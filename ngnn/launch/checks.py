@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,18 +16,15 @@ from pydantic_core import ErrorDetails
 from ngnn import identity
 from ngnn.config.root import Config, flatten, is_under
 from ngnn.errors import UserError
-from ngnn.launch.composer import Composer, defaults, parse
+from ngnn.launch.composer import Choices, Composer, defaults, parse
 
 # These describe the machine, so a script may pass them to every task.
 ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")
 
 
-def validate(
-    composed: DictConfig, choices: Mapping[str, str | None], sweep_job: bool = False
-) -> Config:
-    tree: Any = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) -> Config:
     try:
-        tree = OmegaConf.to_container(tree, resolve=True, throw_on_missing=True)
+        tree: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
     tree |= {"experiment": choices.get("experiment"), "sweep_job": sweep_job}
@@ -80,7 +77,7 @@ def explained(composer: Composer, overrides: Sequence[str]) -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         message = str(error) or str(error.__cause__)
         if misspelt := re.match(r"Could not override '([^']+)'", message):
-            raise UserError(_unknown_key(misspelt[1], composer.groups())) from None
+            raise UserError(_unknown_key(misspelt[1], composer.groups)) from None
         reworded = _unknown_option(composer, overrides)
         raise UserError(reworded or message.partition("\nConfig search path")[0].strip()) from None
 
@@ -88,7 +85,7 @@ def explained(composer: Composer, overrides: Sequence[str]) -> Iterator[None]:
 def _unknown_option(composer: Composer, overrides: Sequence[str]) -> str | None:
     for override in map(parse, overrides):
         group, option = override.key_or_group, override.value()
-        if override.is_sweep_override() or group not in [*composer.groups(), "hydra/launcher"]:
+        if override.is_sweep_override() or group not in [*composer.groups, "hydra/launcher"]:
             continue
         if option not in (options := composer.options(group)):
             hint = suggestion(str(option).lower(), options)

@@ -1,6 +1,7 @@
 """Hydra's composition of the YAML files over the defaults of the schemas."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +16,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -27,8 +28,11 @@ from ngnn.errors import UserError
 
 CONFIG_PATH = "pkg://ngnn.conf"
 CONFIG_NAME = "config"
+SCHEMA = "schema"
 HYDRA_VERSION_BASE = "1.3"
 SET_BY_THE_LAUNCH = ("experiment", "sweep_job")
+
+Choices = Mapping[str, str | None]
 
 
 def case(value: Any, results: Mapping[Any, Any], default: Any) -> Any:
@@ -53,12 +57,17 @@ def register() -> None:
     version.setbase(HYDRA_VERSION_BASE)
     setup_globals()
     OmegaConf.register_new_resolver("case", case, replace=True)
-    ConfigStore.instance().store(name="schema", node=defaults())
+    ConfigStore.instance().store(name=SCHEMA, node=defaults())
 
 
 @functools.cache
 def parse(override: str) -> Override:
     return OverridesParser.create().parse_overrides([override])[0]
+
+
+def quoted(text: str) -> str:
+    """Text as the value of an override."""
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 class Composer:
@@ -75,7 +84,8 @@ class Composer:
         self.config_name = config_name
         self.loader = ConfigLoaderImpl(search_path)
         self._files = CachingConfigRepository(self.loader.repository)
-        self._contents: dict[tuple[str, str], Any] = {}
+        self._content = functools.cache(self._read)
+        self._merged_files = functools.cache(self._merge_files)
 
     @classmethod
     def of(cls, hydra: HydraConf) -> Self:
@@ -87,24 +97,21 @@ class Composer:
         """The config with Hydra's own settings, as needed to start a job."""
         return self.loader.load_configuration(self.config_name, list(overrides), mode)
 
-    def preview(self, overrides: Sequence[str]) -> tuple[DictConfig, Mapping[str, str | None]]:
+    def preview(self, overrides: Sequence[str]) -> tuple[DictConfig, Choices]:
         """`load` without Hydra's settings, and the option chosen in each group.
 
-        Merging plain dictionaries is many times faster, and a table plans hundreds of jobs.
+        A table plans hundreds of jobs, and OmegaConf is slow. So the files are merged as plain
+        dictionaries, and the defaults that nothing mentions are left for pydantic to fill in.
         """
-        parsed = [parse(override) for override in overrides]
-        chosen = create_defaults_list(
-            self._files, self.config_name, parsed, prepend_hydra=True, skip_missing=False
-        )
-        tree: dict[str, Any] = {}
-        for default in chosen.defaults:
-            tree = _merged(tree, self._content(default.config_path or "", default.package or ""))
-        del tree["hydra"]
-        config = OmegaConf.create(tree)
+        tree, choices = self._merged_files(tuple(filter(self._is_choice, overrides)))
+        words = set(re.findall(r"\w+", f"{tree} {overrides}"))
+        config = OmegaConf.create(_merged(_named(self._content(SCHEMA, ""), words), tree))
         OmegaConf.set_struct(config, True)
-        ConfigLoaderImpl._apply_overrides_to_config(chosen.config_overrides, config)
-        return config, chosen.overrides.known_choices
+        values = [parse(override) for override in overrides if not self._is_choice(override)]
+        ConfigLoaderImpl._apply_overrides_to_config(values, config)
+        return config, choices
 
+    @functools.cached_property
     def groups(self) -> list[str]:
         return [group for group in self.loader.list_groups("") if group != "hydra"]
 
@@ -115,15 +122,37 @@ class Composer:
             options += [f"{folder}/{option}" for option in self.options(f"{group}/{folder}")]
         return options
 
-    def _content(self, path: str, package: str) -> Any:
-        if (path, package) not in self._contents:
-            file = self._files.load_config(path)
-            assert file is not None
-            content = OmegaConf.to_container(file.config)
-            for name in reversed(package.split(".") if package else []):
-                content = {name: content}
-            self._contents[path, package] = content
-        return self._contents[path, package]
+    def _is_choice(self, override: str) -> bool:
+        return parse(override).key_or_group in self.groups
+
+    def _merge_files(self, options: tuple[str, ...]) -> tuple[dict[str, Any], Choices]:
+        parsed = [parse(option) for option in options]
+        chosen = create_defaults_list(
+            self._files, self.config_name, parsed, prepend_hydra=True, skip_missing=False
+        )
+        tree: dict[str, Any] = {}
+        for default in chosen.defaults:
+            if default.config_path != SCHEMA:
+                tree = _merged(tree, self._content(default.config_path, default.package))
+        del tree["hydra"]
+        return tree, chosen.overrides.known_choices
+
+    def _read(self, path: str, package: str) -> Any:
+        file = self._files.load_config(path)
+        assert file is not None
+        content = OmegaConf.to_container(file.config)
+        for name in reversed(package.split(".") if package else []):
+            content = {name: content}
+        return content
+
+
+def _named(schema: dict[str, Any], words: set[str]) -> dict[str, Any]:
+    """All sections, with only the keys that are among `words`."""
+    return {
+        key: _named(value, words) if isinstance(value, dict) else value
+        for key, value in schema.items()
+        if key in words or isinstance(value, dict)
+    }
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 
 def run_task(config: Config) -> None:
-    importlib.import_module(f"ngnn.tasks.{config.task}").run(config)
+    module = config.task if "." in config.task else f"ngnn.tasks.{config.task}"
+    importlib.import_module(module).run(config)
 
 
 def run_in_sweep(composed: DictConfig) -> None:
@@ -35,7 +36,7 @@ def run_in_sweep(composed: DictConfig) -> None:
         _set_status(folder, RUNNING)
         log.info("Job %s: %s", hydra.job.num, command)
         try:
-            workers.prepare(Path(hydra.sweep.dir))
+            workers.prepare(Path(hydra.sweep.dir), use_gpu=composed.device != "cpu")
             run_task(checks.validate(composed, hydra.runtime.choices, sweep_job=True))
         except Exception as error:
             expected = isinstance(error, UserError)

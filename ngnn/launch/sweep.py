@@ -1,25 +1,27 @@
 """Planning many jobs, and running them through one of Hydra's launchers."""
 
 import logging
+import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
+from submitit.core.utils import UncompletedJobError
 
 from ngnn import identity
-from ngnn.config.root import Config
+from ngnn.config.root import RUNS, Config, flatten
 from ngnn.errors import UserError
 from ngnn.launch import checks, job
-from ngnn.launch.composer import Composer, parse
+from ngnn.launch.composer import Composer, parse, quoted
 
-KILLED = "Its process was killed, perhaps for lack of memory."
+KILLED = "It has not finished. Its process may have been killed for lack of memory."
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ class Job:
 
 
 def multirun(composer: Composer, overrides: Sequence[str]) -> None:
-    own, for_hydra = split_overrides(overrides)
+    own, _ = split_overrides(overrides)
     with checks.explained(composer, overrides):
         sweeper = composer.load(overrides, RunMode.MULTIRUN).hydra.sweeper
     if not sweeper._target_.endswith(BasicSweeper.__name__):
@@ -44,7 +46,7 @@ def multirun(composer: Composer, overrides: Sequence[str]) -> None:
     if not configs:
         raise UserError(jobs[0].refusal)
     checks.refuse_unused(own, configs)
-    if failures := launch(composer, distinct(jobs), for_hydra):
+    if failures := launch(composer, distinct(jobs), overrides):
         raise UserError(failures)
 
 
@@ -57,7 +59,7 @@ def split_overrides(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
 def expand(composer: Composer, overrides: Sequence[str]) -> list[list[str]]:
     """Every combination of the swept values. Of two overrides of a key, the later one counts."""
     with checks.explained(composer, overrides):
-        parsed = OverridesParser.create(composer.loader).parse_overrides(list(overrides))
+        parsed = [replace(parse(line), config_loader=composer.loader) for line in overrides]
         return BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
 
 
@@ -75,20 +77,29 @@ def distinct(jobs: Iterable[Job]) -> list[Job]:
     """`policy=none,ego policy.hops=2,3` is three runs, since a plain GNN has no hops."""
     first: dict[str, Job] = {}
     for planned in jobs:
-        config = planned.config
-        idle = identity.unused(config) if config else {}
-        used = [line for line in planned.overrides if parse(line).key_or_group not in idle]
-        first.setdefault(repr(sorted(used)), planned)
+        first.setdefault(repr(_effect(planned.config) or planned.overrides), planned)
     return list(first.values())
 
 
-def launch(composer: Composer, jobs: Sequence[Job], for_hydra: Sequence[str]) -> str:
-    """Run the jobs. Return an account of those that failed, which is empty if none did."""
-    with checks.explained(composer, for_hydra):
-        master = composer.load(["hydra.mode=MULTIRUN", *for_hydra], RunMode.MULTIRUN)
-    # Fixed now: workers compose the config again, and each job's folder is its number.
-    root = Path(master.hydra.sweep.dir).absolute()
-    master.hydra.overrides.hydra.append(f"hydra.sweep.dir='{root}'")
+def _effect(config: Config | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    idle = identity.unused(config)
+    values = flatten(config.model_dump(by_alias=True))
+    used = {key: values[key] for key in values if config.is_read(key) and key not in idle}
+    return used | {"task": config.task, "experiment": None}
+
+
+def launch(composer: Composer, jobs: Sequence[Job], overrides: Sequence[str]) -> str:
+    """Run the jobs with the launcher that `overrides` choose. Return an account of any failures."""
+    with checks.explained(composer, overrides):
+        master = composer.load([*overrides, "hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
+    if master.hydra.launcher._target_.endswith("SlurmLauncher") and not shutil.which("sbatch"):
+        raise UserError("hydra/launcher: there is no sbatch here. Run this on a Slurm login node.")
+    root = _log_folder(master, jobs)
+    # For the launcher, and for the workers, which compose the config again.
+    master.hydra.sweep.dir = str(root)
+    master.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(str(root))}")
     master.hydra.overrides.hydra.append("hydra.sweep.subdir=${hydra.job.num}")
     log.info("Starting %d jobs. Their logs are in %s", len(jobs), root)
 
@@ -99,6 +110,15 @@ def launch(composer: Composer, jobs: Sequence[Job], for_hydra: Sequence[str]) ->
             reason = {job.RUNNING: KILLED, None: "It has not started."}.get(status, status)
             lines.append(f"{' '.join(planned.overrides)}\n  {reason}\n  {folder / job.LOG_FILE}")
     return "\n".join([f"{len(lines)} of {len(jobs)} jobs failed.", *lines]) if lines else ""
+
+
+def _log_folder(master: DictConfig, jobs: Sequence[Job]) -> Path:
+    """`hydra.sweep.dir`, which moves with the runs if they have one `output_dir`."""
+    folder = Path(master.hydra.sweep.dir)
+    parents = {planned.config.output_dir or RUNS for planned in jobs if planned.config}
+    if len(parents) == 1 and folder.is_relative_to(RUNS / "sweeps"):
+        return parents.pop() / folder.relative_to(RUNS)
+    return folder
 
 
 @dataclass
@@ -118,6 +138,8 @@ class _Attempts:
         launcher = Plugins.instance().instantiate_launcher(context, job.run_in_sweep, self.master)
         try:
             launcher.launch(jobs, initial_job_idx=first)
+        except UncompletedJobError as error:
+            log.error("%s\nThe jobs that are still in the cluster's queue carry on.", error)
         except BrokenProcessPool:
             statuses = [job.status(folder) for folder in folders]
             if len(jobs) > 1 and any(statuses):

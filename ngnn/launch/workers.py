@@ -14,10 +14,11 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 
-def prepare(sweep_dir: Path) -> None:
+def prepare(sweep_dir: Path, use_gpu: bool) -> None:
     if (parent := multiprocessing.parent_process()) is not None:
         _exit_with(parent.pid)
-        _take_gpu(sweep_dir)
+        if use_gpu:
+            take_gpu(sweep_dir)
 
 
 @functools.cache
@@ -33,7 +34,7 @@ def _exit_with(parent: int) -> None:
 
 
 @functools.cache
-def _take_gpu(sweep_dir: Path) -> BaseFileLock | None:
+def take_gpu(sweep_dir: Path) -> BaseFileLock | None:
     """Worker i sees only GPU i, modulo their number. The cache keeps its lock for life."""
     import torch
 
@@ -42,12 +43,12 @@ def _take_gpu(sweep_dir: Path) -> BaseFileLock | None:
         return None
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",") if visible else [str(index) for index in range(count)]
-    slot, lock = claim_slot(sweep_dir)
+    slot, lock = _claim_slot(sweep_dir)
     os.environ["CUDA_VISIBLE_DEVICES"] = gpus[slot % count]
     return lock
 
 
-def claim_slot(folder: Path) -> tuple[int, BaseFileLock]:
+def _claim_slot(folder: Path) -> tuple[int, BaseFileLock]:
     """The lowest number that no living worker holds, and the lock that holds it."""
     slot = 0
     while True:

@@ -1,0 +1,92 @@
+"""The jobs of a table: all that it defines, and those that a command asks for."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ngnn import identity
+from ngnn.config.root import Config, is_under
+from ngnn.config.table import TableSettings
+from ngnn.errors import UserError
+from ngnn.launch import checks, sweep
+from ngnn.launch.composer import Composer, parse, quoted
+
+
+@dataclass(frozen=True)
+class Cell:
+    part: str
+    label: dict[str, str]
+    """The overrides that tell the cell from the others of its part."""
+    overrides: list[str]
+    config: Config
+
+
+def defined(composer: Composer, table: TableSettings) -> list[Cell]:
+    cells = []
+    for name, part in table.parts.items():
+        lines = [
+            line
+            for text in part.sweeps
+            for line in sweep.expand(composer, shlex.split(f"{table.common} {text}"))
+        ]
+        common = set(lines[0]).intersection(*lines)
+        for line in lines:
+            label = _by_key([override for override in line if override not in common])
+            cells.append(Cell(name, label, line, _config(composer, line)))
+    return cells
+
+
+def requested(
+    composer: Composer, table: TableSettings, cells: list[Cell], extra: Sequence[str]
+) -> list[Cell]:
+    """The chosen cells, with the seeds, the quick pass and the user's overrides applied."""
+    changes = [f"seed={','.join(map(str, table.seeds))}"] if table.seeds else []
+    if table.quick:
+        changes += [*shlex.split(table.quick_overrides), "budget=quick"]
+    elif departures := _departures(extra):
+        changes.append(f"budget={quoted(' '.join(departures))}")
+    chosen = _matching(composer, table, _on_datasets(table, cells))
+    if changes or extra:
+        chosen = [
+            Cell(cell.part, cell.label, line, _config(composer, line))
+            for cell in chosen
+            for line in sweep.expand(composer, [*cell.overrides, *changes, *extra])
+        ]
+    checks.refuse_unused(extra, [cell.config for cell in chosen])
+    return chosen
+
+
+def _departures(extra: Sequence[str]) -> list[str]:
+    """The overrides that take a run away from the recipe, and so make its label."""
+    harmless = {*identity.WITHOUT_EFFECT_ON_NUMBERS, "seed"} - {"split.only", "experiment"}
+    return [override for override in extra if not is_under(parse(override).key_or_group, harmless)]
+
+
+def _on_datasets(table: TableSettings, cells: list[Cell]) -> list[Cell]:
+    names = list(dict.fromkeys(cell.config.dataset.name for cell in cells))
+    for name in table.datasets:
+        if name not in names:
+            raise UserError(f"{table.name} has no data set {name}. It has {', '.join(names)}.")
+    return [cell for cell in cells if cell.config.dataset.name in (table.datasets or names)]
+
+
+def _matching(composer: Composer, table: TableSettings, cells: list[Cell]) -> list[Cell]:
+    wanted = [set(line) for line in sweep.expand(composer, table.only.split())]
+    chosen = [cell for cell in cells if any(line.issubset(cell.overrides) for line in wanted)]
+    if not chosen:
+        raise UserError(
+            f"No job of {table.name} has {table.only}. One of them is: "
+            + " ".join(cells[0].overrides)
+        )
+    return chosen
+
+
+def _config(composer: Composer, overrides: list[str]) -> Config:
+    job = sweep.plan(composer, overrides)
+    if job.config is None:
+        raise UserError(f"{job.refusal}\nThis is about the job {' '.join(overrides)}")
+    return job.config
+
+
+def _by_key(overrides: Sequence[str]) -> dict[str, str]:
+    return {parse(override).key_or_group: override for override in overrides}

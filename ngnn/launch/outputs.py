@@ -1,0 +1,130 @@
+"""What a table keeps of its runs, and the reports that it builds from that alone."""
+
+import functools
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ngnn import assembly, identity
+from ngnn.config.report import ReportSettings
+from ngnn.config.root import Config
+from ngnn.config.table import Part, TableSettings
+from ngnn.files import atomic
+from ngnn.launch.cells import Cell
+from ngnn.reporting import records
+from ngnn.reporting.report import Missing, archive, write_report
+
+RECORDS = "records"
+CELL_FILE = "cell.json"
+
+
+def keep(cell: Cell, part: Part, run_folder: Path, folder: Path) -> None:
+    config = cell.config
+    if config.task == "train":
+        path = archive(run_folder, _shelf(folder, config))
+        record = records.read(path)
+        if record.budget != config.budget:  # the run was first made under another label
+            records.write(record.model_copy(update={"budget": config.budget}), path)
+        return
+    target = _kept_folder(folder, config)
+    target.mkdir(parents=True, exist_ok=True)
+    for pattern in [records.RESULT_FILE, *part.keep]:
+        for source in run_folder.glob(pattern):
+            with atomic(target / source.name) as scratch:
+                shutil.copyfile(source, scratch)
+    with atomic(target / CELL_FILE) as scratch:
+        scratch.write_text(json.dumps({"job": _name(cell), "budget": config.budget}) + "\n")
+
+
+def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> None:
+    """Report on the records in `folder`. Each cell that has none is shown with its command."""
+    part = config.table.parts[name]
+    if cells[0].config.task != "train":
+        _list_results(config.table, part, cells, folder)
+        return
+    kept = [records.read(path) for path in (folder / RECORDS).rglob(records.RESULT_FILE)]
+    runs = {(record.run_id, record.budget) for record in kept}
+    fingerprints = {record.dataset.fingerprint for record in kept}
+    missing = [
+        Missing(
+            method=assembly.method_name(cell.config),
+            dataset=cell.config.dataset.name,
+            command=_command(config.table, part, cell),
+            targets=cell.config.dataset.targets or (),
+            budget=cell.config.budget,
+            experiment=cell.config.experiment,
+            settings=identity.settings(cell.config),
+        )
+        for cell in cells
+        if runs.isdisjoint(
+            (identity.run_id(cell.config, fingerprint), cell.config.budget)
+            for fingerprint in fingerprints
+        )
+    ]
+    options = ReportSettings(
+        folders=[folder / RECORDS],
+        output=folder,
+        title=part.title,
+        search=part.search,
+        rule=part.rule,
+    )
+    write_report(options, missing, config.wandb)
+
+
+def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folder: Path) -> None:
+    """For tasks other than training: a row for each job, with some of its result and its files."""
+    rows = []
+    for path in (folder / RECORDS).rglob(CELL_FILE):
+        about = json.loads(path.read_bytes())
+        result = json.loads(path.with_name(records.RESULT_FILE).read_bytes())
+        files = [file for pattern in part.keep for file in sorted(path.parent.glob(pattern))]
+        links = " ".join(f"[{file.name}]({file.relative_to(folder).as_posix()})" for file in files)
+        values = [_code(_look_up(result, key)) for key in part.show]
+        rows.append([_code(about["job"]), _code(about["budget"] or "full"), *values, links])
+    for cell in cells:
+        if not (_kept_folder(folder, cell.config) / CELL_FILE).exists():
+            hole = f"not run: {_code(_command(table, part, cell))}"
+            rows.append([_code(_name(cell)), "", *[""] * len(part.show), hole])
+    header = ["Job", "Budget", *part.show, ""]
+    lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *sorted(rows)]]
+    text = "\n".join([f"# {part.title}", "", *lines]) + "\n"
+    with atomic(folder / "report.md") as scratch:
+        scratch.write_text(text, encoding="utf-8")
+    print(f"{text}\nWrote report.md to {folder}")
+
+
+def _shelf(folder: Path, config: Config) -> Path:
+    """A run of fewer folds has the id of the full run, whose record it must not replace."""
+    budget = re.sub(r"\W+", "-", config.budget or "")[:100]
+    return folder / RECORDS / (f"budget-{budget}" if config.budget else "")
+
+
+def _kept_folder(folder: Path, config: Config) -> Path:
+    """Named without the data's fingerprint, so that it is found without the data."""
+    return _shelf(folder, config) / f"{identity.run_name(config)}-{identity.run_id(config, '')}"
+
+
+def _command(table: TableSettings, part: Part, cell: Cell) -> str:
+    """One command fills a whole row, with all of its seeds and searched settings."""
+    only = [text for key, text in cell.label.items() if key not in ("seed", *part.search)]
+    words = ["make", str(table.name)]
+    words += [f"ONLY={shlex.quote(' '.join(only))}"] if only else []
+    return " ".join([*words, "QUICK=1"] if table.quick else words)
+
+
+def _name(cell: Cell) -> str:
+    return " ".join(cell.label.values() or cell.overrides)
+
+
+def _look_up(result: dict[str, Any], key: str) -> Any:
+    return functools.reduce(lambda node, name: (node or {}).get(name), key.split("."), result)
+
+
+def _code(value: Any) -> str:
+    """A value as inert Markdown."""
+    text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
+    return "" if value is None else "`{}`".format(text.replace("`", "'").replace("|", r"\|"))

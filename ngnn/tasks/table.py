@@ -1,0 +1,84 @@
+"""`task=table`: run what is left of a table, keep the records, and build its reports."""
+
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+
+from ngnn import data, identity
+from ngnn.config.root import RUNS, Config, is_under
+from ngnn.data import splits
+from ngnn.errors import UserError
+from ngnn.launch import cells, outputs, sweep
+from ngnn.launch.cells import Cell
+from ngnn.launch.composer import Composer, parse
+from ngnn.reporting.records import RESULT_FILE
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config) -> None:
+    table, hydra = config.table, HydraConfig.get()
+    composer = Composer.of(hydra)
+    if not table.parts:
+        raise UserError(f"Choose a table with table=NAME: {', '.join(composer.options('table'))}.")
+    published = table.publish and not table.quick
+    if not (table.run or published):
+        return
+    extra = [
+        override
+        for override in hydra.overrides.task
+        if not is_under(parse(override).key_or_group, ["task", "table"])
+    ]
+    expected = cells.defined(composer, table)
+    requested = cells.requested(composer, table, expected, extra)
+    if published:
+        folder = table.results / str(table.name)
+    else:
+        expected = requested
+        folder = (config.output_dir or RUNS) / "tables" / str(table.name)
+
+    failures = ""
+    if table.run:
+        failures = _run_what_is_left(composer, str(table.name), requested, hydra.overrides.hydra)
+        if not published:
+            shutil.rmtree(folder, ignore_errors=True)  # the copies that an earlier pass made
+        for cell in requested:
+            if run_folder := _finished(cell.config):
+                outputs.keep(cell, table.parts[cell.part], run_folder, folder / cell.part)
+    for name in table.parts:
+        if own := [cell for cell in expected if cell.part == name]:
+            outputs.report(config, name, own, folder / name)
+    if failures:
+        raise UserError(failures)
+
+
+def _run_what_is_left(
+    composer: Composer, name: str, requested: Sequence[Cell], for_hydra: Sequence[str]
+) -> str:
+    jobs = sweep.distinct(sweep.Job(cell.overrides, cell.config) for cell in requested)
+    left = [job for job in jobs if not (job.config and _finished(job.config))]
+    log.info("%s: %d of %d runs left.", name, len(left), len(jobs))
+    return sweep.launch(composer, left, for_hydra) if left else ""
+
+
+def _finished(config: Config) -> Path | None:
+    """The job's folder, if it holds a complete result for the present data."""
+    if not any((config.output_dir or RUNS).glob(f"{identity.run_name(config)}-*/{RESULT_FILE}")):
+        return None  # known without reading, or downloading, any data
+    dataset = None
+    if config.is_read("dataset"):
+        dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+    folder = identity.run_folder(config, dataset.fingerprint if dataset else "")
+    try:
+        result = json.loads((folder / RESULT_FILE).read_bytes())
+    except FileNotFoundError:
+        return None
+    if dataset and config.task == "train":
+        # Not the record's `complete`: a run of fewer folds shares the folder.
+        done = {run["fold"] for run in result["runs"]}
+        return folder if done >= splits.folds(dataset, config.split).keys() else None
+    return folder if result.get("complete", True) else None

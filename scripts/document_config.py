@@ -1,0 +1,56 @@
+"""Rewrite the list of keys in docs/configuration.md from the schemas in ngnn/config."""
+
+import json
+import typing
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from ngnn.config.model import TermSettings
+from ngnn.config.root import Config, sections
+from ngnn.config.table import Part
+
+PAGE = Path(__file__).parents[1] / "docs" / "configuration.md"
+MARK = "<!-- The rest is written by scripts/document_config.py. -->\n"
+
+
+def page() -> str:
+    schemas: dict[str, type[BaseModel]] = {"": Config, **sections()}
+    schemas |= {"aggregation.terms[i]": TermSettings, "table.parts.NAME": Part}
+    tables = [_table(prefix, schema) for prefix, schema in schemas.items()]
+    return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(tables)
+
+
+def _table(prefix: str, schema: type[BaseModel]) -> str:
+    lines = ["", f"### {f'`{prefix}`' if prefix else 'Top level'}", ""]
+    lines += ["| Key | Default | Meaning |", "|---|---|---|"]
+    for name, field in schema.model_fields.items():
+        if field.exclude or (schema is Config and name in sections()):
+            continue
+        key = f"{prefix}.{field.alias or name}".lstrip(".")
+        fixed = not (field.is_required() or field.default_factory)
+        default = f"`{_typed(to_jsonable_python(field.default))}`" if fixed else ""
+        meaning = " ".join((field.description or "").split()).replace("|", r"\|")
+        if choices := _choices(field.annotation):
+            meaning += f" Values: {', '.join(f'`{choice}`' for choice in choices)}."
+        lines.append(f"| `{key}` | {default} | {meaning} |")
+    return "\n".join(lines) + "\n"
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_typed, value))}]"
+    return value if value and isinstance(value, str) else json.dumps(value)
+
+
+def _choices(annotation: Any) -> list[Any]:
+    arguments = typing.get_args(annotation)
+    if typing.get_origin(annotation) is Literal:
+        return list(arguments)
+    return [choice for argument in arguments for choice in _choices(argument)]
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,3 @@
+# @package _global_
+task: probe.task
+reads: [seed, optimizer, output_dir, budget]

@@ -1,0 +1,107 @@
+import json
+import os
+from pathlib import Path
+
+import joblib
+import pytest
+from joblib.externals.loky import get_reusable_executor
+
+from ngnn.launch import workers
+
+PARALLEL = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+
+
+def results(folder="runs"):
+    return [json.loads(path.read_text()) for path in Path(folder).glob("*/result.json")]
+
+
+def squares(folder="runs"):
+    return sorted(result["square"] for result in results(folder))
+
+
+def job_logs(folder="runs"):
+    return [path.read_text() for path in sorted(Path(folder).glob("sweeps/*/*/job.log"))]
+
+
+@pytest.fixture
+def fresh_workers():
+    """Joblib keeps its workers, and with them the working directory of an earlier test."""
+    yield
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+
+
+def test_a_failure_is_in_its_own_log_and_stops_no_other_job(ngnn, probe):
+    code, output = ngnn(*probe, "-m", "task=probe", "seed=1,13,2")
+    assert code == 1
+    assert "1 of 3 jobs failed" in output
+    assert squares() == [1, 4]
+    assert ["Traceback" in log and "unlucky" in log for log in job_logs()] == [False, True, False]
+
+
+def test_an_invalid_job_fails_alone_and_without_a_traceback(ngnn, probe):
+    code, output = ngnn(*probe, "-m", "task=probe", "seed=1,-1,2")
+    assert (code, squares()) == (1, [1, 4])
+    assert "Traceback" not in output
+    assert "greater than or equal to 0" in job_logs()[1]
+
+
+@pytest.mark.parametrize(
+    "mistake", ["seed=-1,-2", "optimizer=adam,adma", "sede=1,2", "optimizer.momentum=0.1,0.2"]
+)
+def test_a_mistyped_sweep_starts_nothing(ngnn, probe, mistake):
+    code, output = ngnn(*probe, "-m", "task=probe", mistake)
+    assert code == 1
+    assert output.startswith("error: ")
+    assert not any(Path().iterdir())
+
+
+def test_a_key_that_some_jobs_ignore_repeats_none_of_them(ngnn, probe):
+    code, output = ngnn(
+        *probe, "-m", "task=probe", "optimizer=adam,sgd", "optimizer.momentum=.1,.2"
+    )
+    assert code == 0
+    assert "Starting 3 jobs" in output
+    assert [path.read_text() for path in Path("runs").glob("*/attempts.txt")] == ["x"] * 3
+
+
+def test_output_dir_is_the_parent_of_the_runs_and_their_logs(ngnn, probe):
+    assert ngnn(*probe, "-m", "task=probe", "seed=1,2", "output_dir=my out")[0] == 0
+    assert squares("my out") == [1, 4]
+    assert len(job_logs("my out")) == 2
+    assert not Path("runs").exists()
+
+
+def test_workers_share_the_cores_and_outlive_a_killed_one(ngnn, probe, monkeypatch, fresh_workers):
+    limits = ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
+    for name in limits:
+        monkeypatch.delenv(name, raising=False)
+    code, output = ngnn(*probe, "-m", "task=probe", "seed=1,9,2,3", *PARALLEL)
+    assert code == 1
+    assert "1 of 4 jobs failed" in output and "killed" in output
+    assert squares() == [1, 4, 9]
+    share = str(max(joblib.cpu_count() // 2, 1))
+    for result in results():
+        assert result["pid"] != os.getpid()
+        assert [result["threads"][name] for name in limits] == [share] * len(limits)
+
+
+def test_workers_take_the_visible_gpus_in_turn(tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+
+    def start_worker():
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+        lock = workers.take_gpu.__wrapped__(tmp_path)
+        return os.environ["CUDA_VISIBLE_DEVICES"], lock
+
+    gpus, locks = zip(*(start_worker() for _ in range(3)), strict=True)
+    assert gpus == ("4", "7", "4")
+    locks[1].release()
+    assert start_worker()[0] == "7"
+
+
+def test_slurm_is_refused_where_there_is_none(ngnn, probe, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    code, output = ngnn(*probe, "-m", "task=probe", "seed=1,2", "hydra/launcher=slurm")
+    assert code == 1
+    assert "no sbatch" in output
+    assert not any(Path().iterdir())

@@ -1,0 +1,158 @@
+import csv
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from ngnn import cli, identity
+from ngnn.launch import cells, checks
+from ngnn.launch.composer import Composer
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def table(ngnn, probe):
+    def run(name, *arguments, code=0):
+        actual, output = ngnn(*probe, "task=table", f"table={name}", *arguments)
+        assert actual == code, output
+        return output
+
+    return run
+
+
+def report(name):
+    return Path(f"results/{name}/main/report.md").read_text()
+
+
+def test_a_table_says_what_is_left_and_runs_only_that(table):
+    assert table("probes", "table.only='optimizer=sgd'").startswith("probes: 2 of 2 runs left")
+    assert report("probes").count("not run: `make probes ONLY=optimizer=adam`") == 2
+    assert table("probes").startswith("probes: 2 of 4 runs left")
+    assert table("probes").startswith("probes: 0 of 4 runs left")
+    assert "not run" not in report("probes")
+    assert "| `optimizer=sgd seed=1` | `full` | `1` | [attempts.txt]" in report("probes")
+    assert [path.read_text() for path in Path("results").rglob("attempts.txt")] == ["x"] * 4
+
+
+def test_a_failed_job_leaves_the_others_their_results(table):
+    output = table("probes", "table.seeds=[0,13]", code=1)
+    assert "2 of 4 jobs failed" in output
+    assert report("probes").count("`full`") == 2
+
+
+def test_a_quick_pass_is_labelled_and_stays_out_of_the_results(table):
+    table("probes", "table.quick=true")
+    assert not Path("results").exists()
+    assert Path("runs/tables/probes/main/report.md").read_text().count("`quick`") == 4
+
+
+def test_a_departure_from_the_recipe_is_labelled_and_fills_no_cell(table):
+    table("probes", "optimizer.weight_decay=0.1")
+    assert report("probes").count("`optimizer.weight_decay=0.1`") == 4
+    assert report("probes").count("not run") == 4
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("table.datasets=[mutg]", "has no data set mutg"),
+        ("table.only='optimizer=asam'", "No job of probes has optimizer=asam"),
+        ("optimizer.rho=0.1", "no effect"),
+    ],
+)
+def test_a_mistake_starts_nothing(table, mistake, message):
+    assert message in table("probes", mistake, code=1)
+    assert not any(Path().iterdir())
+
+
+def test_a_training_table_resumes_and_is_rebuilt_from_its_records(table, monkeypatch):
+    only_gin = "table.only='gnn=gin'"
+    table("tiny", only_gin, "split.only=0", "budget=one fold")
+    # These runs have their folders and a complete record, but of one fold out of two.
+    assert table("tiny", only_gin).startswith("tiny: 2 of 2 runs left")
+    assert table("tiny", only_gin).startswith("tiny: 0 of 2 runs left")
+    built = report("tiny")
+    assert "make tiny ONLY=gnn=gcn" in built
+    assert "one fold" in built and "ONLY=gnn=gin" not in built
+
+    shutil.rmtree("runs")
+    Path("results/tiny/main/report.md").unlink()
+    monkeypatch.delattr("ngnn.data.load")
+    table("tiny", "table.run=false")
+    assert report("tiny") == built
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("name", Composer().options("table"))
+def test_every_shipped_table_plans_in_full_and_quick(name):
+    composer = Composer()
+    settings = cli.compose(["task=table", f"table={name}", "table.quick=true"]).table
+    defined = cells.defined(composer, settings)
+    assert settings.help
+    assert {cell.part for cell in defined} == settings.parts.keys()
+    for cell in defined:
+        checks.refuse_unused(list(cell.label.values()), [other.config for other in defined])
+    for cell, quick in zip(defined, cells.requested(composer, settings, defined, []), strict=True):
+        assert quick.config.budget == "quick"
+        assert identity.settings(quick.config) != identity.settings(cell.config)
+
+
+def test_table4_is_the_papers_search():
+    settings = cli.compose(["task=table", "table=table4"]).table
+    configs = [c.config for c in cells.defined(Composer(), settings) if c.part == "main"]
+    assert len(configs) == 5 * 8 * 4
+    assert {c.gnn.layers for c in configs if c.policy.name == "none"} == {2, 3, 4, 5}
+    nested = {(c.policy.hops, c.gnn.layers) for c in configs if c.policy.name == "ego"}
+    assert nested == {(2, 3), (3, 4), (4, 5), (5, 6)}
+
+
+@pytest.mark.slow
+def test_a_parallel_sweep_killed_ten_times_gives_the_table_of_an_unbroken_one(tmp_path):
+    command = [
+        *(sys.executable, ROOT / "train.py", "--config-dir", ROOT / "tests/launch/probe"),
+        *("task=table", "table=tiny", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"),
+        *("policy=ego", "policy.hops=4", "gnn.dropout=0.1", "train.limit=32", "train.epochs=60"),
+        *("train.checkpoint_seconds=0", "device=cpu"),
+    ]
+    unbroken, broken = tmp_path / "unbroken", tmp_path / "broken"
+    unbroken.mkdir()
+    broken.mkdir()
+    subprocess.run(command, cwd=unbroken, check=True)
+
+    def last_save():
+        return max((path.stat().st_mtime for path in broken.glob("runs/csl-*/*/")), default=0)
+
+    rng = random.Random(0)
+    for _ in range(10):
+        started = time.time()
+        sweep = subprocess.Popen(command, cwd=broken, start_new_session=True)
+        while last_save() < started:  # a kill during the imports would prove little
+            assert sweep.poll() is None
+            time.sleep(0.02)
+        time.sleep(rng.uniform(0, 0.5))
+        kill = rng.choice([os.kill, os.killpg])
+        kill(sweep.pid, rng.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
+        assert sweep.wait() != 0
+    subprocess.run(command, cwd=broken, check=True)
+
+    def numbers(folder):
+        part = folder / "results/tiny/main"
+        runs = {
+            path.parent.name: [run | {"epoch_seconds": None} for run in record["runs"]]
+            for path in folder.glob("runs/*/result.json")
+            for record in [json.loads(path.read_text())]
+        }
+        rows = csv.DictReader((part / "report.csv").read_text().splitlines())
+        timed = ("seconds", "memory", "throughput")
+        return runs, [{k: v for k, v in r.items() if not any(t in k for t in timed)} for r in rows]
+
+    assert len(numbers(unbroken)[0]) == 4
+    assert numbers(broken) == numbers(unbroken)

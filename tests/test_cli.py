@@ -1,0 +1,91 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ngnn import cli
+from ngnn.launch import sweep
+from ngnn.launch.composer import Composer
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("gnn.layrs=3", "no setting gnn.layrs. Did you mean gnn.layers?"),
+        ("+gnn.layrs=3", "no setting gnn.layrs. Did you mean gnn.layers?"),
+        ("+train.epoch=3", "Did you mean train.epochs?"),
+        ("lr=0.1", "Did you mean train.lr?"),
+        ("polcy=none", "Did you mean policy?"),
+        ("policy=eggo", "Did you mean ego?"),
+        ("dataset=MUTAG", "Did you mean mutag?"),
+        ("experiment=ngnn/t", "Did you mean ngnn/tu?"),
+        ("hydra/launcher=jobilb -m", "Did you mean joblib?"),
+        ("train.lr=abc", "train.lr: Input should be a valid number"),
+        ("gnn.layers=0", "gnn.layers: Input should be greater than 0, but got 0"),
+        ("policy.distances=spd", "policy.distances=[spd]"),
+        ("split.only=first", "split.only: "),
+        ("device=gpu", "'auto', 'cpu' or 'cuda'"),
+        ("train=3", "train"),
+        ("train.lr=${nothing}", "train.lr: "),
+        ("seed=0,1", "--multirun"),
+        ("mutag", "Write key=value"),
+        ("train.ensemble_every=500", "keeps no checkpoint"),
+        ("policy=none policy.hops=2", "policy.hops=2 would have no effect"),
+        ("optimizer.momentum=0.5", "optimizer=adam has no such setting"),
+        ("task=report gnn=gcn", "task=report reads only"),
+        ("report.title=Mine", "task=train reads only"),
+        ("policy=none aggregation=dss", "policy"),
+        ("task=table", "Choose a table"),
+        ("--config-dir nowhere", "no folder nowhere"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_leaves_nothing(ngnn, monkeypatch, command, message):
+    monkeypatch.delattr("ngnn.data.load")
+    code, output = ngnn(*command.split())
+    assert code == 1
+    assert output.startswith("error: ") and message in output
+    assert len(output.splitlines()) <= 4
+    assert not any(Path().iterdir())
+
+
+def test_the_examples_in_the_help_compose(ngnn):
+    code, text = ngnn("--help")
+    assert code == 0
+    assert re.search(r"^ *policy: .*node_deleted", text, re.MULTILINE)
+    examples = re.findall(r"^  ngnn (\S+(?: \S+=\S+)*)", text, re.MULTILINE)
+    assert len(examples) > 5
+    for example in examples:
+        overrides, _ = sweep.split_overrides([w for w in shlex.split(example) if w != "-m"])
+        for line in sweep.expand(Composer(), overrides):
+            cli.compose(line)
+
+
+def test_a_users_own_class_plugs_in_and_trains(ngnn):
+    Path("mine/gnn").mkdir(parents=True)
+    manual = (ROOT / "docs/configuration.md").read_text()
+    Path("mine/gnn/cheb.yaml").write_text(re.search(r"# mine/gnn/cheb.yaml[^`]*", manual)[0])
+    short = ["dataset=csl", "policy.hops=1", "train.epochs=1", "split.only=0", "gnn.width=8"]
+    code, output = ngnn("--config-dir", "mine", "gnn=cheb", "gnn.K=3", *short)
+    assert code == 0, output
+    (folder,) = Path("runs").iterdir()
+    assert '"gnn.K": 3' in (folder / "result.json").read_text()
+
+
+def test_folders_default_to_the_environment(monkeypatch):
+    monkeypatch.setenv("NGNN_DATA_DIR", "/some/data")
+    monkeypatch.delenv("NGNN_CACHE_DIR")
+    config = cli.compose(["task=report"])
+    assert config.data_dir == Path("/some/data")
+    assert config.cache_dir == Path.home() / ".cache/ngnn/cache"
+
+
+def test_the_edge_and_reports_start_without_torch(tmp_path):
+    script = (
+        "import sys, ngnn.cli; ngnn.cli.compose(['task=report']); print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"False"
