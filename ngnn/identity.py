@@ -61,7 +61,7 @@ def run_name(config: Config) -> str:
     """The readable start of a run folder's name, such as `mutag-ego-gin-nested-seed0`."""
     axes = ["dataset", "policy", "gnn", "aggregation"]
     words = [] if config.task == "train" else [config.task]
-    words += [getattr(config, axis).name for axis in axes if config.is_read(axis)]
+    words += [getattr(config, axis).name for axis in axes if config.is_read(f"{axis}.name")]
     words += [f"seed{config.seed}"] if config.is_read("seed") else []
     return re.sub(r"[^\w-]", "_", "-".join(words))
 

@@ -1,4 +1,4 @@
 # @package _global_
 # Score the ensemble of a finished run's checkpoints.
 task: ensemble
-reads: [checkpoint]
+reads: [checkpoint, predict.members, predict.trust, dataset.path, output_dir]

@@ -101,7 +101,7 @@ def sections() -> dict[str, type[Settings]]:
 
 def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
     """A config's values by `key` or `section.key`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in tree.items():
         if isinstance(value, Mapping):
             flat |= {f"{name}.{key}": item for key, item in value.items()}

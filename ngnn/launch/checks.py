@@ -56,7 +56,7 @@ def refuse_unused(overrides: Sequence[str], configs: Sequence[Config]) -> None:
 def _why_unused(key: str, config: Config) -> str | None:
     if is_under(key, ALWAYS_ACCEPTED) or config.task == "table":  # a table checks its own jobs
         return None
-    if not config.is_read(key):
+    if not (config.is_read(key) or config.is_read(f"{key}.name")):  # an option sets a name
         return f"task={config.task} reads only {', '.join(config.reads)}"
     reasons = identity.unused(config)
     return next((reason for idle, reason in reasons.items() if is_under(key, [idle])), None)

@@ -1,6 +1,5 @@
 """What a table keeps of its runs, and the reports that it builds from that alone."""
 
-import functools
 import json
 import re
 import shlex
@@ -120,8 +119,10 @@ def _name(cell: Cell) -> str:
     return " ".join(cell.label.values() or cell.overrides)
 
 
-def _look_up(result: dict[str, Any], key: str) -> Any:
-    return functools.reduce(lambda node, name: (node or {}).get(name), key.split("."), result)
+def _look_up(node: Any, key: str) -> Any:
+    for name in key.split("."):
+        node = (node or {}).get(name)
+    return node
 
 
 def _code(value: Any) -> str:
