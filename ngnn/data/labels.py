@@ -82,6 +82,8 @@ def from_numbers(name: str, y: np.ndarray, kind: LabelKind) -> Labels:
 def table(columns: Sequence[Labels], rows: int) -> tuple[np.ndarray, tuple[Target, ...], Metric]:
     """A data set's `y`, `targets` and `metric`."""
     targets = tuple(target for target, _ in columns)
+    if not any(target.classes and not np.isnan(y).all() for target, y in columns):
+        targets = tuple(Target(target.name) for target in targets)  # empty columns follow the rest
     y = np.column_stack([np.zeros((rows, 0)), *(values for _, values in columns)])
     return y, targets, _usual_metric(targets)
 

@@ -62,11 +62,14 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
 
 
 def load_new(
-    path: Path, encoding: dict[str, Any], smiles_column: str | None = None, trust: bool = False
+    path: Path,
+    encoding: dict[str, Any],
+    smiles_column: str | None = None,
+    trust: bool = False,
 ) -> NewGraphs:
     """Read graphs to predict on, with the feature columns of the data set that had `encoding`.
 
-    The encoding comes from a run folder, so transforms that are not PyG's own need `trust`.
+    The encoding comes from a run folder, so transforms other than PyG's own need `trust`.
     """
     steps = [Pluggable.model_validate(step) for step in encoding["transforms"]]
     if not trust:

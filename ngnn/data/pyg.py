@@ -16,6 +16,8 @@ from ngnn.errors import UserError
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
+MAX_CATEGORIES = 1_000_000
+
 
 def from_pyg(
     graphs: Iterable[Data],
@@ -25,8 +27,9 @@ def from_pyg(
     """Integer `x` and `edge_attr` become categories, and floating-point ones real values.
 
     A vocabulary is the number of categories in each column. It defaults to what occurs.
+    The graphs may also come as a `Batch`.
     """
-    graphs = list(graphs)
+    graphs = graphs.to_data_list() if hasattr(graphs, "to_data_list") else list(graphs)
     if not graphs:
         raise UserError("There are no graphs.")
     num_nodes = [data.num_nodes or 0 for data in graphs]
@@ -93,7 +96,8 @@ def _features(
     if array.dtype.kind == "f":
         _refuse(~np.isfinite(array), array, counts, name, "is not a finite number")
         return Features.of(len(array), values=array)
-    _refuse(array < 0, array, counts, name, "is negative, but integers are categories; use floats")
+    outside = (array < 0) | (array >= MAX_CATEGORIES)
+    _refuse(outside, array, counts, name, "cannot be a category; give quantities as floats")
     if vocabulary is not None:
         if len(vocabulary) != array.shape[1]:
             raise UserError(f"{name} has {array.shape[1]} columns, not {len(vocabulary)}.")

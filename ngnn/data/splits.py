@@ -15,7 +15,8 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
     """The splits to run, by fold number. A fixed split is fold 0."""
     if np.isnan(dataset.y).all():
         raise UserError(
-            f"{dataset.name} has no labels to train on. Add labels, or use task=distinguish."
+            f"{dataset.name} has no labels to train on. For a table, name the label columns "
+            "with dataset.targets=[COLUMN]. Unlabelled graphs suit task=distinguish."
         )
     splits = _all_splits(dataset, settings)
     for fold, split in enumerate(splits):

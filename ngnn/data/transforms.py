@@ -103,6 +103,8 @@ def _columns(data: Any, transforms: Sequence[Callable[[Any], Any]]) -> list[np.n
         if torch.is_tensor(value) and key != "edge_index":
             (edges if key.startswith("edge_") else nodes).append(value)
     columns = [torch.column_stack(part).float().numpy(force=True) for part in (nodes, edges)]
+    if len(nodes) == len(edges) == 1:
+        raise ValueError("nothing was added; transforms see the structure, not the features")
     if not all(np.isfinite(part).all() for part in columns):
         raise ValueError("the result is not finite")
     return columns

@@ -26,7 +26,7 @@ GRAPH8C_URL = github(
     "dataset/graph8c/raw/graph8c.g6",
 )
 # A graph, then perhaps a label. None of the separators is a graph6 character.
-LINE = re.compile(r'(?:>>graph6<<)?"?([^\s,;"]*)"?\s*([,;]?)\s*"?(.*?)"?[\s,;]*')
+LINE = re.compile(r"^(?:>>graph6<<)?([^\s,;]*)\s*([,;]?)\s*(.*?)[\s,;]*$")
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
@@ -89,7 +89,8 @@ def decode_all(column: Column) -> Graphs:
 
 def _columns(path: Path) -> tuple[Column, Column]:
     """The graphs and their labels."""
-    rows = [(number, LINE.split(line)[1:4]) for number, line in numbered_lines(read_text(path))]
+    text = read_text(path).replace('"', "")
+    rows = [(number, LINE.findall(line)[0]) for number, line in numbered_lines(text)]
     rows = [(number, cells) for number, cells in rows if cells[0] or cells[2]]
     if not rows:
         raise UserError(f"{path} is empty.")

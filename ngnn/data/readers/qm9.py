@@ -120,11 +120,10 @@ def _featurise(mol: Chem.Mol, factory: Any) -> Molecule:
         number, hybridisation = atom.GetAtomicNum(), atom.GetHybridization()
         if number not in ELEMENTS:
             raise Unreadable(f"{atom.GetSymbol()} is not one of QM9's elements")
-        atoms.append(
-            [ELEMENTS.index(number), number, index in acceptors, index in donors]
-            + [atom.GetIsAromatic(), *(hybridisation == kind for kind in HYBRIDISATIONS)]
-            + [atom.GetTotalNumHs(includeNeighbors=True)]
-        )
+        roles = (index in acceptors, index in donors, atom.GetIsAromatic())
+        orbitals = (hybridisation == kind for kind in HYBRIDISATIONS)
+        hydrogens = atom.GetTotalNumHs(includeNeighbors=True)
+        atoms.append([ELEMENTS.index(number), number, *roles, *orbitals, hydrogens])
     bonds = [mol.GetBondWithIdx(index) for index in range(mol.GetNumBonds())]
     ends = bond_ends(bonds)
     kinds = np.equal.outer([int(bond.GetBondType()) for bond in bonds], list(map(int, BOND_TYPES)))

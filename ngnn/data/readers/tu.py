@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -100,11 +101,12 @@ class Folder:
     def cells(self, part: str) -> list[tuple[int, list[str]]]:
         """Each line's number and cells."""
         rows = [(number, line.split()) for number, line in numbered_lines(self.text(part))]
+        usual = mode(len(cells) for _, cells in rows) if rows else 0
         for number, cells in rows:
-            if len(cells) != len(rows[0][1]):
+            if len(cells) != usual:
                 raise UserError(
-                    f"{self.file(part)}, line {number}: {len(cells)} values, "
-                    f"but line {rows[0][0]} has {len(rows[0][1])}."
+                    f"{self.file(part)}, line {number}: {len(cells)} values where other lines have "
+                    f"{usual}. TU files have no headers and no empty cells."
                 )
         return rows
 
@@ -163,6 +165,8 @@ def _read(name: str, folder: Folder, settings: DatasetSettings) -> Dataset:
         encoding[f"{of}_labels"] = [np.unique(column).tolist() for column in categories.T]
         encoding[f"{of}_attributes"] = numbers.get(f"{of}_attributes", np.zeros((0, 0))).shape[1]
     graphs, _ = _graphs(folder, numbers, encoding)
+    if not len(graphs.neighbour):
+        raise UserError(f"{folder.file('A')} holds no edges. Was the export cut short?")
     columns = _label_columns(folder, len(graphs), settings)
     return Dataset(name, graphs, *labels.table(columns, len(graphs)), encoding=encoding)
 
