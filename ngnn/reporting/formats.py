@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ngnn.reporting.document import Document
-from ngnn.reporting.tables import TEXT_COLUMNS, Table
+from ngnn.reporting.tables import TEXT_COLUMNS, Table, with_protocols_below
 
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -71,7 +71,7 @@ def latex(document: Document) -> str:
     title = document.options.title
     blocks += ["\n".join(_latex_table(table, title)) for table in tables]
     for leaderboard, *details in document.chapters:
-        blocks.append("\n".join(_latex_table(leaderboard, title)))
+        blocks.append("\n".join(_latex_table(with_protocols_below(leaderboard), title)))
         blocks += ["\n".join(_latex_table(t, f"{title}, {leaderboard.title}")) for t in details]
     return "\n\n".join(blocks) + "\n"
 
@@ -81,9 +81,10 @@ def _latex_table(table: Table, context: str) -> Iterator[str]:
         return " & ".join(map(_latex_text, texts)) + r" \\"
 
     alignment = "".join("l" if name in TEXT_COLUMNS else "r" for name in table.columns)
-    yield r"\begin{table}[!ht]"
+    yield r"\begin{table}[!htbp]"
     yield r"\centering"
     yield rf"\caption{{{_latex_text(f'{context}: {table.title}. {table.caption}')}}}"
+    yield r"\smallskip"
     yield r"\begin{adjustbox}{max width=\linewidth}"
     yield rf"\begin{{tabular}}{{{alignment}}}"
     yield r"\toprule"

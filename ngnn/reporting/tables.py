@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ngnn.config.report import ReportSettings, Rule
 from ngnn.reporting.boards import Board, Entry, budget_section
@@ -94,6 +94,19 @@ def overview(boards: list[Board], options: ReportSettings) -> Table | None:
         cells = {board.title: line.get(board.title, Cell(EMPTY)) for board in boards}
         table.add({"Method": Cell(label), **cells}, section)
     return table
+
+
+def with_protocols_below(table: Table) -> Table:
+    """Move the long column into a note, leaving numbers behind if there are several protocols."""
+    protocols = [t for t in dict.fromkeys(line["Protocol"].text for line in table.lines) if t]
+    several = len(protocols) > 1
+    marks = {text: str(n) if several else "" for n, text in enumerate(protocols, start=1)}
+    sections = {
+        section: [line | {"Protocol": Cell(marks.get(line["Protocol"].text, ""))} for line in lines]
+        for section, lines in table.sections.items()
+    }
+    notes = [f"Protocol {mark}".strip() + f": {text}." for text, mark in marks.items()]
+    return replace(table, sections=sections, notes=[*notes, *table.notes])
 
 
 def _scales(boards: list[Board]) -> list[str]:

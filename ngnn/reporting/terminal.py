@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 import rich.box
 import rich.table
@@ -10,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ngnn.reporting.document import Document
-from ngnn.reporting.tables import TEXT_COLUMNS, Cell, Table
+from ngnn.reporting.tables import TEXT_COLUMNS, Cell, Table, with_protocols_below
 
 LOG_WIDTH = 160
 GAP = 2
@@ -24,25 +23,12 @@ def show(document: Document) -> None:
         console.width = LOG_WIDTH
     console.print(_text(document.options.title, "bold underline"))
     for leaderboard, *details in document.chapters:
-        _show_table(console, _with_protocols_below(leaderboard), "bold cyan")
+        _show_table(console, with_protocols_below(leaderboard), "bold cyan")
         for table in details:
             _show_table(console, table, "bold")
     console.print()
     for note in document.notes:
         console.print(_text(note, "dim"))
-
-
-def _with_protocols_below(table: Table) -> Table:
-    """Move the long column into a note, leaving numbers behind if there are several protocols."""
-    protocols = [t for t in dict.fromkeys(line["Protocol"].text for line in table.lines) if t]
-    several = len(protocols) > 1
-    marks = {text: str(n) if several else "" for n, text in enumerate(protocols, start=1)}
-    sections = {
-        section: [line | {"Protocol": Cell(marks.get(line["Protocol"].text, ""))} for line in lines]
-        for section, lines in table.sections.items()
-    }
-    notes = [f"Protocol {mark}".strip() + f": {text}." for text, mark in marks.items()]
-    return replace(table, sections=sections, notes=[*notes, *table.notes])
 
 
 def _show_table(console: Console, table: Table, style: str) -> None:
