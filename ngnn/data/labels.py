@@ -102,7 +102,10 @@ def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
     known = [target.name for target in dataset.targets]
     chosen = list(dict.fromkeys(position(name, known, dataset.name) for name in names))
     targets = tuple(dataset.targets[index] for index in chosen)
-    return replace(dataset, y=dataset.y[:, chosen], targets=targets)
+    # Columns of several kinds had no metric in common; the chosen ones may.
+    alike = len({len(target.classes) for target in dataset.targets}) == 1
+    metric = dataset.metric if alike else _usual_metric(targets)
+    return replace(dataset, y=dataset.y[:, chosen], targets=targets, metric=metric)
 
 
 def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:

@@ -65,6 +65,16 @@ def test_a_data_set_by_target(load):
         load("pyg", _target_="no_such.Class")
 
 
+def test_choosing_among_mixed_labels_sets_the_metric(load, tmp_path, monkeypatch):
+    (tmp_path / "mixed_labels.py").write_text(
+        "import torch, torch_geometric.data as pyg\n"
+        "def graphs(): return [pyg.Data(num_nodes=1, y=torch.tensor([i, i / 4])) for i in (0, 1)]"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert load("pyg", _target_="mixed_labels.graphs", targets="y_0").metric == "accuracy"
+    assert load("pyg", _target_="mixed_labels.graphs", targets="y_1").metric == "mae"
+
+
 def test_only_pyg_takes_further_keys_and_only_own_formats_a_path(load):
     with pytest.raises(ValidationError, match=r"dataset\.tagrets is not a setting"):
         DatasetSettings(tagrets=["a"])

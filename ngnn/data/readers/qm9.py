@@ -59,7 +59,7 @@ def _listed(path: Path) -> list[int]:
 
 
 def _read(sdf: Path, csv: Path, excluded: set[int]) -> Dataset:
-    from rdkit.Chem import ChemicalFeatures
+    from rdkit.Chem.rdMolChemicalFeatures import BuildFeatureFactory
 
     try:
         y = np.loadtxt(csv, delimiter=",", skiprows=1, usecols=range(4, 4 + len(TARGETS)), ndmin=2)
@@ -68,7 +68,7 @@ def _read(sdf: Path, csv: Path, excluded: set[int]) -> Dataset:
     records = list(_records(sdf))
     if len(records) != len(y):
         raise UserError(f"{sdf} has {len(records)} records, but {csv.name} has {len(y)} rows.")
-    factory = ChemicalFeatures.BuildFeatureFactory(f"{RDConfig.RDDataDir}/BaseFeatures.fdef")
+    factory = BuildFeatureFactory(f"{RDConfig.RDDataDir}/BaseFeatures.fdef")
     molecules, skipped = {}, []
     with rdBase.BlockLogs():
         for row, record in enumerate(tqdm(records, "Reading QM9", delay=2, disable=None)):
