@@ -1,0 +1,6 @@
+# DropGNN: the mean over copies of the graph with random nodes dropped.
+defaults:
+  - override /policy: node_dropped
+
+name: drop_gnn
+_target_: ngnn.nn.DropGNN

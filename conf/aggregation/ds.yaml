@@ -1,0 +1,4 @@
+# DS-GNN: encode each subgraph by itself, then the set of them.
+name: ds
+_target_: ngnn.nn.DS
+subgraph_pool: sum

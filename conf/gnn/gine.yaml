@@ -1,0 +1,3 @@
+# GIN whose messages read edge features.
+name: gine
+_target_: ngnn.nn.GINE

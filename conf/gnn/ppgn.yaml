@@ -1,0 +1,5 @@
+# Provably powerful graph network, the 3-WL encoder.
+name: ppgn
+_target_: ngnn.nn.PPGN
+layers: 1
+blocks: 4

@@ -1,0 +1,3 @@
+# GraphSAGE with the mean of all neighbours.
+name: sage
+_target_: ngnn.nn.SAGE

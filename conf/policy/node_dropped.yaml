@@ -1,0 +1,3 @@
+# DropGNN's bag: copies of the graph in which random nodes lose their input.
+name: node_dropped
+_target_: ngnn.bags.NodeDropped

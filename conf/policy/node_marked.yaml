@@ -1,0 +1,3 @@
+# For each node, the graph with that node marked.
+name: node_marked
+_target_: ngnn.bags.NodeMarked

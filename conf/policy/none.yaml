@@ -1,0 +1,3 @@
+# The graph itself: a plain GNN.
+name: none
+_target_: ngnn.bags.Whole

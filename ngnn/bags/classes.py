@@ -1,0 +1,231 @@
+"""Copy classes: the copies that hold equal states after each layer, whatever the weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from itertools import count, takewhile
+
+import numpy as np
+
+from ngnn import ragged
+from ngnn.bags import hashing
+from ngnn.bags.copies import Copies, Labels
+from ngnn.bags.hashing import NO_COLOURS, NO_INDEX
+from ngnn.bags.tables import Table, distinct
+from ngnn.data.graphs import Graphs
+
+
+class Tie(IntEnum):
+    """What two copies must have in common, besides their colour, to share a row."""
+
+    NONE = 0
+    GRAPH = 1
+    NODE = 2
+    COPY = 3
+    """They never do."""
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a module reads besides the states of a copy and its neighbours."""
+
+    labels: frozenset[str] = frozenset()
+    edges: bool = False
+    tie: Tie = Tie.NONE
+
+    def __or__(self, other: Reads) -> Reads:
+        return Reads(
+            self.labels | other.labels, self.edges or other.edges, max(self.tie, other.tie)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """A bag with one row per class. Depth 0 is the input, and each table adds a layer."""
+
+    node: np.ndarray
+    """An original node that has the features of each input class."""
+    labels: Labels
+    layers: tuple[Table, ...]
+    subgraphs: Table
+    """The classes of subgraphs: each one's root as `own`, and its members, at the last depth."""
+    subgraph_class: np.ndarray
+    nesting: tuple[np.ndarray, ...]
+
+    @property
+    def num_rows(self) -> list[int]:
+        return [len(self.node), *(len(table.own) for table in self.layers)]
+
+    def sizes(self) -> list[np.ndarray]:
+        """The copies in each class, at each depth."""
+        members = self.subgraphs
+        uses = np.repeat(np.bincount(self.subgraph_class), np.diff(members.ptr))
+        sizes = [np.bincount(members.source, uses * members.repeats)]
+        for table in reversed(self.layers):
+            sizes.append(np.bincount(table.own, sizes[-1]))
+        return sizes[::-1]
+
+    def take(self, subgraphs: np.ndarray) -> Classes:
+        """The classes that occur in the given outermost subgraphs."""
+        nesting = []
+        for ptr in self.nesting:
+            new_ptr, subgraphs = ragged.gather(ptr, subgraphs)
+            nesting.append(new_ptr)
+        *numbers, subgraph_numbers = self._numbers
+        subgraph_class = self.subgraph_class[subgraphs]
+        chosen = distinct(subgraph_class, subgraph_numbers)
+        _, entries = ragged.gather(self.subgraphs.ptr, chosen)
+        rows = distinct(self.subgraphs.source[entries], numbers[-1])
+        members = self.subgraphs.select(chosen, numbers[-1])
+        # Every neighbour is a copy too, so following `own` alone reaches all the rows.
+        layers = []
+        for table, earlier in zip(self.layers[::-1], numbers[-2::-1], strict=True):
+            earlier_rows = distinct(table.own[rows], earlier)
+            layers.append(table.select(rows, earlier))
+            rows = earlier_rows
+        return Classes(
+            self.node[rows],
+            {name: columns[rows] for name, columns in self.labels.items()},
+            tuple(layers[::-1]),
+            members,
+            subgraph_numbers[subgraph_class],
+            tuple(nesting),
+        )
+
+    @cached_property
+    def _numbers(self) -> list[np.ndarray]:
+        return [np.zeros(rows, np.int32) for rows in (*self.num_rows, len(self.subgraphs.own))]
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        tables = enumerate((*self.layers, self.subgraphs))
+        return {
+            "node": self.node,
+            "subgraph_class": self.subgraph_class,
+            **{f"label.{name}": columns for name, columns in self.labels.items()},
+            **{f"nesting.{level}": ptr for level, ptr in enumerate(self.nesting)},
+            **{
+                f"{key}.{t}": array for t, table in tables for key, array in table._asdict().items()
+            },
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Classes:
+        def series(name: str) -> list[np.ndarray]:
+            keys = takewhile(arrays.__contains__, (f"{name}.{i}" for i in count()))
+            return [arrays[key] for key in keys]
+
+        *layers, subgraphs = map(Table, *map(series, Table._fields))
+        names = [key.removeprefix("label.") for key in sorted(arrays) if key.startswith("label.")]
+        return cls(
+            arrays["node"],
+            {name: arrays[f"label.{name}"] for name in names},
+            tuple(layers),
+            subgraphs,
+            arrays["subgraph_class"],
+            tuple(series("nesting")),
+        )
+
+
+@dataclass(eq=False)
+class Coloured:
+    """The classes of one chunk, with the colours by which chunks are merged."""
+
+    node: np.ndarray
+    labels: Labels
+    tables: list[Table]
+    colours: list[np.ndarray]
+    subgraph_class: np.ndarray
+    nesting: tuple[np.ndarray, ...]
+
+
+class Classifier:
+    """Finds the classes among copies of `graphs` for a model of `depth` layers."""
+
+    def __init__(self, graphs: Graphs, reads: Reads, depth: int) -> None:
+        self.depth = depth
+        self.node_colours = hashing.feature_colours(graphs.nodes)
+        if reads.tie:
+            graph = ragged.owners(graphs.node_ptr)
+            tied_to = graph if reads.tie == Tie.GRAPH else np.arange(len(graph))
+            hashing.absorb(self.node_colours, tied_to[:, None])
+        self.edge_colours, self.like_edge = NO_COLOURS, NO_INDEX
+        if reads.edges:
+            self.edge_colours = hashing.feature_colours(graphs.edges)
+            kind, first = hashing.number(self.edge_colours)
+            self.like_edge = first[kind]
+
+    def classify(self, copies: Copies) -> tuple[Coloured, np.ndarray]:
+        """The classes of a chunk, and each copy's class at the last depth."""
+        colours = self.node_colours.take(copies.node, axis=0)
+        for name in sorted(copies.labels):
+            hashing.absorb(colours, copies.labels[name])
+        numbers, first = hashing.number(colours)
+        labels = {name: columns[first] for name, columns in copies.labels.items()}
+        node, tables, class_colours = copies.node[first], [], [colours.take(first, axis=0)]
+
+        def add_table(table: Table, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            refined = hashing.refine(
+                own, colours, table.ptr, table.source, table.edge, self.edge_colours
+            )
+            new_numbers, first = hashing.number(refined)
+            tables.append(table.select(first, numbers, merge=True))
+            class_colours.append(refined.take(first, axis=0))
+            return refined, new_numbers
+
+        every = np.arange(len(copies), dtype=np.int32)
+        edge = self.like_edge[copies.edge] if len(self.like_edge) else NO_INDEX
+        for _ in range(self.depth):
+            layer = Table(every, copies.edge_ptr, copies.neighbour, edge)
+            colours, numbers = add_table(layer, colours)
+        if copies.root is None:
+            roots, root_colours = every[copies.ptr[:-1]], hashing.blank(len(copies.sizes))
+        else:
+            roots, root_colours = copies.root, colours.take(copies.root, axis=0)
+        _, subgraph_class = add_table(Table(roots, copies.ptr, every), root_colours)
+        chunk = Coloured(node, labels, tables, class_colours, subgraph_class, copies.nesting)
+        return chunk, numbers
+
+
+def merge(chunks: list[Coloured]) -> Classes:
+    """Join the classes of equal colour. The chunks are emptied on the way, to bound the memory."""
+    if len(chunks) == 1:
+        (only,) = chunks
+        *layers, members = only.tables
+        return Classes(
+            only.node, only.labels, tuple(layers), members, only.subgraph_class, only.nesting
+        )
+
+    def next_depth() -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """For each chunk, the common number of each class, and the classes that it adds."""
+        starts = ragged.pointers(np.array([len(chunk.colours[0]) for chunk in chunks]))
+        numbers, first = hashing.number(np.concatenate([chunk.colours.pop(0) for chunk in chunks]))
+        added = np.split(first, np.searchsorted(first, starts[1:-1]))
+        return np.split(numbers, starts[1:-1]), [
+            rows - np.int32(start) for rows, start in zip(added, starts, strict=False)
+        ]
+
+    numbers, added = next_depth()
+    inputs = list(zip(chunks, added, strict=True))
+    node = np.concatenate([chunk.node[rows] for chunk, rows in inputs])
+    labels = {
+        name: np.concatenate([chunk.labels[name][rows] for chunk, rows in inputs])
+        for name in chunks[0].labels
+    }
+    tables = []
+    while chunks[0].tables:
+        earlier, (numbers, added) = numbers, next_depth()
+        parts = zip(chunks, added, earlier, strict=True)
+        tables.append(
+            Table.concatenate([chunk.tables.pop(0).select(rows, to) for chunk, rows, to in parts])
+        )
+    subgraph_class = [to[chunk.subgraph_class] for chunk, to in zip(chunks, numbers, strict=True)]
+    nesting = tuple(
+        ragged.pointers(np.concatenate([np.diff(ptr) for ptr in level]))
+        for level in zip(*(chunk.nesting for chunk in chunks), strict=True)
+    )
+    return Classes(
+        node, labels, tuple(tables[:-1]), tables[-1], np.concatenate(subgraph_class), nesting
+    )

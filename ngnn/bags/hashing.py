@@ -1,0 +1,99 @@
+"""128-bit colours, held as `[rows, 2]` uint64, and the round of refinement that updates them."""
+
+import numpy as np
+from numba import njit
+
+from ngnn.data.graphs import Features
+
+NO_COLOURS = np.empty((0, 2), np.uint64)
+NO_INDEX = np.empty(0, np.int32)
+_SEEDS = np.array([0x243F6A8885A308D3, 0x13198A2E03707344], np.uint64)
+
+
+@njit(cache=True, nogil=True)
+def mix(x: np.uint64) -> np.uint64:
+    """SplitMix64's scrambler. It also maps over arrays."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+def blank(rows: int) -> np.ndarray:
+    """One colour for all rows."""
+    return np.tile(_SEEDS, (rows, 1))
+
+
+@njit(cache=True, nogil=True)
+def absorb(colours: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Split `colours` in place by the rows of an integer matrix, and return them."""
+    for row in range(len(columns)):
+        for column in range(columns.shape[1]):
+            value = np.uint64(columns[row, column])
+            colours[row, 0] = mix(colours[row, 0] ^ value)
+            colours[row, 1] = mix(colours[row, 1] + value)
+    return colours
+
+
+def feature_colours(features: Features) -> np.ndarray:
+    colours = absorb(blank(len(features.codes)), features.codes.astype(np.int32))
+    return absorb(colours, features.values.view(np.int32))
+
+
+@njit(cache=True, nogil=True)
+def refine(
+    own: np.ndarray,
+    colours: np.ndarray,
+    ptr: np.ndarray,
+    source: np.ndarray,
+    edge: np.ndarray,
+    edge_colours: np.ndarray,
+) -> np.ndarray:
+    """Hash each row's `own` colour with the multiset of the `colours` of its sources.
+
+    Entry `e` is paired with `edge_colours[edge[e]]`, unless `edge` is empty.
+    """
+    refined = np.empty((len(ptr) - 1, 2), np.uint64)
+    for row in range(len(refined)):
+        low, high = mix(own[row, 0]), mix(own[row, 1])
+        for entry in range(ptr[row], ptr[row + 1]):
+            other = source[entry]
+            if len(edge):
+                low += mix(mix(colours[other, 0]) ^ edge_colours[edge[entry], 0])
+                high += mix(mix(colours[other, 1]) ^ edge_colours[edge[entry], 1])
+            else:
+                low += colours[other, 0]
+                high += colours[other, 1]
+        refined[row, 0], refined[row, 1] = mix(~low), mix(~high)
+    return refined
+
+
+@njit(cache=True, nogil=True)
+def number(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct colours as they appear: each row's number, each number's first row."""
+    capacity = 1
+    while capacity < 2 * len(colours):
+        capacity *= 2
+    table = np.full(capacity, -1, np.int32)
+    numbers = np.empty(len(colours), np.int32)
+    first = np.empty(len(colours), np.int32)
+    count = 0
+    for row in range(len(colours)):
+        low, high = colours[row, 0], colours[row, 1]
+        slot = np.int64(low >> np.uint64(1)) & (capacity - 1)
+        while table[slot] >= 0 and (
+            colours[table[slot], 0] != low or colours[table[slot], 1] != high
+        ):
+            slot = (slot + 1) & (capacity - 1)
+        if table[slot] < 0:
+            table[slot], first[count], numbers[row] = row, row, count
+            count += 1
+        else:
+            numbers[row] = numbers[table[slot]]
+    return numbers, first[:count].copy()
+
+
+def uniform(seed: int, *keys: np.ndarray) -> np.ndarray:
+    """Draws from [0, 1) that depend on their keys alone, however the work is cut into chunks."""
+    columns = np.stack([np.full(len(keys[0]), seed % 2**63), *keys], axis=1)
+    return (absorb(blank(len(columns)), columns)[:, 0] >> np.uint64(11)) / 2**53

@@ -1,0 +1,195 @@
+"""The rules that turn a graph into a bag of subgraphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from ngnn import ragged
+from ngnn.bags import hashing
+from ngnn.bags.balls import balls
+from ngnn.bags.copies import Copies, Selection
+from ngnn.errors import UserError
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Policy:
+    """Unless a subclass says otherwise, the bag holds the whole graph once for each node.
+
+    A subgraph is named by its `parent` graph and its `number` in that graph's bag.
+    """
+
+    node_based: ClassVar[bool] = True
+    """Subgraph `i` belongs to node `i`, its root."""
+    keeps_root: ClassVar[bool] = True
+    """The root is a member of its subgraph, so that distances from it mean something."""
+    marks_root: ClassVar[bool] = False
+    random: ClassVar[bool] = False
+
+    def count(self, graphs: Copies) -> np.ndarray:
+        """The number of subgraphs of each graph."""
+        return graphs.sizes
+
+    def sizes(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
+        """An upper bound on the members of each subgraph."""
+        return graphs.ptr[parent + 1] - graphs.ptr[parent]
+
+    def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
+        return Selection(*ragged.gather(graphs.ptr, parent))
+
+
+@dataclass(frozen=True)
+class Whole(Policy):
+    """The graph itself, once: a plain GNN."""
+
+    node_based = keeps_root = False
+
+    def count(self, graphs: Copies) -> np.ndarray:
+        return np.ones_like(graphs.sizes)
+
+
+@dataclass(frozen=True)
+class Identity(Policy):
+    """The whole graph once for each node, unmarked: the papers' NULL."""
+
+
+@dataclass(frozen=True)
+class NodeMarked(Policy):
+    """The whole graph once for each node, with that node marked."""
+
+    marks_root = True
+
+
+@dataclass(frozen=True)
+class Ego(Policy):
+    """For each node, the subgraph induced by the nodes at most `hops` away."""
+
+    hops: int = 3
+    max_per_hop: int | None = None
+
+    def sizes(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
+        return np.diff(self._search(graphs, parent, number, keep=False).ptr)
+
+    def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
+        return self._search(graphs, parent, number, keep=True)
+
+    def _search(
+        self, graphs: Copies, parent: np.ndarray, root: np.ndarray, keep: bool
+    ) -> Selection:
+        structure = graphs.ptr, graphs.edge_ptr, graphs.neighbour
+        cap = self.max_per_hop or len(graphs)
+        return Selection(*balls(*structure, parent, root, self.hops, cap, keep))
+
+
+@dataclass(frozen=True)
+class EgoPlus(Ego):
+    """Ego networks with their roots marked."""
+
+    marks_root = True
+
+
+@dataclass(frozen=True)
+class NodeDeleted(Policy):
+    """For each node, the graph without it. A graph's only node stays."""
+
+    keeps_root = False
+
+    def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
+        ptr, members = ragged.gather(graphs.ptr, parent)
+        shrinks = np.diff(ptr) > 1
+        deleted = (ptr[:-1] + number)[shrinks]
+        return Selection(ptr - ragged.pointers(shrinks), np.delete(members, deleted))
+
+
+@dataclass(frozen=True)
+class EdgeDeleted(Policy):
+    """For each edge, the graph without it. A graph with no edges gives itself."""
+
+    node_based = keeps_root = False
+
+    def count(self, graphs: Copies) -> np.ndarray:
+        return np.maximum(np.diff(graphs.edge_ptr[graphs.ptr]) // 2, 1)
+
+    def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
+        present, parent_rank = np.unique(parent, return_inverse=True)
+        entry_ptr, entries = ragged.gather(graphs.edge_ptr[graphs.ptr], present)
+        targets = np.searchsorted(graphs.edge_ptr, entries, side="right") - 1
+        edges = np.stack([graphs.neighbour[entries], targets], axis=1)
+        edges = edges[edges[:, 0] < edges[:, 1]]
+        cutting = np.flatnonzero(np.diff(entry_ptr)[parent_rank])
+        chosen = edges[(entry_ptr[parent_rank] // 2 + number)[cutting]]
+        return Selection(*ragged.gather(graphs.ptr, parent), np.column_stack([cutting, chosen]))
+
+
+@dataclass(frozen=True)
+class NodeDropped(Policy):
+    """DropGNN's bag: whole graphs in which random nodes lose their input, or their edges too."""
+
+    copies: int
+    probability: float | None = None
+    delete: bool = False
+
+    node_based = keeps_root = False
+    random = True
+
+    def count(self, graphs: Copies) -> np.ndarray:
+        return np.full_like(graphs.sizes, self.copies)
+
+    def kept(self, seed: int, number: np.ndarray, node: np.ndarray) -> np.ndarray:
+        """Whether each `node` survives in the subgraph of that `number`."""
+        probability = 2 / (1 + self.copies) if self.probability is None else self.probability
+        return hashing.uniform(seed, number, node) >= probability
+
+
+class CustomPolicy(Policy):
+    """A policy written with networkx: subclass it and define `subgraphs`."""
+
+    node_based = keeps_root = False
+
+    def subgraphs(self, graph: nx.Graph) -> Iterable[nx.Graph]:
+        """The bag of a graph on the nodes 0, 1, ...; if `node_based`, one for each in turn."""
+        raise NotImplementedError
+
+    def count(self, graphs: Copies) -> np.ndarray:
+        if self.node_based:
+            return graphs.sizes
+        return np.array([len(self._bag(graphs, p)[1]) for p in range(len(graphs.sizes))])
+
+    def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
+        bags = {p: self._bag(graphs, p) for p in set(parent.tolist())}
+        members, cuts = [], []
+        for s, (p, i) in enumerate(zip(parent, number, strict=True)):
+            first, (graph, bag) = graphs.ptr[p], bags[p]
+            members.append(first + np.array(sorted(bag[i])))
+            lost = [edge for edge in graph.subgraph(bag[i]).edges if not bag[i].has_edge(*edge)]
+            cuts += [(s, first + v, first + w) for v, w in lost]
+        ptr = ragged.pointers(np.array([len(nodes) for nodes in members]))
+        return Selection(ptr, np.concatenate(members), np.array(cuts, np.int64).reshape(-1, 3))
+
+    def _bag(self, graphs: Copies, parent: int) -> tuple[nx.Graph, list[nx.Graph]]:
+        import networkx as nx
+
+        first, last = graphs.ptr[parent : parent + 2]
+        edge_ptr = graphs.edge_ptr[first : last + 1]
+        sources = graphs.neighbour[edge_ptr[0] : edge_ptr[-1]] - first
+        graph = nx.empty_graph(last - first)
+        graph.add_edges_from(zip(sources.tolist(), ragged.owners(edge_ptr).tolist(), strict=True))
+        bag = list(self.subgraphs(graph.copy())) or [graph]
+        name = type(self).__name__
+        if self.node_based and len(bag) != len(graph):
+            raise UserError(f"{name} is node-based, so it must give one subgraph for each node.")
+        for i, subgraph in enumerate(bag):
+            if (
+                not len(subgraph)
+                or subgraph.nodes - graph.nodes
+                or not all(graph.has_edge(*edge) for edge in subgraph.edges)
+            ):
+                raise UserError(f"{name} gave an empty subgraph, or one with new nodes or edges.")
+            if self.keeps_root and i not in subgraph:
+                raise UserError(f"{name} sets keeps_root, but left node {i} out of subgraph {i}.")
+        return graph, bag

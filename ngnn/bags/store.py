@@ -1,0 +1,171 @@
+"""The bags of a data set: their classes found once and cached, their copies made on demand."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ngnn import ragged
+from ngnn.bags.classes import Classes, Classifier, Coloured, Reads, Tie, merge
+from ngnn.bags.copies import Copies
+from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel
+from ngnn.bags.policies import Policy
+from ngnn.data.graphs import Features, Graphs
+from ngnn.files import cached_arrays
+
+CACHE_VERSION = 1
+CACHE_LIMIT_BYTES = 2.5 * 2**30
+"""Larger sets of classes are found again for each batch. The limit is fixed, not taken from the
+free memory, because the two ways order their sums differently."""
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """Some outermost subgraphs of some graphs: a batch, or a piece of one."""
+
+    ids: np.ndarray
+    """The graphs' numbers in the data set."""
+    graphs: Graphs
+    slots: Slots
+    seed: int
+    node_based: bool
+
+    @cached_property
+    def whole(self) -> Copies:
+        return Copies.of(self.graphs)
+
+    def trimmed(self) -> Draw:
+        """The same subgraphs, without the graphs that have none among them."""
+        present, graph = np.unique(self.slots.graph, return_inverse=True)
+        slots = Slots(graph, self.slots.number)
+        return replace(self, ids=self.ids[present], graphs=self.graphs.take(present), slots=slots)
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """A draw as arrays: its classes, its copies, or classes first and copies from there on."""
+
+    nodes: Features
+    edges: Features
+    """The rows that the node and edge numbers of the classes and copies refer to."""
+    classes: Classes | None = None
+    copies: Copies | None = None
+    copy_class: np.ndarray | None = None
+
+
+class BagStore:
+    def __init__(
+        self, graphs: Graphs, extraction: Extraction, reads: Reads, depth: int, threads: int = 1
+    ) -> None:
+        self.graphs, self.extraction, self.reads, self.depth = graphs, extraction, reads, depth
+        self.threads = threads
+        self.counts = extraction.policy.count(Copies.of(graphs))
+        self._slot_ptr = ragged.pointers(self.counts)
+        self._classes: Classes | None = None
+
+    def draw(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> Draw:
+        slots = Slots.of(self.counts[ids])
+        slots = slots.sample(fraction, seed) if fraction < 1 else slots
+        return Draw(ids, self.graphs.take(ids), slots, seed, self.extraction.policy.node_based)
+
+    def sizes(self, draw: Draw) -> np.ndarray:
+        """The copies of each slot, at most."""
+        return self.extraction.sizes(draw.whole, draw.slots)
+
+    @property
+    def prepared(self) -> bool:
+        return self._classes is not None
+
+    def prepare(self, cache_dir: Path | None) -> None:
+        """Find the classes of the whole data set, or load them, unless they are too many."""
+        if self.extraction.policy.random:
+            return
+        # A user's policy can change while its name stays, so its classes are not kept on disk.
+        ours = type(self.extraction.policy).__module__ == Policy.__module__
+        folder = cache_dir / "classes" / self._key() if cache_dir and ours else None
+        if folder and folder.is_dir():
+            self._classes = Classes.from_arrays(cached_arrays(folder, dict))
+            return
+        everything = self.draw(np.arange(len(self.graphs)))
+        sizes = self.sizes(everything)
+        most_rows = CACHE_LIMIT_BYTES / self.class_bytes(self.graphs)
+        if self.estimate_rows(everything, sizes, most_rows) > most_rows:
+            return
+
+        def find() -> dict[str, np.ndarray]:
+            return self._classify(everything, sizes).to_arrays()
+
+        self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
+
+    def shared(self, draw: Draw) -> Packed:
+        """The classes of a draw through all layers."""
+        tied_twice = self.reads.tie and len(np.unique(draw.ids)) < len(draw.ids)
+        if self._classes is None or tied_twice:
+            classes = self._classify(draw, self.sizes(draw))
+            return Packed(draw.graphs.nodes, draw.graphs.edges, classes)
+        slots = self._slot_ptr[draw.ids[draw.slots.graph]] + draw.slots.number
+        classes = self._classes.take(slots)
+        if self.reads.tie == Tie.NONE:
+            nodes, node = self.graphs.nodes.take(classes.node), np.arange(len(classes.node))
+        else:
+            _, originals = ragged.gather(self.graphs.node_ptr, draw.ids)
+            self._node_numbers[originals] = np.arange(len(originals))
+            nodes, node = draw.graphs.nodes, self._node_numbers[classes.node]
+        return Packed(nodes, self.graphs.edges, replace(classes, node=node))
+
+    def unshared(self, draw: Draw, shared_depth: int = 0) -> Packed:
+        """The copies of a draw, with the classes of the first `shared_depth` layers."""
+        copies = self.extraction.extract(draw.whole, draw.slots, draw.seed)
+        packed = Packed(draw.graphs.nodes, draw.graphs.edges, copies=copies)
+        if not shared_depth:
+            return packed
+        chunk, copy_class = Classifier(draw.graphs, self.reads, shared_depth).classify(copies)
+        return replace(packed, classes=merge([chunk]), copy_class=copy_class)
+
+    @cached_property
+    def _node_numbers(self) -> np.ndarray:
+        return np.zeros(self.graphs.node_ptr[-1], np.int32)
+
+    def class_bytes(self, graphs: Graphs) -> float:
+        """The memory that one class at each depth takes, with its colour."""
+        degree = len(graphs.neighbour) / graphs.node_ptr[-1]
+        return self.depth * (28 + degree * (12 if self.reads.edges else 8))
+
+    def estimate_rows(self, draw: Draw, sizes: np.ndarray, harmless: float) -> float:
+        """The classes per depth, from a few chunks; or the copies, if there are only `harmless`."""
+        if sizes.sum() <= harmless:
+            return sizes.sum()
+        parts = _chunks(sizes)
+        probes = parts[len(parts) // 16 :: -(-len(parts) // 8)]
+        found = self._classify_chunks(draw, probes)
+        rows = sum(np.mean([len(table.own) for table in chunk.tables[:-1]]) for chunk in found)
+        return rows * sizes.sum() / sum(sizes[part].sum() for part in probes)
+
+    def _classify(self, draw: Draw, sizes: np.ndarray) -> Classes:
+        return merge(self._classify_chunks(draw, _chunks(sizes)))
+
+    def _classify_chunks(self, draw: Draw, parts: list[slice]) -> list[Coloured]:
+        classifier, whole = Classifier(draw.graphs, self.reads, self.depth), draw.whole
+
+        def classify(part: slice) -> Coloured:
+            copies = self.extraction.extract(whole, draw.slots[part], draw.seed)
+            return classifier.classify(copies)[0]
+
+        return in_parallel(classify, parts, self.threads)
+
+    def _key(self) -> str:
+        extraction, reads = self.extraction, self.reads
+        settings = (
+            (CACHE_VERSION, self.graphs.fingerprint, extraction.policy, extraction.aligned),
+            (extraction.order, sorted(extraction.labels), reads.edges, reads.tie.name, self.depth),
+        )
+        return hashlib.sha256(repr(settings).encode()).hexdigest()[:32]
+
+
+def _chunks(sizes: np.ndarray) -> list[slice]:
+    """Small chunks stay in the processor's cache; large ones repeat fewer classes."""
+    return chunks(sizes, np.clip(sizes.sum() / 256, 2**16, 2**21))

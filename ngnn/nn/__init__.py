@@ -1,0 +1,22 @@
+"""Base GNNs, aggregation schemes, encoders and heads."""
+
+from ngnn.nn.convs import GAT, GCN, GIN, GINE, PNA, SAGE, Conv, EdgeConditioned, GraphConv
+from ngnn.nn.encoder import Encoder, Inputs
+from ngnn.nn.features import Edges
+from ngnn.nn.gnn import BaseGNN
+from ngnn.nn.ppgn import PPGN
+from ngnn.nn.pyg import Nest
+from ngnn.nn.schemes.base import Scheme
+from ngnn.nn.schemes.dss import DSS
+from ngnn.nn.schemes.gnn_ak import GNNAK
+from ngnn.nn.schemes.nested import DS, IDGNN, DropGNN, Nested, Reconstruction
+from ngnn.nn.schemes.reign import ReIGN
+from ngnn.nn.schemes.sswl import SSWL
+from ngnn.nn.schemes.sun import SUN
+from ngnn.nn.steps import Steps
+
+__all__ = [
+    "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "PNA", "PPGN", "SAGE", "SSWL",
+    "SUN", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder", "GraphConv",
+    "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction", "Scheme", "Steps",
+]  # fmt: skip

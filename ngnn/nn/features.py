@@ -1,0 +1,81 @@
+"""From the categories and values of nodes or edges to vectors."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+from ngnn.data.graphs import Columns
+from ngnn.ops.blocks import Kinds
+from ngnn.ops.sparse import Relation
+
+
+def one_hot(kinds: Kinds, columns: Columns) -> Tensor:
+    """Each category as a one-hot block, then the values."""
+    blocks = [
+        kinds.codes[:, [column]] == torch.arange(categories, device=kinds.codes.device)
+        for column, categories in enumerate(columns.vocabulary)
+    ]
+    return torch.cat([*blocks, kinds.values], dim=1)
+
+
+def one_hot_width(columns: Columns) -> int:
+    return sum(columns.vocabulary) + columns.num_values
+
+
+class Embeddings(nn.Module):
+    """The sum of one embedding for each column of categories."""
+
+    offsets: Tensor
+
+    def __init__(self, vocabulary: Sequence[int], width: int, xavier: bool = False) -> None:
+        super().__init__()
+        init = nn.init.xavier_uniform_ if xavier else nn.init.normal_
+        tables = [init(torch.empty(categories, width)) for categories in vocabulary]
+        self.weight = nn.Parameter(torch.cat(tables))
+        offsets = torch.tensor([0, *accumulate(vocabulary[:-1])], dtype=torch.int32)
+        self.register_buffer("offsets", offsets, persistent=False)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        """With a single table, any number of columns may look it up."""
+        ptr = torch.arange(len(codes) + 1, device=codes.device) * codes.shape[1]
+        return Relation(ptr, (codes + self.offsets).flatten()).sum(self.weight)
+
+
+class EdgeEmbedding(nn.Module):
+    """One vector for each kind of edge; zero where edges have no features."""
+
+    def __init__(self, columns: Columns, width: int, xavier: bool = False) -> None:
+        super().__init__()
+        self.width = width
+        self.codes = Embeddings(columns.vocabulary, width, xavier) if columns.vocabulary else None
+        self.values = nn.Linear(columns.num_values, width) if columns.num_values else None
+
+    def forward(self, edges: Kinds) -> Tensor:
+        if self.codes is None:
+            x = edges.values.new_zeros(len(edges.values), self.width)
+        else:
+            x = self.codes(edges.codes)
+        return x if self.values is None else x + self.values(edges.values)
+
+
+class Edges:
+    """What a convolution is told about edge features."""
+
+    def __init__(self, columns: Columns, xavier: bool = False) -> None:
+        self.columns, self.xavier = columns, xavier
+
+    def embedding(self, width: int) -> EdgeEmbedding:
+        return EdgeEmbedding(self.columns, width, self.xavier)
+
+
+class CommonEdges(Edges):
+    """Gives the same embedding to every convolution that asks."""
+
+    _common: EdgeEmbedding | None = None
+
+    def embedding(self, width: int) -> EdgeEmbedding:
+        if self._common is None or self._common.width != width:
+            self._common = super().embedding(width)
+        return self._common

@@ -1,0 +1,102 @@
+"""The base GNN: its description, and the stack of layers that runs on each subgraph."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from ngnn.bags import Reads, Tie
+from ngnn.nn.convs import GIN, Conv
+from ngnn.nn.features import Edges
+from ngnn.nn.steps import ACTIVATIONS, Steps, layer_steps, projection
+from ngnn.ops import Bag, State
+from ngnn.ops.rows import Rows
+from ngnn.ops.sparse import Grouping
+
+
+@dataclass(frozen=True)
+class BaseGNN:
+    """What a scheme builds its layers from. The fields are those of the `gnn` config group."""
+
+    conv: Callable[[int, int, Edges], Conv] = GIN
+    layers: int = 4
+    width: int = 64
+    first_width: int | None = None
+    dropout: float = 0.0
+    virtual_node: bool = False
+    after: Sequence[str] = ("norm", "relu")
+    last_activation: bool = True
+    residual: bool = False
+    jump: str = "last"
+    sets: Sequence[int] = ()
+    triple_type: str = "triangle"
+
+    def widths(self, in_channels: int) -> list[int]:
+        """The width of the input and of each layer's output."""
+        return [in_channels, self.first_width or self.width, *[self.width] * (self.layers - 1)]
+
+
+class VirtualNode(nn.Module):
+    """One state per original graph, which all its subgraphs read and write, or only their roots."""
+
+    def __init__(self, width: int, layers: int, dropout: float, roots_only: bool) -> None:
+        super().__init__()
+        self.roots_only = roots_only
+        self.reads = Reads(frozenset({"root"} if roots_only else ()), tie=Tie.GRAPH)
+        self.start = nn.Parameter(torch.zeros(1, width))
+        steps = ["linear:2x", "norm", "relu", "linear", "norm", "relu", f"dropout:{dropout}"]
+        self.updates = nn.ModuleList(Steps(steps, width) for _ in range(layers - 1))
+
+    def forward(self, x: Tensor, u: Tensor, rows: Rows, layer: int) -> tuple[Tensor, Tensor]:
+        """The layer's input with the virtual node's state added, and that state's next value."""
+        linked: Grouping = rows.by_graph
+        if self.roots_only:
+            x = torch.addcmul(x, linked.spread(u), rows.is_root[:, None])
+            linked = replace(linked, weight=rows.is_root * (1 if rows.size is None else rows.size))
+        else:
+            x = x + linked.spread(u)
+        if layer < len(self.updates):
+            u = self.updates[layer](u + linked.pool(x, "sum"))
+        return x, u
+
+
+class Stack(nn.Module):
+    """The base GNN, run on every subgraph of a bag at once."""
+
+    def __init__(
+        self, gnn: BaseGNN, in_channels: int, edges: Edges, roots_only: bool = False
+    ) -> None:
+        super().__init__()
+        self.gnn = gnn
+        if gnn.virtual_node or gnn.residual:  # both add states of different layers
+            gnn = replace(gnn, first_width=None)
+        widths = gnn.widths(gnn.width if gnn.virtual_node or gnn.residual else in_channels)
+        self.entry = projection(in_channels, widths[0])
+        self.convs, self.afters = nn.ModuleList(), nn.ModuleList()
+        for layer, width in enumerate(widths[1:]):
+            bare = layer == gnn.layers - 1 and not gnn.last_activation
+            after = [step for step in gnn.after if not (bare and step in ACTIVATIONS)]
+            self.convs.append(gnn.conv(widths[layer], width, edges))
+            self.afters.append(layer_steps(after, width, width))
+        self.dropout = nn.Dropout(gnn.dropout)
+        self.virtual_node = None
+        if gnn.virtual_node:
+            self.virtual_node = VirtualNode(gnn.width, gnn.layers, gnn.dropout, roots_only)
+        self.first_kept = {"last": gnn.layers, "layers": 1, "all": 0}[gnn.jump]
+        self.widths = widths[self.first_kept :]
+
+    def forward(self, x: Tensor, bag: Bag) -> list[State]:
+        """The states that are to be pooled."""
+        states = [State(self.entry(x), bag.rows(0))]
+        u = self.virtual_node.start.expand(bag.num_graphs, -1) if self.virtual_node else None
+        for layer, (conv, after) in enumerate(zip(self.convs, self.afters, strict=True)):
+            (x, rows), block = states[-1], bag.block(layer)
+            if self.virtual_node:
+                x, u = self.virtual_node(x, u, rows, layer)
+            y, rows = bag.settle(after(conv(x, block), block.size), layer + 1)
+            y = self.dropout(y)
+            if self.gnn.residual:
+                y = y + bag.settle(block.own(x), layer + 1).x
+            states = [*states[layer < self.first_kept :], State(y, rows)]
+        return states

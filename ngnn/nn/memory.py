@@ -1,0 +1,51 @@
+"""An estimate of the memory that a model takes for each row of a bag."""
+
+import psutil
+import torch
+from torch import nn
+
+from ngnn.nn.schemes.base import Scheme
+from ngnn.ops import BatchNorm
+from ngnn.ops.placement import Placement
+
+WIDEST_ROW = 512
+"""A wider linear map makes matrices for kinds of edges, not rows for copies."""
+
+
+def free_bytes(device: torch.device) -> float:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return psutil.virtual_memory().available
+
+
+class Footprint:
+    def __init__(self, model: Scheme, place: Placement) -> None:
+        modules = [module for part in model.encoding_modules() for module in part.modules()]
+        linears = [module for module in modules if isinstance(module, nn.Linear)]
+        norms = [module for module in modules if isinstance(module, BatchNorm)]
+        values = sum(each.in_features + min(each.out_features, WIDEST_ROW) for each in linears)
+        values += sum(len(norm.weight) for norm in norms)
+        values += sum(getattr(module, "hidden_values", 0) for module in modules)
+        self._training_bytes = 1.2 * values * place.dtype.itemsize
+        # Without a backward pass, one layer's workings and the others' outputs are held.
+        self._evaluation_bytes = self._training_bytes * (1 / model.depth + 0.25)
+        self._per_edge = place.device.type != "cpu" or any(
+            getattr(module, "stores_messages", False) for module in modules
+        )
+        self.per_pair = any(getattr(module, "stores_pairs", False) for module in modules)
+        """Whether rows are counted as pairs of copies within a subgraph."""
+        self.separable = not any(_couples_rows(module) for module in modules)
+        """Whether training on pieces of a batch gives what training on the whole of it does."""
+
+    def row_bytes(self, mean_degree: float, training: bool) -> float:
+        states = self._training_bytes if training else self._evaluation_bytes
+        return states * (1 + mean_degree / 2 if self._per_edge else 1)
+
+
+def _couples_rows(module: nn.Module) -> bool:
+    """Dropout draws differently for pieces, and nothing is known of a user's module."""
+    if isinstance(module, nn.Dropout):
+        return module.p > 0
+    known = type(module).__module__.startswith(("ngnn.", "torch.nn.modules.linear"))
+    plain = type(module).__module__.endswith((".activation", ".container"))
+    return isinstance(module, BatchNorm) or not (known or plain)

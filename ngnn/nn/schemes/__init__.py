@@ -1,0 +1,1 @@
+"""The aggregation schemes: how subgraphs exchange information, and how they are pooled."""

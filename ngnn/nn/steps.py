@@ -1,0 +1,75 @@
+"""Row-wise networks written as lists of steps, such as `[linear:2x, norm, relu, linear]`."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from ngnn.errors import UserError
+from ngnn.ops import BatchNorm
+
+MLP = ("linear", "norm", "relu", "linear")
+
+
+class UnitLength(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.normalize(x, dim=1)
+
+
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "sigmoid": nn.Sigmoid}
+
+
+class Steps(nn.Module):
+    """`linear` maps to `width`, `linear:64` to 64 and `linear:2x` to twice `width`."""
+
+    def __init__(self, steps: Sequence[str], in_channels: int, width: int | None = None) -> None:
+        super().__init__()
+        width = width or in_channels
+        self.out_channels = in_channels
+        self.steps = nn.ModuleList()
+        for step in steps:
+            name, *options = step.split(":")
+            if name == "relu" and self.steps and isinstance(self.steps[-1], BatchNorm):
+                self.steps[-1].relu = True
+            elif name == "linear":
+                self.steps.append(self._linear(options, width))
+            elif name == "norm":
+                self.steps.append(BatchNorm(self.out_channels))
+            elif name == "dropout":
+                self.steps.append(nn.Dropout(float(options[0])))
+            elif name == "l2":
+                self.steps.append(UnitLength())
+            elif name in ACTIVATIONS:
+                self.steps.append(ACTIVATIONS[name]())
+            else:
+                raise UserError(f"{step!r} is not a step.")
+
+    def _linear(self, options: list[str], width: int) -> nn.Linear:
+        size = next((option for option in options if option != "nobias"), "1x")
+        out_channels = max(round(float(size[:-1]) * width), 1) if "x" in size else int(size)
+        linear = nn.Linear(self.out_channels, out_channels, bias="nobias" not in options)
+        self.out_channels = out_channels
+        return linear
+
+    def forward(self, x: Tensor, size: Tensor | None = None) -> Tensor:
+        """`size` gives the copies that each row stands for."""
+        for step in self.steps:
+            x = step(x, size) if isinstance(step, BatchNorm) else step(x)
+        return x
+
+
+def layer_steps(steps: Sequence[str], in_channels: int, out_channels: int) -> Steps:
+    """Steps inside a layer, which must end at its width and treat equal rows alike."""
+    if any(step.startswith("dropout") for step in steps):
+        raise UserError("Dropout inside a layer is set by the base GNN's `dropout`, not as a step.")
+    network = Steps(steps, in_channels, out_channels)
+    if network.out_channels != out_channels:
+        raise UserError(
+            f"The steps {list(steps)} end at width {network.out_channels}, but the layer's is "
+            f"{out_channels}. Make the last linear step a plain `linear`."
+        )
+    return network
+
+
+def projection(in_channels: int, out_channels: int) -> nn.Module:
+    """A linear map, unless the widths already agree."""
+    return nn.Identity() if in_channels == out_channels else nn.Linear(in_channels, out_channels)

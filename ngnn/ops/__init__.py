@@ -1,0 +1,8 @@
+"""The reductions that every model is made of, each in plain torch and as a tuned CPU kernel."""
+
+from ngnn.ops.bag import Bag, State
+from ngnn.ops.blocks import Block
+from ngnn.ops.norm import BatchNorm
+from ngnn.ops.runtime import keep_freed_memory
+
+__all__ = ["Bag", "BatchNorm", "Block", "State", "keep_freed_memory"]

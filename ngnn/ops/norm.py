@@ -1,0 +1,102 @@
+"""Batch norm in which a row stands for as many copies as its size says."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ngnn.ops import norm_kernels, runtime
+from ngnn.ops.runtime import array, full_precision
+
+EPSILON, MOMENTUM = 1e-5, 0.1
+
+
+class BatchNorm(nn.Module):
+    """Equal to `torch.nn.BatchNorm1d` on the rows repeated `size` times, then to ReLU if asked.
+
+    A training batch of fewer than two copies has no variance and uses the running statistics.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, width: int, relu: bool = False) -> None:
+        super().__init__()
+        self.relu = relu
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.register_buffer("running_mean", torch.zeros(width))
+        self.register_buffer("running_var", torch.ones(width))
+
+    def extra_repr(self) -> str:
+        return f"{len(self.weight)}, relu={self.relu}"
+
+    def forward(self, x: Tensor, size: Tensor | None = None) -> Tensor:
+        x = full_precision(x)
+        size = None if size is None else size.to(x.dtype)
+        if runtime.tuned(x):
+            return _FusedNorm.apply(x, self.weight, self.bias, size, self)
+        if not self.training or (size is None and len(x) != 1):
+            statistics = self.running_mean, self.running_var
+            y = nn.functional.batch_norm(
+                x, *statistics, self.weight, self.bias, self.training, MOMENTUM, EPSILON
+            )
+        else:
+            mean, variance = self._statistics(x, x.new_ones(1) if size is None else size)
+            y = torch.addcmul(self.bias, x - mean, self.weight * (variance + EPSILON).rsqrt())
+        return y.relu() if self.relu else y
+
+    def _statistics(self, x: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
+        total = size.sum()
+        enough = total > 1  # stays a tensor, so that a GPU need not wait for the host
+        share = (size / total.clamp(min=1))[:, None]
+        mean = (share * x).sum(0)
+        variance = (share * (x - mean).square()).sum(0)
+        used = mean.where(enough, self.running_mean), variance.where(enough, self.running_var)
+        with torch.no_grad():
+            rate = enough.to(x.dtype) * MOMENTUM
+            self.running_mean.lerp_(mean, rate)
+            self.running_var.lerp_(variance * total / (total - 1).clamp(min=1), rate)
+        return used
+
+
+class _FusedNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, size: Tensor | None, norm: BatchNorm
+    ) -> Tensor:
+        values, parts = array(x), runtime.threads()
+        ctx.size = np.empty(0, values.dtype) if size is None else array(size)
+        running_mean, running_var = norm.running_mean.numpy(), norm.running_var.numpy()
+        total = 0.0
+        if norm.training:
+            mean, variance, total = norm_kernels.moments(values, ctx.size, parts)
+        if total > 1:
+            running_mean += MOMENTUM * (mean - running_mean)
+            running_var += MOMENTUM * (variance * (total / (total - 1)) - running_var)
+        else:
+            mean, variance = running_mean, running_var
+        ctx.share = 1 / total if total > 1 else 0.0
+        ctx.inverse_std = (variance + EPSILON) ** -0.5
+        ctx.terms = np.array([mean, array(weight) * ctx.inverse_std, array(bias)], values.dtype)
+        ctx.floor = 0.0 if norm.relu else -np.inf
+        ctx.save_for_backward(x)
+        out = x.new_empty(x.shape)
+        norm_kernels.normalise(out.numpy(), values, ctx.terms, ctx.floor)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x,) = ctx.saved_tensors
+        g, values = array(grad), array(x)
+        sums = norm_kernels.gradient_sums(g, values, ctx.terms, ctx.floor, runtime.threads()).sum(0)
+        sums[1] *= ctx.inverse_std
+        grad_bias, grad_weight = torch.from_numpy(sums.astype(values.dtype))
+        sums[1] *= ctx.inverse_std
+        through_statistics = (sums * (ctx.terms[1] * ctx.share)).astype(values.dtype)
+        grad_x = x.new_empty(x.shape)
+        norm_kernels.input_gradient(
+            grad_x.numpy(), g, values, ctx.size, ctx.terms, ctx.floor, through_statistics
+        )
+        return grad_x, grad_weight, grad_bias, None, None

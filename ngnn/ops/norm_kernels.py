@@ -1,0 +1,110 @@
+"""CPU kernels for batch norm over weighted rows, fused with ReLU. An empty `size` means ones."""
+
+import numpy as np
+from numba import prange
+
+from ngnn.ops.runtime import kernel
+
+BLOCK = 64
+"""Rows summed in the input's precision before the sums pass to float64."""
+
+
+@kernel
+def moments(x: np.ndarray, size: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """The weighted mean and variance of each column, and the total weight."""
+    rows, width = x.shape
+    one = x.dtype.type(1)
+    sums, totals = np.empty((parts, 2, width)), np.empty(parts)
+    for part in prange(parts):
+        block = np.empty((2, width), x.dtype)
+        low, high = rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts
+        for c in range(width):
+            sums[part, 0, c] = sums[part, 1, c] = 0
+        total = 0.0
+        for start in range(low, high, BLOCK):
+            # Measuring from the block's first row avoids cancellation in low precision.
+            for c in range(width):
+                block[0, c] = block[1, c] = 0
+            block_total = 0.0
+            for r in range(start, min(start + BLOCK, high)):
+                w = size[r] if len(size) else one
+                block_total += w
+                for c in range(width):
+                    offset = x[r, c] - x[start, c]
+                    block[0, c] += w * offset
+                    block[1, c] += w * offset * offset
+            for c in range(width):
+                origin = np.float64(x[start, c])
+                sums[part, 0, c] += block[0, c] + origin * block_total
+                sums[part, 1, c] += block[1, c] + origin * (2 * block[0, c] + origin * block_total)
+            total += block_total
+        totals[part] = total
+    for part in range(1, parts):
+        totals[0] += totals[part]
+        for c in range(width):
+            sums[0, 0, c] += sums[part, 0, c]
+            sums[0, 1, c] += sums[part, 1, c]
+    mean, variance = np.empty(width), np.empty(width)
+    for c in range(width):
+        mean[c] = sums[0, 0, c] / max(totals[0], 1)
+        variance[c] = max(sums[0, 1, c] / max(totals[0], 1) - mean[c] ** 2, 0)
+    return mean, variance, totals[0]
+
+
+@kernel
+def normalise(out: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float) -> None:
+    """`max((x - mean) * gain + bias, floor)`, with those three as the rows of `terms`."""
+    low = x.dtype.type(floor)
+    for r in prange(len(x)):
+        for c in range(x.shape[1]):
+            y = (x[r, c] - terms[0, c]) * terms[1, c] + terms[2, c]
+            out[r, c] = low if y <= low else y
+
+
+@kernel
+def gradient_sums(
+    grad: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float, parts: int
+) -> np.ndarray:
+    """Per thread, Σ g and Σ g (x - mean), where g is `grad` wherever the ReLU lets it through."""
+    rows, width = x.shape
+    zero, low = x.dtype.type(0), x.dtype.type(floor)
+    sums = np.empty((parts, 2, width))
+    for part in prange(parts):
+        block = np.empty((2, width), x.dtype)
+        high = rows * (np.int64(part) + 1) // parts
+        for c in range(width):
+            sums[part, 0, c] = sums[part, 1, c] = 0
+        for start in range(rows * np.int64(part) // parts, high, BLOCK):
+            for c in range(width):
+                block[0, c] = block[1, c] = 0
+            for r in range(start, min(start + BLOCK, high)):
+                for c in range(width):
+                    centred, g = x[r, c] - terms[0, c], grad[r, c]
+                    g = zero if centred * terms[1, c] + terms[2, c] <= low else g
+                    block[0, c] += g
+                    block[1, c] += g * centred
+            for c in range(width):
+                sums[part, 0, c] += block[0, c]
+                sums[part, 1, c] += block[1, c]
+    return sums
+
+
+@kernel
+def input_gradient(
+    out: np.ndarray,
+    grad: np.ndarray,
+    x: np.ndarray,
+    size: np.ndarray,
+    terms: np.ndarray,
+    floor: float,
+    through_statistics: np.ndarray,
+) -> None:
+    """A row's own gradient, less its share by size of what flows through mean and variance."""
+    zero, one, low = x.dtype.type(0), x.dtype.type(1), x.dtype.type(floor)
+    for r in prange(len(x)):
+        w = size[r] if len(size) else one
+        for c in range(x.shape[1]):
+            centred, g = x[r, c] - terms[0, c], grad[r, c]
+            g = zero if centred * terms[1, c] + terms[2, c] <= low else g
+            shared = through_statistics[0, c] + through_statistics[1, c] * centred
+            out[r, c] = terms[1, c] * g - w * shared
