@@ -43,6 +43,10 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
 def refuse_unused(overrides: Sequence[str], configs: Sequence[Config]) -> None:
     """Refuse a typed setting that has no effect on any of the command's jobs."""
     typed = {o.key_or_group: o.input_line for o in map(parse, overrides)}
+    for axis in ("policy", "gnn", "aggregation"):
+        if f"{axis}.name" in typed and f"{axis}._target_" not in typed:
+            line = str(typed[f"{axis}.name"])
+            raise UserError(f"{line} only renames the option; choose {line.replace('.name', '')}.")
     idle = {key: "" for key in typed if not is_under(key.replace("/", "."), ["hydra"])}
     for config in configs:
         if not idle:

@@ -41,6 +41,11 @@ def case(value: Any, results: Mapping[Any, Any], default: Any) -> Any:
     return OmegaConf.to_container(result, resolve=True) if OmegaConf.is_config(result) else result
 
 
+def plus(value: Any, amount: int) -> Any:
+    """`${plus:VALUE,1}`. What is not a number is left for its own key's check to report."""
+    return value + amount if isinstance(value, int | float) else value
+
+
 def defaults(schema: type[BaseModel] = Config) -> dict[str, Any]:
     """Every key that can be typed, with its default."""
     inner = sections() if schema is Config else {}
@@ -57,6 +62,7 @@ def register() -> None:
     version.setbase(HYDRA_VERSION_BASE)
     setup_globals()
     OmegaConf.register_new_resolver("case", case, replace=True)
+    OmegaConf.register_new_resolver("plus", plus, replace=True)
     ConfigStore.instance().store(name=SCHEMA, node=defaults())
 
 
