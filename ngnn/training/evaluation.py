@@ -1,10 +1,9 @@
 """Running a model over the same graphs again and again."""
 
-from __future__ import annotations
-
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +11,11 @@ from torch import nn
 
 from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset, Split
+from ngnn.nn.batcher import Batcher
+from ngnn.ops import Bag
 from ngnn.training import metrics
 from ngnn.training.objective import Objective
 from ngnn.training.runtime import Runtime, derive_seed
-
-if TYPE_CHECKING:
-    from ngnn.bags import Bag, Batcher
 
 KEPT_BYTES = 512 * 2**20
 
@@ -36,7 +34,7 @@ class Batches:
         self.batcher, self.ids, self.seed, self.runtime = batcher, ids, seed, runtime
         self.size = settings.eval_batch_size or 4 * settings.batch_size
         self.kept: dict[tuple[int, int], Bag] = {}
-        self.bytes_built = 0
+        self.room = KEPT_BYTES
 
     @torch.no_grad()
     def run(self, model: nn.Module, field: str = "prediction") -> np.ndarray:
@@ -69,15 +67,29 @@ class Batches:
         team = self.runtime.team
         for vote in range(self.batcher.votes):
             for start in range(0, len(self.ids), self.size)[team.rank :: team.size]:
-                bag = self.kept.get((vote, start))
-                if bag is None:
-                    seed = derive_seed(self.seed, vote, start)
-                    ids = self.ids[start : start + self.size]
-                    bag = self.batcher.batch(ids, training=False, seed=seed)
-                    self.bytes_built += bag.nbytes
-                    if self.bytes_built <= KEPT_BYTES:
-                        self.kept[vote, start] = bag
-                yield (vote, start), bag
+                if (place := (vote, start)) in self.kept:
+                    yield place, self.kept[place]
+                    continue
+                ids = self.ids[start : start + self.size]
+                bag = self.batcher.batch(ids, training=False, seed=derive_seed(self.seed, *place))
+                yield place, bag
+                if self.room > 0:  # measured only now, since a bag builds its parts when used
+                    self.room -= _array_bytes(bag)
+                    if self.room > 0:
+                        self.kept[place] = bag
+
+
+def _array_bytes(root: object) -> int:
+    """The size of the arrays and tensors that an object holds, however deeply."""
+    total, seen, pending = 0, set(), [root]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, np.ndarray | torch.Tensor) and id(item) not in seen:
+            total += item.nbytes
+        elif id(item) not in seen and not callable(item):
+            pending += gc.get_referents(item)
+        seen.add(id(item))
+    return total
 
 
 @dataclass(frozen=True)

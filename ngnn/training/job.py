@@ -1,12 +1,9 @@
 """One training job: whichever of the requested folds its run still lacks."""
 
-from __future__ import annotations
-
 import logging
 import time
 from contextlib import nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
@@ -15,6 +12,7 @@ from ngnn import assembly, identity
 from ngnn.config.root import Config
 from ngnn.data import splits
 from ngnn.data.dataset import Dataset
+from ngnn.nn.batcher import Batcher
 from ngnn.reporting import records
 from ngnn.training import checkpoints, ensembles, results
 from ngnn.training.folder import FoldFiles, Manifest, RunFolder
@@ -23,9 +21,6 @@ from ngnn.training.progress import Progress
 from ngnn.training.runtime import Runtime, derive_seed
 from ngnn.training.tracking import Tracker
 from ngnn.training.trainer import Trainer
-
-if TYPE_CHECKING:
-    from ngnn.bags import Batcher
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +120,7 @@ class TrainingJob:
             **dict(self.manifest.job),
             metric=self.dataset.metric,
             num_folds=self._num_folds,
-            num_parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
+            num_parameters=sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
             preprocess_seconds=self.preprocess_seconds,
             peak_memory_mb=self.runtime.peak_memory_mb(),
             throughput=trainer.graphs_per_epoch * trainer.epoch / sum(run.epoch_seconds),

@@ -1,13 +1,11 @@
 """Training one model on one fold."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +15,8 @@ from ngnn.config.root import Config
 from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset, Split
 from ngnn.errors import UserError
+from ngnn.nn.batcher import Batcher
+from ngnn.ops import Bag
 from ngnn.reporting.records import Run, is_error
 from ngnn.training import metrics, selection
 from ngnn.training.evaluation import Batches, HeldOut
@@ -24,9 +24,6 @@ from ngnn.training.objective import Objective
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
 from ngnn.training.schedules import Schedule
-
-if TYPE_CHECKING:
-    from ngnn.bags import Bag, Batcher
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,123 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from ngnn import data
+from ngnn.cli import compose
+from ngnn.data.splits import folds
+from ngnn.errors import UserError
+from tests.training import toy
+
+MOLECULES = [f"{'C' * length}{end}" for length in range(1, 13) for end in ("O", "N", "Cl")]
+KINDS = {"O": "alcohol", "N": "amine", "l": "=halide"}
+
+
+def write(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def predict(checkpoint, source, folder, *changes):
+    overrides = [f"checkpoint={checkpoint}", f"dataset.path={source}", f"output_dir={folder}"]
+    toy.run("task=predict", "device=cpu", *overrides, *changes)
+    with (folder / "predictions.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def column(rows, name):
+    return np.array([float(row[name]) for row in rows])
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    rows = [[smiles, KINDS[smiles[-1]], 500.5 + 14 * len(smiles)] for smiles in MOLECULES]
+    return write(tmp_path_factory.mktemp("own") / "own.csv", ["smiles", "kind", "mass"], rows)
+
+
+@pytest.fixture(scope="module")
+def regressor(table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("regressor")
+    changes = ("dataset.targets=[mass]", "split.only=0", "train.ensemble_every=2")
+    return folder, toy.train(table, folder, *changes).runs[0]
+
+
+@pytest.fixture(scope="module")
+def classifier(table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classifier")
+    changes = ("dataset.targets=[kind]", "train.epochs=25", "aggregation.graph_pool=max")
+    toy.train(table, folder, *changes, "train.select=last")
+    return folder
+
+
+def test_predictions_have_the_errors_that_training_reported(regressor, table, tmp_path):
+    folder, run = regressor
+    config = compose(toy.command(table, folder, "dataset.targets=[mass]"))
+    dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+    test = folds(dataset, config.split)[0].test
+    for members, expected in [("auto", run.test_ensemble), ("selected", run.test)]:
+        rows = predict(folder, table, tmp_path, f"predict.members={members}")
+        errors = np.abs(column(rows, "mass") - dataset.y[:, 0])
+        assert errors[test].mean() == pytest.approx(expected, rel=1e-4)
+    assert {row["mass_spread"] for row in rows} == {""}
+
+
+def test_runs_are_averaged_in_the_users_units_with_their_spread(regressor, table, tmp_path):
+    first, second = regressor[0], tmp_path / "second"
+    toy.train(table, second, "dataset.targets=[mass]", "split.only=1", "seed=1")
+    *alone, together = (
+        predict(checkpoint, table, tmp_path, "predict.members=selected")
+        for checkpoint in (first, second, f"[{first},{second}]")
+    )
+    values = [column(rows, "mass") for rows in alone]
+    np.testing.assert_allclose(column(together, "mass"), np.mean(values, axis=0))
+    spread = np.std(values, axis=0, ddof=1)
+    np.testing.assert_allclose(column(together, "mass_spread"), spread, atol=1e-4)
+
+
+def test_a_moved_run_names_classes_and_keeps_unreadable_rows_in_place(classifier, tmp_path):
+    moved = shutil.copytree(classifier, tmp_path / "moved")
+    molecules = [["CCCO"], ["=1+1"], ["CCCCN"], ["C1CC"], ["CCCCl"]]
+    source = write(tmp_path / "new.csv", ["SMILES"], molecules)
+    rows = predict(moved, source, tmp_path, "predict.embeddings=[graph,node]")
+    assert [row["input"] for row in rows] == ["CCCO", "'=1+1", "CCCCN", "C1CC", "CCCCl"]
+    assert [row["kind"] for row in rows] == ["alcohol", "", "amine", "", "'=halide"]
+    assert [bool(row["problem"]) for row in rows] == [False, True, False, True, False]
+    total = sum(column(rows[::2], f"kind_p_{kind}") for kind in KINDS.values())
+    np.testing.assert_allclose(total, 1, rtol=1e-6)
+    assert (column(rows[::2], "kind_spread") > 0).all()
+
+    embeddings = np.load(tmp_path / "embeddings.npz")
+    assert np.isnan(embeddings["graph"]).any(axis=1).tolist() == [False, True, False, True, False]
+    assert embeddings["node_row"].tolist() == [0] * 4 + [2] * 5 + [4] * 4
+    assert len(embeddings["node"]) == 13
+
+
+@pytest.mark.parametrize("target", ["os.mkdir", "ngnn.files.shutil.rmtree"])
+@pytest.mark.parametrize("section", ["policy", "gnn", "aggregation", "transforms"])
+def test_a_run_cannot_name_foreign_code(regressor, table, tmp_path, section, target):
+    folder = shutil.copytree(regressor[0], tmp_path / "run")
+    manifest = json.loads((folder / "run.json").read_text())
+    if section == "transforms":
+        manifest["encoding"]["transforms"] = [{"_target_": target}]
+    else:
+        manifest["config"][section]["_target_"] = target
+    (folder / "run.json").write_text(json.dumps(manifest))
+    with pytest.raises(UserError, match=r"predict\.trust=true"):
+        predict(folder, table, tmp_path)
+
+
+def test_mistakes_are_explained(regressor, classifier, table, tmp_path):
+    with pytest.raises(UserError, match="needs checkpoint"):
+        predict("null", table, tmp_path)
+    with pytest.raises(UserError, match="not a run's folder"):
+        predict(tmp_path, table, tmp_path)
+    with pytest.raises(UserError, match="different targets"):
+        predict(f"[{regressor[0]},{classifier}]", table, tmp_path)
+    with pytest.raises(UserError, match="kept no ensemble"):
+        predict(classifier, table, tmp_path, "predict.members=ensemble")
+    with pytest.raises(UserError, match="would overwrite"):
+        predict(classifier, shutil.copy(table, tmp_path / "predictions.csv"), tmp_path)

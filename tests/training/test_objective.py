@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from ngnn.config.training import TrainSettings
+from ngnn.data import Target
+from ngnn.training.objective import Objective
+
+NAN = np.nan
+BINARY, TERNARY = Target("a", ("no", "yes")), Target("b", ("x", "y", "z"))
+
+
+def loss_of(targets, y, **settings):
+    y = np.array(y, float)
+    objective = Objective.fit(targets, TrainSettings(**settings), y)
+    generator = torch.Generator().manual_seed(0)
+    outputs = torch.randn(len(y), sum(objective.widths), generator=generator).double()
+    outputs.requires_grad_()
+    return objective.loss(outputs, objective.labels(y)), outputs
+
+
+def test_multi_label_loss_is_the_mean_over_labelled_entries():
+    y = torch.tensor([[1, NAN], [0, 1], [NAN, NAN]]).double()
+    loss, outputs = loss_of((BINARY, BINARY), y.tolist())
+    known = ~y.isnan()
+    torch.testing.assert_close(loss, F.binary_cross_entropy_with_logits(outputs[known], y[known]))
+
+
+@pytest.mark.parametrize("logits", [2, 64])
+def test_two_classes_can_take_a_softmax(logits):
+    loss, outputs = loss_of((BINARY,), [[1], [0], [1]], binary_logits=logits)
+    assert outputs.shape == (3, logits)
+    torch.testing.assert_close(loss, F.cross_entropy(outputs, torch.tensor([1, 0, 1])))
+
+
+def test_columns_of_different_widths_each_get_their_own_outputs():
+    loss, outputs = loss_of((TERNARY, BINARY), [[2, NAN], [0, 1]])
+    first = F.cross_entropy(outputs[:, :3], torch.tensor([2, 0]), reduction="sum")
+    torch.testing.assert_close(loss, (first - F.logsigmoid(outputs[1, 3])) / 3)
+
+
+@pytest.mark.parametrize("target", [BINARY, TERNARY, Target("value")])
+def test_an_unlabelled_batch_has_no_loss_and_no_gradient(target):
+    loss, outputs = loss_of((target,), [[NAN], [NAN]])
+    loss.backward()
+    assert loss == 0
+    assert (outputs.grad == 0).all()
+
+
+@pytest.mark.parametrize(("name", "reference"), [("l1", F.l1_loss), ("mse", F.mse_loss)])
+def test_values_are_fitted_in_standard_units(name, reference):
+    loss, outputs = loss_of((Target("v"),), [[10], [20], [30], [NAN]], regression_loss=name)
+    torch.testing.assert_close(loss, reference(outputs[:3, 0], torch.tensor([-1, 0, 1]).double()))
+
+
+def test_values_come_back_in_their_units_even_from_constant_or_empty_columns():
+    y = np.array([[10, 7, NAN, 1], [30, 7, NAN, NAN]])
+    objective = Objective.fit((Target("v"),) * 4, TrainSettings(), y)
+    np.testing.assert_allclose(objective.values(objective.labels(y).numpy()), y)
+    assert np.isfinite(objective.values(np.ones((1, 4)))).all()

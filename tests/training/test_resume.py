@@ -1,0 +1,107 @@
+import errno
+import signal
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from ngnn.errors import UserError
+from ngnn.reporting import records
+from ngnn.reporting.gather import gather
+from ngnn.training.trainer import Trainer
+from tests.training import toy
+
+# Everything that has state or draws random numbers.
+RECIPE = (
+    *("train.epochs=8", "train.ensemble_every=3", "train.checkpoint_seconds=0", "gnn.dropout=0.2"),
+    *("policy.sample=0.5", "policy.votes=2", "schedule=plateau", "schedule.patience=1"),
+)
+
+
+@pytest.fixture(scope="module")
+def unbroken(graphs, tmp_path_factory):
+    return toy.train(graphs, tmp_path_factory.mktemp("unbroken"), *RECIPE)
+
+
+@pytest.fixture
+def epochs_run(monkeypatch):
+    seen, run_epoch = [], Trainer.run_epoch
+
+    def spy(self, advance):
+        seen.append((self.fold, self.epoch + 1))
+        run_epoch(self, advance)
+
+    monkeypatch.setattr(Trainer, "run_epoch", spy)
+    return seen
+
+
+def test_a_run_carries_on_after_each_kind_of_signal(graphs, tmp_path, unbroken, epochs_run):
+    for fold, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]):
+        prepare = partial(toy.signal_during, fold, 5, number)
+        process = toy.start(toy.command(graphs, tmp_path, *RECIPE), prepare)
+        assert toy.exit_codes([process]) == [130 if number == signal.SIGINT else -number]
+    assert not records.read(tmp_path / "result.json").complete
+    assert not (tmp_path / "failed.json").exists()
+
+    resumed = toy.train(graphs, tmp_path, *RECIPE)
+    assert toy.numbers(resumed) == toy.numbers(unbroken)
+    assert resumed.complete
+    assert epochs_run == [(2, 5), (2, 6), (2, 7), (2, 8)]
+    assert not [*tmp_path.glob("*/*.partial"), *tmp_path.glob("*/resume.pt")]
+
+
+def test_a_full_disk_loses_only_the_epoch_in_hand(
+    graphs, tmp_path, unbroken, epochs_run, monkeypatch
+):
+    write_bytes = Path.write_bytes
+
+    def fill_up(path, content):
+        if epochs_run[-1:] != [(1, 6)]:
+            return write_bytes(path, content)
+        write_bytes(path, content[:100])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="Free some space"):
+        patch.setattr(Path, "write_bytes", fill_up)
+        toy.train(graphs, tmp_path, *RECIPE)
+    assert "fold 1" in gather([tmp_path]).failures[0].error
+
+    epochs_run.clear()
+    assert toy.numbers(toy.train(graphs, tmp_path, *RECIPE)) == toy.numbers(unbroken)
+    assert epochs_run[0] == (1, 6)
+    assert not list(tmp_path.glob("failed.*"))
+
+
+def test_jobs_for_the_same_and_for_different_folds_share_a_folder(graphs, tmp_path, unbroken):
+    commands = [
+        toy.command(graphs, tmp_path, *RECIPE, f"split.only={only}")
+        for only in ("[0,1]", "[0,1]", 2)
+    ]
+    assert toy.exit_codes([toy.start(command) for command in commands]) == [0, 0, 0]
+    merged = records.read(tmp_path / "result.json")
+    assert toy.numbers(merged) == toy.numbers(unbroken)
+    assert merged.complete
+
+
+def test_a_finished_run_is_left_as_it_is(graphs, tmp_path, epochs_run):
+    first = toy.train(graphs, tmp_path, "split.only=1")
+    epochs_run.clear()
+    assert toy.train(graphs, tmp_path, "split.only=1") == first
+    assert not epochs_run
+
+
+def test_a_folder_with_another_run_is_refused_and_untouched(graphs, tmp_path):
+    toy.train(graphs, tmp_path, "split.only=0")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    with pytest.raises(UserError, match=r"train\.lr is 0\.01 there and 0\.5 here"):
+        toy.train(graphs, tmp_path, "train.lr=0.5")
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_a_loss_that_is_not_finite_fails_the_run_and_leaves_a_hole(graphs, tmp_path):
+    with pytest.raises(UserError, match=r"fold 0, epoch 1: .* not finite"):
+        toy.train(graphs, tmp_path, "optimizer=sgd", "train.lr=1e30")
+    found = gather([tmp_path])
+    assert not found.records
+    assert "not finite" in found.failures[0].error
+    assert "Traceback" in (tmp_path / "failed.log").read_text()
