@@ -1,6 +1,8 @@
+# @package _global_
 # GNN-SSWL: messages within subgraphs, and between those of neighbouring roots.
 defaults:
   - override /policy: identity
 
-name: sswl
-_target_: ngnn.nn.SSWL
+aggregation:
+  name: sswl
+  _target_: ngnn.nn.SSWL
