@@ -1,0 +1,8 @@
+# @package _global_
+# DSS-GNN on ZINC within 100k parameters.
+defaults:
+  - /experiment/zinc500k/dss
+
+gnn:
+  layers: 4
+  width: 64
