@@ -2,13 +2,13 @@
 defaults:
   - schema
   - _self_
-  - task: train
   - optimizer: adam
   - schedule: constant
   - dataset: mutag
   - policy: ego
   - gnn: gin
   - aggregation: nested
+  - task: train
   - table: null
   - experiment: null
   - override hydra/help: ngnn

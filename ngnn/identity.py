@@ -9,6 +9,7 @@ from typing import Any
 from ngnn.config.root import RUNS, Config, flatten, is_under, sections
 
 WITHOUT_EFFECT_ON_NUMBERS = (
+    "brec.pairs",
     "budget",
     "cache_dir",
     "checkpoint",
@@ -31,7 +32,7 @@ def unused(config: Config) -> dict[str, str]:
         if config.is_read(section)
         for key, reason in getattr(config, section).unused().items()
     }
-    if config.is_read("gnn"):
+    if config.is_read("gnn.name"):
         from ngnn import assembly  # imports torch, which reports do without
 
         reasons |= assembly.unused(config)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from ngnn.config.base import Settings
 from ngnn.config.data import DatasetSettings, SplitSettings
+from ngnn.config.lab import BrecSettings, DistinguishSettings, SimulateSettings
 from ngnn.config.model import (
     AggregationSettings,
     EncoderSettings,
@@ -61,6 +62,9 @@ class Config(Settings):
     schedule: ScheduleSettings
     wandb: WandbSettings
     predict: PredictSettings
+    distinguish: DistinguishSettings
+    simulate: SimulateSettings
+    brec: BrecSettings
     report: ReportSettings
     table: TableSettings
 

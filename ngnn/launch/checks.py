@@ -33,7 +33,7 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
         config = Config.model_validate(tree)
     except ValidationError as error:
         raise UserError(_summary(error)) from None
-    if config.is_read("gnn"):
+    if config.is_read("gnn.name"):
         from ngnn import assembly  # imports torch, which reports do without
 
         assembly.check(config)

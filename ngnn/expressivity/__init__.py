@@ -1,0 +1,1 @@
+"""What models can tell apart: colour refinements, a simulation and BREC's paired test."""
