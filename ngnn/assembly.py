@@ -208,7 +208,7 @@ def check(config: Config) -> None:
         ),
         (
             _order(config) > 1 and not scheme.nests,
-            f"{of_scheme} does not nest; use nested, ds, id_gnn or reconstruction, or policy.order=1.",
+            f"{of_scheme} does not nest; use nested, ds or id_gnn, or set policy.order=1.",
         ),
         (
             _order(config) > 1 and policy.random,

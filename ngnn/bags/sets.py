@@ -86,7 +86,7 @@ def _connect(
             one, two = members[s, (i + 1) % order], members[s, (i - 1) % order]
             for e in range(edge_ptr[members[s, i]], edge_ptr[members[s, i] + 1]):
                 new = neighbour[e]
-                if new == one or new == two:
+                if new in (one, two):
                     linked[s, i + (i + (1 if new == one else -1)) % order - 1] = True
                     continue
                 low, high = min(one, two, new), max(one, two, new)

@@ -144,8 +144,8 @@ class Batcher:
         if self._footprint.per_pair:
             smaller += ", or take a base GNN that does not work on pairs of nodes"
         return UserError(
-            f"Graph {draw.ids[worst]} has {draw.graphs.num_nodes[worst]:,} nodes and a bag of about "
-            f"{per_graph[worst]:,.0f} copies, which {problem}. "
+            f"Graph {draw.ids[worst]} has {draw.graphs.num_nodes[worst]:,} nodes and a bag of "
+            f"about {per_graph[worst]:,.0f} copies, which {problem}. "
             f"To go on: {'; '.join([*advice, smaller])}."
         )
 

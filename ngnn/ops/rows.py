@@ -64,7 +64,7 @@ class Rows(ABC):
         return Grouping(self._place.index(graph), len(node_ptr) - 1, self.size)
 
     def to_subgraphs(self, x: Tensor, how: str) -> Tensor:
-        """`sum`, `mean` or `max` over each innermost subgraph, or its `centre`: the root's state."""
+        """`sum`, `mean` or `max` over each innermost subgraph, or its root: `centre`."""
         return self.reduce_members(x, how)
 
     def reduce_members(self, x: Tensor, how: str) -> Tensor:

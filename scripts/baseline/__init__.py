@@ -1,1 +1,1 @@
-"""The same models in plain PyG, on materialised subgraphs: what we time and test ourselves against."""
+"""The same models in plain PyG, on materialised subgraphs: the yardstick for speed and tests."""

@@ -1,0 +1,99 @@
+"""Each tuned kernel against its plain torch form, which is what a GPU runs."""
+
+import pytest
+import torch
+
+from ngnn.ops import BatchNorm, runtime
+from ngnn.ops.sparse import Grouping, Relation
+
+TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
+
+
+@pytest.fixture(params=TOLERANCE, ids=str)
+def both_ways(request, monkeypatch):
+    """Compares outputs and gradients of `function(leaf)`, where `leaf` makes random inputs."""
+    dtype = request.param
+
+    def run(function):
+        torch.manual_seed(0)
+        leaves = []
+
+        def leaf(*shape):
+            leaves.append(torch.randn(shape, dtype=dtype, requires_grad=True))
+            return leaves[-1]
+
+        out, *others = function(leaf)
+        return out, others, torch.autograd.grad(out, leaves, torch.randn_like(out))
+
+    def compare(function):
+        actual = run(function)
+        monkeypatch.setattr(runtime, "tuned", lambda x: False)
+        torch.testing.assert_close(
+            actual, run(function), rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype]
+        )
+
+    return compare
+
+
+def index(high, count):
+    return torch.randint(high, (count,), dtype=torch.int32)
+
+
+@pytest.mark.parametrize("weights", ["none", "fixed", "learned"])
+@pytest.mark.parametrize("edges", [False, True])
+@pytest.mark.parametrize("own", [False, True])
+def test_gather(both_ways, weights, edges, own):
+    def function(leaf):
+        ptr = torch.cat([torch.zeros(1), index(4, 50).cumsum(0)]).long()
+        count = int(ptr[-1])
+        weight = (
+            leaf(count)
+            if weights == "learned"
+            else torch.rand(count)
+            if weights == "fixed"
+            else None
+        )
+        relation = Relation(ptr, index(30, count), weight, index(3, count))
+        own_term = (index(30, 50), leaf()) if own else ()
+        return [relation.sum(leaf(30, 11), leaf(3, 11) if edges else None, *own_term)]
+
+    both_ways(function)
+
+
+@pytest.mark.parametrize("how", ["sum", "mean"])
+def test_pool_and_spread(both_ways, how):
+    def function(leaf):
+        groups = Grouping(index(20, 40), 21, index(5, 40) + 1.0)
+        return [groups.spread(groups.pool(leaf(40, 9), how))]
+
+    both_ways(function)
+
+
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("mode", ["weighted", "unweighted", "no copies", "evaluation"])
+def test_batch_norm(both_ways, relu, rows, mode):
+    def function(leaf):
+        x = 3 * leaf(rows, 10) + 50
+        norm = BatchNorm(10, relu).to(x.dtype).train(mode != "evaluation")
+        size = {"weighted": index(9, rows) + 2.0, "no copies": torch.zeros(rows)}.get(mode)
+        size = size if rows > 1 or mode != "weighted" else torch.ones(1)
+        weights = {"weight": leaf(10), "bias": leaf(10)}
+        return [torch.func.functional_call(norm, weights, (x, size)), *norm.buffers()]
+
+    both_ways(function)
+
+
+def test_a_size_is_a_number_of_repeats():
+    x, size = torch.randn(5, 3).double(), torch.tensor([1, 4, 2, 1, 7])
+    ours, theirs = BatchNorm(3).double(), torch.nn.BatchNorm1d(3).double()
+    expected = theirs(x.repeat_interleave(size, dim=0))
+    torch.testing.assert_close(ours(x, size).repeat_interleave(size, dim=0), expected)
+    torch.testing.assert_close(ours.running_var, theirs.running_var)
+
+
+def test_a_nan_is_not_swallowed_by_a_fused_relu():
+    x = torch.tensor([[torch.nan], [1.0]])
+    relation = Relation(None, torch.tensor([0], dtype=torch.int32), edge=torch.zeros(1).int())
+    assert relation.sum(x, torch.zeros(1, 1)).isnan().all()
+    assert BatchNorm(1, relu=True)(x).isnan().all()
