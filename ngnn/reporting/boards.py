@@ -154,7 +154,7 @@ def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
     match = published.closest(row, figures)
     if section := budget_section(row):
         return Entry(row, match, section)
-    faithful = (match and not match.departures) or _keeps_to_experiment(row, options.search)
+    faithful = not match.departures if match else _keeps_to_experiment(row, options.search)
     return Entry(row, match, FULL_RECIPE if faithful else OWN_SETTINGS)
 
 

@@ -147,7 +147,7 @@
   columns: [molhiv]
   methods:
     GIN*:
-      run: experiment=ngnn/molhiv policy=none gnn.layers=5 gnn.dropout=0.5
+      run: experiment=ngnn/molhiv policy=none
       test: [77.07 ± 1.49]
       valid: [84.79 ± 0.68]
     GCN*: {test: [75.99 ± 1.19], valid: [83.84 ± 0.91]}
@@ -187,7 +187,7 @@
   columns: [molpcba]
   methods:
     GIN*:
-      run: experiment=ngnn/molpcba policy=none gnn.layers=5 gnn.dropout=0.5
+      run: experiment=ngnn/molpcba policy=none
       test: [27.03 ± 0.23]
       valid: [27.98 ± 0.25]
     GCN*: {test: [24.24 ± 0.34], valid: [24.95 ± 0.42]}

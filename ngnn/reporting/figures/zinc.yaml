@@ -76,12 +76,18 @@
     GNN-SSWL: {run: experiment=zinc500k/sswl, test: [0.0822 ± 0.0029]}
     GNN-SSWL+: {run: experiment=zinc500k/sswl_plus, test: [0.0703 ± 0.0046]}
 
+- source: From Stars to Subgraphs, Table 3
+  listed_with: zinc500k/*
+  runs: 3
+  columns: [zinc]
+  methods:
+    GCN: {run: experiment=zinc500k/plain gnn=gcn, test: [0.321 ± 0.009]}
+    GIN: {run: experiment=zinc500k/plain, test: [0.163 ± 0.004]}
+
 - source: Baselines in Maron's talk, 500k table
   listed_with: zinc500k/*
   columns: [zinc]
   methods:
-    GCN: {test: [0.321 ± 0.009]}
-    GIN: {test: [0.163 ± 0.004]}
     PNA: {test: [0.133 ± 0.011]}
     GSN: {test: [0.101 ± 0.010]}
     CIN: {test: [0.079 ± 0.006]}
@@ -93,7 +99,7 @@
   runs: 10
   columns: [zinc]
   methods:
-    GIN: {test: [0.468 ± 0.013]}
+    GIN: {run: experiment=zinc500k/plain, test: [0.468 ± 0.013]}
     Nested GIN: {run: experiment=zinc500k/nested, test: [0.450 ± 0.010]}
     DS-GNN (EGO): {run: experiment=zinc500k/ds policy=ego, test: [0.444 ± 0.006]}
     DSS-GNN (EGO): {run: experiment=zinc500k/dss policy=ego, test: [0.414 ± 0.006]}

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from ngnn import assembly, identity
+from ngnn.launch import checks
+from ngnn.launch.composer import Composer
+from ngnn.reporting import published
+
+COMPOSER = Composer()  # one for all, because it keeps the files that it has read
+SEARCH = ["policy.hops", "gnn.layers"]
+SCORES = np.linspace(0.7, 0.95, 10).tolist()
+
+
+def compose(overrides):
+    return checks.validate(*COMPOSER.preview(overrides))
+
+
+def add(runs, command, test=SCORES, targets=(), **fields):
+    config = compose(command.split())
+    dataset = {"name": config.dataset.name, "targets": list(targets)}
+    method, settings = assembly.method_name(config), identity.settings(config)
+    runs.add(test, method, settings, experiment=config.experiment, dataset=dataset, **fields)
+
+
+def add_table4(runs, extra="", hops=(2, 3, 4, 5), **fields):
+    for depth in hops:
+        add(runs, f"experiment=ngnn/tu dataset=mutag policy.hops={depth} {extra}", **fields)
+
+
+def ours(lines):
+    return [line for line in lines if line["section"] != "Published"]
+
+
+def test_a_faithful_search_stands_beside_the_paper(runs):
+    add_table4(runs)
+    lines = runs.report(search=SEARCH, rule="pooled")
+    [line] = ours(lines)
+    expected = stats.ttest_ind_from_stats(
+        np.mean(SCORES), np.std(SCORES, ddof=1), 10, 0.879, 0.082, 10, equal_var=False
+    )
+    assert (line["section"], line["published_mean"]) == ("Full recipe", "0.879")
+    assert float(line["standard_errors_apart"]) == pytest.approx(expected.statistic)
+    assert [other["method"] for other in lines].count("Nested GIN") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "section", "reason"),
+    [
+        ({"extra": "train.epochs=3"}, "Own settings", "departs from the recipe in train.epochs=3"),
+        ({"extra": "gnn.layers=2"}, "Own settings", "departs from the recipe in gnn.layers=2"),
+        ({"hops": [3]}, "Full recipe", "has not run policy.hops=2,4,5"),
+        ({"test": [0.9] + [None] * 9}, "Full recipe", "has not run 9 of 10 folds"),
+        ({"budget": "quick"}, "Smaller budget: quick", "87.9 ± 8.2"),
+    ],
+)
+def test_anything_less_stands_apart(runs, change, section, reason):
+    add_table4(runs, **change)
+    [line] = ours(runs.report(search=SEARCH))
+    assert (line["section"], line["published_mean"]) == (section, "")
+    assert reason in runs.text()
+
+
+def test_the_target_and_the_encodings_pick_the_figure(runs):
+    for extra in ("", "policy.distances=[]"):
+        command = f"experiment=ngnn/qm9 gnn=k12 dataset.targets=[mu] {extra}"
+        add(runs, command, [0.5 if extra else 0.4], ["mu"], metric="mae")
+    lines = ours(runs.report())
+    assert [line["published_mean"] for line in lines] == ["0.437", "0.454"]
+    assert [line["standard_errors_apart"] for line in lines] == ["", ""]
+
+
+def test_an_ensemble_gets_the_ensembles_figure(runs):
+    each = {"valid_ensemble": [0.8], "test_ensemble": [0.8]}
+    add(runs, "experiment=ngnn/molhiv", [0.7], metric="rocauc", each=each)
+    assert [line["published_mean"] for line in ours(runs.report())] == ["0.7986", "0.7834"]
+
+
+def test_every_recipe_composes_into_the_method_that_it_is_filed_under():
+    recipes = {(id(f.table), f.method): f for f in published.figures() if f.recipe}
+    for figure in recipes.values():
+        config = compose(figure.recipe)
+        assert assembly.method_name(config) == figure.method, figure.recipe
+        assert figure.is_listed_with(config.experiment), figure.recipe
