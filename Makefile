@@ -27,7 +27,7 @@ install: $(INSTALLED) ## Build .venv, which every other target also does when ne
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 test: $(INSTALLED) ## Run the tests; those on real data too if NGNN_DATA_DIR is set
@@ -46,7 +46,7 @@ lint: $(INSTALLED) ## Check style and types
 	$(BIN)/mypy
 
 benchmark: $(INSTALLED) ## Time training against plain PyG; takes DEVICE=cpu or cuda
-	$(BIN)/python scripts/benchmark.py --device $(DEVICE) $(ARGS)
+	$(BIN)/python -m scripts.benchmark --device $(DEVICE) $(ARGS)
 
 dashboard: $(INSTALLED) ## Build the W&B workspace
 	$(BIN)/python scripts/dashboard.py $(ARGS)

@@ -50,23 +50,23 @@ class Config(Settings):
     sweep_job: bool = Field(False, exclude=True)
     """Whether the job is one of several, so that `output_dir` is the parent of its folder."""
 
-    dataset: DatasetSettings
-    split: SplitSettings
-    policy: PolicySettings
-    gnn: GnnSettings
-    aggregation: AggregationSettings
-    encoder: EncoderSettings
-    engine: EngineSettings
-    train: TrainSettings
-    optimizer: OptimizerSettings
-    schedule: ScheduleSettings
-    wandb: WandbSettings
-    predict: PredictSettings
-    distinguish: DistinguishSettings
-    simulate: SimulateSettings
-    brec: BrecSettings
-    report: ReportSettings
-    table: TableSettings
+    dataset: DatasetSettings = DatasetSettings()
+    split: SplitSettings = SplitSettings()
+    policy: PolicySettings = PolicySettings()
+    gnn: GnnSettings = GnnSettings()
+    aggregation: AggregationSettings = AggregationSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    engine: EngineSettings = EngineSettings()
+    train: TrainSettings = TrainSettings()
+    optimizer: OptimizerSettings = OptimizerSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    wandb: WandbSettings = WandbSettings()
+    predict: PredictSettings = PredictSettings()
+    distinguish: DistinguishSettings = DistinguishSettings()
+    simulate: SimulateSettings = SimulateSettings()
+    brec: BrecSettings = BrecSettings()
+    report: ReportSettings = ReportSettings()
+    table: TableSettings = TableSettings()
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the weights, the batches and all sampling. The folds do not depend on it."""
