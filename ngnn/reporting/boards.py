@@ -171,7 +171,7 @@ def _is_baseline(plain: Row, nested: Row) -> bool:
     if plain.settings.get("policy.name") != "none" or nested.settings.get("policy.name") == "none":
         return False
     keys = [key for key in plain.settings | nested.settings if key.startswith("split.")]
-    keys += ["gnn.name", "gnn.virtual_node", "train.limit", "train.select"]
+    keys += ["gnn.name", "gnn.virtual_node", "train.limit", "train.eval_limit", "train.select"]
     return (
         plain.result is not None
         and (plain.budget, plain.ensemble) == (nested.budget, nested.ensemble)

@@ -145,7 +145,8 @@ def protocol(row: Row, result: Result) -> str:
     parts = [
         row.experiment,
         f"{num_folds} folds" if num_folds > 1 else "one split",
-        f"first {limit:,} graphs" if (limit := row.settings.get("train.limit")) else "",
+        f"trained on {limit:,} graphs" if (limit := row.settings.get("train.limit")) else "",
+        f"scored on {limit:,} graphs" if (limit := row.settings.get("train.eval_limit")) else "",
         "validated on the test fold (optimistic)"
         if row.settings.get("split.validation") == "held_out"
         else "",
