@@ -159,10 +159,10 @@ def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
 
 
 def _keeps_to_experiment(row: Row, searched: list[str]) -> bool:
-    jobs = [record.settings for record in row.candidates] or [h.settings for h in row.holes[:1]]
+    holes = [hole.settings for hole in row.holes if hole.settings]
+    jobs = [record.settings for record in row.candidates] or holes[:1]
     return row.experiment is not None and not any(
-        recipes.departures(job, recipes.own_recipe(job, row.experiment, searched))
-        for job in filter(None, jobs)
+        recipes.departures(job, recipes.own_recipe(job, row.experiment, searched)) for job in jobs
     )
 
 
