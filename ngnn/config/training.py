@@ -25,6 +25,8 @@ class TrainSettings(Settings):
     """The learning rate that the schedule starts from."""
     limit: PositiveInt | None = None
     """Use only the first N training graphs."""
+    eval_limit: PositiveInt | None = None
+    """Score only N validation and N test graphs, spread over the first target's labels."""
     batches_per_epoch: PositiveInt | None = None
     """Make an epoch this many batches drawn with replacement, as DropGNN does."""
     skip_single_graph_batch: bool = False

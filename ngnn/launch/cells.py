@@ -40,11 +40,12 @@ def requested(
     composer: Composer, table: TableSettings, cells: list[Cell], extra: Sequence[str]
 ) -> list[Cell]:
     """The chosen cells, with the seeds, the quick pass and the user's overrides applied."""
-    changes = [f"seed={','.join(map(str, table.seeds))}"] if table.seeds else []
+    changes = []
     if table.quick:
         changes += [*shlex.split(table.quick_overrides), "budget=quick"]
     elif departures := _departures(extra):
         changes.append(f"budget={quoted(' '.join(departures))}")
+    changes += [f"seed={','.join(map(str, table.seeds))}"] if table.seeds else []
     chosen = _matching(composer, table, _on_datasets(table, cells))
     if changes or extra:
         chosen = [

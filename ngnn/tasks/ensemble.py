@@ -20,7 +20,13 @@ from ngnn.training.saved import SavedRun, open_runs
 log = logging.getLogger(__name__)
 
 # Runs that agree in these hold out the same graphs, and their outputs mean the same.
-MUST_AGREE = ("split.", "train.binary_logits", "train.standardize", "train.limit")
+MUST_AGREE = (
+    "split.",
+    "train.binary_logits",
+    "train.standardize",
+    "train.limit",
+    "train.eval_limit",
+)
 
 
 class FoldScores(Model):
@@ -104,8 +110,9 @@ def _score_folds(
     runs: list[SavedRun], folds: list[int], dataset: Dataset, config: Config
 ) -> Iterator[FoldScores]:
     every_fold = splits.folds(dataset, runs[0].config.split.model_copy(update={"only": None}))
+    limit = runs[0].config.train.eval_limit
     for fold in folds:
-        held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold))
+        held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold), limit)
         singles, means, sizes = [], [], []
         for saved in runs:
             batches = saved.batches(dataset.graphs, held_out.ids, config.cache_dir)

@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +10,9 @@ from torch import nn
 
 from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset, Split
+from ngnn.nn import Scheme
 from ngnn.nn.batcher import Batcher
-from ngnn.ops import Bag
+from ngnn.ops.bag import Bag, Pieces
 from ngnn.training import metrics
 from ngnn.training.objective import Objective
 from ngnn.training.runtime import Runtime, derive_seed
@@ -33,7 +33,7 @@ class Batches:
     ) -> None:
         self.batcher, self.ids, self.seed, self.runtime = batcher, ids, seed, runtime
         self.size = settings.eval_batch_size or 4 * settings.batch_size
-        self.kept: dict[tuple[int, int], Bag] = {}
+        self.kept: dict[tuple[int, int], Bag | Pieces] = {}
         self.room = KEPT_BYTES
 
     @torch.no_grad()
@@ -52,7 +52,7 @@ class Batches:
         return team.sum(outputs).cpu().double().numpy()
 
     @torch.no_grad()
-    def embed_nodes(self, model: Any) -> np.ndarray:
+    def embed_nodes(self, model: Scheme) -> np.ndarray:
         """One row for each node of the graphs, in order."""
         model.eval()
         pieces = []
@@ -62,7 +62,7 @@ class Batches:
                 pieces.append(model.embed_nodes(bag).float().cpu())
         return torch.cat(pieces).numpy()
 
-    def _bags(self) -> Iterator[tuple[tuple[int, int], Bag]]:
+    def _bags(self) -> Iterator[tuple[tuple[int, int], Bag | Pieces]]:
         """This process's share of the batches. As many as fit are kept for the next pass."""
         team = self.runtime.team
         for vote in range(self.batcher.votes):
@@ -102,9 +102,12 @@ class Scores:
 class HeldOut:
     """A fold's validation and test graphs. They share batches, and may be the same graphs."""
 
-    def __init__(self, dataset: Dataset, split: Split, objective: Objective) -> None:
-        self.ids, rows = np.unique(np.concatenate([split.valid, split.test]), return_inverse=True)
-        self.valid, self.test = np.split(rows, [len(split.valid)])
+    def __init__(
+        self, dataset: Dataset, split: Split, objective: Objective, limit: int | None = None
+    ) -> None:
+        valid, test = (_spread(ids, dataset.y[ids, 0], limit) for ids in (split.valid, split.test))
+        self.ids, rows = np.unique(np.concatenate([valid, test]), return_inverse=True)
+        self.valid, self.test = np.split(rows, [len(valid)])
         self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective
 
     def score(self, outputs: np.ndarray) -> Scores:
@@ -116,3 +119,10 @@ class HeldOut:
             for rows in (self.valid, self.test)
         )
         return Scores(loss.item(), valid, test)
+
+
+def _spread(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
+    """At most `limit` graphs from the lowest label to the highest, so that a rare class stays."""
+    if limit is None or limit >= len(ids):
+        return ids
+    return ids[labels.argsort(kind="stable")[np.linspace(0, len(ids) - 1, limit, dtype=int)]]

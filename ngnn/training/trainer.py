@@ -16,7 +16,7 @@ from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset, Split
 from ngnn.errors import UserError
 from ngnn.nn.batcher import Batcher
-from ngnn.ops import Bag
+from ngnn.ops.bag import Bag, Pieces
 from ngnn.reporting.records import Run, is_error
 from ngnn.training import metrics, selection
 from ngnn.training.evaluation import Batches, HeldOut
@@ -59,7 +59,7 @@ class Trainer:
         self.train_ids = split.train[: self.settings.limit]
         self.objective = Objective.fit(dataset.targets, self.settings, dataset.y[self.train_ids])
         self.labels_known = (~np.isnan(dataset.y)).sum(axis=1)
-        self.held_out = HeldOut(dataset, split, self.objective)
+        self.held_out = HeldOut(dataset, split, self.objective, self.settings.eval_limit)
         self.batches = Batches(batcher, self.held_out.ids, self.settings, self.seed, runtime)
         self.rule, self.monitor = self._usable_curves(split, config)
 
@@ -159,7 +159,7 @@ class Trainer:
             advance(1 / len(fed))
         return team.sum(loss_sum).item() / max(sum(total), 1)
 
-    def _gradients(self, bag: Bag, labels: Tensor, weight: float) -> Any:
+    def _gradients(self, bag: Bag | Pieces, labels: Tensor, weight: float) -> Any:
         self.optimizer.zero_grad()
         with self.runtime.autocast():
             output = self.replica(bag)
