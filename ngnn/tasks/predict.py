@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def _output_folder(config: Config, source: Path, runs: list[SavedRun], new: NewG
 def _write_embeddings(saved: SavedRun, batches: Batches, new: NewGraphs, folder: Path) -> None:
     """From one model only: the embeddings of separately trained models cannot be averaged."""
     saved.model.load_state_dict(saved.selected(saved.folds[0])["model"])
-    arrays = {}
+    arrays: dict[str, Any] = {}
     if "graph" in saved.settings.embeddings:
         embeddings = batches.run(saved.model, "embedding").mean(axis=0)
         arrays["graph"] = np.full((len(new.identifiers), embeddings.shape[1]), np.nan, np.float32)

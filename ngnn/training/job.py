@@ -6,12 +6,12 @@ from contextlib import nullcontext
 from functools import cached_property
 
 import torch
-from torch import nn
 
 from ngnn import assembly, identity
 from ngnn.config.root import Config
 from ngnn.data import splits
 from ngnn.data.dataset import Dataset
+from ngnn.nn import Scheme
 from ngnn.nn.batcher import Batcher
 from ngnn.reporting import records
 from ngnn.training import checkpoints, ensembles, results
@@ -136,7 +136,7 @@ class TrainingJob:
     def _finished_folds(self) -> set[int]:
         return self.team.from_leader(self.folder.finished_folds() if self.team.leads else set())
 
-    def _new_model(self, fold: int) -> nn.Module:
+    def _new_model(self, fold: int) -> Scheme:
         torch.manual_seed(derive_seed(self.config.seed, fold))
         num_outputs = sum(output_widths(self.dataset.targets, self.config.train))
         model = assembly.build_model(self.config, self.manifest.summary, num_outputs)

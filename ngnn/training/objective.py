@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Target
+from ngnn.nn.schemes.base import Output
 
 
 def output_widths(targets: tuple[Target, ...], settings: TrainSettings) -> list[int]:
@@ -66,6 +67,13 @@ class Objective:
         known = ~labels.isnan()
         losses = self._losses(outputs.to(labels.dtype), labels.nan_to_num())
         return (losses * known).sum() / known.sum().clamp(min=1)
+
+    def training_loss(self, output: Output, labels: Tensor) -> Tensor:
+        """The loss, mixed with that of a model's predictions from single subgraphs."""
+        loss, side = self.loss(output.prediction, labels), output.side
+        if side is None:
+            return loss
+        return loss.lerp(self.loss(side.prediction, labels[side.graph]), side.weight)
 
     def _losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         if not self.targets[0].classes:

@@ -14,9 +14,9 @@ def build_optimizer(
 ) -> torch.optim.Optimizer:
     # Fused Adam takes a fraction of the default's time, on a CPU too. Fused SGD cannot start the
     # momentum of a parameter that the first step left unused, so SGD takes the next fastest form.
-    common: dict[str, Any] = {"lr": lr, "weight_decay": settings.weight_decay}
-    adam = common | {"fused": True}
-    sgd = common | {"foreach": True, "momentum": settings.momentum}
+    common = {"lr": lr, "weight_decay": settings.weight_decay}
+    adam: dict[str, Any] = common | {"fused": True}
+    sgd: dict[str, Any] = common | {"foreach": True, "momentum": settings.momentum}
     match settings.name:
         case "adam":
             return torch.optim.Adam(model.parameters(), **adam)

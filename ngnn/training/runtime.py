@@ -6,7 +6,7 @@ import resource
 import sys
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from torch import nn
 
 from ngnn.errors import UserError
 from ngnn.training.team import Team
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 def derive_seed(*keys: int) -> int:
@@ -40,7 +42,7 @@ class Runtime:
         """The type of weights and inputs."""
         return torch.float64 if self.precision == "float64" else torch.float32
 
-    def place(self, model: nn.Module) -> nn.Module:
+    def place(self, model: Model) -> Model:
         return model.to(self.device, self.dtype)
 
     def autocast(self) -> torch.autocast:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
-from torch import nn
 
 from ngnn import assembly
 from ngnn.config.root import Config
 from ngnn.config.training import PredictSettings
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
+from ngnn.nn import Scheme
 from ngnn.training import checkpoints, ensembles
 from ngnn.training.evaluation import Batches
 from ngnn.training.folder import RunFolder
@@ -44,7 +44,7 @@ class SavedRun:
         return [run.fold for run in self.record.runs]
 
     @cached_property
-    def model(self) -> nn.Module:
+    def model(self) -> Scheme:
         """The one model that each checkpoint is loaded into."""
         num_outputs = sum(output_widths(self.manifest.targets, self.config.train))
         model = assembly.build_model(self.config, self.manifest.summary, num_outputs)

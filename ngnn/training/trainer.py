@@ -163,9 +163,7 @@ class Trainer:
         self.optimizer.zero_grad()
         with self.runtime.autocast():
             output = self.replica(bag)
-        loss = self.objective.loss(output.prediction, labels)
-        if (side := output.side) is not None:
-            loss = loss.lerp(self.objective.loss(side.prediction, labels[side.graph]), side.weight)
+        loss = self.objective.training_loss(output, labels)
         (loss * weight).backward()
         return loss.detach()
 

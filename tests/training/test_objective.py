@@ -5,6 +5,7 @@ from torch.nn import functional as F
 
 from ngnn.config.training import TrainSettings
 from ngnn.data import Target
+from ngnn.nn.schemes.base import Output, Side
 from ngnn.training.objective import Objective
 
 NAN = np.nan
@@ -59,3 +60,11 @@ def test_values_come_back_in_their_units_even_from_constant_or_empty_columns():
     objective = Objective.fit((Target("v"),) * 4, TrainSettings(), y)
     np.testing.assert_allclose(objective.values(objective.labels(y).numpy()), y)
     assert np.isfinite(objective.values(np.ones((1, 4)))).all()
+
+
+def test_a_side_prediction_takes_its_share_of_the_loss():
+    y = np.array([[1.0], [5.0]])
+    objective = Objective.fit((Target("v"),), TrainSettings(standardize=False), y)
+    side = Side(0.25, torch.zeros(4, 1), torch.tensor([0, 1, 1, 1]))
+    output = Output(torch.ones(2, 1), torch.ones(2, 8), side)
+    assert objective.training_loss(output, objective.labels(y)) == 0.75 * 2 + 0.25 * 4
