@@ -17,6 +17,8 @@ from ngnn.config.base import Settings
 class DistinguishSettings(Settings):
     rounds: PositiveInt | None = None
     """Stop after this many rounds, one for each layer of a network. By default, when stable."""
+    limit: PositiveInt | None = None
+    """Use only the first N graphs."""
 
 
 class SimulateSettings(Settings):

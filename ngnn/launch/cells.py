@@ -48,10 +48,15 @@ def requested(
     changes += [f"seed={','.join(map(str, table.seeds))}"] if table.seeds else []
     chosen = _matching(composer, table, _on_datasets(table, cells))
     if changes or extra:
-        chosen = [
-            Cell(cell.part, cell.label, line, _config(composer, line))
+        # One seed instead of ten turns ten cells into the same job.
+        changed = {
+            (cell.part, *sorted(_by_key(line).values())): (cell, line)
             for cell in chosen
             for line in sweep.expand(composer, [*cell.overrides, *changes, *extra])
+        }
+        chosen = [
+            Cell(cell.part, cell.label, line, _config(composer, line))
+            for cell, line in changed.values()
         ]
     checks.refuse_unused(extra, [cell.config for cell in chosen])
     return chosen
@@ -59,7 +64,8 @@ def requested(
 
 def _departures(extra: Sequence[str]) -> list[str]:
     """The overrides that take a run away from the recipe, and so make its label."""
-    harmless = {*identity.WITHOUT_EFFECT_ON_NUMBERS, "seed"} - {"split.only", "experiment"}
+    harmless = {*identity.WITHOUT_EFFECT_ON_NUMBERS, "seed"}
+    harmless -= {"split.only", "brec.pairs", "experiment"}
     return [override for override in extra if not is_under(parse(override).key_or_group, harmless)]
 
 

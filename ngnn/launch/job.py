@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
@@ -22,9 +23,14 @@ RUNNING, DONE = "running", "done"
 log = logging.getLogger(__name__)
 
 
+def task_module(config: Config) -> ModuleType:
+    return importlib.import_module(
+        config.task if "." in config.task else f"ngnn.tasks.{config.task}"
+    )
+
+
 def run_task(config: Config) -> None:
-    module = config.task if "." in config.task else f"ngnn.tasks.{config.task}"
-    importlib.import_module(module).run(config)
+    task_module(config).run(config)
 
 
 def run_in_sweep(composed: DictConfig) -> None:

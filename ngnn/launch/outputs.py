@@ -14,6 +14,7 @@ from ngnn.config.root import Config
 from ngnn.config.table import Part, TableSettings
 from ngnn.files import atomic
 from ngnn.launch.cells import Cell
+from ngnn.launch.job import task_module
 from ngnn.reporting import records
 from ngnn.reporting.report import Missing, archive, write_report
 
@@ -76,10 +77,12 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
 
 def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folder: Path) -> None:
     """For tasks other than training: a row for each job, with some of its result and its files."""
-    rows = []
-    for path in (folder / RECORDS).rglob(CELL_FILE):
+    rows, of_recipe = [], {}
+    for path in sorted((folder / RECORDS).rglob(CELL_FILE)):
         about = json.loads(path.read_bytes())
         result = json.loads(path.with_name(records.RESULT_FILE).read_bytes())
+        if about["budget"] == cells[0].config.budget:
+            of_recipe[path.parent] = result
         files = [file for pattern in part.keep for file in sorted(path.parent.glob(pattern))]
         links = " ".join(f"[{file.name}]({file.relative_to(folder).as_posix()})" for file in files)
         values = [_code(_look_up(result, key)) for key in part.show]
@@ -90,6 +93,8 @@ def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folde
             rows.append([_code(_name(cell)), "", *[""] * len(part.show), hole])
     header = ["Job", "Budget", *part.show, ""]
     lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *sorted(rows)]]
+    if of_recipe and (summarise := getattr(task_module(cells[0].config), "summarise", None)):
+        lines = [summarise(of_recipe, folder), "", *lines]
     text = "\n".join([f"# {part.title}", "", *lines]) + "\n"
     with atomic(folder / "report.md") as scratch:
         scratch.write_text(text, encoding="utf-8")

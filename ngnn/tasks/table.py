@@ -12,7 +12,7 @@ from ngnn import data, identity
 from ngnn.config.root import RUNS, Config, is_under
 from ngnn.data import splits
 from ngnn.errors import UserError
-from ngnn.launch import cells, outputs, sweep
+from ngnn.launch import cells, job, outputs, sweep
 from ngnn.launch.cells import Cell
 from ngnn.launch.composer import Composer, parse
 from ngnn.reporting.records import RESULT_FILE
@@ -60,7 +60,7 @@ def _run_what_is_left(
     composer: Composer, name: str, requested: Sequence[Cell], for_hydra: Sequence[str]
 ) -> str:
     jobs = sweep.distinct(sweep.Job(cell.overrides, cell.config) for cell in requested)
-    left = [job for job in jobs if not (job.config and _finished(job.config))]
+    left = [each for each in jobs if not (each.config and _finished(each.config))]
     log.info("%s: %d of %d runs left.", name, len(left), len(jobs))
     return sweep.launch(composer, left, for_hydra) if left else ""
 
@@ -81,4 +81,6 @@ def _finished(config: Config) -> Path | None:
         # Not the record's `complete`: a run of fewer folds shares the folder.
         done = {run["fold"] for run in result["runs"]}
         return folder if done >= splits.folds(dataset, config.split).keys() else None
+    if is_finished := getattr(job.task_module(config), "is_finished", None):
+        return folder if is_finished(config, dataset, result) else None
     return folder if result.get("complete", True) else None

@@ -1,0 +1,122 @@
+"""The paired test of Wang and Zhang, "An Empirical Study of Realized GNN Expressiveness"."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ngnn import assembly
+from ngnn.config.root import Config
+from ngnn.data.graphs import Graphs
+from ngnn.data.joining import relabelled
+from ngnn.errors import UserError
+from ngnn.training.optimizers import build_optimizer
+from ngnn.training.runtime import Runtime, derive_seed
+from ngnn.training.schedules import Schedule
+
+RELABELLINGS, OUTPUTS = 32, 16
+THRESHOLD = 72.34
+"""31 F(16, 16) at 5%. It is meant for 32 times the statistic; BREC's code omits the factor."""
+RIDGE = 1e-8
+"""An invariant model has no covariance, and a pseudo-inverse would then give 0 for any pair."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    statistic: float
+    control: float
+    """The same statistic between relabellings of one graph."""
+    epochs: int
+    loss: float
+    seconds: float
+
+    @property
+    def separated(self) -> bool:
+        apart = abs(self.statistic - self.control) > 1e-6 + 1e-5 * abs(self.control)
+        return self.statistic > THRESHOLD and apart
+
+    @property
+    def reliable(self) -> bool:
+        return self.control < THRESHOLD
+
+
+def statistic(outputs: Tensor) -> float:
+    """T² = Δ̄ᵀ Σ⁻¹ Δ̄, where Δ is the difference between partners, which are adjacent rows."""
+    differences = outputs[::2].double() - outputs[1::2].double()
+    variances, axes = torch.linalg.eigh(differences.T.cov())
+    return float(((differences.mean(dim=0) @ axes) ** 2 / (variances.clamp(min=0) + RIDGE)).sum())
+
+
+class Trial:
+    """A new model for one pair. Its graphs are the relabelled pairs, and then the control."""
+
+    def __init__(self, config: Config, graphs: Graphs, pair: int, runtime: Runtime) -> None:
+        self.config, self.runtime, self.start = config, runtime, time.perf_counter()
+        self.seed = derive_seed(config.seed, pair)
+        random = np.random.RandomState(self.seed)
+        sides = [0, 1] * RELABELLINGS + [random.randint(2)] * 2 * RELABELLINGS
+        own = relabelled(graphs.take(2 * pair + np.array(sides)), random)
+        self.pairs, self.control = np.split(np.arange(len(own)), 2)
+        torch.manual_seed(self.seed)
+        model = assembly.build_model(config, graphs.summary, OUTPUTS)
+        self.model = runtime.place(model)
+        self.batcher = assembly.build_batcher(
+            config, own, graphs.summary, model, runtime.device, runtime.dtype, cache=False
+        )
+        self.batcher.prepare(None)
+
+    def run(self) -> Outcome:
+        epochs, loss = self._train()
+        outputs = [self._evaluate(ids) for ids in (self.pairs, self.control)]
+        if not (math.isfinite(loss) and torch.cat(outputs).isfinite().all()):
+            raise UserError("The outputs are not finite. Lower train.lr, or use fewer gnn.layers.")
+        seconds = round(time.perf_counter() - self.start, 2)
+        return Outcome(statistic(outputs[0]), statistic(outputs[1]), epochs, loss, seconds)
+
+    def _train(self) -> tuple[int, float]:
+        config = self.config
+        optimizer = build_optimizer(self.model, config.optimizer, config.train.lr)
+        schedule = Schedule(optimizer, config.schedule, config.train.epochs, rising=False)
+        self.model.train()
+        for epoch in range(1, config.train.epochs + 1):
+            loss = sum(
+                self._step(optimizer, ids, epoch) * len(ids) for ids in self._batches(self.pairs)
+            ) / len(self.pairs)
+            schedule.step(loss)
+            if loss < config.brec.loss_limit or schedule.stopped:
+                break
+        return epoch, loss
+
+    def _step(self, optimizer: torch.optim.Optimizer, ids: np.ndarray, epoch: int) -> float:
+        def closure() -> float:
+            optimizer.zero_grad()
+            y = self._outputs(ids, derive_seed(self.seed, epoch, ids[0]))
+            loss = nn.functional.cosine_similarity(y[::2], y[1::2]).relu().mean()
+            loss.backward()
+            return loss.item()
+
+        return optimizer.step(closure)
+
+    @torch.no_grad()
+    def _evaluate(self, graphs: np.ndarray) -> Tensor:
+        self.model.eval()
+
+        def outputs(vote: int) -> Tensor:
+            batches = self._batches(graphs)
+            return torch.cat(
+                [self._outputs(ids, derive_seed(self.seed, 0, ids[0], vote)) for ids in batches]
+            )
+
+        return torch.stack([outputs(vote) for vote in range(self.batcher.votes)]).mean(dim=0).cpu()
+
+    def _outputs(self, ids: np.ndarray, seed: int) -> Tensor:
+        bag = self.batcher.batch(ids, self.model.training, seed)
+        with self.runtime.autocast():
+            return self.model(bag).prediction.to(self.runtime.dtype)
+
+    def _batches(self, graphs: np.ndarray) -> list[np.ndarray]:
+        size = self.config.train.batch_size
+        return np.split(graphs, range(size, len(graphs), size))

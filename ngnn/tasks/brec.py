@@ -1,0 +1,116 @@
+"""`task=brec`: train a new model on each pair of graphs, and test whether it tells them apart."""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from statistics import mean
+
+from ngnn import assembly, data, ops
+from ngnn.config.root import Config
+from ngnn.data import Dataset
+from ngnn.errors import UserError
+from ngnn.expressivity import pairs
+from ngnn.expressivity.paired_test import Outcome, Trial
+from ngnn.expressivity.results import Result, ResultFile, describe, markdown
+from ngnn.training.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config) -> None:
+    _check(config)
+    runtime = Runtime.start(config.device, config.precision)
+    dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+    chosen = pairs.chosen(config.brec.pairs, dataset, config.dataset)
+    file, refusals = ResultFile(config, dataset), {}
+    ops.keep_freed_memory()
+    log.info(f"{assembly.method_name(config)} on {dataset.name}, in {file.folder}")
+    for pair in chosen:
+        if pair in _outcomes(file.read()):
+            continue
+        try:
+            outcome = Trial(config, dataset.graphs, pair, runtime).run()
+        except UserError as error:  # a pair that is too large must not hold up the others
+            refusals[pair] = str(error)
+            log.warning(f"Pair {pair} was not run: {error}")
+            continue
+        with file.lock():
+            file.write(_result(config, dataset, runtime, _outcomes(file.read()) | {pair: outcome}))
+        log.info(
+            f"Pair {pair}: {'separated' if outcome.separated else 'not separated'}. "
+            f"T² {outcome.statistic:.3g}, control {outcome.control:.3g}, {outcome.seconds:.1f} s"
+        )
+    if result := file.read():
+        _print(result)
+    if refusals:
+        raise UserError(f"Pairs {list(refusals)} were not run. {next(iter(refusals.values()))}")
+
+
+def is_finished(config: Config, dataset: Dataset, result: Result) -> bool:
+    """For a table: jobs for different pairs share one result."""
+    return _outcomes(result).keys() >= set(pairs.chosen(config.brec.pairs, dataset, config.dataset))
+
+
+def summarise(results: Mapping[Path, Result], folder: Path) -> str:
+    """For a table: the best and the mean over the seeds of each model."""
+    models: dict[str, dict[int, Result]] = {}
+    for result in results.values():
+        settings = result["settings"]
+        models.setdefault(json.dumps(settings | {"seed": 0}), {})[settings["seed"]] = result
+    rows = []
+    for by_seed in models.values():
+        seeds = list(by_seed.values())
+        totals = [result["separated"]["total"] for result in seeds]
+        run = sorted({result["run"]["total"] for result in seeds})
+        failures = sum(len(result["reliability_failures"]) for result in seeds)
+        scores = ["void", "void"] if failures else [str(max(totals)), f"{mean(totals):.1f}"]
+        method = "`{}`".format(seeds[0]["method"].replace("`", "'").replace("|", r"\|"))
+        rows.append(
+            [method, str(len(seeds)), " to ".join(map(str, sorted({run[0], run[-1]}))), *scores]
+        )
+    note = (
+        "Separated pairs. Pairs not run count as not separated; a reliability failure voids a row."
+    )
+    return f"{note}\n\n{markdown(['Model', 'Seeds', 'Pairs run', 'Best', 'Mean'], sorted(rows))}"
+
+
+def _check(config: Config) -> None:
+    if config.train.batch_size % 2:
+        raise UserError("Partners share a batch, so train.batch_size must be even.")
+    if config.schedule.name == "plateau" and config.schedule.monitor != "train_loss":
+        raise UserError("A pair has no validation set; set schedule.monitor=train_loss.")
+
+
+def _outcomes(result: Result) -> dict[int, Outcome]:
+    return {int(pair): Outcome(**fields) for pair, fields in result.get("pairs", {}).items()}
+
+
+def _result(
+    config: Config, dataset: Dataset, runtime: Runtime, outcomes: dict[int, Outcome]
+) -> Result:
+    done, total = sorted(outcomes), pairs.count(dataset, config.dataset)
+    separated = [pair for pair in done if outcomes[pair].separated]
+    return {
+        "method": assembly.method_name(config),
+        "dataset": describe(dataset, len(dataset.graphs)),
+        "environment": runtime.describe(),
+        "complete": len(done) == total,
+        "available": pairs.tally(range(total), config.dataset),
+        "run": pairs.tally(done, config.dataset),
+        "separated": pairs.tally(separated, config.dataset),
+        "separated_pairs": separated,
+        "reliability_failures": [pair for pair in done if not outcomes[pair].reliable],
+        "pairs": {pair: asdict(outcomes[pair]) for pair in done},
+    }
+
+
+def _print(result: Result) -> None:
+    log.info(f"{'':20}{'separated':>10}{'run':>6}{'pairs':>7}")
+    for kind, available in result["available"].items():
+        log.info(f"{kind:20}{result['separated'][kind]:10}{result['run'][kind]:6}{available:7}")
+    if failures := result["reliability_failures"]:
+        log.warning(f"The result is void: pairs {failures} failed the reliability check.")
+    else:
+        log.info("No pair failed the reliability check.")

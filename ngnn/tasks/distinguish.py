@@ -1,0 +1,68 @@
+"""`task=distinguish`: the classes that a model's exact colour refinement finds among graphs."""
+
+import logging
+import time
+
+import numpy as np
+
+from ngnn import assembly, data
+from ngnn.config.root import Config
+from ngnn.expressivity import distinguish, pairs
+from ngnn.expressivity.results import Result, ResultFile, describe
+
+SHOWN = 8
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config) -> None:
+    distinguish.check(config)
+    dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+    file, graphs = ResultFile(config, dataset), dataset.graphs
+    if config.dataset.reader == "sr25" and dataset.given_split:  # each split has the same graphs
+        graphs = graphs.take(dataset.given_split.train)
+    if config.distinguish.limit:
+        graphs = graphs.take(np.arange(len(graphs))[: config.distinguish.limit])
+
+    start = time.perf_counter()
+    classes = distinguish.classify(config, graphs)
+    sizes = np.bincount(classes)
+    members = np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1])
+    result = {
+        "refinement": distinguish.name(config),
+        "method": assembly.method_name(config),
+        "dataset": describe(dataset, len(graphs)),
+        "seconds": round(time.perf_counter() - start, 2),
+        "num_classes": len(sizes),
+        "num_colliding_pairs": int((sizes * (sizes - 1) // 2).sum()),
+        "collisions": [group.tolist() for group in members if len(group) > 1],
+    }
+    if dataset.groups is not None:
+        apart = classes[:-1:2] != classes[1::2]
+        result["num_pairs"] = len(apart)
+        result["separated"] = pairs.tally(np.flatnonzero(apart).tolist(), config.dataset)
+        result["unseparated_pairs"] = np.flatnonzero(~apart).tolist()
+    file.write(result)
+    _print(result)
+    log.info(f"Wrote {file.path}")
+
+
+def _print(result: Result) -> None:
+    dataset, collisions = result["dataset"], result["collisions"]
+    log.info(
+        f"{result['refinement']}, for {result['method']}, on {dataset['name']}. "
+        f"Graphs: {dataset['num_graphs']:,}. Classes: {result['num_classes']:,}."
+    )
+    if "separated" in result:
+        counts = ", ".join(f"{kind} {count}" for kind, count in result["separated"].items())
+        log.info(f"Separated, of {result['num_pairs']} pairs: {counts}")
+    elif collisions:
+        log.info("Graphs that collide, counted from 0:")
+        for group in collisions[:SHOWN]:
+            log.info(f"  {', '.join(map(str, group[:SHOWN]))}{_rest(group)}")
+        if rest := _rest(collisions):
+            log.info(f" {rest} such classes")
+
+
+def _rest(items: list) -> str:
+    return f" and {len(items) - SHOWN:,} more" if len(items) > SHOWN else ""

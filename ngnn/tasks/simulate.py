@@ -1,0 +1,59 @@
+"""`task=simulate`: how often an untrained Nested GIN confuses nodes and graphs that are regular."""
+
+import logging
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from ngnn.config.root import Config
+from ngnn.expressivity import plot
+from ngnn.expressivity.results import Result, ResultFile, markdown
+from ngnn.expressivity.simulation import LEVELS, Cell, simulate
+from ngnn.training.runtime import Runtime
+
+PLOT = "figure3.png"
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config) -> None:
+    settings, file, start = config.simulate, ResultFile(config), time.perf_counter()
+    runtime = Runtime.start("cpu", "float64")
+    cells: list[Cell] = []
+    for nodes in sorted(set(settings.sizes)):
+        log.info(f"{settings.graphs} graphs of {nodes} nodes")
+        cells += simulate(settings, nodes, config.seed)
+    differing = [cell for cell in cells if cell.network != cell.oracle]
+    plot.draw(cells, settings.graphs, settings.degree, file.folder / PLOT)
+    file.write(
+        {
+            "environment": runtime.describe(),
+            "seconds": round(time.perf_counter() - start, 1),
+            "peak_memory_mb": round(runtime.peak_memory_mb()),
+            "num_cells": len(cells),
+            "num_equal_to_oracle": len(cells) - len(differing),
+            "cells": [cell._asdict() for cell in cells],
+        }
+    )
+    for cell in differing:
+        log.warning(f"The network differs from the oracle: {cell}")
+    log.info(f"{len(cells) - len(differing)} of {len(cells)} shares equal the oracle's.")
+    log.info(f"Wrote {PLOT} and {file.path.name} to {file.folder}")
+
+
+def summarise(results: Mapping[Path, Result], folder: Path) -> str:
+    """For a table: the plots, drawn again from the records, and their numbers."""
+    sections = []
+    for place, result in results.items():
+        cells, settings = [Cell(**cell) for cell in result["cells"]], result["settings"]
+        plot.draw(cells, settings["simulate.graphs"], settings["simulate.degree"], place / PLOT)
+        sections.append(f"![Collisions]({(place / PLOT).relative_to(folder).as_posix()})")
+        depths = [f"h = {hops}" for hops in range(1, settings["simulate.max_hops"] + 1)]
+        for level in LEVELS:
+            rows: dict[int, list[str]] = {}
+            for cell in cells:
+                if cell.level == level:
+                    rows.setdefault(cell.nodes, [str(cell.nodes)]).append(f"{cell.network:.3f}")
+            sections.append(f"The share of pairs of {level}s that collide:")
+            sections.append(markdown(["n", *depths], list(rows.values())))
+    return "\n\n".join(sections)
