@@ -158,38 +158,36 @@ class CustomPolicy(Policy):
     def count(self, graphs: Copies) -> np.ndarray:
         if self.node_based:
             return graphs.sizes
-        return np.array([len(self._bag(graphs, p)[1]) for p in range(len(graphs.sizes))])
+        return np.array([len(self._bag(graphs, p)) for p in range(len(graphs.sizes))])
 
     def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
         bags = {p: self._bag(graphs, p) for p in set(parent.tolist())}
-        members, cuts = [], []
-        for s, (p, i) in enumerate(zip(parent, number, strict=True)):
-            first, (graph, bag) = graphs.ptr[p], bags[p]
-            members.append(first + np.array(sorted(bag[i])))
-            lost = [edge for edge in graph.subgraph(bag[i]).edges if not bag[i].has_edge(*edge)]
-            cuts += [(s, first + v, first + w) for v, w in lost]
-        ptr = ragged.pointers(np.array([len(nodes) for nodes in members]))
-        return Selection(ptr, np.concatenate(members), np.array(cuts, np.int64).reshape(-1, 3))
+        chosen = [bags[p][i] for p, i in zip(parent, number, strict=True)]
+        cuts = [(s, *edge) for s, (_, lost) in enumerate(chosen) for edge in lost]
+        return Selection(
+            ragged.pointers(np.array([len(members) for members, _ in chosen])),
+            np.concatenate([members for members, _ in chosen]),
+            np.array(cuts, np.int64).reshape(-1, 3),
+        )
 
-    def _bag(self, graphs: Copies, parent: int) -> tuple[nx.Graph, list[nx.Graph]]:
+    def _bag(self, graphs: Copies, parent: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The members of each subgraph, and the edges among them that it lacks."""
         import networkx as nx
 
-        first, last = graphs.ptr[parent : parent + 2]
+        first, last = graphs.ptr[parent : parent + 2].tolist()
         edge_ptr = graphs.edge_ptr[first : last + 1]
         sources = graphs.neighbour[edge_ptr[0] : edge_ptr[-1]] - first
         graph = nx.empty_graph(last - first)
         graph.add_edges_from(zip(sources.tolist(), ragged.owners(edge_ptr).tolist(), strict=True))
-        bag = list(self.subgraphs(graph.copy())) or [graph]
-        name = type(self).__name__
+        name, bag = type(self).__name__, []
+        for i, subgraph in enumerate(list(self.subgraphs(graph.copy())) or [graph]):
+            nodes, kept = set(subgraph), {(min(edge), max(edge)) for edge in subgraph.edges}
+            among = {(v, w) for v in nodes if v in graph for w in graph[v] if v < w and w in nodes}
+            if not nodes or not nodes <= set(graph) or not kept <= among:
+                raise UserError(f"{name} gave an empty subgraph, or one with new nodes or edges.")
+            if self.keeps_root and i not in nodes:
+                raise UserError(f"{name} sets keeps_root, but left node {i} out of subgraph {i}.")
+            bag.append((first + np.array(sorted(nodes)), first + np.array(sorted(among - kept))))
         if self.node_based and len(bag) != len(graph):
             raise UserError(f"{name} is node-based, so it must give one subgraph for each node.")
-        for i, subgraph in enumerate(bag):
-            if (
-                not len(subgraph)
-                or subgraph.nodes - graph.nodes
-                or not all(graph.has_edge(*edge) for edge in subgraph.edges)
-            ):
-                raise UserError(f"{name} gave an empty subgraph, or one with new nodes or edges.")
-            if self.keeps_root and i not in subgraph:
-                raise UserError(f"{name} sets keeps_root, but left node {i} out of subgraph {i}.")
-        return graph, bag
+        return bag

@@ -29,6 +29,10 @@ class Conv(nn.Module):
     def forward(self, x: Tensor, block: Block) -> Tensor:
         raise NotImplementedError
 
+    def at(self, rows: Tensor, x: Tensor, block: Block) -> Tensor:
+        """Some of the output rows."""
+        return lookup(self(x, block), rows)
+
 
 class GIN(Conv):
     """MLP((1 + ε) x_v + Σ x_w), from Xu et al., "How Powerful are Graph Neural Networks?"."""
@@ -49,8 +53,23 @@ class GIN(Conv):
         self.edge_embedding = edges.embedding(in_channels) if self.reads.edges else None
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
+        first = self.mlp.steps[0]
+        narrows = isinstance(first, nn.Linear) and first.in_features > first.out_features
+        if narrows and not self.edge_embedding:  # a linear map commutes with the sum: sum less
+            z = self._combine(nn.functional.linear(x, first.weight), block)
+            return self.mlp(
+                z if first.bias is None else z.add_(first.bias), block.size, slice(1, None)
+            )
+        return self.mlp(self._combine(x, block), block.size)
+
+    def at(self, rows: Tensor, x: Tensor, block: Block) -> Tensor:
+        cut = self.mlp.rows_independent_from
+        z = self.mlp(self._combine(x, block), block.size, slice(cut))
+        return self.mlp(lookup(z, rows), part=slice(cut, None))
+
+    def _combine(self, x: Tensor, block: Block) -> Tensor:
         edge_x = self.edge_embedding(block.edges) if self.edge_embedding else None
-        return self.mlp(block.combine(x, 1 + self.eps, edge_x), block.size)
+        return block.combine(x, 1 + self.eps, edge_x)
 
 
 class GINE(GIN):

@@ -10,7 +10,7 @@ from ngnn.bags import Reads, Tie
 from ngnn.nn.convs import GIN, Conv
 from ngnn.nn.features import Edges
 from ngnn.nn.steps import ACTIVATIONS, Steps, layer_steps, projection
-from ngnn.ops import Bag, State
+from ngnn.ops import Bag, Dropout, State
 from ngnn.ops.rows import Rows
 from ngnn.ops.sparse import Grouping
 
@@ -79,7 +79,7 @@ class Stack(nn.Module):
             after = [step for step in gnn.after if not (bare and step in ACTIVATIONS)]
             self.convs.append(gnn.conv(widths[layer], width, edges))
             self.afters.append(layer_steps(after, width, width))
-        self.dropout = nn.Dropout(gnn.dropout)
+        self.dropout = Dropout(gnn.dropout)
         self.virtual_node = None
         if gnn.virtual_node:
             self.virtual_node = VirtualNode(gnn.width, gnn.layers, gnn.dropout, roots_only)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from ngnn.errors import UserError
-from ngnn.ops import BatchNorm
+from ngnn.ops import BatchNorm, Dropout
 
 MLP = ("linear", "norm", "relu", "linear")
 
@@ -35,7 +35,7 @@ class Steps(nn.Module):
             elif name == "norm":
                 self.steps.append(BatchNorm(self.out_channels))
             elif name == "dropout":
-                self.steps.append(nn.Dropout(float(options[0])))
+                self.steps.append(Dropout(float(options[0])))
             elif name == "l2":
                 self.steps.append(UnitLength())
             elif name in ACTIVATIONS:
@@ -50,11 +50,17 @@ class Steps(nn.Module):
         self.out_channels = out_channels
         return linear
 
-    def forward(self, x: Tensor, size: Tensor | None = None) -> Tensor:
-        """`size` gives the copies that each row stands for."""
-        for step in self.steps:
+    def forward(self, x: Tensor, size: Tensor | None = None, part: slice = slice(None)) -> Tensor:
+        """Run all steps, or a `part` of them. `size` gives the copies that each row stands for."""
+        for step in list(self.steps)[part]:
             x = step(x, size) if isinstance(step, BatchNorm) else step(x)
         return x
+
+    @property
+    def rows_independent_from(self) -> int:
+        """The first step after the last batch norm."""
+        norms = [i for i, step in enumerate(self.steps) if isinstance(step, BatchNorm)]
+        return max(norms, default=-1) + 1
 
 
 def layer_steps(steps: Sequence[str], in_channels: int, out_channels: int) -> Steps:

@@ -24,7 +24,8 @@ def full_precision(x: Tensor) -> Tensor:
 
 
 def array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
+    """A view, for use inside an autograd function: there, gradients need not be detached."""
+    return tensor.contiguous().numpy()
 
 
 def threads() -> int:

@@ -38,8 +38,8 @@ CASES = {
     **{f"ds-{policy}": (nn.DS, dense.ds, policy, {"set_widths": [5, 4]}) for policy in POLICIES},
     **{f"dss-{policy}": (nn.DSS, dense.dss, policy, {}) for policy in POLICIES},
     **{
-        f"dss-summed-{pool}": (nn.DSS, dense.dss, policy, {"node_pool": pool, "adjacency": "summed"})
-        for pool, policy in [("sum", "edge_deleted"), ("mean", "ego"), ("max", "node_deleted")]
+        f"dss-summed-{how}": (nn.DSS, dense.dss, policy, {"node_pool": how, "adjacency": "summed"})
+        for how, policy in [("sum", "edge_deleted"), ("mean", "ego"), ("max", "node_deleted")]
     },
     **{f"sun-{p}": (nn.SUN, dense.sun, p, {}) for p in POLICIES if p != "edge_deleted"},
     "sun-molhiv": (

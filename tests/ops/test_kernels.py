@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from ngnn.ops import BatchNorm, runtime
+from ngnn.ops import BatchNorm, Dropout, runtime
 from ngnn.ops.sparse import Grouping, Relation
 
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
@@ -82,6 +82,19 @@ def test_batch_norm(both_ways, relu, rows, mode):
         return [torch.func.functional_call(norm, weights, (x, size)), *norm.buffers()]
 
     both_ways(function)
+
+
+def test_dropout_drops_independently_at_its_rate_and_its_gradient_follows():
+    torch.manual_seed(0)
+    x = torch.ones(2000, 200, requires_grad=True)
+    y = Dropout(0.65)(x)
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, y)
+    assert y.unique().tolist() == pytest.approx([0, 1 / 0.35])
+    assert y.mean().item() == pytest.approx(1, abs=0.01)
+    assert (y.detach().T.corrcoef() - torch.eye(200)).abs().max() < 0.11  # five standard errors
+    assert y.mean(1).var().item() == pytest.approx(0.65 / 0.35 / 200, rel=0.15)
+    assert not torch.equal(y, Dropout(0.65)(x))
 
 
 def test_a_size_is_a_number_of_repeats():

@@ -61,5 +61,6 @@ class DSS(Scheme):
         graph = summed_adjacency(bag) if self.adjacency == "summed" else bag.plain.block(0)
         for layer, (within, across) in enumerate(zip(self.within, self.across, strict=True)):
             common = across(bag.rows(layer).by_node.pool(x, self.node_pool), graph)
-            x = (within(x, bag.block(layer)) + bag.rows(layer + 1).by_node.spread(common)).relu()
+            x = within(x, bag.block(layer))
+            x = x.add_(bag.rows(layer + 1).by_node.spread(common)).relu_()
         return [State(x, bag.rows(self.depth))]

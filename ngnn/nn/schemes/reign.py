@@ -13,7 +13,7 @@ from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import HEAD, STACK_SETTINGS, Scheme, make_head
 from ngnn.nn.steps import layer_steps, projection
-from ngnn.ops import Bag, BatchNorm, Block, State, grid
+from ngnn.ops import Bag, BatchNorm, Block, Dropout, State, grid
 from ngnn.ops.sparse import Relation
 
 
@@ -162,7 +162,7 @@ class ReIGN(Scheme):
             for width in widths
         )
         self.afters = nn.ModuleList(layer_steps(gnn.after, gnn.width, gnn.width) for _ in widths)
-        self.dropout, self.residual = nn.Dropout(gnn.dropout), gnn.residual
+        self.dropout, self.residual = Dropout(gnn.dropout), gnn.residual
         self.head = make_head(head, gnn.width, num_outputs)
 
     def states(self, bag: Bag) -> list[State]:

@@ -12,7 +12,7 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import HEAD, Scheme, make_head
 from ngnn.nn.schemes.dss import NormedConv
 from ngnn.nn.steps import MLP, layer_steps
-from ngnn.ops import Bag, BatchNorm, State
+from ngnn.ops import Bag, BatchNorm, Dropout, State
 
 
 class SunLayer(nn.Module):
@@ -43,14 +43,16 @@ class SunLayer(nn.Module):
         per_subgraph = self.u2(root)
         per_node = bag.by_root.pool(self.u3(root), "sum") + self.c2(column, graph)
         diagonal = self.u5(root) + bag.by_root.spread(self.c4(column, graph))
-        diagonal = diagonal + self.norm3(grid.to_subgraphs(self.c3(x, block), "centre"))
+        diagonal = diagonal + self.norm3(self.c3.at(grid.roots, x, block))
         if self.u4 and self.u6:
             row = grid.to_subgraphs(x, "sum")
             per_subgraph, diagonal = per_subgraph + self.u4(row), diagonal + self.u6(row)
 
-        y = self.u1(x) + self.norm1(self.c1(x, block), 1 - grid.is_root)
-        y = y + grid.by_subgraph.spread(per_subgraph) + grid.by_node.spread(per_node)
-        return y.index_copy(0, grid.roots.long(), diagonal.to(y.dtype))
+        y = self.norm1(self.c1(x, block), 1 - grid.is_root)
+        y += self.u1(x)
+        y += grid.by_subgraph.spread(per_subgraph)
+        y += grid.by_node.spread(per_node)
+        return y.index_copy_(0, grid.roots.long(), diagonal.to(y.dtype))
 
 
 class SUN(Scheme):
@@ -78,14 +80,14 @@ class SUN(Scheme):
         self.layers = nn.ModuleList(
             SunLayer(gnn, width, inputs.edges, maps, row_terms) for width in widths
         )
-        self.dropout = nn.Dropout(gnn.dropout)
+        self.dropout = Dropout(gnn.dropout)
         self.first_residual = nn.Linear(widths[0], gnn.width) if gnn.residual else None
         self.head = make_head(head, gnn.width, num_outputs)
 
     def states(self, bag: Bag) -> list[State]:
         x = self.dropout(self.encoder(bag))
         for depth, layer in enumerate(self.layers):
-            y = self.dropout(layer(x, bag).relu())
+            y = self.dropout(layer(x, bag).relu_())
             if self.first_residual:
                 y = y + (x if depth else self.first_residual(x))
             x = y

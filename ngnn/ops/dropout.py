@@ -1,0 +1,48 @@
+"""Dropout that stores no mask. On a CPU, torch's own spends most of its time drawing one."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor, nn
+
+from ngnn.ops import runtime
+from ngnn.ops.runtime import array, full_precision, kernel
+
+
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and runtime.tuned(x) and x.dim() == 2):
+            return super().forward(x)
+        keys = torch.randint(-(2**31), 2**31, (sum(x.shape),), dtype=torch.int32).numpy()
+        return _Drop.apply(full_precision(x), keys.view(np.uint32), self.p)
+
+
+class _Drop(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, keys: np.ndarray, p: float) -> Tensor:
+        ctx.keys, ctx.p = keys, p
+        runtime.threads()
+        out = x.new_empty(x.shape)
+        _drop(out.numpy(), array(x), keys[: len(x)], keys[len(x) :], p)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _Drop.apply(grad, ctx.keys, ctx.p), None, None
+
+
+@kernel
+def _drop(
+    out: np.ndarray, x: np.ndarray, row_keys: np.ndarray, column_keys: np.ndarray, p: float
+) -> None:
+    """An entry's draw is MurmurHash3's finaliser of the random keys of its row and its column."""
+    u32 = np.uint32
+    threshold, gain, zero = u32(p * 2**32), x.dtype.type(1 / (1 - p)), x.dtype.type(0)
+    for r in prange(len(x)):
+        for c in range(x.shape[1]):
+            draw = u32(row_keys[r] + column_keys[c])
+            draw = u32(u32(draw ^ (draw >> u32(16))) * u32(0x85EBCA6B))
+            draw = u32(u32(draw ^ (draw >> u32(13))) * u32(0xC2B2AE35))
+            out[r, c] = x[r, c] * (gain if draw >= threshold else zero)

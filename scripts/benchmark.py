@@ -1,0 +1,131 @@
+"""Time ngnn beside the same models in plain PyG, and write the table and its chart."""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ngnn.files import atomic
+
+
+class Case(NamedTuple):
+    title: str
+    overrides: str
+    graphs: int | None
+    """A random part of the data set, where plain PyG would take too long for all of it."""
+    goal: float
+
+
+CASES = {
+    "mutag": Case("Nested GIN, MUTAG", "experiment=ngnn/tu", None, 8),
+    "proteins": Case("Nested GIN, PROTEINS", "experiment=ngnn/tu dataset=proteins", 512, 4),
+    "dd": Case("Nested GIN, DD", "experiment=ngnn/tu dataset=dd", 128, 4),
+    "ds": Case("DS-GNN 100k, ZINC", "experiment=zinc100k/ds policy=ego", 512, 12),
+    "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512, 6),
+    "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, 3),
+    "qm9": Case("Nested 1-GNN, QM9 (rebuilt bonds)", "experiment=ngnn/qm9 gnn=k1", 64, 10),
+    "molhiv": Case("Nested GIN*, molhiv", "experiment=ngnn/molhiv", 32, 2),
+}
+SIDES = ("ours", "pyg")
+PARTS = ("batching", "forward", "backward", "optimiser")
+
+
+def run(case: Case, overrides: list[str]) -> dict[str, Any]:
+    figures = {}
+    for side in SIDES:
+        command = [
+            sys.executable,
+            "-m",
+            "scripts.measure",
+            side,
+            *case.overrides.split(),
+            *overrides,
+        ]
+        command += ["--graphs", str(case.graphs)] if case.graphs else []
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+        figures[side] = json.loads(done.stdout.splitlines()[-1])
+    # Both sides start from the same weights, so their first predictions show that the model is one.
+    ours, theirs = (np.array(figures[side].pop("untrained")) for side in SIDES)
+    return figures | {"difference": float(abs(ours - theirs).max() / abs(theirs).max())}
+
+
+def speed_up(figures: dict[str, Any], what: str) -> float:
+    return figures["pyg"][what] / figures["ours"][what]
+
+
+def markdown(results: dict[str, Any]) -> str:
+    def table(header: list[str], rows: list[list[str]]) -> str:
+        lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    speeds, profiles = [], []
+    for name, figures in results.items():
+        case, ours, pyg = CASES[name], figures["ours"], figures["pyg"]
+        speeds.append(
+            [case.title, str(ours["graphs"]), f"{ours['epoch']:.3g} / {pyg['epoch']:.3g}"]
+            + [f"**{speed_up(figures, 'epoch'):.1f}×**", f"{case.goal:g}×"]
+            + [f"{speed_up(figures, what):.1f}×" for what in ("inference", "extraction")]
+            + [f"{ours['peak_gb']:.1f} / {pyg['peak_gb']:.1f}"]
+        )
+        shares = [*(ours["parts"][part] for part in PARTS), ours["products"]]
+        profiles.append(
+            [case.title, *(f"{share:.0%}" for share in shares), f"{figures['difference']:.0e}"]
+        )
+    header = ["Model", "Graphs", "Epoch in s, ours / PyG", "Training", "Goal", "Inference"]
+    return "\n".join(
+        [
+            table([*header, "Extraction", "Peak GB, ours / PyG"], speeds),
+            table(
+                ["Our step", *map(str.capitalize, PARTS), "Matrix products", "Output difference"],
+                profiles,
+            ),
+        ]
+    )
+
+
+def chart(results: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 1 + 0.36 * len(results)), dpi=130, layout="constrained")
+    axes, titles = figure.subplots(), [CASES[name].title for name in results]
+    bars = axes.barh(
+        titles, [speed_up(each, "epoch") for each in results.values()], color="#3b6ea8"
+    )
+    axes.bar_label(bars, fmt="%.1f×", label_type="center", color="white", fontsize=8)
+    goals = [CASES[name].goal for name in results]
+    axes.scatter(goals, titles, marker="|", s=220, color="#c2571a", label="goal", zorder=3)
+    axes.set_xlabel("training epoch, times faster than plain PyG")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.invert_yaxis()
+    axes.legend(frameon=False, loc="upper right")
+    figure.savefig(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", help="for both sides, such as precision=bfloat16")
+    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
+    parser.add_argument("--output", type=Path, default=Path("runs/benchmark"))
+    arguments = parser.parse_args()
+
+    record = arguments.output / "speed.json"
+    results = {}
+    for name in arguments.cases:
+        results[name] = run(CASES[name], [f"device={arguments.device}", *arguments.overrides])
+        print(f"{CASES[name].title}: {speed_up(results[name], 'epoch'):.1f}×", flush=True)
+        with atomic(record) as scratch:
+            scratch.write_text(json.dumps(results, indent=1) + "\n")
+    record.with_suffix(".md").write_text(markdown(results), encoding="utf-8")
+    chart(results, record.with_suffix(".png"))
+    print(f"\n{markdown(results)}\nWritten to {arguments.output}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+"""One side of one benchmark case, in a process of its own. Prints its figures as JSON."""
+
+import argparse
+import json
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ngnn import assembly, data
+from ngnn.cli import compose
+from ngnn.config.root import Config
+from ngnn.data.graphs import Graphs
+from ngnn.ops import keep_freed_memory
+from ngnn.training.objective import Objective, output_widths
+from ngnn.training.optimizers import build_optimizer
+from ngnn.training.runtime import Runtime
+
+PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
+LEAST_EPOCHS, LEAST_SECONDS = 3, 5.0
+
+
+class Ours:
+    def __init__(self, config: Config, graphs: Graphs, model: Any, runtime: Runtime) -> None:
+        keep_freed_memory()
+        self.config, self.graphs, self.model, self.runtime = config, graphs, model, runtime
+        self.optimizer = build_optimizer(model, config.optimizer, config.train.lr)
+        self._batcher(graphs.take(np.arange(2))).prepare(None)  # loads the compiled kernels
+
+    def extract(self) -> None:
+        self.batcher = self._batcher(self.graphs)
+        self.batcher.prepare(None)
+
+    def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
+        return (self.batcher.batch(ids, training) for ids in order)
+
+    def predict(self, bag: Any) -> Tensor:
+        return self.model(bag).prediction
+
+    def _batcher(self, graphs: Graphs) -> Any:
+        where = self.runtime.device, self.runtime.dtype
+        summary = self.graphs.summary
+        return assembly.build_batcher(self.config, graphs, summary, self.model, *where, cache=False)
+
+
+class PlainPyG:
+    def __init__(self, config: Config, graphs: Graphs, model: Any, runtime: Runtime) -> None:
+        from scripts.baseline.models import in_plain_pyg
+
+        self.config, self.graphs, self.device = config, graphs, runtime.device
+        self.model = in_plain_pyg(model).to(self.device)
+        weights = {id(weight): weight for weight in self.model.parameters()}.values()
+        self.optimizer = torch.optim.Adam(weights, config.train.lr)
+
+    def extract(self) -> None:
+        from scripts.baseline.subgraphs import ego_bags
+
+        policy = self.config.policy
+        aligned = assembly.build_extraction(self.config, self.graphs.summary).aligned
+        self.bags = ego_bags(self.graphs, policy.hops, aligned, bool(policy.distances))
+
+    def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
+        from torch_geometric.loader import DataLoader
+
+        loader = DataLoader(self.bags, batch_sampler=[ids.tolist() for ids in order])
+        return (batch.to(self.device) for batch in loader)
+
+    def predict(self, bags: Any) -> Tensor:
+        return self.model(bags)
+
+
+class Stopwatch:
+    def __init__(self, device: torch.device) -> None:
+        self.wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def part(self, name: str) -> Iterator[None]:
+        self.wait()
+        start = time.perf_counter()
+        yield
+        self.wait()
+        self.seconds[name] += time.perf_counter() - start
+
+    def median(self, work: Callable[[], object]) -> float:
+        """Of a few runs, or as many as fit in a few seconds."""
+        times: list[float] = []
+        while len(times) < LEAST_EPOCHS or sum(times) < LEAST_SECONDS:
+            with self.part("run"):
+                work()
+            times.append(self.seconds.pop("run"))
+        return statistics.median(times)
+
+
+@contextmanager
+def untimed(name: str) -> Iterator[None]:
+    yield
+
+
+def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str, Any]:
+    config = compose(overrides)
+    runtime = Runtime.start(config.device, config.precision)
+    dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+    rng = np.random.default_rng(0)
+    chosen = np.sort(rng.permutation(len(dataset.graphs))[:limit])
+    graphs, y = dataset.graphs.take(chosen), dataset.y[chosen]
+    objective = Objective.fit(dataset.targets, config.train, y)
+    labels = objective.labels(y).to(runtime.device, runtime.dtype)
+    torch.manual_seed(0)
+    num_outputs = sum(output_widths(dataset.targets, config.train))
+    model: nn.Module = runtime.place(assembly.build_model(config, graphs.summary, num_outputs))
+    side = (Ours if side_name == "ours" else PlainPyG)(config, graphs, model, runtime)
+    size, watch = config.train.batch_size, Stopwatch(runtime.device)
+
+    def train(part: Callable[[str], Any] = untimed, steps: int | None = None) -> None:
+        side.model.train()
+        order = np.split(rng.permutation(len(y)), range(size, len(y), size))[:steps]
+        batches = side.batches(order, training=True)
+        for ids in order:
+            with part("batching"):
+                bag = next(batches)
+            with part("forward"), runtime.autocast():
+                loss = objective.loss(side.predict(bag), labels[ids])
+            with part("backward"):
+                side.optimizer.zero_grad()
+                loss.backward()
+            with part("optimiser"):
+                side.optimizer.step()
+
+    @torch.no_grad()
+    def infer() -> Tensor:
+        side.model.eval()
+        order = np.split(np.arange(len(y)), range(size, len(y), size))
+        with runtime.autocast():
+            return torch.cat([side.predict(bag) for bag in side.batches(order, training=False)])
+
+    with watch.part("extraction"):
+        side.extract()
+    figures = {"graphs": len(y), "extraction": watch.seconds.pop("extraction")}
+    figures["untrained"] = infer().flatten().tolist()  # also the warm-up
+    train(steps=1)
+    figures |= {"epoch": watch.median(train), "inference": watch.median(infer)}
+    figures |= {"peak_gb": runtime.peak_memory_mb() / 1024, "environment": runtime.describe()}
+    if side_name == "ours":
+        train(watch.part)
+        figures["parts"] = {
+            part: t / sum(watch.seconds.values()) for part, t in watch.seconds.items()
+        }
+        with torch.profiler.profile() as profile:
+            train()
+        spent = "self_cpu_time_total" if runtime.device.type == "cpu" else "self_device_time_total"
+        products = [getattr(op, spent) for op in profile.key_averages() if op.key in PRODUCTS]
+        figures["products"] = sum(products) / 1e6 / figures["epoch"]
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("side", choices=["ours", "pyg"])
+    parser.add_argument("overrides", nargs="+")
+    parser.add_argument("--graphs", type=int, help="use this many graphs, drawn at random")
+    arguments = parser.parse_args()
+    print(json.dumps(measure(arguments.side, arguments.overrides, arguments.graphs)))

@@ -1,0 +1,106 @@
+"""Measure extraction, growth and peak memory on large inputs, each in a process of its own."""
+
+import argparse
+import json
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+import torch
+
+from ngnn import assembly, data
+from ngnn.cli import compose
+from ngnn.data.graphs import Graphs
+from ngnn.files import atomic
+from ngnn.ops import keep_freed_memory
+from ngnn.training.optimizers import build_optimizer
+from ngnn.training.runtime import Runtime
+
+
+class Case(NamedTuple):
+    overrides: str
+    steps: int | None = None
+    """Stop after this many, and scale their time up to an epoch."""
+    random_graphs: tuple[int, int, int] | None = None
+    """Their number, nodes and edges, in place of a data set."""
+
+
+TU, PIECES = "experiment=ngnn/tu", "engine.piece_size=200000"
+CASES = {
+    "zinc": Case(f"{TU} dataset=zinc", steps=1),
+    "base": Case(f"{TU} train.batch_size=8", random_graphs=(64, 200, 300)),
+    "graphs_x10": Case(f"{TU} train.batch_size=8", random_graphs=(640, 200, 300)),
+    "nodes_x10": Case(f"{TU} train.batch_size=8", random_graphs=(64, 2000, 3000)),
+    "reddit": Case(f"{TU} dataset=reddit_binary policy.hops=2 policy.distances=[spd]"),
+    "dd_5_hops": Case(f"{TU} dataset=dd policy.hops=5 {PIECES}", steps=1),
+    "like_ppa": Case(
+        f"{TU} policy.hops=2 policy.distances=[spd] train.batch_size=32 {PIECES}",
+        1,
+        (64, 240, 2300),
+    ),
+    "molpcba": Case("experiment=ngnn/molpcba", steps=2),
+}
+
+
+def random_graphs(count: int, nodes: int, edges: int) -> Graphs:
+    graphs = (nx.gnm_random_graph(nodes, edges, seed) for seed in range(count))
+    edge_index = np.vstack([np.array(graph.edges) + i * nodes for i, graph in enumerate(graphs)])
+    return Graphs.from_edges(np.full(count, nodes), edge_index.T)
+
+
+def measure(case: Case) -> dict[str, Any]:
+    keep_freed_memory()
+    config, runtime = compose(case.overrides.split()), Runtime.start("cpu", "float32")
+    if case.random_graphs:
+        graphs = random_graphs(*case.random_graphs)
+    else:
+        graphs = data.load(config.dataset, config.data_dir, config.cache_dir).graphs
+    model = assembly.build_model(config, graphs.summary, 1)
+    optimizer = build_optimizer(model, config.optimizer, config.train.lr)
+
+    def extract_and_train(graphs: Graphs, steps: int | None) -> dict[str, Any]:
+        start = time.perf_counter()
+        where = runtime.device, runtime.dtype
+        batcher = assembly.build_batcher(config, graphs, summary, model, *where, cache=False)
+        batcher.prepare(None)
+        extracted, size = time.perf_counter(), config.train.batch_size
+        order = np.random.default_rng(0).permutation(len(graphs))
+        batches = np.split(order, range(size, len(order), size))[:steps]
+        for ids in batches:
+            optimizer.zero_grad()
+            torch.square(model(batcher.batch(ids, training=True)).prediction).mean().backward()
+            optimizer.step()
+        return {
+            "graphs": len(graphs),
+            "classes_kept": batcher.store.prepared,
+            "extraction": extracted - start,
+            "steps_timed": len(batches),
+            "epoch": (time.perf_counter() - extracted) * len(graphs) / sum(map(len, batches)),
+            "peak_gb": runtime.peak_memory_mb() / 1024,
+        }
+
+    summary = graphs.summary
+    extract_and_train(graphs.take(graphs.num_nodes.argsort()[:2]), 1)  # loads the compiled kernels
+    return extract_and_train(graphs, case.steps)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
+    parser.add_argument("--output", type=Path, default=Path("runs/benchmark"))
+    arguments = parser.parse_args()
+    results = {}
+    for name in arguments.cases:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            results[name] = process.submit(measure, CASES[name]).result()
+        print(name, results[name], flush=True)
+        with atomic(arguments.output / "scale.json") as scratch:
+            scratch.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Every cell of the compatibility table in the manual either trains or is refused, as it says."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from ngnn import assembly
+from ngnn.cli import compose
+from ngnn.errors import UserError
+from ngnn.ops import runtime
+from tests.helpers import assert_agree, assorted, flat, trace
+
+MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
+GRAPHS = flat(assorted())
+CONF = Path(__file__).parents[2] / "conf"
+
+
+def options(group):
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def cells(corner):
+    """(row, column, works) for the table whose first heading is `corner`."""
+    table = re.search(rf"^\| {corner} \|.*?\n\n", MANUAL, re.S | re.M)[0]
+    header, _, *rows = (re.split(r"\s*\|\s*", line)[1:-1] for line in table.strip().splitlines())
+    return [
+        (scheme, option, cell == "yes")
+        for row in rows
+        for scheme in re.findall(r"`(\w+)`", row[0])
+        for title, cell in zip(header[1:], row[1:], strict=True)
+        for option in re.findall(r"`(\w+)`", title)
+    ]
+
+
+CELLS = [(axis, *cell) for axis in ("gnn", "policy") for cell in cells(f"Scheme and {axis}")]
+
+
+@pytest.fixture(scope="module")
+def configure():
+    """Composing takes longer than training here, so each option is composed once."""
+    alone = {
+        (axis, option): compose([f"{axis}={option}", "gnn.width=4", "gnn.layers=2"])
+        for axis in assembly.AXES
+        for option in options(axis)
+    }
+
+    def configure(scheme, axis, option):
+        section = getattr(alone[axis, option], axis)
+        return alone["aggregation", scheme].model_copy(update={axis: section})
+
+    return configure
+
+
+def step(config, device="cpu", dtype=torch.float64, share=True):
+    assembly.check(config)
+    torch.manual_seed(0)
+    model = assembly.build_model(config, GRAPHS.summary, 2).to(device, dtype)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0
+    where = torch.device(device), dtype
+    batcher = assembly.build_batcher(config, GRAPHS, GRAPHS.summary, model, *where, cache=False)
+    return trace(model, model(batcher.batch(np.arange(7), True, share=share)).prediction)
+
+
+def test_the_tables_cover_every_option():
+    for axis in ("gnn", "policy"):
+        listed = sorted((scheme, option) for a, scheme, option, _ in CELLS if a == axis)
+        assert listed == [(s, option) for s in options("aggregation") for option in options(axis)]
+
+
+@pytest.mark.parametrize(("axis", "scheme", "option", "works"), CELLS)
+def test_cell(configure, axis, scheme, option, works):
+    config = configure(scheme, axis, option)
+    if not works:
+        with pytest.raises(UserError, match=f"{axis}={option}"):
+            assembly.check(config)
+        return
+    shared = step(config)
+    assert all(tensor.isfinite().all() for tensor in shared.values())
+    torch.testing.assert_close(shared, step(config, share=False), rtol=1e-7, atol=1e-7)
+
+
+ON_A_DEVICE = [(scheme, "gnn", "gine") for scheme in options("aggregation")]
+ON_A_DEVICE += [("nested", "gnn", gnn) for gnn in options("gnn")]
+
+
+@pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
+def test_the_plain_forms_that_a_gpu_runs_give_the_same(configure, choice, monkeypatch):
+    tuned = step(configure(*choice))
+    monkeypatch.setattr(runtime, "tuned", lambda x: False)
+    assert_agree(step(configure(*choice)), tuned)
+
+
+@pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
+def test_a_step_stays_on_its_device_and_never_reads_a_value(configure, choice):
+    """Meta tensors hold no values, and refuse to mix with those of the CPU."""
+    config = configure(*choice)
+    config = config.model_copy(update={"engine": config.engine.model_copy(update={"memory_gb": 1})})
+    assert all(tensor.is_meta for tensor in step(config, "meta", torch.float32).values())
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
+def test_bfloat16_stays_close(configure, choice, device):
+    exact = step(configure(*choice))["prediction"].float()
+    with torch.autocast(device, torch.bfloat16):
+        rough = step(configure(*choice), device, torch.float32)
+    assert all(tensor.isfinite().all() for tensor in rough.values())
+    torch.testing.assert_close(rough["prediction"].float().cpu(), exact, rtol=0.2, atol=0.2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("share", [True, False])
+@pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
+def test_cuda_equals_the_cpu(configure, choice, share):
+    on_gpu = step(configure(*choice), "cuda", share=share)
+    assert_agree({name: tensor.cpu() for name, tensor in on_gpu.items()}, step(configure(*choice)))
