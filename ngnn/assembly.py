@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -60,6 +61,7 @@ def build_model(config: Config, summary: Summary, num_outputs: int) -> Scheme:
         marked=policy.marks_root,
         order=_order(config),
     )
+    make_conv: Callable[..., Conv]
     if issubclass(conv, Conv):
         make_conv = partial(conv, **_arguments(conv, config.gnn))
     else:
@@ -103,7 +105,7 @@ def build_batcher(
     return batcher
 
 
-def classes(config: Config) -> tuple[type[Policy], type, type[Scheme]]:
+def classes(config: Config) -> tuple[type[Policy], type[torch.nn.Module], type[Scheme]]:
     """The classes of the policy, the convolution and the scheme."""
     return (
         _locate("policy", config.policy.target, Policy),

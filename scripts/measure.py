@@ -142,7 +142,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
 
     with watch.part("extraction"):
         side.extract()
-    figures = {"graphs": len(y), "extraction": watch.seconds.pop("extraction")}
+    figures: dict[str, Any] = {"graphs": len(y), "extraction": watch.seconds.pop("extraction")}
     figures["untrained"] = infer().flatten().tolist()  # also the warm-up
     train(steps=1)
     figures |= {"epoch": watch.median(train), "inference": watch.median(infer)}

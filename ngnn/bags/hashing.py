@@ -1,5 +1,7 @@
 """128-bit colours, held as `[rows, 2]` uint64, and the round of refinement that updates them."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -11,8 +13,8 @@ _SEEDS = np.array([0x243F6A8885A308D3, 0x13198A2E03707344], np.uint64)
 
 
 @njit(cache=True, nogil=True)
-def mix(x: np.uint64) -> np.uint64:
-    """SplitMix64's scrambler. It also maps over arrays."""
+def mix(x: Any) -> Any:
+    """SplitMix64's scrambler, for one uint64 or an array of them."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -54,13 +54,15 @@ class GIN(Conv):
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         first = self.mlp.steps[0]
-        narrows = isinstance(first, nn.Linear) and first.in_features > first.out_features
-        if narrows and not self.edge_embedding:  # a linear map commutes with the sum: sum less
-            z = self._combine(nn.functional.linear(x, first.weight), block)
-            return self.mlp(
-                z if first.bias is None else z.add_(first.bias), block.size, slice(1, None)
-            )
-        return self.mlp(self._combine(x, block), block.size)
+        if (
+            self.edge_embedding
+            or not isinstance(first, nn.Linear)
+            or x.shape[1] <= len(first.weight)
+        ):
+            return self.mlp(self._combine(x, block), block.size)
+        # A linear map commutes with the sum, so one that narrows the states goes first.
+        z = self._combine(nn.functional.linear(x, first.weight), block)
+        return self.mlp(z if first.bias is None else z.add_(first.bias), block.size, slice(1, None))
 
     def at(self, rows: Tensor, x: Tensor, block: Block) -> Tensor:
         cut = self.mlp.rows_independent_from

@@ -55,7 +55,7 @@ class SetBranch(nn.Module):
     def _types(self, sets: Sets, bag: Bag) -> np.ndarray:
         """Whether the set is a clique, and the rank of its labels among all multisets of labels."""
         index_rule = self.by_index and self.order == 3
-        types = (sets.linked[:, 1] if index_rule else sets.linked.all(axis=1)).astype(np.int64)
+        types = np.array(sets.linked[:, 1] if index_rule else sets.linked.all(axis=1), np.int64)
         if self.num_labels > 1:
             labels = np.sort(bag.packed.nodes.codes[bag.copies.node, 0][sets.members], axis=1)
             for i in range(self.order):

@@ -48,7 +48,9 @@ class Relation:
             messages = replace(self.entries, weight=weight).pool(messages, "sum")
         elif weight is not None:
             messages = messages * weight[:, None]
-        return messages if own is None else messages + scale * x.index_select(0, own)
+        if own is None or scale is None:
+            return messages
+        return messages + scale * x.index_select(0, own)
 
     def reduce(self, x: Tensor, how: str) -> Tensor:
         """`sum`, `mean`, `max` or `min` over each row's sources; 0 where there are none."""
@@ -171,8 +173,8 @@ def _scatter(
         grad.new_zeros(parts, *arguments[-1].shape),
     ]
     values = array(grad)
-    outputs = (tensor.numpy() for tensor in grads)
-    sparse_kernels.scatter(*outputs, values, values if x is None else array(x), *arguments)
+    inputs = (values, values if x is None else array(x), *arguments)
+    sparse_kernels.scatter(*[tensor.numpy() for tensor in grads], *inputs)
     return grads
 
 

@@ -68,9 +68,9 @@ def scatter(
     for part in prange(parts):
         low = np.uint64(len(grad_x) * np.int64(part) // parts)
         high = np.uint64(len(grad_x) * (np.int64(part) + 1) // parts)
-        for s in range(low, high):
+        for owned in range(low, high):
             for c in range(width):
-                grad_x[s, c] = zero
+                grad_x[owned, c] = zero
         scale_sum = 0.0
         for t in range(len(grad)):
             if len(own) and low <= np.uint64(own[t]) < high:
