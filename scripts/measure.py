@@ -38,6 +38,8 @@ class Ours:
         self.batcher.prepare(None)
 
     def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
+        if training:
+            return self.batcher.training_batches((ids, 0) for ids in order)
         return (self.batcher.batch(ids, training) for ids in order)
 
     def predict(self, bag: Any) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -66,6 +67,7 @@ class BagStore:
         self.counts = extraction.policy.count(Copies.of(graphs))
         self._slot_ptr = ragged.pointers(self.counts)
         self._classes: Classes | None = None
+        self._renumbering = threading.Lock()  # batches share the arrays that renumber them
 
     def draw(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> Draw:
         slots = Slots.of(self.counts[ids])
@@ -107,15 +109,8 @@ class BagStore:
         if self._classes is None or tied_twice:
             classes = self._classify(draw, self.sizes(draw))
             return Packed(draw.graphs.nodes, draw.graphs.edges, classes)
-        slots = self._slot_ptr[draw.ids[draw.slots.graph]] + draw.slots.number
-        classes = self._classes.take(slots)
-        if self.reads.tie == Tie.NONE:
-            nodes, node = self.graphs.nodes.take(classes.node), np.arange(len(classes.node))
-        else:
-            _, originals = ragged.gather(self.graphs.node_ptr, draw.ids)
-            self._node_numbers[originals] = np.arange(len(originals))
-            nodes, node = draw.graphs.nodes, self._node_numbers[classes.node]
-        return Packed(nodes, self.graphs.edges, replace(classes, node=node))
+        with self._renumbering:
+            return self._take(self._classes, draw)
 
     def unshared(self, draw: Draw, shared_depth: int = 0) -> Packed:
         """The copies of a draw, with the classes of the first `shared_depth` layers."""
@@ -125,10 +120,6 @@ class BagStore:
             return packed
         chunk, copy_class = Classifier(draw.graphs, self.reads, shared_depth).classify(copies)
         return replace(packed, classes=merge([chunk]), copy_class=copy_class)
-
-    @cached_property
-    def _node_numbers(self) -> np.ndarray:
-        return np.zeros(self.graphs.node_ptr[-1], np.int32)
 
     def class_bytes(self, graphs: Graphs) -> float:
         """The memory that one class at each depth takes, with its colour."""
@@ -144,6 +135,20 @@ class BagStore:
         found = self._classify_chunks(draw, probes)
         rows = sum(np.mean([len(table.own) for table in chunk.tables[:-1]]) for chunk in found)
         return rows * sizes.sum() / sum(sizes[part].sum() for part in probes)
+
+    def _take(self, every: Classes, draw: Draw) -> Packed:
+        classes = every.take(self._slot_ptr[draw.ids[draw.slots.graph]] + draw.slots.number)
+        if self.reads.tie == Tie.NONE:
+            nodes, node = self.graphs.nodes.take(classes.node), np.arange(len(classes.node))
+        else:
+            _, originals = ragged.gather(self.graphs.node_ptr, draw.ids)
+            self._node_numbers[originals] = np.arange(len(originals))
+            nodes, node = draw.graphs.nodes, self._node_numbers[classes.node]
+        return Packed(nodes, self.graphs.edges, replace(classes, node=node))
+
+    @cached_property
+    def _node_numbers(self) -> np.ndarray:
+        return np.zeros(self.graphs.node_ptr[-1], np.int32)
 
     def _classify(self, draw: Draw, sizes: np.ndarray) -> Classes:
         return merge(self._classify_chunks(draw, _chunks(sizes)))

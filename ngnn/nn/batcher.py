@@ -1,5 +1,8 @@
 """From graph numbers to the bag that a model asks for, within a budget of memory."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -75,6 +78,19 @@ class Batcher:
         pieces = [partial(self._bag, piece, depth) for piece in draws]
         shares = [float(rows[part].sum() / rows.sum()) for part in parts]
         return Pieces(draw, self._reads, self.place, pieces, shares)
+
+    def training_batches(self, steps: Iterable[tuple[np.ndarray, int]]) -> Iterator[Bag | Pieces]:
+        """The batch of each (graphs, seed). While a GPU works on one, a thread packs the next."""
+        if self.place.device.type == "cpu":
+            yield from (self.batch(ids, True, seed) for ids, seed in steps)
+            return
+        with ThreadPoolExecutor(1) as packer:
+            queue: deque[Future[Bag | Pieces]] = deque()
+            for ids, seed in steps:
+                queue.append(packer.submit(self.batch, ids, True, seed))
+                if len(queue) > 1:
+                    yield queue.popleft().result()
+            yield from (future.result() for future in queue)
 
     def _shared_depth(self, training: bool) -> int | None:
         """The number of layers that run on classes; None for all."""

@@ -150,8 +150,8 @@ class Trainer:
         total = [int(self.labels_known[batch].sum()) for batch in batches]
         loss_sum = torch.zeros((), dtype=self.runtime.dtype, device=device)
         self.replica.train()
-        for step, ids in enumerate(fed):
-            bag = self.batcher.batch(ids, training=True, seed=derive_seed(seed, step))
+        steps = ((ids, derive_seed(seed, step)) for step, ids in enumerate(fed))
+        for step, bag in enumerate(self.batcher.training_batches(steps)):
             # So that the team's mean gradient is that of the mean loss over the whole batch.
             weight = team.size * own[step] / max(total[step], 1)
             closure = partial(self._gradients, bag, labels_by_step[step], weight)
