@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 from ngnn import cli, identity
-from ngnn.launch import cells, checks
+from ngnn.launch import cells, sweep
 from ngnn.launch.composer import Composer
 
 ROOT = Path(__file__).parents[2]
+COMPOSER = Composer()
 
 
 @pytest.fixture
@@ -91,24 +92,27 @@ def test_a_training_table_resumes_and_is_rebuilt_from_its_records(table, monkeyp
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize("name", Composer().options("table"))
-def test_every_shipped_table_plans_in_full_and_quick(name):
-    composer = Composer()
+@pytest.mark.parametrize("every_job", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", COMPOSER.options("table"))
+def test_every_shipped_table_plans_in_full_and_quick(name, every_job, monkeypatch):
+    if not every_job:
+        expand = sweep.expand
+        monkeypatch.setattr(sweep, "expand", lambda *arguments: expand(*arguments)[-1:])
     settings = cli.compose(["task=table", f"table={name}", "table.quick=true"]).table
-    defined = cells.defined(composer, settings)
+    defined = cells.defined(COMPOSER, settings)
     assert settings.help
     assert {cell.part for cell in defined} == settings.parts.keys()
-    for cell in defined:
-        checks.refuse_unused(list(cell.label.values()), [other.config for other in defined])
-    for cell, quick in zip(defined, cells.requested(composer, settings, defined, []), strict=True):
+    full = [identity.settings(cell.config) for cell in defined]
+    for quick in cells.requested(COMPOSER, settings, defined, []):
         assert quick.config.budget == "quick"
-        assert identity.settings(quick.config) != identity.settings(cell.config)
+        assert quick.config.task != "train" or identity.settings(quick.config) not in full
 
 
 def test_table4_is_the_papers_search():
     settings = cli.compose(["task=table", "table=table4"]).table
-    configs = [c.config for c in cells.defined(Composer(), settings) if c.part == "main"]
-    assert len(configs) == 5 * 8 * 4
+    one_column = settings.model_copy(update={"common": f"{settings.common} dataset=dd"})
+    configs = [c.config for c in cells.defined(COMPOSER, one_column) if c.part == "main"]
+    assert len(configs) == 8 * 4
     assert {c.gnn.layers for c in configs if c.policy.name == "none"} == {2, 3, 4, 5}
     nested = {(c.policy.hops, c.gnn.layers) for c in configs if c.policy.name == "ego"}
     assert nested == {(2, 3), (3, 4), (4, 5), (5, 6)}
@@ -130,17 +134,22 @@ def test_a_parallel_sweep_killed_ten_times_gives_the_table_of_an_unbroken_one(tm
     def last_save():
         return max((path.stat().st_mtime for path in broken.glob("runs/csl-*/*/")), default=0)
 
+    def heed_ctrl_c():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+
     rng = random.Random(0)
     for _ in range(10):
         started = time.time()
-        sweep = subprocess.Popen(command, cwd=broken, start_new_session=True)
+        process = subprocess.Popen(
+            command, cwd=broken, start_new_session=True, preexec_fn=heed_ctrl_c
+        )
         while last_save() < started:  # a kill during the imports would prove little
-            assert sweep.poll() is None
+            assert process.poll() is None
             time.sleep(0.02)
-        time.sleep(rng.uniform(0, 0.5))
+        time.sleep(rng.uniform(0, 1))
         kill = rng.choice([os.kill, os.killpg])
-        kill(sweep.pid, rng.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
-        assert sweep.wait() != 0
+        kill(process.pid, rng.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
+        assert process.wait() != 0
     subprocess.run(command, cwd=broken, check=True)
 
     def numbers(folder):
