@@ -10,12 +10,15 @@ from itertools import chain
 from typing import Any
 
 from ngnn.config.report import ReportSettings, Rule
+from ngnn.config.root import flatten
+from ngnn.launch.composer import defaults
 from ngnn.reporting import search
 from ngnn.reporting.gather import Missing
 from ngnn.reporting.records import Record, Run, Score
 from ngnn.reporting.search import Candidate, Trial, Unit
 
 MAX_VARIANT_KEYS = 4
+_DEFAULTS = flatten(defaults()).items()
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,10 @@ def _without(settings: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in keys}
 
 
-def _key(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
+def _key(settings: dict[str, Any]) -> str:
+    """Defaults are left out, so that a record from before a key was added still finds its row."""
+    own = {key: value for key, value in settings.items() if (key, value) not in _DEFAULTS}
+    return json.dumps(own, sort_keys=True)
 
 
 def _row(family: list[Record], options: ReportSettings) -> Row:
@@ -155,7 +160,8 @@ def _any_record(candidate: Candidate) -> Record:
 def _place(hole: Missing, rows: list[Row], varying: set[str]) -> None:
     settings = _without(hole.settings or {}, varying)
     for row in rows:
-        same = row.settings == settings if settings and row.settings else row.method == hole.method
+        known = settings and row.settings
+        same = _key(row.settings) == _key(settings) if known else row.method == hole.method
         if same and row.budget == hole.budget:
             row.holes.append(hole)
             return

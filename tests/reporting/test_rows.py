@@ -25,6 +25,12 @@ def test_other_settings_get_a_row_that_names_the_difference(runs):
     assert column(runs.report(), "variant") == ["train.lr=0.01", "train.lr=0.1"]
 
 
+def test_a_record_from_before_a_key_was_added_keeps_its_row(runs):
+    runs.add([0.6], seed=0)
+    runs.add([0.8], seed=1, settings={"train.eval_limit": None})
+    assert column(runs.report(), "runs") == ["2"]
+
+
 def test_other_data_gets_its_own_leaderboard(runs):
     runs.add([0.6], dataset={"fingerprint": "a" * 32})
     runs.add([0.8], dataset={"fingerprint": "b" * 32})
