@@ -32,6 +32,6 @@
   percent: true
   columns: [molhiv]
   methods:
-    GCN: {test: [76.06 ± 0.97]}
-    GIN: {test: [75.58 ± 1.40]}
+    GCN: {run: experiment=molhiv/plain gnn=gcn, test: [76.06 ± 0.97]}
+    GIN: {run: experiment=molhiv/plain, test: [75.58 ± 1.40]}
     Reconstruction GNN: {test: [76.32 ± 1.40]}

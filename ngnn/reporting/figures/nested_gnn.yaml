@@ -150,7 +150,10 @@
       run: experiment=ngnn/molhiv policy=none
       test: [77.07 ± 1.49]
       valid: [84.79 ± 0.68]
-    GCN*: {test: [75.99 ± 1.19], valid: [83.84 ± 0.91]}
+    GCN*:
+      run: experiment=ngnn/molhiv policy=none gnn=gcn
+      test: [75.99 ± 1.19]
+      valid: [83.84 ± 0.91]
 
 - source: OGB leaderboard, quoted in Zhang & Li 2021, Table 5
   listed_with: ngnn/molhiv
@@ -190,7 +193,10 @@
       run: experiment=ngnn/molpcba policy=none
       test: [27.03 ± 0.23]
       valid: [27.98 ± 0.25]
-    GCN*: {test: [24.24 ± 0.34], valid: [24.95 ± 0.42]}
+    GCN*:
+      run: experiment=ngnn/molpcba policy=none gnn=gcn
+      test: [24.24 ± 0.34]
+      valid: [24.95 ± 0.42]
 
 - source: OGB leaderboard, quoted in Zhang & Li 2021, Table 5
   listed_with: ngnn/molpcba
