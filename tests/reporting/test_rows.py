@@ -26,7 +26,7 @@ def test_other_settings_get_a_row_that_names_the_difference(runs):
 
 
 def test_a_record_from_before_a_key_was_added_keeps_its_row(runs):
-    runs.add([0.6], seed=0)
+    runs.add([0.6], seed=0, settings={})
     runs.add([0.8], seed=1, settings={"train.eval_limit": None})
     assert column(runs.report(), "runs") == ["2"]
 
