@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 import hydra
 from hydra._internal.utils import get_args_parser
@@ -49,7 +50,8 @@ def _run() -> None:
     composer = Composer(flags.config_dir, flags.config_name or CONFIG_NAME)
     if flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion:
         # Hydra answers these itself, and calls nothing.
-        hydra.main(CONFIG_PATH, CONFIG_NAME, HYDRA_VERSION_BASE)(job.run_in_sweep)()
+        with suppress(BrokenPipeError):  # as from `ngnn --help | head`
+            hydra.main(CONFIG_PATH, CONFIG_NAME, HYDRA_VERSION_BASE)(job.run_in_sweep)()
         return
 
     overrides = flags.overrides

@@ -1,4 +1,5 @@
 import ast
+import os
 import subprocess
 import sys
 import tomllib
@@ -56,7 +57,8 @@ def test_the_manual_lists_the_keys_of_the_schemas():
 
 def make(*arguments):
     command = ["make", "--no-print-directory", "--old-file=.venv/installed", *arguments]
-    return subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    alone = {"PATH": os.environ["PATH"]}  # without the variables of a make that runs this test
+    return subprocess.check_output(command, cwd=ROOT, env=alone, text=True)
 
 
 def test_make_help_describes_every_table():

@@ -66,7 +66,8 @@ def test_the_preview_is_what_hydra_composes(experiment):
     preview, choices = COMPOSER.preview(overrides)
     with open_dict(by_hydra):
         assert choices == by_hydra.pop("hydra").runtime.choices
-    assert checks.validate(preview, choices) == checks.validate(by_hydra, choices)
+    ours, theirs = (checks.validate(each, choices).model_dump() for each in (preview, by_hydra))
+    assert ours == theirs
 
 
 @pytest.mark.parametrize(
