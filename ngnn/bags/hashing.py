@@ -10,6 +10,8 @@ from ngnn.data.graphs import Features
 NO_COLOURS = np.empty((0, 2), np.uint64)
 NO_INDEX = np.empty(0, np.int32)
 _SEEDS = np.array([0x243F6A8885A308D3, 0x13198A2E03707344], np.uint64)
+_SALT = np.uint64(0xA4093822299F31D0)
+"""Without it, a node's colour cancels that of an edge whose features are the node's and a 0."""
 
 
 @njit(cache=True, nogil=True)
@@ -61,8 +63,8 @@ def refine(
         for entry in range(ptr[row], ptr[row + 1]):
             other = source[entry]
             if len(edge):
-                low += mix(mix(colours[other, 0]) ^ edge_colours[edge[entry], 0])
-                high += mix(mix(colours[other, 1]) ^ edge_colours[edge[entry], 1])
+                low += mix(mix(colours[other, 0] ^ _SALT) ^ edge_colours[edge[entry], 0])
+                high += mix(mix(colours[other, 1] ^ _SALT) ^ edge_colours[edge[entry], 1])
             else:
                 low += colours[other, 0]
                 high += colours[other, 1]

@@ -143,6 +143,8 @@ class NodeDropped(Policy):
     def kept(self, seed: int, number: np.ndarray, node: np.ndarray) -> np.ndarray:
         """Whether each `node` survives in the subgraph of that `number`."""
         probability = 2 / (1 + self.copies) if self.probability is None else self.probability
+        if probability >= 1:
+            raise UserError("With one copy every node would be dropped; set policy.probability.")
         return hashing.uniform(seed, number, node) >= probability
 
 

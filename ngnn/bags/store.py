@@ -18,7 +18,7 @@ from ngnn.bags.policies import Policy
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 CACHE_LIMIT_BYTES = 2.5 * 2**30
 """Larger sets of classes are found again for each batch. The limit is fixed, not taken from the
 free memory, because the two ways order their sums differently."""

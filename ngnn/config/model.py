@@ -1,9 +1,16 @@
 """The settings of the bag, the network and the engine that runs it."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from ngnn.config.base import Pluggable, Settings
 
@@ -109,6 +116,14 @@ class TermSettings(Settings):
     """Whether batch norm follows the map."""
     target: Literal["all", "diagonal", "off_diagonal"] = "all"
     """The entries that receive the term."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        convolves = self.term in ("HL", "VL", "HL_T", "VL_T", "DL") and self.steps is None
+        if self.reduce == "mean" and (convolves or self.term in ("I", "T", "Rs", "Rv")):
+            why = "the base GNN gathers it unless it has steps" if convolves else "it is one state"
+            raise ValueError(f"reduce has no effect on the term {self.term}: {why}")
+        return self
 
 
 class AggregationSettings(Pluggable):

@@ -45,7 +45,11 @@ class Batcher:
         self.votes = votes if sample < 1 else 1
         self._reads = model.all_reads
         self._share = share and self._reads.tie < Tie.COPY
-        self._shared_in_training, self._independent = model.shared_in_training, model.independent
+        self._independent = model.independent
+        self._shared_layers = {
+            False: model.shared_layers,
+            True: model.shared_in_training or model.shared_layers,
+        }
         self._footprint = Footprint(model, place)
         self._budget = memory_gb * GB if memory_gb else 0.7 * free_bytes(place.device)
         extraction = replace(extraction, labels=self._reads.labels)
@@ -55,7 +59,7 @@ class Batcher:
     def prepare(self, cache_dir: Path | None) -> None:
         """Find all copy classes now, or load them, rather than for each batch."""
         self._vet(training=False)
-        if self._share:
+        if self._shared_depth(training=False) is None:
             self.store.prepare(cache_dir)
 
     def batch(
@@ -84,19 +88,24 @@ class Batcher:
         if self.place.device.type == "cpu":
             yield from (self.batch(ids, True, seed) for ids, seed in steps)
             return
+
+        def pack(ids: np.ndarray, seed: int) -> Bag | Pieces:
+            batch = self.batch(ids, True, seed)
+            if isinstance(batch, Bag):  # asking for its largest parts sends them to the device
+                _ = batch.block(0), batch.rows(0).features
+            return batch
+
         with ThreadPoolExecutor(1) as packer:
             queue: deque[Future[Bag | Pieces]] = deque()
             for ids, seed in steps:
-                queue.append(packer.submit(self.batch, ids, True, seed))
+                queue.append(packer.submit(pack, ids, seed))
                 if len(queue) > 1:
                     yield queue.popleft().result()
             yield from (future.result() for future in queue)
 
     def _shared_depth(self, training: bool) -> int | None:
         """The number of layers that run on classes; None for all."""
-        if not self._share:
-            return 0
-        return self._shared_in_training if training else None
+        return self._shared_layers[training] if self._share else 0
 
     def _bag(self, draw: Draw, depth: int | None, packed: Packed | None = None) -> Bag:
         if packed is None:

@@ -1,5 +1,7 @@
 """An estimate of the memory that a model takes for each row of a bag."""
 
+from pathlib import Path
+
 import psutil
 import torch
 from torch import nn
@@ -15,7 +17,19 @@ WIDEST_ROW = 512
 def free_bytes(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    return psutil.virtual_memory().available
+    used = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(limit - used for limit in _cgroup_limits())])
+
+
+def _cgroup_limits() -> list[int]:
+    """The caps that a container or a Slurm job puts on this process, which psutil does not see."""
+    membership = Path("/proc/self/cgroup")
+    if not membership.exists():
+        return []
+    group = Path(membership.read_text().splitlines()[-1].partition("::/")[2])
+    files = [Path("/sys/fs/cgroup", each, "memory.max") for each in (group, *group.parents)]
+    limits = [file.read_text().strip() for file in files if file.exists()]
+    return [int(limit) for limit in limits if limit.isdigit()]
 
 
 class Footprint:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -89,11 +90,11 @@ class Nest(nn.Module):
         distances: Sequence[str] = (),
     ) -> None:
         super().__init__()
-        pools = ["mean", "sum", "max"]
+        pools, rooted = ["mean", "sum", "max"], policy.node_based and policy.keeps_root
         for name, given, allowed in (
-            ("subgraph_pool", [subgraph_pool], pools + ["centre"] * policy.keeps_root),
+            ("subgraph_pool", [subgraph_pool], pools + ["centre"] * rooted),
             ("graph_pool", [graph_pool], pools),
-            ("distances", distances, list(LABELS_OF_DISTANCE) * policy.keeps_root),
+            ("distances", distances, list(LABELS_OF_DISTANCE) * rooted),
         ):
             if wrong := set(given) - set(allowed):
                 raise UserError(f"With {policy}, {name} takes {allowed}, not {sorted(wrong)}.")
@@ -103,14 +104,12 @@ class Nest(nn.Module):
         self._accepted = set(inspect.signature(gnn.forward).parameters)
 
     def forward(self, data: Data) -> Tensor:
-        x = (
-            torch.ones(data.num_nodes, 1, device=data.edge_index.device)
-            if data.x is None
-            else data.x
-        )
+        device = next(chain(self.parameters(), [torch.empty(0)])).device
+        x = torch.ones(data.num_nodes, 1, device=device) if data.x is None else data.x
         if self.positions.added_channels and not x.is_floating_point():
             raise UserError("Marks and distances go in front of x, so x must hold real values.")
-        bag = self._bag(data, x.dtype if x.is_floating_point() else torch.float32)
+        dtype = x.dtype if x.is_floating_point() else torch.float32
+        bag = self._bag(_structure(data), Placement(x.device, dtype))
         place, copies = bag.place, bag.copies
         x = self.positions(x[place.index(copies.node)], bag)
         if "kept" in bag.labels:
@@ -120,18 +119,27 @@ class Nest(nn.Module):
             extra["edge_attr"] = data.edge_attr[place.index(bag.packed.edges.codes[copies.edge, 0])]
         accepted = {name: value for name, value in extra.items() if name in self._accepted}
         x = self.gnn(x, _edge_index(bag.block(0)), **accepted)
-        if len(x) != len(copies):
-            raise UserError("The model inside Nest must return one row per node, not pool them.")
+        if x.dim() != 2 or len(x) != len(copies):
+            raise UserError("The model inside Nest must return [nodes, width], without pooling.")
         subgraphs = bag.pool([State(x, bag.grid)], self.subgraph_pool)
         return bag.by_graph.pool(subgraphs, self.graph_pool)
 
-    def _bag(self, data: Data, dtype: torch.dtype) -> Bag:
-        sizes = np.array([data.num_nodes]) if data.batch is None else np.diff(data.ptr.cpu())
-        # An edge's one feature is its column in `edge_index`, by which `edge_attr` is looked up.
-        columns = Features.of(data.num_edges, np.arange(data.num_edges)[:, None])
-        graphs = Graphs.from_edges(sizes, data.edge_index.cpu().numpy(), edges=columns)
+    def _bag(self, graphs: Graphs, place: Placement) -> Bag:
         reads = Reads(self.extraction.labels, tie=Tie.COPY)
         store = BagStore(graphs, self.extraction, reads, depth=0)
         seed = int(torch.randint(2**62, ())) if self.extraction.policy.random else 0
         draw = store.draw(np.arange(len(graphs)), seed=seed)
-        return Bag(draw, reads, Placement(data.edge_index.device, dtype), store.unshared(draw))
+        return Bag(draw, reads, place, store.unshared(draw))
+
+
+def _structure(data: Data) -> Graphs:
+    """An edge's one feature is its column in `edge_index`, by which `edge_attr` is looked up."""
+    graph = np.zeros(data.num_nodes, np.int64) if data.batch is None else data.batch.cpu().numpy()
+    ends = np.zeros((2, 0), np.int64) if data.edge_index is None else data.edge_index.cpu().numpy()
+    if ends.size and not 0 <= ends.min() <= ends.max() < len(graph):
+        raise UserError(f"edge_index names a node outside 0 to {len(graph) - 1}.")
+    if (np.diff(graph) < 0).any() or (graph[ends[0]] != graph[ends[1]]).any():
+        raise UserError("batch must be sorted, and no edge may join two of its graphs.")
+    columns = Features.of(ends.shape[1], np.arange(ends.shape[1])[:, None])
+    sizes = np.bincount(graph, minlength=getattr(data, "num_graphs", 1))
+    return Graphs.from_edges(sizes, ends, edges=columns)

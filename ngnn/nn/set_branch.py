@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from ngnn import ragged
-from ngnn.bags import Reads, Tie
 from ngnn.bags.sets import Sets, node_sets
 from ngnn.data.graphs import Columns
 from ngnn.nn.convs import SAGE
@@ -24,7 +23,6 @@ class SetBranch(nn.Module):
     A set starts from the mean of its members' states and its one-hot isomorphism type.
     """
 
-    reads = Reads(tie=Tie.COPY)
     stores_pairs = True
 
     def __init__(self, order: int, width: int, nodes: Columns, by_index: bool = False) -> None:

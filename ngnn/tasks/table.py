@@ -4,11 +4,13 @@ import json
 import logging
 import shutil
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 
 from ngnn import data, identity
+from ngnn.config.data import DatasetSettings
 from ngnn.config.root import RUNS, Config, is_under
 from ngnn.data import splits
 from ngnn.errors import UserError
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 def run(config: Config) -> None:
     table, hydra = config.table, HydraConfig.get()
+    _dataset.cache_clear()
     composer = Composer.of(hydra)
     if not table.parts:
         raise UserError(f"Choose a table with table=NAME: {', '.join(composer.options('table'))}.")
@@ -71,7 +74,9 @@ def _finished(config: Config) -> Path | None:
         return None  # known without reading, or downloading, any data
     dataset = None
     if config.is_read("dataset"):
-        dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+        dataset = _dataset(
+            config.dataset.model_dump_json(by_alias=True), config.data_dir, config.cache_dir
+        )
     folder = identity.run_folder(config, dataset.fingerprint if dataset else "")
     try:
         result = json.loads((folder / RESULT_FILE).read_bytes())
@@ -84,3 +89,9 @@ def _finished(config: Config) -> Path | None:
     if is_finished := getattr(job.task_module(config), "is_finished", None):
         return folder if is_finished(config, dataset, result) else None
     return folder if result.get("complete", True) else None
+
+
+@lru_cache(maxsize=2)
+def _dataset(settings: str, data_dir: Path, cache_dir: Path) -> data.Dataset:
+    """Neighbouring cells mostly share their data, which is then read once."""
+    return data.load(DatasetSettings.model_validate_json(settings), data_dir, cache_dir)

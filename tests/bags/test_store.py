@@ -6,9 +6,10 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from ngnn.bags import Ego, NodeMarked, Reads, Tie, store
+from ngnn.bags import Ego, NodeMarked, Reads, Tie, Whole, store
 from ngnn.bags.extraction import Extraction, chunks
 from ngnn.bags.store import BagStore
+from ngnn.data.graphs import Features, Graphs
 from tests.helpers import assorted, flat
 
 GRAPHS = assorted()
@@ -46,6 +47,14 @@ def test_classes_are_exactly_those_of_colour_refinement(tie, edges, chunk, monke
         assert [sorted(sizes) for sizes in found] == class_sizes(
             [GRAPHS[i] for i in ids], 2, 3, tie, edges
         )
+
+
+def test_a_node_and_an_edge_with_like_features_do_not_cancel():
+    nodes, edges = np.array([[0], [0], [0], [1]]), np.array([[0, 0], [1, 0]])
+    features = Features.of(4, nodes), Features.of(2, edges)
+    graphs = Graphs.from_edges(np.array([2, 2]), np.array([[0, 2], [1, 3]]), *features)
+    bags = BagStore(graphs, Extraction(Whole()), Reads(edges=True), 1)
+    assert bags.shared(bags.draw(np.arange(2))).classes.num_rows == [2, 3]
 
 
 def test_chunks_of_a_nested_bag_merge(monkeypatch):

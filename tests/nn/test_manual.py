@@ -65,3 +65,18 @@ def test_nest_is_the_model_on_each_ego_network():
 def test_nest_refuses_a_centre_where_there_is_no_root():
     with pytest.raises(UserError, match="subgraph_pool"):
         Nest(GAT(3, 4, num_layers=1), EdgeDeleted(), subgraph_pool="centre")
+
+
+def test_nest_takes_a_graph_without_edges_and_refuses_an_edge_to_nowhere():
+    nest, x = Nest(GAT(3, 4, num_layers=1), Ego(1)), torch.randn(3, 3)
+    torch.testing.assert_close(nest(Data(x)), nest.gnn(x, torch.zeros(2, 0).long()).mean(0, True))
+    with pytest.raises(UserError, match="outside 0 to 2"):
+        nest(Data(x, torch.tensor([[1], [3]])))
+    with pytest.raises(UserError, match="join two"):
+        nest(Data(x, torch.tensor([[1], [2]]), batch=torch.tensor([0, 0, 1])))
+
+
+def test_a_misspelt_key_of_a_pyg_layer_is_a_message(ngnn):
+    code, output = ngnn("gnn._target_=torch_geometric.nn.TransformerConv", "+gnn.haeds=2")
+    assert code == 1
+    assert "haeds" in output

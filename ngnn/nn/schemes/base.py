@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ngnn.bags import Reads
+from ngnn.bags import Reads, Tie
 from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, State
 from ngnn.ops.bag import Outline, Pieces
@@ -47,11 +47,15 @@ class Scheme(nn.Module):
     """It works only with a node-based policy."""
     nests: ClassVar[bool] = False
     """It works with policies of a higher order."""
-    ignores: ClassVar[frozenset[str]] = STACK_SETTINGS
+    ignores: ClassVar[frozenset[str]] = STACK_SETTINGS | {"dropout", "residual"}
     """The fields of the base GNN that it has no use for."""
 
+    reads = Reads(tie=Tie.COPY)
+    """What it reads beyond what its modules declare. By default nothing is shared."""
     depth: int
     """The layers for which copy classes are needed."""
+    shared_layers: int | None = None
+    """The layers that come before it needs single copies, if it ever does."""
     shared_in_training: int | None = None
     """The layers that come before dropout makes all copies differ, if it does."""
     head: nn.Module

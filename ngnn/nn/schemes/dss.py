@@ -8,7 +8,7 @@ from ngnn.bags import Reads, Tie
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import HEAD, STACK_SETTINGS, Scheme, make_head
+from ngnn.nn.schemes.base import HEAD, Scheme, make_head
 from ngnn.ops import Bag, BatchNorm, Block, State
 from ngnn.ops.grid import summed_adjacency
 
@@ -33,7 +33,6 @@ class DSS(Scheme):
     """
 
     title = "DSS-GNN"
-    ignores = STACK_SETTINGS | {"dropout", "residual"}
     reads = Reads(tie=Tie.NODE)
 
     def __init__(

@@ -35,7 +35,7 @@ class KernelLayer(nn.Module):
         self.parts, self.add, self.pool, width = parts, add, pool, gnn.width
         self.positions = Positions(inputs.marked, inputs.distances, inputs.distance_width, order=1)
         self.distance = Embeddings([LARGEST_DISTANCE + 2], gate_width) if gate_width else None
-        self.reads = Reads(frozenset({"hop"} if gate_width else ()), tie=Tie.NODE)
+        self.reads = Reads(frozenset({"hop"} if gate_width else ()))
         inner_width = width + self.positions.added_channels + gate_width
         edges = CommonEdges(inputs.summary.edges, inputs.xavier)
         self.stack = Stack(replace(gnn, width=inner_width, residual=True), inner_width, edges)
@@ -84,6 +84,7 @@ class GNNAK(Scheme):
     layouts = ("compact", "aligned")
     needs_roots = True
     ignores = STACK_SETTINGS | {"residual"}
+    reads = Reads(tie=Tie.NODE)
 
     def __init__(
         self,

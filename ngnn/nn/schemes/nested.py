@@ -29,11 +29,13 @@ class Siamese(Scheme):
 
     nests = True
     ignores = frozenset()
+    reads = Reads()
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, subgraph_pool: str, graph_pool: str) -> None:
         super().__init__()
         self.subgraph_pool, self.graph_pool = subgraph_pool, graph_pool
         self.depth, self.shared_in_training = gnn.layers, 1 if gnn.dropout else None
+        self.shared_layers = gnn.layers if gnn.sets else None
         self.encoder = Encoder(inputs)
         roots_only = subgraph_pool == "centre"
         self.stack = Stack(gnn, self.encoder.out_channels, inputs.edges, roots_only)

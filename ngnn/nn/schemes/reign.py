@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from ngnn.bags import Reads, Tie
+from ngnn.bags import Reads
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
@@ -109,7 +109,7 @@ class Branch(nn.Module):
     ) -> None:
         super().__init__()
         self.term, self.reduce, self.target = TERMS[term], reduce, target
-        self.reads = Reads(frozenset(() if target == "all" else {"root"}), tie=Tie.COPY)
+        self.reads = Reads(frozenset(() if target == "all" else {"root"}))
         self.convolves = self.term.along is not None and steps is None
         if self.convolves:
             self.map: nn.Module = gnn.conv(in_channels, gnn.width, edges)

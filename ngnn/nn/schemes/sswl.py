@@ -10,7 +10,7 @@ from ngnn.bags import Reads, Tie
 from ngnn.nn.encoder import Encoder, Inputs, capped
 from ngnn.nn.features import Edges, Embeddings
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import HEAD, STACK_SETTINGS, Scheme, make_head
+from ngnn.nn.schemes.base import HEAD, Scheme, make_head
 from ngnn.nn.steps import MLP, Steps, layer_steps, projection
 from ngnn.ops import Bag, BatchNorm, Block, State
 from ngnn.ops.grid import vertical
@@ -40,7 +40,6 @@ class SSWL(Scheme):
     title = "GNN-SSWL"
     layouts = ("aligned",)
     needs_roots = True
-    ignores = STACK_SETTINGS | {"dropout", "residual"}
     reads = Reads(labels=frozenset({"hop"}), tie=Tie.COPY)
 
     def __init__(

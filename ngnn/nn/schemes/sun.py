@@ -9,7 +9,7 @@ from ngnn.bags import Reads, Tie
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import HEAD, Scheme, make_head
+from ngnn.nn.schemes.base import HEAD, STACK_SETTINGS, Scheme, make_head
 from ngnn.nn.schemes.dss import NormedConv
 from ngnn.nn.steps import MLP, layer_steps
 from ngnn.ops import Bag, BatchNorm, Dropout, State
@@ -60,6 +60,7 @@ class SUN(Scheme):
 
     title = "SUN"
     needs_roots = True
+    ignores = STACK_SETTINGS
     reads = Reads(labels=frozenset({"root"}), tie=Tie.COPY)
 
     def __init__(
