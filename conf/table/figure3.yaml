@@ -5,4 +5,4 @@ parts:
     title: "Figure 3: random regular graphs"
     sweeps:
       - task=simulate
-    show: [num_cells, num_equal_to_oracle, seconds, peak_memory_mb]
+    show: [num_cells, num_equal_to_oracle, cpu_seconds, peak_memory_mb]

@@ -24,7 +24,7 @@ def run(config: Config) -> None:
     if config.distinguish.limit:
         graphs = graphs.take(np.arange(len(graphs))[: config.distinguish.limit])
 
-    start = time.perf_counter()
+    start = time.process_time()
     classes = distinguish.classify(config, graphs)
     sizes = np.bincount(classes)
     members = np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1])
@@ -32,7 +32,7 @@ def run(config: Config) -> None:
         "refinement": distinguish.name(config),
         "method": assembly.method_name(config),
         "dataset": describe(dataset, len(graphs)),
-        "seconds": round(time.perf_counter() - start, 2),
+        "cpu_seconds": round(time.process_time() - start, 2),
         "num_classes": len(sizes),
         "num_colliding_pairs": int((sizes * (sizes - 1) // 2).sum()),
         "collisions": [group.tolist() for group in members if len(group) > 1],

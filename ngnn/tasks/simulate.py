@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
-    settings, file, start = config.simulate, ResultFile(config), time.perf_counter()
+    settings, file, start = config.simulate, ResultFile(config), time.process_time()
     runtime = Runtime.start("cpu", "float64")
     cells: list[Cell] = []
     for nodes in sorted(set(settings.sizes)):
@@ -28,7 +28,7 @@ def run(config: Config) -> None:
     file.write(
         {
             "environment": runtime.describe(),
-            "seconds": round(time.perf_counter() - start, 1),
+            "cpu_seconds": round(time.process_time() - start, 1),
             "peak_memory_mb": round(runtime.peak_memory_mb()),
             "num_cells": len(cells),
             "num_equal_to_oracle": len(cells) - len(differing),

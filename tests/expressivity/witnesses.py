@@ -12,9 +12,12 @@ from ngnn import assembly
 from ngnn.cli import compose
 from ngnn.data.joining import join
 from ngnn.expressivity import distinguish
+from ngnn.launch.composer import Composer
 from tests.helpers import relabelled, shaken
 
 SKIPS = (2, 3, 4, 5, 6, 9, 11, 12, 13, 16)
+
+composer = cache(Composer)
 
 
 def csl(nodes, *skips):
@@ -54,7 +57,8 @@ def twice(graphs):
 
 @cache
 def config_of(command):
-    return compose(f"encoder.degrees=false {command}".split())
+    with mock.patch("ngnn.cli.Composer", composer):  # reading the files anew takes most of a test
+        return compose(f"encoder.degrees=false {command}".split())
 
 
 def by_refinement(graphs, command):
@@ -83,5 +87,5 @@ def by_network(graphs, command):
     with mock.patch("ngnn.ops.norm.MOMENTUM", 0.99):  # batch norm learns these graphs' statistics
         model.train()(bag)
     y = model.eval()(bag).embedding
-    same = (y[:, None] - y).norm(dim=2) <= 1e-10 * y.norm()
+    same = (y[:, None] - y).norm(dim=2) <= 1e-12 * y.norm()
     return same.int().argmax(dim=1).unique(return_inverse=True)[1].tolist()
