@@ -28,6 +28,9 @@ def main() -> None:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
+    except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        print(f"error: Cannot use the path {error.filename}: {error.strerror}.", file=sys.stderr)
+        raise SystemExit(1) from None
     except KeyboardInterrupt:
         print("Interrupted. The same command carries on from here.", file=sys.stderr)
         raise SystemExit(EXIT_INTERRUPTED) from None

@@ -34,6 +34,10 @@ ROOT = Path(__file__).parents[1]
         ("device=gpu", "'auto', 'cpu' or 'cuda'"),
         ("train=3", "train"),
         ("train.lr=${nothing}", "train.lr: "),
+        ("policy=[none,ego]", "--multirun policy=a,b"),
+        ("dataset=null", "the name of one option"),
+        ("-m seed=range(0)", "The sweep is empty"),
+        ("dataset=smiles dataset.split_column=set split.folds=5", "Set split.kind=given"),
         ("seed=0,1", "--multirun"),
         ("mutag", "Write key=value"),
         ("train.ensemble_every=500", "keeps no checkpoint"),
@@ -53,6 +57,12 @@ def test_a_mistake_gets_a_short_message_and_leaves_nothing(ngnn, monkeypatch, co
     assert output.startswith("error: ") and message in output
     assert len(output.splitlines()) <= 4
     assert not any(Path().iterdir())
+
+
+def test_a_file_in_place_of_a_folder_is_named(ngnn):
+    Path("2024").touch()
+    code, output = ngnn("dataset=csl", "output_dir=2024")
+    assert code == 1 and "error: Cannot use the path" in output and "2024" in output
 
 
 def test_the_examples_in_the_help_compose(ngnn):

@@ -1,11 +1,25 @@
 """What every section of the config has in common."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+# The command line gives the name 2024 as a number, and not every shell expands key=~/folder.
+UserPath = Annotated[
+    Path,
+    BeforeValidator(lambda value: str(value) if isinstance(value, int) else value),
+    AfterValidator(Path.expanduser),
+]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
     )
 
     def unused(self) -> dict[str, str]:

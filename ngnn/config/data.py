@@ -1,11 +1,10 @@
 """Which graphs to read, and how to divide them."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
-from ngnn.config.base import Pluggable, Settings
+from ngnn.config.base import Pluggable, Settings, UserPath
 
 Reader = Literal[
     "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl",
@@ -29,7 +28,8 @@ _READ_BY = {
 
 def _as_names(value: Any) -> list[str]:
     """The command line gives one name without brackets, and the name `2024` as a number."""
-    return [str(name) for name in (value if isinstance(value, list | tuple) else [value])]
+    names = value if isinstance(value, list | tuple) else [value]
+    return [str(name) for name in names if name is not None]
 
 
 class DatasetSettings(Pluggable):
@@ -37,7 +37,7 @@ class DatasetSettings(Pluggable):
     """The set's name. With `dataset=ogb` or `dataset=tu` it chooses any of the publisher's sets."""
     reader: Reader = "tu"
     """The format or benchmark. The `dataset` option sets it."""
-    path: Path | None = None
+    path: UserPath | None = None
     """Your own SMILES table, TU folder or graph6 file; for `task=predict`, the new graphs."""
     targets: Annotated[list[str], BeforeValidator(_as_names)] = []
     """The label columns to predict, by name. Empty means the set's usual ones."""

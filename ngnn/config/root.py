@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field, ValidationInfo, field_validator
 
-from ngnn.config.base import Settings
+from ngnn.config.base import Settings, UserPath
 from ngnn.config.data import DatasetSettings, SplitSettings
 from ngnn.config.lab import BrecSettings, DistinguishSettings, SimulateSettings
 from ngnn.config.model import (
@@ -28,9 +28,6 @@ from ngnn.config.training import (
 )
 
 RUNS = Path("runs")
-
-# Not every shell expands the ~ in key=~/folder.
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 def _folder(variable: str, name: str) -> Any:
@@ -84,6 +81,17 @@ class Config(Settings):
     """The run folder, or folders, that `task=predict` and `task=ensemble` load."""
     budget: str | None = None
     """A label such as `50 epochs` for a run below the full recipe. Reports keep it apart."""
+
+    @field_validator("split")
+    @classmethod
+    def _follows_the_column(cls, split: SplitSettings, info: ValidationInfo) -> SplitSettings:
+        given = split.kind == "given" or (split.kind == "auto" and split.folds is None)
+        if getattr(info.data.get("dataset"), "split_column", None) and not given:
+            raise ValueError(
+                "these settings would train on the test rows of dataset.split_column. "
+                "Set split.kind=given, or leave the column out."
+            )
+        return split
 
     def is_read(self, key: str) -> bool:
         """Whether the task reads this dotted key."""

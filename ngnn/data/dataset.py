@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -76,3 +77,14 @@ class NewGraphs:
     """One for every input row."""
     problems: dict[int, str]
     """The input rows that gave no graph, each with the place and the reason."""
+
+    def without(self, problems: Mapping[int, str]) -> NewGraphs:
+        """Set these graphs aside, each for its reason."""
+        kept = np.setdiff1d(np.arange(len(self.rows)), list(problems))
+        by_row = {int(self.rows[graph]): reason for graph, reason in problems.items()}
+        return replace(
+            self,
+            graphs=self.graphs.take(kept),
+            rows=self.rows[kept],
+            problems=self.problems | by_row,
+        )

@@ -1,7 +1,7 @@
 """Label columns: classes or values, and the metric that suits them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,27 +15,32 @@ Labels = tuple[Target, np.ndarray]
 
 BINARY = ("0", "1")
 MAX_INFERRED_CLASSES = 10
-MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "-", "–", "—", "?"}
+MISSING = {"", "na", "n/a", "n.a.", "n.d.", "#n/a", "nan", "null", "-", "–", "—", "?"}
+SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 STARTS_LIKE_NUMBER = re.compile(r"\W*\d")
-MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def from_text(column: Column, kind: LabelKind) -> Labels:
     """Read a column of words or numbers, some of them missing."""
+    missing = MISSING - {"-"} if "+" in column.cells else MISSING
     cells = {
-        row: cell.replace("−", "-")
+        row: " ".join(cell.replace("−", "-").split())
         for row, cell in enumerate(column.cells)
-        if cell.casefold() not in MISSING
+        if cell.casefold() not in missing
     }
+    for row, cell in cells.items():
+        if SPREADSHEET_ERROR.fullmatch(cell):
+            raise UserError(f"{column.place(row)}: {cell} is no label. Correct or empty the cell.")
     y = np.full(len(column.cells), np.nan)
     words = [row for row, cell in cells.items() if not NUMBER.fullmatch(cell)]
     if not words:
         y[list(cells)] = _numbers(column, cells)
         return from_numbers(column.name, y, kind)
     # A stray ">10" or "5 nM" must not turn a column of measurements into classes.
-    numeric = sum(bool(STARTS_LIKE_NUMBER.match(cell)) for cell in cells.values())
-    if kind == "values" or (kind == "auto" and 2 * numeric >= len(cells)):
+    numeric = _mostly_numbers(cells.values()) or _mostly_numbers(set(cells.values()))
+    if kind == "values" or (kind == "auto" and numeric):
         raise UserError(
             f"{column.place(words[0])}: {cells[words[0]]!r} in column {column.name!r} is not a "
             "plain number. Correct or empty the cell, or set dataset.label_kind=classes."
@@ -46,17 +51,20 @@ def from_text(column: Column, kind: LabelKind) -> Labels:
     return Target(column.name, tuple(spelling[word] for word in number)), y
 
 
+def _mostly_numbers(cells: Collection[str]) -> bool:
+    return 2 * sum(bool(STARTS_LIKE_NUMBER.match(cell)) for cell in cells) >= len(cells)
+
+
 def _numbers(column: Column, cells: dict[int, str]) -> list[float]:
-    commas = [row for row, cell in cells.items() if "," in cell]
-    if commas and (
-        any("." in cell for cell in cells.values())
-        or (
-            column.separator != ";" and all(MAYBE_THOUSANDS.fullmatch(cells[row]) for row in commas)
-        )
+    commas, points = ([row for row, cell in cells.items() if mark in cell] for mark in ",.")
+    # Where semicolons separate the cells, it is the point that groups thousands.
+    grouped, plain = (points, "1234,5") if column.separator == ";" else (commas, "1234.5")
+    if (commas and points) or (
+        grouped and all(MAYBE_THOUSANDS.fullmatch(cells[row]) for row in grouped)
     ):
         raise UserError(
-            f"{column.place(commas[0])}: the comma in {cells[commas[0]]!r} could mark decimals or "
-            f"thousands. Write all of column {column.name!r} like 1234.5."
+            f"{column.place(grouped[0])}: the mark in {cells[grouped[0]]!r} could stand for "
+            f"decimals or thousands. Write all of column {column.name!r} like {plain}."
         )
     numbers = [float(cell.replace(",", ".")) for cell in cells.values()]
     for row, number in zip(cells, numbers, strict=True):
@@ -81,11 +89,22 @@ def from_numbers(name: str, y: np.ndarray, kind: LabelKind) -> Labels:
 
 def table(columns: Sequence[Labels], rows: int) -> tuple[np.ndarray, tuple[Target, ...], Metric]:
     """A data set's `y`, `targets` and `metric`."""
+    columns = [_with_both_classes(column, columns) for column in columns]
     targets = tuple(target for target, _ in columns)
     if not any(target.classes and not np.isnan(y).all() for target, y in columns):
         targets = tuple(Target(target.name) for target in targets)  # empty columns follow the rest
     y = np.column_stack([np.zeros((rows, 0)), *(values for _, values in columns)])
     return y, targets, _usual_metric(targets)
+
+
+def _with_both_classes(column: Labels, columns: Sequence[Labels]) -> Labels:
+    """A column that says only `no` is still binary beside one that says `yes` and `no`."""
+    target, y = column
+    for other, _ in columns if len(target.classes) == 1 else ():
+        names = [name.casefold() for name in other.classes]
+        if len(names) == 2 and (own := target.classes[0].casefold()) in names:
+            return replace(target, classes=other.classes), y + names.index(own)
+    return column
 
 
 def _usual_metric(targets: Sequence[Target]) -> Metric:

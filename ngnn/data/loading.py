@@ -57,6 +57,8 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         **(dataset.encoding or tu.encoding_of(dataset.graphs)),
         "transforms": [each.model_dump(mode="json", by_alias=True) for each in settings.transforms],
     }
+    if encoding["format"] == "smiles":
+        encoding["elements"] = smiles.elements(dataset.graphs)
     graphs = transforms.apply(dataset.graphs, settings.transforms, cache_dir)
     return replace(dataset, graphs=graphs, encoding=encoding)
 
@@ -76,11 +78,12 @@ def load_new(
         transforms.refuse_foreign(steps)
     if encoding["format"] == "smiles":
         columns = [smiles_column] if smiles_column else [encoding["smiles_column"], "smiles"]
-        new = smiles.read_new(path, columns)
+        new = smiles.read_new(path, columns, encoding["elements"])
     elif path.is_file() and not any(encoding[part] for part in tu.FEATURE_FILES):
         new = graph6.read_new(path)
     else:
         new = tu.read_new(path, encoding)
+    new = new.without(transforms.failures(new.graphs, steps))
     if not len(new.graphs):
         raise UserError(f"{path} holds no graph that can be used.\n{some(new.problems.values())}")
     return replace(new, graphs=transforms.apply(new.graphs, steps))

@@ -72,6 +72,11 @@ def scaffolds(smiles: Iterable[str]) -> np.ndarray:
     return np.array([first.setdefault(core, row) for row, core in enumerate(cores)])
 
 
+def symbol(code: int) -> str:
+    """Of an element in OGB's numbering, which starts at 0 and ends with all that are none."""
+    return Chem.Atom((int(code) + 1) % ATOM_VOCABULARY[0]).GetSymbol()
+
+
 def _parse(text: str) -> Chem.Mol:
     if not text:
         raise Unreadable("the cell is empty")

@@ -33,8 +33,7 @@ def from_pyg(
     if not graphs:
         raise UserError("There are no graphs.")
     num_nodes = [data.num_nodes or 0 for data in graphs]
-    no_edges = np.zeros((2, 0), np.int64)
-    edges = [no_edges if data.edge_index is None else _array(data.edge_index) for data in graphs]
+    edges = [_edge_index(graph, data.edge_index) for graph, data in enumerate(graphs)]
     num_edges = [edge_index.shape[1] for edge_index in edges]
     return join(
         num_nodes,
@@ -69,6 +68,18 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
     return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)
 
 
+def _edge_index(graph: int, given: torch.Tensor | None) -> np.ndarray:
+    ends = torch.as_tensor([] if given is None else given)
+    if not ends.numel():
+        return np.zeros((2, 0), np.int64)
+    if ends.dim() != 2 or len(ends) != 2 or ends.is_floating_point():
+        raise UserError(
+            f"Graph {graph}: edge_index must hold integers in the shape [2, edges], "
+            f"but has {ends.dtype} in {list(ends.shape)}."
+        )
+    return _array(ends)
+
+
 def _features(
     name: str,
     tensors: Sequence[torch.Tensor | None],
@@ -83,7 +94,7 @@ def _features(
         if rows != count:
             raise UserError(f"Graph {graph}: {name} has {rows} rows where {count} are needed.")
         if tensor is not None and count:
-            blocks.append(tensor.reshape(count, -1))
+            blocks.append(torch.as_tensor(tensor).reshape(count, -1))
             if (width := blocks[-1].shape[1]) != blocks[0].shape[1]:
                 raise UserError(
                     f"Graph {graph}: {name} has {width} columns, "

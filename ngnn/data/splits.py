@@ -18,6 +18,10 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
             f"{dataset.name} has no labels to train on. For a table, name the label columns "
             "with dataset.targets=[COLUMN]. Unlabelled graphs suit task=distinguish."
         )
+    if dataset.targets[0].classes and not np.any(
+        np.fmax.reduce(dataset.y) > np.fmin.reduce(dataset.y)
+    ):
+        raise UserError(f"{dataset.name} has only one class, so there is nothing to learn.")
     splits = _all_splits(dataset, settings)
     for fold, split in enumerate(splits):
         for part, graphs in vars(split).items():
@@ -49,6 +53,8 @@ def _kind(dataset: Dataset, settings: SplitSettings) -> str:
 def _all_splits(dataset: Dataset, settings: SplitSettings) -> list[Split]:
     kind = _kind(dataset, settings)
     if kind == "given":
+        if settings.kind == "auto" and settings.validation == "held_out":
+            raise UserError("split.validation=held_out applies to folds; set split.folds too.")
         return [_given(dataset, settings.seed)]
     count = settings.folds or DEFAULT_FOLDS
     # Groups are divided, and their graphs follow. Without any, each graph is a group of its own.

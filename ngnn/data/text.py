@@ -131,8 +131,16 @@ def _find_header(path: Path, text: str, keys: Sequence[str]) -> tuple[int, str, 
         for number, line in top:
             for separator in sorted(SEPARATORS, key=line.count, reverse=True):
                 if plain(key) in (plain(cell.strip().strip('"')) for cell in line.split(separator)):
-                    return number, separator, key
+                    return _first_line(dict(top), number, separator), separator, key
     raise UserError(
         f"{path} has no column {keys[0]!r}; its first line is {top[0][1][:200]!r}. "
         "Give the table a header row, and name the molecules' column with dataset.smiles_column."
     )
+
+
+def _first_line(lines: dict[int, str], number: int, separator: str) -> int:
+    """Where a row begins: further up, if its first quote ends a cell with a line break."""
+    earlier = [other for other, line in lines.items() if other < number and line.count('"')]
+    while earlier and re.match(rf'[^"]*[^"{separator} ]"', lines[number]):
+        number = earlier.pop()
+    return number

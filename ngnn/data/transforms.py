@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -34,6 +34,12 @@ def apply(graphs: Graphs, steps: Sequence[Pluggable], cache_dir: Path | None = N
     )
 
 
+def failures(graphs: Graphs, steps: Sequence[Pluggable]) -> dict[int, str]:
+    """The graphs that `apply` would refuse, each with the reason."""
+    attempts = enumerate(_attempts(graphs, steps) if steps else ())
+    return {graph: reason for graph, reason in attempts if isinstance(reason, str)}
+
+
 def refuse_foreign(steps: Sequence[Pluggable]) -> None:
     for step in steps:
         if not _is_pygs_own(step):
@@ -49,6 +55,8 @@ def build(section: Pluggable, **offered: Any) -> Any:
         factory = pkgutil.resolve_name(str(section.target))
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(f"Cannot import the _target_ {section.target}: {error}.") from None
+    if not callable(factory):
+        raise UserError(f"The _target_ {section.target} must be a class or a function.")
     signature = inspect.signature(factory)
     arguments = {key: value for key, value in offered.items() if key in signature.parameters}
     arguments |= section.model_extra or {}
@@ -66,6 +74,18 @@ def _is_pygs_own(step: Pluggable) -> bool:
 
 
 def _compute(graphs: Graphs, steps: Sequence[Pluggable]) -> dict[str, np.ndarray]:
+    added: list[list[np.ndarray]] = []
+    for graph, columns in enumerate(_attempts(graphs, steps)):
+        if isinstance(columns, str):
+            raise UserError(f"Graph {graph}: {columns}")
+        added.append(columns)
+        if [part.shape[1] for part in columns] != [part.shape[1] for part in added[0]]:
+            raise UserError(f"Graph {graph} gets other columns from the transforms than graph 0.")
+    return dict(zip(("nodes", "edges"), map(np.vstack, zip(*added, strict=True)), strict=True))
+
+
+def _attempts(graphs: Graphs, steps: Sequence[Pluggable]) -> Iterator[list[np.ndarray] | str]:
+    """Each graph's new columns, or why it has none."""
     import torch
 
     from ngnn.data.pyg import to_pyg
@@ -73,20 +93,15 @@ def _compute(graphs: Graphs, steps: Sequence[Pluggable]) -> dict[str, np.ndarray
     transforms = [build(step) for step in steps]
     nodes, edges = Features.of(len(graphs.degree)), Features.of(len(graphs.neighbour))
     bare = to_pyg(replace(graphs, nodes=nodes, edges=edges))
-    added = []
-    with torch.random.fork_rng(devices=[]):
-        for graph, data in enumerate(tqdm(bare, "Transforming", delay=2, disable=None)):
-            torch.default_generator.manual_seed(0)  # the same random signs in any run or order
-            try:
-                added.append(_columns(data, transforms))
-                if [part.shape[1] for part in added[-1]] != [part.shape[1] for part in added[0]]:
-                    raise ValueError("it gets another number of columns than graph 0")
-            except (ValueError, RuntimeError, TypeError, AssertionError, IndexError) as error:
-                raise UserError(
-                    f"dataset.transforms failed on graph {graph}, "
-                    f"which has {graphs.num_nodes[graph]} nodes: {error!r}"
-                ) from None
-    return dict(zip(("nodes", "edges"), map(np.vstack, zip(*added, strict=True)), strict=True))
+    for graph, data in enumerate(tqdm(bare, "Transforming", delay=2, disable=None)):
+        try:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)  # the same random signs in any run or order
+                columns = _columns(data, transforms)
+        except (ValueError, RuntimeError, TypeError, AssertionError, IndexError) as error:
+            yield f"dataset.transforms failed on its {graphs.num_nodes[graph]} nodes: {error!r}"
+        else:
+            yield columns
 
 
 def _columns(data: Any, transforms: Sequence[Callable[[Any], Any]]) -> list[np.ndarray]:

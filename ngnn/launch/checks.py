@@ -70,6 +70,7 @@ def _why_unused(key: str, config: Config) -> str | None:
 def explained(composer: Composer, overrides: Sequence[str]) -> Iterator[None]:
     """Reword Hydra's refusal of these overrides."""
     try:
+        _require_names(composer, overrides)
         yield
     except OverrideParseException as error:
         raise UserError(
@@ -84,6 +85,18 @@ def explained(composer: Composer, overrides: Sequence[str]) -> Iterator[None]:
             raise UserError(_unknown_key(misspelt[1], composer.groups)) from None
         reworded = _unknown_option(composer, overrides)
         raise UserError(reworded or message.partition("\nConfig search path")[0].strip()) from None
+
+
+def _require_names(composer: Composer, overrides: Sequence[str]) -> None:
+    """Hydra would merge a list of options into one job."""
+    for override in map(parse, overrides):
+        group = override.key_or_group
+        single = not (override.is_sweep_override() or override.is_delete())
+        if group in composer.groups and single and not isinstance(override.value(), str):
+            raise UserError(
+                f"{override.input_line}: {group} takes the name of one option. "
+                f"To run several, write --multirun {group}=a,b."
+            )
 
 
 def _unknown_option(composer: Composer, overrides: Sequence[str]) -> str | None:

@@ -44,7 +44,7 @@ def multirun(composer: Composer, overrides: Sequence[str]) -> None:
     jobs = [plan(composer, line) for line in expand(composer, own)]
     configs = [planned.config for planned in jobs if planned.config]
     if not configs:
-        raise UserError(jobs[0].refusal)
+        raise UserError(jobs[0].refusal if jobs else "The sweep is empty. Check its ranges.")
     checks.refuse_unused(own, configs)
     if failures := launch(composer, distinct(jobs), overrides):
         raise UserError(failures)

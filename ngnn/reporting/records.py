@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,6 +37,8 @@ class Score(Model):
 
     @classmethod
     def of(cls, values: Sequence[float]) -> Score:
+        """Of the values that are defined, if any are."""
+        values = [value for value in values if not math.isnan(value)] or values
         n = len(values)
         mean = statistics.fmean(values)
         # Not `statistics.stdev`, which raises on NaN.

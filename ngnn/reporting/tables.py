@@ -206,6 +206,8 @@ def _runs(row: Row) -> Cell:
     done = len(row.result.trials)
     if done < row.expected_runs:
         return Cell(f"{done} of {row.expected_runs}", done)
+    if row.result.test.n < done:
+        return Cell(f"{row.result.test.n} of {done} have a score", row.result.test.n)
     return Cell(f"{done}, search unfinished" if row.holes or row.unfinished else str(done), done)
 
 

@@ -1,7 +1,6 @@
 """Apply the models of finished runs to new graphs."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,8 @@ from ngnn.files import atomic
 from ngnn.training import predictions
 from ngnn.training.evaluation import Batches
 from ngnn.training.saved import SavedRun, open_runs
+
+EMBEDDINGS_FILE = "embeddings.npz"
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ def run(config: Config) -> None:
         for column in predictions.target_columns(target, np.stack(answers))
     ]
     predictions.write_table(table, new, columns)
+    if not config.predict.embeddings:  # earlier ones would not match the new rows
+        table.with_name(EMBEDDINGS_FILE).unlink(missing_ok=True)
     if new.problems:
         log.warning(
             f"{len(new.problems)} of {len(new.identifiers)} rows have no prediction; the column "
@@ -64,10 +67,9 @@ def _read_for_each(runs: list[SavedRun], source: Path, config: Config) -> list[N
         else:
             inputs.append(data.load_new(source, encoding, column_if_set, config.predict.trust))
     problems = {row: reason for new in inputs for row, reason in new.problems.items()}
-    usable = [np.flatnonzero(~np.isin(new.rows, list(problems))) for new in inputs]
     return [
-        replace(new, graphs=new.graphs.take(keep), rows=new.rows[keep], problems=problems)
-        for new, keep in zip(inputs, usable, strict=True)
+        new.without({graph: problems[row] for graph, row in enumerate(new.rows) if row in problems})
+        for new in inputs
     ]
 
 
@@ -90,6 +92,6 @@ def _write_embeddings(saved: SavedRun, batches: Batches, new: NewGraphs, folder:
     if "node" in saved.settings.embeddings:
         arrays["node"] = batches.embed_nodes(saved.model)
         arrays["node_row"] = np.repeat(new.rows, new.graphs.num_nodes)
-    with atomic(folder / "embeddings.npz") as scratch, scratch.open("wb") as file:
+    with atomic(folder / EMBEDDINGS_FILE) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
-    log.info(f"Wrote {folder / 'embeddings.npz'}")
+    log.info(f"Wrote {folder / EMBEDDINGS_FILE}")

@@ -11,6 +11,7 @@ from ngnn.errors import UserError
 from ngnn.files import atomic
 
 FORMAT_VERSION = 1
+RESUME_FILE = "resume.pt"
 
 
 def save(state: dict[str, Any], path: Path) -> None:
@@ -27,7 +28,8 @@ def load(path: Path) -> dict[str, Any]:
     except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
         raise UserError(
             f"The checkpoint {path} is missing, damaged, or holds more than tensors and plain "
-            "values. Restore it from a copy, or delete it and train again."
+            "values. Restore it from a copy, or train again after deleting "
+            + ("it." if path.name == RESUME_FILE else "the run's folder.")
         ) from error
     if not isinstance(state, dict) or state.get("format_version") != FORMAT_VERSION:
         raise UserError(

@@ -18,6 +18,7 @@ from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
 from ngnn.files import atomic
 from ngnn.reporting import records
+from ngnn.training.checkpoints import RESUME_FILE
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class FoldFiles:
 
     @property
     def resume(self) -> Path:
-        return self.path / "resume.pt"
+        return self.path / RESUME_FILE
 
     @property
     def selected(self) -> Path:
@@ -102,6 +103,11 @@ class RunFolder:
                     f"{self.path} holds a different run ({_differences(owner, manifest.job)}). "
                     "Choose another output_dir, or delete that folder."
                 )
+            if claimed and _numbering(self.manifest()) != _numbering(manifest):
+                raise UserError(
+                    f"{self.path} holds this run with its node or edge labels numbered otherwise. "
+                    "Choose another output_dir, or delete that folder."
+                )
             if not claimed:
                 with atomic(self._manifest_file) as scratch:
                     scratch.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
@@ -150,6 +156,11 @@ class RunFolder:
     @property
     def _manifest_file(self) -> Path:
         return self.path / "run.json"
+
+
+def _numbering(manifest: Manifest) -> list[Any]:
+    """The fingerprint covers the ranks of these labels, but predictions need their values."""
+    return [manifest.encoding.get(f"{of}_labels") for of in ("node", "edge")]
 
 
 def _differences(there: records.Job, here: records.Job) -> str:

@@ -38,7 +38,11 @@ def summarise(folds: Sequence[Model]) -> dict[str, Score]:
 def describe(folds: Sequence[Model]) -> str:
     """Such as `valid 0.8947 ± 0.042, test 0.8632 ± 0.055`."""
     scores = summarise(folds).items()
-    return ", ".join(f"{name.replace('_', ' ')} {_format(score)}" for name, score in scores)
+    return ", ".join(
+        f"{name.replace('_', ' ')} {_format(score)}"
+        + (f" (defined on {score.n} folds)" if score.n < len(folds) else "")
+        for name, score in scores
+    )
 
 
 def _format(score: Score) -> str:

@@ -41,6 +41,7 @@ def test_round_trip_and_batches():
     ("changes", "message"),
     [
         ({"edge_index": PATH + 1}, r"Graph 1 has the edge \[3, 2\]"),
+        ({"edge_index": PATH.T}, r"Graph 1: edge_index must .* \[4, 2\]"),
         ({"edge_attr": torch.ones(3, 1)}, "Graph 1: edge_attr has 3 rows where 4"),
         ({"edge_attr": torch.ones(4, 2)}, "Graph 1: edge_attr has 2 columns"),
         ({"edge_attr": torch.tensor([0, 0, torch.nan, 0])}, r"Graph 1: edge_attr\[2, 0\] = nan"),
@@ -104,8 +105,16 @@ def test_transforms_add_value_columns_in_training_and_prediction(load, file):
     [("AddSelfLoops", "not change nodes or edges"), ("NormalizeFeatures", "nothing")],
 )
 def test_transforms_must_add_features(name, message, load, file):
-    with pytest.raises(UserError, match=f"graph 0, which has 5 nodes.*{message}"):
+    with pytest.raises(UserError, match=f"Graph 0: .* its 5 nodes.*{message}"):
         load("graph6", path=file, transforms=[{"_target_": f"torch_geometric.transforms.{name}"}])
+
+
+def test_a_transform_that_fails_at_prediction_costs_only_its_row(load, file):
+    laplacian = {"_target_": "torch_geometric.transforms.AddLaplacianEigenvectorPE", "k": 2}
+    encoding = load("graph6", path=file, transforms=[laplacian]).encoding
+    file.write_bytes(nx.to_graph6_bytes(nx.empty_graph(1)) + file.read_bytes())
+    new = load_new(file, encoding)
+    assert new.rows.tolist() == [1, 2] and "transforms failed" in new.problems[0]
 
 
 def test_a_run_folder_cannot_name_other_code(load, file, tmp_path):

@@ -63,6 +63,24 @@ def test_few_whole_numbers_are_classes_unless_told_otherwise(table):
     assert table(column(*range(11))).metric == "mae"
 
 
+def test_a_minus_is_a_class_beside_a_plus_and_otherwise_missing(table):
+    assert table(column("+", "-", "+")).y.ravel().tolist() == [0, 1, 0]
+    with pytest.raises(UserError, match="only one class"):
+        splits.folds(table(column("yes", "-", "yes")), SplitSettings())
+
+
+def test_a_column_of_one_word_takes_the_classes_of_its_neighbour(table):
+    dataset = table("smiles,a,b\nC,not  toxic,Toxic\nN,toxic,toxic\nO,not toxic,\n", ["a", "b"])
+    assert dataset.metric == "rocauc"
+    np.testing.assert_equal(dataset.y.T, [[0, 1, 0], [1, 1, np.nan]])
+
+
+def test_an_element_that_training_lacked_gets_no_prediction(table, file):
+    new = load_new(file("smiles\noops\nC[U]C\nCO\n*C\n", "new.csv"), table(CLEAN).encoding)
+    assert (new.rows.tolist(), new.graphs.num_nodes.tolist()) == ([2], [2])
+    assert "line 3: the element U did not" in new.problems[1] and "element *" in new.problems[3]
+
+
 def test_empty_and_one_class_columns_follow_the_others(table):
     text = "smiles,a,empty,zeros,real\nC,0,,0,0.5\nN,1,,0,1.5\n"
     assert table(text, ["a", "empty", "zeros"]).metric == "rocauc"
@@ -79,6 +97,7 @@ def test_empty_and_one_class_columns_follow_the_others(table):
         CLEAN.replace("smiles,activity", '"SMILES" ,"Activity"'),
         CLEAN.replace("\n", "\n,,,\n\n"),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n1,2,", 4).replace("smiles", '"IC50\n(nM)","a\nb",smiles'),
         "sep=,\nAssay results, May\n\n" + CLEAN,
         CLEAN.replace("-2.5", "−2.5").replace("300.5", "3.005E+02"),
     ],
@@ -102,6 +121,9 @@ def test_tables_as_spreadsheets_save_them(saved, table):
         (column(1.5, "inf"), {}, "line 3: 'inf'"),
         (column(1.5, "1e99"), {}, "line 3: 1e99 is too large"),
         (column(12, '"1,234"'), {}, "line 3: .* decimals or thousands"),
+        ("smiles;activity\nC;850\nN;1.200\n", {}, "line 3: .* decimals or thousands"),
+        (column(0, 1, "ND", "ND", "ND"), {}, "line 4: 'ND'"),
+        (column("yes", "#VALUE!", "no"), {}, "line 3: #VALUE! is no label"),
         (column(12, "1,5"), {}, "line 3: 3 cells under 2 headers"),
         (column(1, '"2', 3), {}, "line 3: .* unclosed quote"),
         (column(), {}, "no rows below its header"),

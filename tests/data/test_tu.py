@@ -82,6 +82,25 @@ def test_graph_attributes_are_values(load, folder):
     np.testing.assert_equal(dataset.y.ravel(), [0.5, np.nan, 2.5])
 
 
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_single_column_with_decimal_commas(separator, load, folder):
+    path = folder(A=CLEAN["A"].replace(", ", separator), graph_attributes="0,25\n1,5\n2\n")
+    assert load("tu", path=path, targets=["attribute"]).y.ravel().tolist() == [0.25, 1.5, 2]
+
+
+def test_graph_labels_may_be_empty_or_hold_spaces(load, folder):
+    dataset = load("tu", path=folder(graph_labels='toxic\nnot toxic\n"not toxic"\n'))
+    assert [target.classes for target in dataset.targets] == [("not toxic", "toxic")]
+    for text in ("0.5,\n,1.5\n2,3\n", "0.5 NA\nNA 1.5\n2 3\n"):
+        y = load("tu", path=folder("values", graph_labels=None, graph_attributes=text)).y
+        np.testing.assert_equal(y, [[0.5, np.nan], [np.nan, 1.5], [2, 3]])
+
+
+def test_an_own_folder_does_not_pass_for_a_benchmark(load, folder):
+    with pytest.raises(UserError, match=r"is not mutag\. Add dataset=tu"):
+        load("mutag", path=folder())
+
+
 def test_an_edited_file_is_read_again(load, folder):
     assert load("tu", path=folder()).y[0] == 1
     assert load("tu", path=folder(graph_labels="-1\n1\n1\n")).y[0] == 0

@@ -152,7 +152,7 @@ def test_edge_features_count_only_if_the_base_gnn_reads_them():
         ("policy.sample=0.5", "sampled bag"),
         ("policy.max_per_hop=2", "numbering"),
         ("gnn=k12", "sets of nodes"),
-        ("gnn._target_=torch.nn.Linear", "nothing is known"),
+        ("gnn._target_=torch_geometric.nn.ResGatedGraphConv", "nothing is known"),
         ("aggregation=dss aggregation.subgraph_pool=centre", "distinguish.rounds"),
         ("aggregation=sun policy=edge_deleted", "needs a root"),
         ("aggregation=sun engine.memory_gb=0.00001", "Graph 0 has 16 nodes"),

@@ -22,6 +22,7 @@ def test_an_undefined_score_survives_as_valid_json(runs):
     path = runs.add([math.nan, 0.5]) / "result.json"
     json.loads(path.read_text(), parse_constant=pytest.fail)
     assert math.isnan(records.read(path).runs[0].test)
+    assert (records.read(path).test.mean, records.read(path).test.n) == (0.5, 1)
     runs.report()
     assert "undefined" in runs.text()
 

@@ -94,6 +94,8 @@ def test_a_moved_run_names_classes_and_keeps_unreadable_rows_in_place(classifier
     assert np.isnan(embeddings["graph"]).any(axis=1).tolist() == [False, True, False, True, False]
     assert embeddings["node_row"].tolist() == [0] * 4 + [2] * 5 + [4] * 4
     assert len(embeddings["node"]) == 13
+    predict(moved, source, tmp_path)
+    assert not (tmp_path / "embeddings.npz").exists()
 
 
 @pytest.mark.parametrize("target", ["os.mkdir", "ngnn.files.shutil.rmtree"])

@@ -35,7 +35,10 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
 
 
 def _label_columns(items: list[Any], kind: LabelKind) -> list[labels.Labels]:
-    rows = [torch.as_tensor([] if data.y is None else data.y).flatten() for data in items]
+    try:
+        rows = [torch.as_tensor([] if data.y is None else data.y).flatten() for data in items]
+    except (TypeError, ValueError):
+        raise UserError("Each graph's y must hold numbers. Number the classes from 0.") from None
     for graph, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise UserError(

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ngnn import ragged
 from ngnn.config.data import DatasetSettings
 from ngnn.data import labels
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
+from ngnn.data.graphs import Graphs
 from ngnn.data.text import Column, numbered_lines, plain, read_table, read_text, some
 from ngnn.errors import UserError
 
@@ -35,8 +37,25 @@ def load_chembl(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> D
     return cached(cache_dir, paths, version("rdkit"), lambda: _read_chembl(*paths))
 
 
-def read_new(path: Path, columns: Sequence[str]) -> NewGraphs:
-    return _molecules(_read_smi(path)[0] if path.suffix == ".smi" else read_table(path, columns)[1])
+def read_new(path: Path, columns: Sequence[str], known_elements: Sequence[int]) -> NewGraphs:
+    """A molecule with an element that training did not have is a problem, like a misspelt one."""
+    from ngnn.data.molecules import symbol
+
+    column = _read_smi(path)[0] if path.suffix == ".smi" else read_table(path, columns)[1]
+    new = _molecules(column)
+    element, graph = new.graphs.nodes.codes[:, 0], ragged.owners(new.graphs.node_ptr)
+    return new.without(
+        {
+            graph[atom]: f"{column.place(new.rows[graph[atom]])}: "
+            f"the element {symbol(element[atom])} did not occur in training"
+            for atom in np.flatnonzero(~np.isin(element, known_elements))[::-1]
+        }
+    )
+
+
+def elements(molecules: Graphs) -> list[int]:
+    """The codes of those that occur."""
+    return np.flatnonzero(np.bincount(molecules.nodes.codes[:, 0])).tolist()
 
 
 def _molecules(column: Column) -> NewGraphs:

@@ -1,9 +1,7 @@
 """The TU format: a folder of text files, with one line per node, edge or graph."""
 
-import io
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,8 @@ from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs
 from ngnn.data.download import fetch
 from ngnn.data.graphs import Features, Graphs
-from ngnn.data.text import Column, numbered_lines, plain, read_text
+from ngnn.data.readers.tu_folder import Folder
+from ngnn.data.text import numbered_lines, plain
 from ngnn.errors import UserError
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets/{}.zip"
@@ -29,6 +28,8 @@ FILES = ("A", "graph_indicator", "graph_labels", "graph_attributes", *FEATURE_FI
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if settings.path:
         folder = Folder.find(settings.path, settings.name)
+        if plain(settings.name) in set(map(plain, BENCHMARKS)) - {plain(folder.name)}:
+            raise UserError(f"{settings.path} is not {settings.name}. Add dataset=tu to read it.")
     else:
         folder = _published(settings.name, data_dir)
     name = folder.name if settings.name == "tu" else settings.name
@@ -59,92 +60,11 @@ def read_new(path: Path, encoding: dict[str, Any]) -> NewGraphs:
 def encoding_of(graphs: Graphs) -> dict[str, Any]:
     """The encoding under which a TU folder gives the feature columns of these graphs."""
     encoding: dict[str, Any] = {"format": "tu"}
-    for of, columns in (("node", graphs.nodes.columns), ("edge", graphs.edges.columns)):
-        encoding[f"{of}_labels"] = [list(range(size)) for size in columns.vocabulary]
-        encoding[f"{of}_attributes"] = columns.num_values
+    for of, features in (("node", graphs.nodes), ("edge", graphs.edges)):
+        encoding[f"{of}_labels"] = [list(range(size)) for size in features.vocabulary]
+        encoding[f"{of}_labels_seen"] = [np.unique(codes).tolist() for codes in features.codes.T]
+        encoding[f"{of}_attributes"] = features.columns.num_values
     return encoding
-
-
-@dataclass(frozen=True)
-class Folder:
-    path: Path
-    name: str
-
-    @classmethod
-    def find(cls, path: Path, wanted: str = "tu") -> "Folder":
-        """The set in `path`, or in its `raw` folder. Among several, `wanted` chooses."""
-        files = sorted([*path.glob("[!.]*_A.txt"), *path.glob("raw/[!.]*_A.txt")])
-        found = [cls(file.parent, file.name.removesuffix("_A.txt")) for file in files]
-        if not found:
-            raise UserError(f"{path} is not a TU folder: it holds no file called NAME_A.txt.")
-        chosen = [folder for folder in found if plain(folder.name) == plain(wanted)] or found
-        if len(chosen) > 1:
-            names = ", ".join(folder.name for folder in chosen)
-            raise UserError(f"{path} holds several sets ({names}). Give each a folder of its own.")
-        return chosen[0]
-
-    def file(self, part: str) -> Path:
-        return self.path / f"{self.name}_{part}.txt"
-
-    def has(self, part: str) -> bool:
-        return self.file(part).is_file()
-
-    def text(self, part: str) -> str:
-        """A file with spaces between its cells. Beside semicolons, a comma marks decimals."""
-        text = read_text(self.file(part))
-        comma = "." if ";" in text else " "
-        return text.translate(str.maketrans(',;"\u00a0−', f"{comma}   -"))
-
-    def place(self, part: str, row: int) -> str:
-        return f"{self.file(part)}, line {numbered_lines(self.text(part))[row][0]}"
-
-    def cells(self, part: str) -> list[tuple[int, list[str]]]:
-        """Each line's number and cells."""
-        rows = [(number, line.split()) for number, line in numbered_lines(self.text(part))]
-        usual = mode(len(cells) for _, cells in rows) if rows else 0
-        for number, cells in rows:
-            if len(cells) != usual:
-                raise UserError(
-                    f"{self.file(part)}, line {number}: {len(cells)} values where other lines have "
-                    f"{usual}. TU files have no headers and no empty cells."
-                )
-        return rows
-
-    def numbers(self, part: str) -> np.ndarray:
-        """A file's rows: finite real numbers if they are attributes, and otherwise whole ones."""
-        text, whole = self.text(part), not part.endswith("attributes")
-        if not text.strip():
-            rows = np.zeros((0, 2 if part == "A" else 1))
-        else:
-            try:
-                rows = np.loadtxt(io.StringIO(text), ndmin=2, comments=None)
-            except ValueError:  # slowly this time, to name the line
-                rows = np.array([list(map(_number, cells)) for _, cells in self.cells(part)])
-        wrong = ~(np.abs(rows) < (2**53 if whole else np.finfo(np.float32).max))
-        if whole:
-            wrong |= np.floor(rows) != rows
-        if wrong.any():
-            row, column = np.argwhere(wrong)[0]
-            raise UserError(
-                f"{self.place(part, row)}: {self.cells(part)[row][1][column]!r} is not a "
-                f"{'whole' if whole else 'finite'} number."
-            )
-        return rows.astype(np.int64) if whole else rows
-
-    def check_length(self, part: str, rows: int, expected: int, things: str) -> None:
-        if rows != expected:
-            source = self.file("A" if things == "edges" else "graph_indicator")
-            raise UserError(
-                f"{self.file(part)} has {rows} rows, but {source.name} has {expected} {things}. "
-                "There must be one row for each."
-            )
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return np.nan
 
 
 def _published(name: str, data_dir: Path) -> Folder:
@@ -178,15 +98,13 @@ def _label_columns(folder: Folder, count: int, settings: DatasetSettings) -> lis
     part = f"graph_{stem}s"
     if not folder.has(part):
         return []
-    rows = folder.cells(part)
-    folder.check_length(part, len(rows), count, "graphs")
-    lines, width = [number for number, _ in rows], len(rows[0][1])
+    columns = folder.columns(part)
+    folder.check_length(part, len(columns[0].cells) if columns else 0, count, "graphs")
     usual: Any = "classes" if stem == "label" else "values"
     kind = usual if settings.label_kind == "auto" else settings.label_kind
-    names = [stem] if width == 1 else [f"{stem}_{index + 1}" for index in range(width)]
     return [
-        labels.from_text(Column(folder.file(part), name, [row[i] for _, row in rows], lines), kind)
-        for i, name in enumerate(names)
+        labels.from_text(replace(cells, name=f"{stem}_{i}" if columns[1:] else stem), kind)
+        for i, cells in enumerate(columns, 1)
     ]
 
 
@@ -206,7 +124,8 @@ def _graphs(
         for column, known in enumerate(categories):
             found = numbers[part][:, column]
             codes[:, column] = np.searchsorted(known, found)
-            problems = _unknown(folder, part, found, known, graph) | problems
+            seen = encoding.get(f"{part}_seen", categories)[column]
+            problems = _unknown(folder, part, found, seen, graph) | problems
         vocabulary = tuple(map(len, categories))
         features.append(Features.of(len(graph), codes, numbers.get(f"{of}_attributes"), vocabulary))
     order = np.argsort(node_graph, kind="stable")  # a graph's nodes need not be listed together
