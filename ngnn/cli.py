@@ -1,5 +1,6 @@
 """The command `ngnn`, which `train.py` also runs."""
 
+import errno
 import logging
 import sys
 from collections.abc import Sequence
@@ -11,12 +12,21 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
+from ngnn.config.composer import CONFIG_NAME, CONFIG_PATH, HYDRA_VERSION_BASE, Composer, parse
 from ngnn.config.root import Config
 from ngnn.errors import UserError
 from ngnn.launch import checks, job, sweep
-from ngnn.launch.composer import CONFIG_NAME, CONFIG_PATH, HYDRA_VERSION_BASE, Composer
 
 EXIT_INTERRUPTED = 130
+USERS_TO_MEND = {
+    errno.EACCES,
+    errno.EDQUOT,
+    errno.EEXIST,
+    errno.EISDIR,
+    errno.ENOSPC,
+    errno.ENOTDIR,
+    errno.EROFS,
+}
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +38,10 @@ def main() -> None:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
-    except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        print(f"error: Cannot use the path {error.filename}: {error.strerror}.", file=sys.stderr)
+    except OSError as error:
+        if error.errno not in USERS_TO_MEND:
+            raise
+        print(f"error: Cannot use {error.filename or 'a file'}: {error.strerror}.", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         print("Interrupted. The same command carries on from here.", file=sys.stderr)
@@ -59,10 +71,14 @@ def _run() -> None:
 
     overrides = flags.overrides
     with checks.explained(composer, overrides):
-        composed = None if flags.multirun else composer.load(overrides)
+        # A table hands its sweeps on to its jobs.
+        swept = [o for o in overrides if "task=table" in overrides and parse(o).is_sweep_override()]
+        single = [override for override in overrides if override not in swept]
+        composed = None if flags.multirun else composer.load(single)
     if composed is None or composed.hydra.mode == RunMode.MULTIRUN:
         sweep.multirun(composer, overrides)
         return
+    composed.hydra.overrides.task.extend(swept)
     HydraConfig.instance().set_config(composed)
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     config = checks.validate(own, composed.hydra.runtime.choices)

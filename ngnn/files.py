@@ -1,5 +1,6 @@
 """Writing files so that no reader ever sees half of one."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,9 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         yield scratch
+        if scratch.is_file():  # or a power cut could leave the new name without the content
+            with scratch.open("rb") as file:
+                os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         if scratch.is_dir():

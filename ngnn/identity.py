@@ -16,6 +16,7 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "data_dir",
     "dataset.path",
     "device",
+    "engine.memory_gb",
     "experiment",
     "output_dir",
     "split.only",

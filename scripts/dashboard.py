@@ -24,7 +24,7 @@ def build(entity: str, project: str, dataset: str | None = None) -> ws.Workspace
         )
         for label, key in [
             ("policy", "policy.name"),
-            ("scheme", "aggregation.name"),
+            ("scheme", "scheme"),
             ("method", "method"),
         ]
     ]
@@ -55,7 +55,8 @@ def build(entity: str, project: str, dataset: str | None = None) -> ws.Workspace
         sections=[ws.Section(name=name, panels=p, is_open=True) for name, p in sections.items()],
         settings=ws.WorkspaceSettings(x_axis="epoch", max_runs=50),
         runset_settings=ws.RunsetSettings(
-            filters=[ws.Config("data") == dataset] if dataset else []
+            filters=[ws.Config("budget") != "quick"]
+            + ([ws.Config("data") == dataset] if dataset else [])
         ),
     )
 

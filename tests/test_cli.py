@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from ngnn import cli
+from ngnn.config.composer import Composer
 from ngnn.launch import sweep
-from ngnn.launch.composer import Composer
 
 ROOT = Path(__file__).parents[1]
 
@@ -62,7 +62,7 @@ def test_a_mistake_gets_a_short_message_and_leaves_nothing(ngnn, monkeypatch, co
 def test_a_file_in_place_of_a_folder_is_named(ngnn):
     Path("2024").touch()
     code, output = ngnn("dataset=csl", "output_dir=2024")
-    assert code == 1 and "error: Cannot use the path" in output and "2024" in output
+    assert code == 1 and "error: Cannot use" in output and "2024" in output
 
 
 def test_the_examples_in_the_help_compose(ngnn):

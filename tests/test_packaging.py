@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from ngnn.launch.composer import Composer
+from ngnn.config.composer import Composer
 from scripts import document_config
 
 ROOT = Path(__file__).parents[1]

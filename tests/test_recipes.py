@@ -6,8 +6,8 @@ import pytest
 
 from ngnn import assembly
 from ngnn.cli import compose
+from ngnn.config.composer import Composer
 from ngnn.data.graphs import Columns, Summary
-from ngnn.launch.composer import Composer
 from ngnn.reporting import records
 
 RECIPES = [

@@ -1,7 +1,7 @@
 """What the papers call a model."""
 
 from ngnn.assembly.checks import unused
-from ngnn.assembly.parts import classes, is_plain
+from ngnn.assembly.parts import classes, is_plain, order
 from ngnn.config.root import Config
 
 GNN_TITLES = {
@@ -32,4 +32,6 @@ def method_name(config: Config) -> str:
     else:
         name = SCHEME_TITLES.get(scheme) or getattr(classes(config)[2], "title", scheme)
         usual_policy = USUAL_POLICY.get(scheme, "")
-    return name if policy == usual_policy else f"{name} ({POLICY_TITLES.get(policy, policy)})"
+    details = [] if policy == usual_policy else [POLICY_TITLES.get(policy, policy)]
+    details += [f"order {order(config)}"] if order(config) > 1 else []
+    return f"{name} ({', '.join(details)})" if details else name

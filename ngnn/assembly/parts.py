@@ -2,7 +2,6 @@
 
 import inspect
 from dataclasses import fields
-from functools import cache
 from typing import Any
 
 import torch
@@ -36,7 +35,6 @@ def foreign_targets(config: Config) -> list[str]:
     return [target for target in targets if target and target not in ours]
 
 
-@cache
 def parameters(cls: type) -> frozenset[str]:
     return frozenset(inspect.signature(cls).parameters)
 

@@ -5,15 +5,15 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from ngnn.config.base import Settings
+from ngnn.config.base import Settings, UserPath
 
 Rule = Literal["per_fold", "pooled"]
 
 
 class ReportSettings(Settings):
-    folders: list[Path] = Field([Path("runs")], min_length=1)
+    folders: list[UserPath] = Field([Path("runs")], min_length=1)
     """Every record below these folders is reported."""
-    output: Path = Path("runs/report")
+    output: UserPath = Path("runs/report")
     """The folder that receives report.md, report.tex, report.csv and report.html."""
     title: str = "Leaderboard"
     """The heading of the report."""

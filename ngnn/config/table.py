@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt
 
-from ngnn.config.base import Settings
+from ngnn.config.base import Settings, UserPath
 from ngnn.config.report import Rule
 
 
@@ -49,5 +49,5 @@ class TableSettings(Settings):
     """Make a short pass, labelled `quick` and never published (`QUICK=1`)."""
     run: bool = True
     """With `false`, only rebuild the reports from the records in the results."""
-    results: Path = Path("results")
+    results: UserPath = Path("results")
     """The parent of the table's folder of records and reports."""

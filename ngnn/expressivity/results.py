@@ -58,7 +58,3 @@ class ResultFile:
 
 def describe(dataset: Dataset, num_graphs: int) -> Result:
     return {"name": dataset.name, "num_graphs": num_graphs, "fingerprint": dataset.fingerprint}
-
-
-def markdown(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ngnn import identity
+from ngnn.config.composer import Composer, parse, quoted
 from ngnn.config.root import Config, is_under
 from ngnn.config.table import TableSettings
 from ngnn.errors import UserError
 from ngnn.launch import checks, sweep
-from ngnn.launch.composer import Composer, parse, quoted
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def requested(
 def _departures(extra: Sequence[str]) -> list[str]:
     """The overrides that take a run away from the recipe, and so make its label."""
     harmless = {*identity.WITHOUT_EFFECT_ON_NUMBERS, "seed"}
-    harmless -= {"split.only", "brec.pairs", "experiment"}
+    harmless -= {"split.only", "brec.pairs", "experiment", "dataset.path"}
     return [override for override in extra if not is_under(parse(override).key_or_group, harmless)]
 
 

@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ngnn import identity
+from ngnn.config.composer import Choices, Composer, defaults, parse
 from ngnn.config.root import Config, flatten, is_under
 from ngnn.errors import UserError
-from ngnn.launch.composer import Choices, Composer, defaults, parse
 
 # These describe the machine, so a script may pass them to every task.
 ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")

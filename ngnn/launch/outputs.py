@@ -10,12 +10,14 @@ from typing import Any
 
 from ngnn import assembly, identity
 from ngnn.config.report import ReportSettings
-from ngnn.config.root import Config
+from ngnn.config.root import RUNS, Config
 from ngnn.config.table import Part, TableSettings
 from ngnn.files import atomic
 from ngnn.launch.cells import Cell
 from ngnn.launch.job import task_module
 from ngnn.reporting import records
+from ngnn.reporting.formats import code_span, markdown_grid
+from ngnn.reporting.gather import as_missing, gather
 from ngnn.reporting.report import Missing, archive, write_report
 
 RECORDS = "records"
@@ -46,7 +48,7 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
     if cells[0].config.task != "train":
         _list_results(config.table, part, cells, folder)
         return
-    kept = [records.read(path) for path in (folder / RECORDS).rglob(records.RESULT_FILE)]
+    kept = gather([folder / RECORDS]).records
     runs = {(record.run_id, record.budget) for record in kept}
     fingerprints = {record.dataset.fingerprint for record in kept}
     missing = [
@@ -58,6 +60,7 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
             budget=cell.config.budget,
             experiment=cell.config.experiment,
             settings=identity.settings(cell.config),
+            error=_last_error(cell.config) if config.table.run else "",
         )
         for cell in cells
         if runs.isdisjoint(
@@ -75,6 +78,14 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
     write_report(options, missing, config.wandb)
 
 
+def _last_error(config: Config) -> str:
+    pattern = f"{identity.run_name(config)}-*/{records.FAILURE_FILE}"
+    for failure in map(records.read_failure, (config.output_dir or RUNS).glob(pattern)):
+        if failure.run_id == identity.run_id(config, failure.dataset.fingerprint):
+            return as_missing(failure).error
+    return ""
+
+
 def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folder: Path) -> None:
     """For tasks other than training: a row for each job, with some of its result and its files."""
     rows, of_recipe = [], {}
@@ -85,14 +96,13 @@ def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folde
             of_recipe[path.parent] = result
         files = [file for pattern in part.keep for file in sorted(path.parent.glob(pattern))]
         links = " ".join(f"[{file.name}]({file.relative_to(folder).as_posix()})" for file in files)
-        values = [_code(_look_up(result, key)) for key in part.show]
-        rows.append([_code(about["job"]), _code(about["budget"] or "full"), *values, links])
+        values = [code_span(_look_up(result, key)) for key in part.show]
+        rows.append([code_span(about["job"]), code_span(about["budget"] or "full"), *values, links])
     for cell in cells:
         if not (_kept_folder(folder, cell.config) / CELL_FILE).exists():
-            hole = f"not run: {_code(_command(table, part, cell))}"
-            rows.append([_code(_name(cell)), "", *[""] * len(part.show), hole])
-    header = ["Job", "Budget", *part.show, ""]
-    lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *sorted(rows)]]
+            hole = f"not run: {code_span(_command(table, part, cell))}"
+            rows.append([code_span(_name(cell)), "", *[""] * len(part.show), hole])
+    lines = [markdown_grid(["Job", "Budget", *part.show, ""], sorted(rows))]
     if of_recipe and (summarise := getattr(task_module(cells[0].config), "summarise", None)):
         lines = [summarise(of_recipe, folder), "", *lines]
     text = "\n".join([f"# {part.title}", "", *lines]) + "\n"
@@ -128,9 +138,3 @@ def _look_up(node: Any, key: str) -> Any:
     for name in key.split("."):
         node = (node or {}).get(name)
     return node
-
-
-def _code(value: Any) -> str:
-    """A value as inert Markdown."""
-    text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
-    return "" if value is None else "`{}`".format(text.replace("`", "'").replace("|", r"\|"))

@@ -16,12 +16,12 @@ from omegaconf import DictConfig
 from submitit.core.utils import UncompletedJobError
 
 from ngnn import identity
+from ngnn.config.composer import Composer, parse, quoted
 from ngnn.config.root import RUNS, Config, flatten
 from ngnn.errors import UserError
 from ngnn.launch import checks, job
-from ngnn.launch.composer import Composer, parse, quoted
 
-KILLED = "It has not finished. Its process may have been killed for lack of memory."
+KILLED = "It has not finished. Its process may have been killed, or the disk may be full."
 
 log = logging.getLogger(__name__)
 

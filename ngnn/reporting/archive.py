@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ngnn.errors import UserError
 from ngnn.files import atomic
 from ngnn.reporting import records
-from ngnn.reporting.records import Run
+from ngnn.reporting.records import Record, Run
 
 CURVE_POINTS = 20
 CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
@@ -18,20 +19,35 @@ LOCAL_KEYS = {"data_dir", "cache_dir", "output_dir", "checkpoint", "wandb", "rep
 def archive(run_folder: Path, results: Path) -> Path:
     """Copy a run's record to `results/<run folder's name>/result.json`, and return that path.
 
-    Scores stay exact. Curves are thinned and rounded, and this machine's paths are left out.
+    Scores stay exact. Curves are thinned and rounded, and local paths are left out. Folds that
+    only an earlier copy has are kept.
     """
     record = records.read(run_folder / records.RESULT_FILE)
+    path = results / run_folder.name / records.RESULT_FILE
+    runs = {run.fold: _thinned(run) for run in record.runs}
+    if earlier := _same_run(path, record):
+        kept = {run.fold: run for run in earlier.runs if run.fold not in runs}
+        if kept and record.settings.get("train.select") == "held_out_mean":
+            return path  # its folds chose their epoch together
+        runs |= kept
     compact = record.model_copy(
         update={
             "config": _portable({k: v for k, v in record.config.items() if k not in LOCAL_KEYS}),
             "environment": _portable(record.environment),
-            "runs": [_thinned(run) for run in record.runs],
+            "runs": [runs[fold] for fold in sorted(runs)],
         }
     )
-    path = results / run_folder.name / records.RESULT_FILE
     with atomic(path) as scratch:
         scratch.write_text(compact.model_dump_json() + "\n", encoding="utf-8")
     return path
+
+
+def _same_run(path: Path, record: Record) -> Record | None:
+    try:
+        earlier = records.read(path)
+    except (FileNotFoundError, UserError):
+        return None
+    return earlier if earlier.run_id == record.run_id else None
 
 
 def _portable(value: Any) -> Any:

@@ -11,7 +11,7 @@ from ngnn.reporting import published, recipes
 from ngnn.reporting.gather import Missing
 from ngnn.reporting.published import Figure, Match
 from ngnn.reporting.records import DatasetInfo, Metric, Record, Score, is_error
-from ngnn.reporting.rows import Row, build_rows
+from ngnn.reporting.rows import DEFAULTS, Row, build_rows
 from ngnn.reporting.significance import PairedTest, paired_test, standard_errors_apart
 
 FULL_RECIPE = "Full recipe"
@@ -132,7 +132,8 @@ def _board(part: _Part, options: ReportSettings) -> Board:
     )
     board = Board(dataset, part.records[0].metric if part.records else None, title)
 
-    figures = published.figures_for(dataset.name, dataset.targets)
+    own_metric = any(record.settings.get("dataset.metric") for record in part.records)
+    figures = [] if own_metric else published.figures_for(dataset.name, dataset.targets)
     board.entries = sorted(
         (_entry(row, figures, options) for row in rows),
         key=lambda entry: (
@@ -168,14 +169,16 @@ def _keeps_to_experiment(row: Row, searched: list[str]) -> bool:
 
 def _is_baseline(plain: Row, nested: Row) -> bool:
     """Whether `plain` is the same base GNN without subgraphs, judged on the same graphs."""
-    if plain.settings.get("policy.name") != "none" or nested.settings.get("policy.name") == "none":
+    base, other = DEFAULTS | plain.settings, DEFAULTS | nested.settings
+    is_plain = (base["policy.name"], base["aggregation.name"]) == ("none", "nested")
+    if not is_plain or other["policy.name"] == "none":
         return False
-    keys = [key for key in plain.settings | nested.settings if key.startswith("split.")]
+    keys = [key for key in DEFAULTS if key.startswith("split.")]
     keys += ["gnn.name", "gnn.virtual_node", "train.limit", "train.eval_limit", "train.select"]
     return (
         plain.result is not None
         and (plain.budget, plain.ensemble) == (nested.budget, nested.ensemble)
-        and all(plain.settings.get(key) == nested.settings.get(key) for key in keys)
+        and all(base[key] == other[key] for key in keys)
     )
 
 

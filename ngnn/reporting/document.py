@@ -5,7 +5,8 @@ from functools import cached_property
 
 from ngnn.config.report import ReportSettings
 from ngnn.reporting.boards import Board
-from ngnn.reporting.tables import Table, overview, tables_of
+from ngnn.reporting.overview import overview
+from ngnn.reporting.tables import Table, tables_of
 
 LEGEND = (
     "Scores are the mean ± sample standard deviation over folds and seeds. "

@@ -38,6 +38,17 @@ def markdown(document: Document) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def markdown_grid(header: list[str], rows: Iterable[list[str]]) -> str:
+    """A table of cells that are Markdown already."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def code_span(value: object) -> str:
+    """A value as inert Markdown."""
+    text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
+    return "" if value is None else "`{}`".format(text.replace("`", "'").replace("|", r"\|"))
+
+
 def _markdown_table(table: Table, heading: str) -> list[str]:
     def row(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"

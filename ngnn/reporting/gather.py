@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ngnn.errors import UserError
 from ngnn.reporting import records
-from ngnn.reporting.records import Failure, Record
+from ngnn.reporting.records import Failure, Job, Record
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Missing:
     fingerprint: str = ""
     """That of the data, if it has been read."""
     error: str = ""
-    """Why the run failed, if it was tried."""
+    """Why the run failed, if it said so."""
+    started: bool = False
 
 
 @dataclass
@@ -67,7 +69,15 @@ def gather(folders: Iterable[Path]) -> Gathered:
             continue
         if not _made_good(failure, found.records):
             failures.setdefault(failure.run_id, failure)
-    found.failures = [_as_missing(failure) for failure in failures.values()]
+    found.failures = [as_missing(failure) for failure in failures.values()]
+
+    # A job that was killed, or is still in its first fold, has left only its manifest.
+    known = {record.run_id for record in found.records} | failures.keys()
+    for path in _files(folders, records.MANIFEST_FILE):
+        with suppress(ValueError, LookupError, TypeError, OSError):  # other tools use the name too
+            job = Job.model_validate(json.loads(path.read_bytes())["job"])
+            found.failures += [] if job.run_id in known else [as_missing(job)]
+            known.add(job.run_id)
     return found
 
 
@@ -91,16 +101,18 @@ def _made_good(failure: Failure, finished: list[Record]) -> bool:
     return failure.fold in folds or any(len(folds) >= record.num_folds for record in attempts)
 
 
-def _as_missing(failure: Failure) -> Missing:
-    place = f"seed {failure.settings.get('seed', '?')}"
-    if failure.fold is not None:
-        place += f", fold {failure.fold}"
+def as_missing(job: Job) -> Missing:
+    error = ""
+    if isinstance(job, Failure):
+        fold = "" if job.fold is None else f", fold {job.fold}"
+        error = f"seed {job.settings.get('seed', '?')}{fold}: {job.error}"
     return Missing(
-        method=failure.method,
-        dataset=failure.dataset.name,
-        fingerprint=failure.dataset.fingerprint,
-        budget=failure.budget,
-        experiment=failure.experiment,
-        settings=failure.settings,
-        error=f"{place}: {failure.error}",
+        method=job.method,
+        dataset=job.dataset.name,
+        fingerprint=job.dataset.fingerprint,
+        budget=job.budget,
+        experiment=job.experiment,
+        settings=job.settings,
+        error=error,
+        started=True,
     )

@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
+from ngnn.config.composer import Composer
 from ngnn.config.root import Config, flatten, is_under
-from ngnn.launch.composer import Composer
 from ngnn.reporting.rows import describe
 
 AXES = ("dataset", "policy", "gnn", "aggregation")

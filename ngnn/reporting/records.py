@@ -10,13 +10,13 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
+from ngnn.config.data import Metric
 from ngnn.errors import UserError
 from ngnn.files import atomic
 
 RESULT_FILE = "result.json"
 FAILURE_FILE = "failed.json"
-
-Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+MANIFEST_FILE = "run.json"
 
 
 def is_error(metric: Metric) -> bool:

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
+from ngnn.config.composer import defaults
 from ngnn.config.report import ReportSettings, Rule
 from ngnn.config.root import flatten
-from ngnn.launch.composer import defaults
 from ngnn.reporting import search
 from ngnn.reporting.gather import Missing
 from ngnn.reporting.records import Record, Run, Score
 from ngnn.reporting.search import Candidate, Trial, Unit
 
 MAX_VARIANT_KEYS = 4
-_DEFAULTS = flatten(defaults()).items()
+DEFAULTS = flatten(defaults())
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _without(settings: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
 
 def _key(settings: dict[str, Any]) -> str:
     """Defaults are left out, so that a record from before a key was added still finds its row."""
-    own = {key: value for key, value in settings.items() if (key, value) not in _DEFAULTS}
+    own = {key: value for key, value in settings.items() if (key, value) not in DEFAULTS.items()}
     return json.dumps(own, sort_keys=True)
 
 
@@ -174,9 +174,14 @@ def _tell_apart(rows: list[Row]) -> None:
         by_method.setdefault((row.method, row.budget), []).append(row)
     for namesakes in by_method.values():
         settings = [{"experiment": row.experiment, **row.settings} for row in namesakes]
-        keys, num_more = _telling_keys(settings)
-        for row, own in zip(namesakes, settings, strict=True):
-            row.variant = describe(own, keys) + (f" and {num_more} more" if num_more else "")
+        for row, variant in zip(namesakes, variants(settings), strict=True):
+            row.variant = variant
+
+
+def variants(settings: Sequence[dict[str, Any]]) -> list[str]:
+    """For each of several namesakes, the settings that tell it from the others."""
+    keys, num_more = _telling_keys(settings)
+    return [describe(own, keys) + (f" and {num_more} more" if num_more else "") for own in settings]
 
 
 def _telling_keys(settings: Sequence[dict[str, Any]]) -> tuple[list[str], int]:

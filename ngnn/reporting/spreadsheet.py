@@ -10,6 +10,7 @@ from typing import Any
 
 from ngnn.config.report import Rule
 from ngnn.config.training import WandbSettings
+from ngnn.reporting import wandb_run
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
 from ngnn.reporting.published import Figure
@@ -36,17 +37,10 @@ def csv_text(document: Document) -> str:
 
 def log_to_wandb(document: Document, settings: WandbSettings) -> None:
     try:
-        import wandb
+        folder, title = document.options.output, document.options.title
+        with wandb_run.start(settings, folder, job_type="report", name=title) as run:
+            import wandb
 
-        with wandb.init(
-            mode=settings.mode,
-            project=settings.project,
-            entity=settings.entity,
-            group=settings.group,
-            tags=settings.tags,
-            job_type="report",
-            name=document.options.title,
-        ) as run:
             run.log({"leaderboard": wandb.Table(columns=list(COLUMNS), data=_rows(document))})
     except Exception as error:  # whatever W&B does, the report is already written
         log.warning("The leaderboard was not logged to W&B: %s", error)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ngnn.config.report import ReportSettings, Rule
 from ngnn.reporting.boards import Board, Entry, budget_section
+from ngnn.reporting.gather import Missing
 from ngnn.reporting.published import Figure
 from ngnn.reporting.records import Metric, Score, is_error
 from ngnn.reporting.rows import Result, Row, describe
@@ -71,31 +72,6 @@ def tables_of(board: Board, options: ReportSettings) -> list[Table]:
     return [_leaderboard(board, options), *(table for table in details if table.lines)]
 
 
-def overview(boards: list[Board], options: ReportSettings) -> Table | None:
-    """Methods down and data sets across, as papers print them."""
-    lines: dict[tuple[str, str], Line] = {}
-    published: dict[tuple[str, str], Line] = {}
-    for board in boards:
-        for entry in board.entries:
-            for rule in options.rules:
-                section = entry.section + (f", {_rule_name(rule)} choice" if options.search else "")
-                result = entry.row.results.get(rule)
-                cell = score_cell(result.test, board.metric) if result else Cell(EMPTY)
-                if result and len(result.trials) < entry.row.expected_runs:
-                    cell = Cell(f"{cell.text} ({_runs(entry.row).text})", cell.value)
-                lines.setdefault((section, entry.row.label), {})[board.title] = cell
-        for figure in [*board.published, *(e.figure for e in board.entries if e.figure)]:
-            line = published.setdefault((PUBLISHED, figure.label), {})
-            line.setdefault(board.title, _figure_cell(figure))
-    if not any(len(line) > 1 for line in lines.values()):
-        return None
-    table = Table("Overview", "Test scores.", notes=_scales(boards))
-    for (section, label), line in [*sorted(lines.items()), *sorted(published.items())]:
-        cells = {board.title: line.get(board.title, Cell(EMPTY)) for board in boards}
-        table.add({"Method": Cell(label), **cells}, section)
-    return table
-
-
 def with_protocols_below(table: Table) -> Table:
     """Move the long column into a note, leaving numbers behind if there are several protocols."""
     protocols = [t for t in dict.fromkeys(line["Protocol"].text for line in table.lines) if t]
@@ -109,14 +85,7 @@ def with_protocols_below(table: Table) -> Table:
     return replace(table, sections=sections, notes=[*notes, *table.notes])
 
 
-def _scales(boards: list[Board]) -> list[str]:
-    titles: dict[str, list[str]] = {}
-    for board in boards:
-        titles.setdefault(_scale(board), []).append(board.title)
-    return [f"{', '.join(names)}. {text}" for text, names in titles.items()]
-
-
-def _scale(board: Board) -> str:
+def scale(board: Board) -> str:
     """What the figures measure, with the data set's caveat."""
     if board.metric is None:
         return "No run has finished."
@@ -157,11 +126,11 @@ def protocol(row: Row, result: Result) -> str:
 
 def _leaderboard(board: Board, options: ReportSettings) -> Table:
     graphs = f"{board.dataset.num_graphs:,} graphs. " if board.dataset.num_graphs else ""
-    table = Table(board.title, graphs + _scale(board), notes=_notes(board, options))
+    table = Table(board.title, graphs + scale(board), notes=_notes(board, options))
     for entry in board.entries:
         table.add(_line(entry, board.metric, options), entry.section)
     for figure in board.published:
-        line = {"Method": Cell(figure.label), PUBLISHED: _figure_cell(figure)}
+        line = {"Method": Cell(figure.label), PUBLISHED: figure_cell(figure)}
         line["Validation"] = Cell(figure.valid)
         line["Runs"] = Cell(str(figure.table.runs or ""), figure.table.runs)
         line["Protocol"] = Cell(figure.table.source)
@@ -173,14 +142,14 @@ def _line(entry: Entry, metric: Metric | None, options: ReportSettings) -> Line:
     row, result = entry.row, entry.row.result
     line = {"Method": Cell(row.label)}
     for rule in options.rules:
-        column = f"Test, {_rule_name(rule)}" if options.search else "Test"
+        column = f"Test, {rule_name(rule)}" if options.search else "Test"
         line[column] = score_cell(row.results[rule].test, metric) if result else Cell(EMPTY)
     # A paper that searched did so by the pooled rule, which is the last if it is shown at all.
     distance = entry.distance(row.results[options.rules[-1]].test) if result else None
-    line[PUBLISHED] = _figure_cell(entry.figure) if entry.figure else Cell()
+    line[PUBLISHED] = figure_cell(entry.figure) if entry.figure else Cell()
     line["Δ/SE"] = Cell() if distance is None else Cell(f"{distance:+.1f}", distance)
     line["Validation"] = score_cell(result.valid, metric) if result else Cell()
-    line["Runs"] = _runs(row)
+    line["Runs"] = runs_cell(row)
     line["Parameters"] = _parameters(result) if result else Cell()
     seconds = result.epoch_seconds if result else None
     line["s/epoch"] = (
@@ -192,17 +161,17 @@ def _line(entry: Entry, metric: Metric | None, options: ReportSettings) -> Line:
     return line
 
 
-def _rule_name(rule: Rule) -> str:
+def rule_name(rule: Rule) -> str:
     return rule.replace("_", " ")
 
 
-def _figure_cell(figure: Figure) -> Cell:
+def figure_cell(figure: Figure) -> Cell:
     return Cell(figure.test, figure.score.mean * (100 if figure.table.percent else 1))
 
 
-def _runs(row: Row) -> Cell:
+def runs_cell(row: Row) -> Cell:
     if not row.result:
-        return Cell("failed" if any(hole.error for hole in row.holes) else "not run", 0)
+        return Cell("failed" if any(hole.error for hole in row.holes) else _status(row.holes[0]), 0)
     done = len(row.result.trials)
     if done < row.expected_runs:
         return Cell(f"{done} of {row.expected_runs}", done)
@@ -220,12 +189,14 @@ def _parameters(result: Result) -> Cell:
 def _notes(board: Board, options: ReportSettings) -> list[str]:
     notes = []
     if options.search and board.metric:
-        rules = ". ".join(f"{_rule_name(r).capitalize()}: {RULES[r]}" for r in options.rules)
-        notes.append(f"Searched on validation data: {', '.join(options.search)}. {rules}.")
+        rules = ". ".join(f"{rule_name(r).capitalize()}: {RULES[r]}" for r in options.rules)
+        splits = {entry.row.settings.get("split.validation") for entry in board.entries}
+        caveat = ", which for some rows is the test fold" if "held_out" in splits else ""
+        notes.append(f"Searched on validation data{caveat}: {', '.join(options.search)}. {rules}.")
     beside = [entry.figure for entry in board.entries if entry.figure]
     if beside:
         sources = "; ".join(dict.fromkeys(figure.table.source for figure in beside))
-        ours = f"our {_rule_name(options.rules[-1])} mean" if options.search else "our mean"
+        ours = f"our {rule_name(options.rules[-1])} mean" if options.search else "our mean"
         notes.append(
             f"Published: {sources}. Δ/SE is {ours} minus the published one, in standard errors "
             "of that difference, where both have a spread."
@@ -243,7 +214,7 @@ def _notes(board: Board, options: ReportSettings) -> list[str]:
 
 
 def _paired_tests(board: Board, options: ReportSettings) -> Table:
-    rule = f" under the {_rule_name(options.rules[0])} choice" if options.search else ""
+    rule = f" under the {rule_name(options.rules[0])} choice" if options.search else ""
     table = Table(
         "With subgraphs against without",
         f"Test scores{rule}; two-sided paired t-test. Folds share training graphs, so p is on "
@@ -272,9 +243,15 @@ def _choices(board: Board, options: ReportSettings) -> Table:
             for rule, result in row.results.items():
                 counts = Counter(describe(r.settings, options.search) for r in result.records)
                 chosen = "; ".join(f"{choice} ({n})" for choice, n in counts.most_common())
-                line[_rule_name(rule).capitalize()] = Cell(chosen)
+                line[rule_name(rule).capitalize()] = Cell(chosen)
             table.add(line, budget_section(row))
     return table
+
+
+def _status(hole: Missing) -> str:
+    if hole.error:
+        return f"failed at {hole.error}"
+    return "not finished" if hole.started else "not run"
 
 
 def _holes(board: Board) -> Table:
@@ -283,9 +260,8 @@ def _holes(board: Board) -> Table:
         row = entry.row
         if row.ensemble:
             continue
-        counts = Counter((hole.error, hole.command) for hole in row.holes)
-        for (error, command), count in counts.items():
-            status = f"failed at {error}" if error else "not run"
+        counts = Counter((_status(hole), hole.command) for hole in row.holes)
+        for (status, command), count in counts.items():
             status += f" ({count} jobs)" if count > 1 else ""
             line = {"Method": Cell(row.label), "Status": Cell(status), "Command": Cell(command)}
             table.add(line, budget_section(row))

@@ -13,7 +13,8 @@ from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.expressivity import pairs
 from ngnn.expressivity.paired_test import Outcome, Trial
-from ngnn.expressivity.results import Result, ResultFile, describe, markdown
+from ngnn.expressivity.results import Result, ResultFile, describe
+from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.training.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -66,14 +67,16 @@ def summarise(results: Mapping[Path, Result], folder: Path) -> str:
         run = sorted({result["run"]["total"] for result in seeds})
         failures = sum(len(result["reliability_failures"]) for result in seeds)
         scores = ["void", "void"] if failures else [str(max(totals)), f"{mean(totals):.1f}"]
-        method = "`{}`".format(seeds[0]["method"].replace("`", "'").replace("|", r"\|"))
+        method = code_span(seeds[0]["method"])
         rows.append(
             [method, str(len(seeds)), " to ".join(map(str, sorted({run[0], run[-1]}))), *scores]
         )
     note = (
         "Separated pairs. Pairs not run count as not separated; a reliability failure voids a row."
     )
-    return f"{note}\n\n{markdown(['Model', 'Seeds', 'Pairs run', 'Best', 'Mean'], sorted(rows))}"
+    return (
+        f"{note}\n\n{markdown_grid(['Model', 'Seeds', 'Pairs run', 'Best', 'Mean'], sorted(rows))}"
+    )
 
 
 def _check(config: Config) -> None:

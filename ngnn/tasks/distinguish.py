@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from ngnn import assembly, data
 from ngnn.config.root import Config
 from ngnn.expressivity import distinguish, pairs
 from ngnn.expressivity.results import Result, ResultFile, describe
+from ngnn.reporting import rows
+from ngnn.reporting.formats import code_span, markdown_grid
 
 SHOWN = 8
 
@@ -45,6 +49,30 @@ def run(config: Config) -> None:
     file.write(result)
     _print(result)
     log.info(f"Wrote {file.path}")
+
+
+def summarise(results: Mapping[Path, Result], folder: Path) -> str:
+    """For a table: models down and data sets across."""
+    by_method: dict[str, list[Result]] = {}
+    for result in results.values():
+        settings = result["settings"]
+        ego = [key for key in ("policy.hops", "policy.distances") if settings.get(key)]
+        by_method.setdefault(f"{result['method']} {rows.describe(settings, ego)}", []).append(
+            result
+        )
+    classes: dict[str, dict[str, str]] = {}
+    for method, namesakes in by_method.items():
+        models = [
+            {key: value for key, value in each["settings"].items() if not key.startswith("dataset")}
+            for each in namesakes
+        ]
+        for result, variant in zip(namesakes, rows.variants(models), strict=True):
+            data_set = "{name}, of {num_graphs:,}".format(**result["dataset"])
+            line = classes.setdefault(code_span(f"{method} {variant}"), {})
+            line[code_span(data_set)] = f"{result['num_classes']:,}"
+    columns = sorted({data_set for line in classes.values() for data_set in line})
+    grid = [[model, *(line.get(name, "") for name in columns)] for model, line in classes.items()]
+    return markdown_grid(["Classes", *columns], sorted(grid))
 
 
 def _print(result: Result) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ngnn.config.root import Config
 from ngnn.expressivity import plot
-from ngnn.expressivity.results import Result, ResultFile, markdown
+from ngnn.expressivity.results import Result, ResultFile
 from ngnn.expressivity.simulation import LEVELS, Cell, simulate
+from ngnn.reporting.formats import markdown_grid
 from ngnn.training.runtime import Runtime
 
 PLOT = "figure3.png"
@@ -55,5 +56,5 @@ def summarise(results: Mapping[Path, Result], folder: Path) -> str:
                 if cell.level == level:
                     rows.setdefault(cell.nodes, [str(cell.nodes)]).append(f"{cell.network:.3f}")
             sections.append(f"The share of pairs of {level}s that collide:")
-            sections.append(markdown(["n", *depths], list(rows.values())))
+            sections.append(markdown_grid(["n", *depths], list(rows.values())))
     return "\n\n".join(sections)

@@ -10,13 +10,13 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 
 from ngnn import data, identity
+from ngnn.config.composer import Composer, parse
 from ngnn.config.data import DatasetSettings
 from ngnn.config.root import RUNS, Config, is_under
 from ngnn.data import splits
 from ngnn.errors import UserError
 from ngnn.launch import cells, job, outputs, sweep
 from ngnn.launch.cells import Cell
-from ngnn.launch.composer import Composer, parse
 from ngnn.reporting.records import RESULT_FILE
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,9 @@ def run(config: Config) -> None:
         if not published:
             shutil.rmtree(folder, ignore_errors=True)  # the copies that an earlier pass made
         for cell in requested:
-            if run_folder := _finished(cell.config):
+            run_folder, finished = _progress(cell.config)
+            # A task that knows its own progress also reports it, so a part is worth keeping.
+            if run_folder and (finished or hasattr(job.task_module(cell.config), "is_finished")):
                 outputs.keep(cell, table.parts[cell.part], run_folder, folder / cell.part)
     for name in table.parts:
         if own := [cell for cell in expected if cell.part == name]:
@@ -63,15 +65,15 @@ def _run_what_is_left(
     composer: Composer, name: str, requested: Sequence[Cell], for_hydra: Sequence[str]
 ) -> str:
     jobs = sweep.distinct(sweep.Job(cell.overrides, cell.config) for cell in requested)
-    left = [each for each in jobs if not (each.config and _finished(each.config))]
+    left = [each for each in jobs if not (each.config and _progress(each.config)[1])]
     log.info("%s: %d of %d runs left.", name, len(left), len(jobs))
     return sweep.launch(composer, left, for_hydra) if left else ""
 
 
-def _finished(config: Config) -> Path | None:
-    """The job's folder, if it holds a complete result for the present data."""
+def _progress(config: Config) -> tuple[Path | None, bool]:
+    """The job's folder, if it holds a result for the present data, and whether that is complete."""
     if not any((config.output_dir or RUNS).glob(f"{identity.run_name(config)}-*/{RESULT_FILE}")):
-        return None  # known without reading, or downloading, any data
+        return None, False  # known without reading, or downloading, any data
     dataset = None
     if config.is_read("dataset"):
         dataset = _dataset(
@@ -81,14 +83,16 @@ def _finished(config: Config) -> Path | None:
     try:
         result = json.loads((folder / RESULT_FILE).read_bytes())
     except FileNotFoundError:
-        return None
+        return None, False
+    except ValueError:
+        raise UserError(f"{folder / RESULT_FILE} is damaged. Delete it to run it again.") from None
     if dataset and config.task == "train":
         # Not the record's `complete`: a run of fewer folds shares the folder.
         done = {run["fold"] for run in result["runs"]}
-        return folder if done >= splits.folds(dataset, config.split).keys() else None
+        return folder, done >= splits.folds(dataset, config.split).keys()
     if is_finished := getattr(job.task_module(config), "is_finished", None):
-        return folder if is_finished(config, dataset, result) else None
-    return folder if result.get("complete", True) else None
+        return folder, is_finished(config, dataset, result)
+    return folder, result.get("complete", True)
 
 
 @lru_cache(maxsize=2)

@@ -155,7 +155,7 @@ class RunFolder:
 
     @property
     def _manifest_file(self) -> Path:
-        return self.path / "run.json"
+        return self.path / records.MANIFEST_FILE
 
 
 def _numbering(manifest: Manifest) -> list[Any]:

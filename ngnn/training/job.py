@@ -48,6 +48,8 @@ class TrainingJob:
                     wandb.log_record(self.folder.finished_record())
         elif self.team.leads:
             log.info("Nothing is left to train.")
+            if (label := self.folder.finished_record().budget) != self.config.budget:
+                log.warning(f"The record keeps the label that it was made under: budget={label}")
         if self.team.leads:
             self.folder.clear_failure()
             runs = self.folder.finished_record().runs

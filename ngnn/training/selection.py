@@ -58,7 +58,7 @@ def reselect_on_held_out_mean(
                 "best_epoch": epoch,
                 "valid": run.valid_score[epoch - 1],
                 "test": run.test_score[epoch - 1],
-                "criterion": float(costs(run.test_score, "test_score", metric)[epoch - 1]),
+                "criterion": float(costs(run.valid_score, "valid_score", metric)[epoch - 1]),
             }
         )
         for run in runs

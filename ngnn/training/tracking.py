@@ -1,7 +1,6 @@
 """Weights & Biases, as a mirror of the run's own record. Its failures are logged, never raised."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,13 +9,13 @@ from types import TracebackType
 from typing import Any, Self
 
 from ngnn.config.root import Config
+from ngnn.reporting import wandb_run
 from ngnn.reporting.records import Job, Record
 from ngnn.training import results
 
 log = logging.getLogger(__name__)
 
 CURVES = ("train_loss", "valid_loss", "valid_score", "test_score", "epoch_seconds")
-TIMEOUT_SECONDS = 30
 
 
 class Tracker:
@@ -58,28 +57,16 @@ class Tracker:
             self.run.summary.update(_summary(record))
 
     def _start(self, config: Config, job: Job, folder: Path) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        import wandb
-
-        settings = config.wandb
-        self.run = wandb.init(
-            mode=settings.mode,
-            project=settings.project,
-            entity=settings.entity,
-            group=settings.group or job.experiment or job.dataset.name,
-            tags=settings.tags,
+        plain = config.policy.name == "none" and config.aggregation.name == "nested"
+        names = {"method": job.method, "data": job.dataset.name, "run_id": job.run_id}
+        names["scheme"] = "plain" if plain else config.aggregation.name
+        self.run = wandb_run.start(
+            config.wandb,
+            folder,
+            group=job.experiment or job.dataset.name,
             job_type="train",
             name=f"{job.method} on {job.dataset.name}, seed {config.seed}",
-            dir=folder,
-            config=config.model_dump(mode="json", by_alias=True)
-            | {"method": job.method, "data": job.dataset.name, "run_id": job.run_id},
-            reinit="create_new",
-            settings=wandb.Settings(
-                init_timeout=TIMEOUT_SECONDS,
-                login_timeout=TIMEOUT_SECONDS,
-                finish_timeout=10 * TIMEOUT_SECONDS,
-                quiet=True,
-            ),
+            config=config.model_dump(mode="json", by_alias=True) | names,
         )
         # W&B's own step may never go back, and every fold starts again at epoch 1.
         self.run.define_metric("*", step_metric="epoch")

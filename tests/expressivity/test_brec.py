@@ -66,7 +66,7 @@ def test_verdicts(values, separated, reliable):
 
 @pytest.mark.parametrize(("policy", "expected"), [("ego_plus", [0]), ("edge_deleted", [0, 1])])
 def test_a_trained_model_separates_what_its_refinement_does(run, policy, expected):
-    result = run(f"policy={policy}", "train.epochs=4", "train.batch_size=16")
+    result = run(f"policy={policy}", "gnn.layers=5", "train.epochs=8", "train.batch_size=16")
     assert result["separated_pairs"] == expected
     assert result["complete"] and not result["reliability_failures"]
 

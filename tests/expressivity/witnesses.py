@@ -10,9 +10,9 @@ import torch
 
 from ngnn import assembly
 from ngnn.cli import compose
+from ngnn.config.composer import Composer
 from ngnn.data.joining import join
 from ngnn.expressivity import distinguish
-from ngnn.launch.composer import Composer
 from tests.helpers import relabelled, shaken
 
 SKIPS = (2, 3, 4, 5, 6, 9, 11, 12, 13, 16)

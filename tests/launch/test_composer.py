@@ -4,9 +4,9 @@ import pytest
 from omegaconf import OmegaConf, open_dict
 
 from ngnn import assembly
+from ngnn.config.composer import Composer
 from ngnn.errors import UserError
 from ngnn.launch import checks
-from ngnn.launch.composer import Composer
 
 COMPOSER = Composer()
 EXPERIMENTS = COMPOSER.options("experiment")

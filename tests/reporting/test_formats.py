@@ -79,7 +79,7 @@ def test_wandb_gets_the_leaderboard_as_a_table(runs, tmp_path, monkeypatch):
     wandb.teardown()  # W&B reads the environment once
     runs.report(wandb=WandbSettings(mode="offline"))
     wandb.teardown()
-    [path] = tmp_path.glob("wandb/offline-run-*/files/media/table/leaderboard*.json")
+    [path] = runs.output.glob("wandb/offline-run-*/files/media/table/leaderboard*.json")
     table = json.loads(path.read_text())
     [row] = [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
     assert (row["method"], row["test_mean"]) == ("GIN", pytest.approx(0.6))

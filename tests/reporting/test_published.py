@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from ngnn import assembly, identity
+from ngnn.config.composer import Composer
 from ngnn.launch import checks
-from ngnn.launch.composer import Composer
 from ngnn.reporting import published
 
 COMPOSER = Composer()  # one for all, because it keeps the files that it has read

@@ -23,8 +23,9 @@ def test_an_undefined_score_survives_as_valid_json(runs):
     json.loads(path.read_text(), parse_constant=pytest.fail)
     assert math.isnan(records.read(path).runs[0].test)
     assert (records.read(path).test.mean, records.read(path).test.n) == (0.5, 1)
+    runs.add([math.nan], "GCN")
     runs.report()
-    assert "undefined" in runs.text()
+    assert "| GCN | undefined |" in runs.text() and "1 of 2 have a score" in runs.text()
 
 
 def test_a_later_format_is_refused(runs):

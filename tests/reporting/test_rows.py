@@ -90,6 +90,29 @@ def test_failed_and_missing_runs_are_holes(runs):
         assert text in runs.text()
 
 
+def test_a_job_that_was_killed_in_its_first_fold_is_a_hole(runs):
+    runs.add([0.5, 0.6])
+    killed = runs.add([0.5, 0.6], seed=1) / "result.json"
+    killed.with_name("run.json").write_text(f'{{"job": {killed.read_text()}}}')
+    killed.unlink()
+    runs.report()
+    assert "2 of 4" in runs.text() and "| GIN | not finished |" in runs.text()
+
+
+def test_the_overview_keeps_other_settings_on_other_lines(runs):
+    for name, lr in [("a", 0.1), ("b", 0.1), ("c", 0.2)]:
+        runs.add([0.5], settings={"train.lr": lr}, dataset={"name": name})
+    runs.report()
+    assert r"| GIN \[train.lr=0.1\] | 50.0 | 50.0 | – |" in runs.text()
+
+
+def test_a_scheme_without_a_virtual_node_is_paired_with_the_plain_gnn(runs):
+    runs.add([0.5, 0.6], "GIN", {"policy.name": "none", "gnn.virtual_node": False})
+    runs.add([0.5, 0.6], "DSS-GNN (none)", {"policy.name": "none", "aggregation.name": "dss"})
+    runs.add([0.7, 0.9], "SUN", {"policy.name": "ego", "aggregation.name": "sun"})
+    assert [(row["method"], row["against"]) for row in runs.report()[:1]] == [("SUN", "GIN")]
+
+
 def test_unfinished_folds_are_counted(runs):
     runs.add([0.6, None, None])
     runs.report()

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from ngnn import cli, identity
+from ngnn.config.composer import Composer
 from ngnn.launch import cells, sweep
-from ngnn.launch.composer import Composer
 
 ROOT = Path(__file__).parents[2]
 COMPOSER = Composer()
@@ -78,11 +78,17 @@ def test_a_training_table_resumes_and_is_rebuilt_from_its_records(table, monkeyp
     only_gin = "table.only='gnn=gin'"
     table("tiny", only_gin, "split.only=0", "budget=one fold")
     # These runs have their folders and a complete record, but of one fold out of two.
-    assert table("tiny", only_gin).startswith("tiny: 2 of 2 runs left")
+    assert table("tiny", only_gin, "split.only=0,1", "budget=null").startswith("tiny: 2 of 4")
     assert table("tiny", only_gin).startswith("tiny: 0 of 2 runs left")
     built = report("tiny")
     assert "make tiny ONLY=gnn=gcn" in built
     assert "one fold" in built and "ONLY=gnn=gin" not in built
+
+    shutil.rmtree("runs")
+    table("tiny", only_gin, "split.only=0", "budget=null")
+    kept = Path("results/tiny/main/records").glob("csl-*/result.json")
+    assert [len(json.loads(path.read_text())["runs"]) for path in kept] == [2, 2]
+    built = report("tiny")
 
     shutil.rmtree("runs")
     Path("results/tiny/main/report.md").unlink()
@@ -90,6 +96,11 @@ def test_a_training_table_resumes_and_is_rebuilt_from_its_records(table, monkeyp
     table("tiny", "table.run=false")
     assert report("tiny") == built
     assert not Path("runs").exists()
+
+
+def test_a_run_that_diverged_is_a_hole_with_its_error(table):
+    table("tiny", "table.only='gnn=gin'", "table.quick=true", "train.lr=1e30", code=1)
+    assert "Training diverged" in Path("runs/tables/tiny/main/report.md").read_text()
 
 
 @pytest.mark.parametrize("every_job", [False, pytest.param(True, marks=pytest.mark.slow)])

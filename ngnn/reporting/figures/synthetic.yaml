@@ -1,4 +1,4 @@
-# Counting (test MAE of targets divided by their standard deviation), EXP, SR25 and BREC.
+# Counting (test MAE of targets divided by their standard deviation), EXP and SR25.
 
 - source: From Stars to Subgraphs, Table 1
   listed_with: counting/*
@@ -45,13 +45,3 @@
     PPGN: {test: [100, 6.67]}
     GNN-AK+: {test: [100, 6.67]}
     PPGN-AK+: {test: [100, 100]}
-
-- source: the BREC paper (arXiv 2304.07702), at second hand
-  listed_with: brec/*
-  note: Pairs told apart, out of 400.
-  columns: [brec]
-  methods:
-    GSN: {test: [254]}
-    3-WL: {test: [270]}
-    KP-GNN: {test: [275]}
-    I²-GNN: {test: [281]}

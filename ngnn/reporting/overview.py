@@ -1,0 +1,74 @@
+"""One table across the leaderboards: methods down and data sets across, as papers print them."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ngnn.config.report import ReportSettings
+from ngnn.reporting.boards import OWN_SETTINGS, Board
+from ngnn.reporting.rows import variants
+from ngnn.reporting.tables import (
+    EMPTY,
+    PUBLISHED,
+    Cell,
+    Line,
+    Table,
+    figure_cell,
+    rule_name,
+    runs_cell,
+    scale,
+    score_cell,
+)
+
+
+class _Score(NamedTuple):
+    section: str
+    method: str
+    settings: dict[str, Any]
+    """What scores of one method must have in common to share a line."""
+    board: str
+    cell: Cell
+
+
+def overview(boards: list[Board], options: ReportSettings) -> Table | None:
+    """None unless some method appears on several leaderboards."""
+    scores = [score for board in boards for score in _scores(board, options)]
+    scores.sort(key=lambda score: (score.section == PUBLISHED, score.section, score.method))
+    lines: dict[tuple[str, str], Line] = {}
+    for (section, method), group in groupby(scores, lambda score: (score.section, score.method)):
+        namesakes = list(group)
+        labels = variants([score.settings for score in namesakes])
+        for score, variant in zip(namesakes, labels, strict=True):
+            line = lines.setdefault((section, f"{method} [{variant}]" if variant else method), {})
+            line.setdefault(score.board, score.cell)
+    if not any(len(line) > 1 for (section, _), line in lines.items() if section != PUBLISHED):
+        return None
+    table = Table("Overview", "Test scores.", notes=_scales(boards))
+    for (section, label), line in lines.items():
+        cells = {board.title: line.get(board.title, Cell(EMPTY)) for board in boards}
+        table.add({"Method": Cell(label), **cells}, section)
+    return table
+
+
+def _scores(board: Board, options: ReportSettings) -> Iterator[_Score]:
+    for entry in board.entries:
+        row, settings = entry.row, dict[str, Any](experiment=entry.row.experiment)
+        if entry.section == OWN_SETTINGS:  # a recipe, by contrast, may adapt to each data set
+            settings |= {k: v for k, v in row.settings.items() if not k.startswith("dataset.")}
+        for rule in options.rules:
+            section = entry.section + (f", {rule_name(rule)} choice" if options.search else "")
+            result = row.results.get(rule)
+            cell = score_cell(result.test, board.metric) if result else Cell(EMPTY)
+            if result and len(result.trials) < row.expected_runs:
+                cell = Cell(f"{cell.text} ({runs_cell(row).text})", cell.value)
+            yield _Score(section, row.label, settings, board.title, cell)
+    for figure in [*board.published, *(entry.figure for entry in board.entries if entry.figure)]:
+        experiment = {"experiment": figure.table.listed_with}
+        yield _Score(PUBLISHED, figure.label, experiment, board.title, figure_cell(figure))
+
+
+def _scales(boards: list[Board]) -> list[str]:
+    titles: dict[str, list[str]] = {}
+    for board in boards:
+        titles.setdefault(scale(board), []).append(board.title)
+    return [f"{', '.join(names)}. {text}" for text, names in titles.items()]

@@ -1,0 +1,31 @@
+"""Starting a run on Weights & Biases, which may never keep a job waiting for long."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ngnn.config.training import WandbSettings
+
+TIMEOUT_SECONDS = 30
+
+
+def start(settings: WandbSettings, folder: Path, group: str | None = None, **about: Any) -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    return wandb.init(
+        mode=settings.mode,
+        project=settings.project,
+        entity=settings.entity,
+        group=settings.group or group,
+        tags=settings.tags,
+        dir=folder,
+        reinit="create_new",
+        settings=wandb.Settings(
+            init_timeout=TIMEOUT_SECONDS,
+            login_timeout=TIMEOUT_SECONDS,
+            finish_timeout=10 * TIMEOUT_SECONDS,
+            quiet=True,
+        ),
+        **about,
+    )
