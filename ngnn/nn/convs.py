@@ -1,13 +1,13 @@
 """Message-passing layers. Each maps a block's input rows to its output rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
-from ngnn.nn.steps import MLP, Steps, layer_steps
+from ngnn.nn.steps import MLP, Steps, layer_steps, run
 from ngnn.ops import Block
 from ngnn.ops.edge_maps import mapped_sum
 from ngnn.ops.sparse import lookup
@@ -28,6 +28,10 @@ class Conv(nn.Module):
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         raise NotImplementedError
+
+    def then(self, steps: Iterable[nn.Module], x: Tensor, block: Block) -> Tensor:
+        """The output after further row-wise steps."""
+        return run(steps, self(x, block), block.size)
 
     def at(self, rows: Tensor, x: Tensor, block: Block) -> Tensor:
         """Some of the output rows."""
@@ -52,22 +56,23 @@ class GIN(Conv):
         self.eps = nn.Parameter(torch.zeros(()), requires_grad=train_eps)
         self.edge_embedding = edges.embedding(in_channels) if self.reads.edges else None
 
-    def forward(self, x: Tensor, block: Block) -> Tensor:
-        first = self.mlp.steps[0]
-        if (
-            self.edge_embedding
-            or not isinstance(first, nn.Linear)
-            or x.shape[1] <= len(first.weight)
-        ):
-            return self.mlp(self._combine(x, block), block.size)
+    def forward(self, x: Tensor, block: Block, then: Iterable[nn.Module] = ()) -> Tensor:
+        first, *others = *self.mlp.steps, *then
+        narrows = isinstance(first, nn.Linear) and first.out_features < first.in_features
+        if self.edge_embedding or not narrows:
+            return run([first, *others], self._combine(x, block), block.size)
         # A linear map commutes with the sum, so one that narrows the states goes first.
         z = self._combine(nn.functional.linear(x, first.weight), block)
-        return self.mlp(z if first.bias is None else z.add_(first.bias), block.size, slice(1, None))
+        return run(others, z if first.bias is None else z.add_(first.bias), block.size)
+
+    def then(self, steps: Iterable[nn.Module], x: Tensor, block: Block) -> Tensor:
+        if type(self).forward is not GIN.forward:
+            return super().then(steps, x, block)
+        return self(x, block, steps)  # so that a batch norm can take over the MLP's last map
 
     def at(self, rows: Tensor, x: Tensor, block: Block) -> Tensor:
-        cut = self.mlp.rows_independent_from
-        z = self.mlp(self._combine(x, block), block.size, slice(cut))
-        return self.mlp(lookup(z, rows), part=slice(cut, None))
+        steps, cut = list(self.mlp.steps), self.mlp.rows_independent_from
+        return run(steps[cut:], lookup(run(steps[:cut], self._combine(x, block), block.size), rows))
 
     def _combine(self, x: Tensor, block: Block) -> Tensor:
         edge_x = self.edge_embedding(block.edges) if self.edge_embedding else None

@@ -94,7 +94,7 @@ class Stack(nn.Module):
             (x, rows), block = states[-1], bag.block(layer)
             if self.virtual_node:
                 x, u = self.virtual_node(x, u, rows, layer)
-            y, rows = bag.settle(after(conv(x, block), block.size), layer + 1)
+            y, rows = bag.settle(conv.then(after.steps, x, block), layer + 1)
             y = self.dropout(y)
             if self.gnn.residual:
                 y = y + bag.settle(block.own(x), layer + 1).x

@@ -1,6 +1,7 @@
 """Row-wise networks written as lists of steps, such as `[linear:2x, norm, relu, linear]`."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 
 from torch import Tensor, nn
 
@@ -50,17 +51,28 @@ class Steps(nn.Module):
         self.out_channels = out_channels
         return linear
 
-    def forward(self, x: Tensor, size: Tensor | None = None, part: slice = slice(None)) -> Tensor:
-        """Run all steps, or a `part` of them. `size` gives the copies that each row stands for."""
-        for step in list(self.steps)[part]:
-            x = step(x, size) if isinstance(step, BatchNorm) else step(x)
-        return x
+    def forward(self, x: Tensor, size: Tensor | None = None) -> Tensor:
+        """`size` gives the copies that each row stands for."""
+        return run(self.steps, x, size)
 
     @property
     def rows_independent_from(self) -> int:
         """The first step after the last batch norm."""
         norms = [i for i, step in enumerate(self.steps) if isinstance(step, BatchNorm)]
         return max(norms, default=-1) + 1
+
+
+def run(steps: Iterable[nn.Module], x: Tensor, size: Tensor | None = None) -> Tensor:
+    """Apply the steps in turn. A batch norm takes over the linear map before it."""
+    pending = deque(steps)
+    while pending:
+        step = pending.popleft()
+        if isinstance(step, nn.Linear) and pending and isinstance(norm := pending[0], BatchNorm):
+            x = norm.after(step, x, size)
+            pending.popleft()
+        else:
+            x = step(x, size) if isinstance(step, BatchNorm) else step(x)
+    return x
 
 
 def layer_steps(steps: Sequence[str], in_channels: int, out_channels: int) -> Steps:

@@ -98,7 +98,10 @@ class Bag(Outline):
         """The states side by side, pooled over each innermost subgraph."""
         if self.packed.copies is not None:
             return _side_by_side([rows.to_subgraphs(x, how) for x, rows in states])
-        pooled = _side_by_side([rows.reduce_members(x, how) for x, rows in states])
+        each = "sum" if how == "mean" else how  # one division serves all the states
+        pooled = _side_by_side([rows.reduce_members(x, each) for x, rows in states])
+        if how == "mean":
+            pooled = pooled / states[-1].rows.members.totals.clamp(min=1)[:, None]
         return lookup(pooled, self.place.index(self.classes.subgraph_class))
 
     @cached_property

@@ -36,7 +36,7 @@ class BatchNorm(nn.Module):
         x = full_precision(x)
         size = None if size is None else size.to(x.dtype)
         if runtime.tuned(x):
-            return _FusedNorm.apply(x, self.weight, self.bias, size, self)
+            return _FusedNorm.apply(x, None, None, self.weight, self.bias, size, self)
         if not self.training or (size is None and len(x) != 1):
             statistics = self.running_mean, self.running_var
             y = nn.functional.batch_norm(
@@ -46,6 +46,14 @@ class BatchNorm(nn.Module):
             mean, variance = self._statistics(x, x.new_ones(1) if size is None else size)
             y = torch.addcmul(self.bias, x - mean, self.weight * (variance + EPSILON).rsqrt())
         return y.relu() if self.relu else y
+
+    def after(self, linear: nn.Linear, x: Tensor, size: Tensor | None = None) -> Tensor:
+        """`self(linear(x), size)`, with fewer passes over the rows where the map is small."""
+        small = linear.weight.numel() <= norm_kernels.LARGEST_MATRIX
+        if not (self.training and small and runtime.tuned(x)) or torch.is_autocast_enabled("cpu"):
+            return self(linear(x), size)
+        size = None if size is None else size.to(x.dtype)
+        return _FusedNorm.apply(x, linear.weight, linear.bias, self.weight, self.bias, size, self)
 
     def _statistics(self, x: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
         total = size.sum()
@@ -62,41 +70,67 @@ class BatchNorm(nn.Module):
 
 
 class _FusedNorm(torch.autograd.Function):
+    """The linear map's `shift` cancels against the mean, so it is never added to the rows."""
+
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, size: Tensor | None, norm: BatchNorm
+        ctx: Any,
+        inputs: Tensor,
+        matrix: Tensor | None,
+        shift: Tensor | None,
+        weight: Tensor,
+        bias: Tensor,
+        size: Tensor | None,
+        norm: BatchNorm,
     ) -> Tensor:
+        x = inputs if matrix is None else inputs.new_empty(len(inputs), len(matrix))
         values, parts = array(x), runtime.threads()
         ctx.size = np.empty(0, values.dtype) if size is None else array(size)
+        ctx.matrix = np.empty((0, 0), values.dtype) if matrix is None else array(matrix)
+        offset = 0 if shift is None else array(shift)
         running_mean, running_var = norm.running_mean.numpy(), norm.running_var.numpy()
         total = 0.0
         if norm.training:
-            mean, variance, total = norm_kernels.moments(values, ctx.size, parts)
+            factors = array(inputs), ctx.matrix.T.copy()
+            mean, variance, total = norm_kernels.moments(values, ctx.size, *factors, parts)
         if total > 1:
-            running_mean += MOMENTUM * (mean - running_mean)
+            running_mean += MOMENTUM * (mean + offset - running_mean)
             running_var += MOMENTUM * (variance * (total / (total - 1)) - running_var)
         else:
-            mean, variance = running_mean, running_var
+            mean, variance = running_mean - offset, running_var
         ctx.share = 1 / total if total > 1 else 0.0
         ctx.inverse_std = (variance + EPSILON) ** -0.5
         ctx.terms = np.array([mean, array(weight) * ctx.inverse_std, array(bias)], values.dtype)
         ctx.floor = 0.0 if norm.relu else -np.inf
-        ctx.save_for_backward(x)
+        ctx.save_for_backward(inputs, x)
         out = x.new_empty(x.shape)
         norm_kernels.normalise(out.numpy(), values, ctx.terms, ctx.floor)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x,) = ctx.saved_tensors
-        g, values = array(grad), array(x)
-        sums = norm_kernels.gradient_sums(g, values, ctx.terms, ctx.floor, runtime.threads()).sum(0)
-        sums[1] *= ctx.inverse_std
-        grad_bias, grad_weight = torch.from_numpy(sums.astype(values.dtype))
-        sums[1] *= ctx.inverse_std
-        through_statistics = (sums * (ctx.terms[1] * ctx.share)).astype(values.dtype)
-        grad_x = x.new_empty(x.shape)
-        norm_kernels.input_gradient(
-            grad_x.numpy(), g, values, ctx.size, ctx.terms, ctx.floor, through_statistics
+        (inputs, x), parts = ctx.saved_tensors, runtime.threads()
+        g, values, gain = array(grad), array(x), ctx.terms[1]
+        grad_bias, centred = norm_kernels.gradient_sums(g, values, ctx.terms, ctx.floor, parts).sum(
+            0
         )
-        return grad_x, grad_weight, grad_bias, None, None
+        grad_weight = centred * ctx.inverse_std
+        through_statistics = np.array([grad_bias, grad_weight * ctx.inverse_std]) * gain * ctx.share
+        grad_inputs, grad_matrix = (
+            inputs.new_empty(inputs.shape),
+            np.zeros((parts, *ctx.matrix.shape)),
+        )
+        norm_kernels.input_gradient(
+            *(grad_inputs.numpy(), g, values, ctx.size, ctx.terms, ctx.floor),
+            *(through_statistics.astype(g.dtype), array(inputs), ctx.matrix, grad_matrix),
+        )
+        grad_shift = grad_bias * (0 if ctx.share else gain)
+        others = zip(
+            (grad_matrix.sum(0), grad_shift, grad_weight, grad_bias),
+            ctx.needs_input_grad[1:],
+            strict=False,
+        )
+        grads = [
+            torch.from_numpy(each.astype(g.dtype)) if needed else None for each, needed in others
+        ]
+        return grad_inputs, *grads, None, None

@@ -1,4 +1,7 @@
-"""CPU kernels for batch norm over weighted rows, fused with ReLU. An empty `size` means ones."""
+"""CPU kernels for batch norm over weighted rows, fused with a linear map before and ReLU after.
+
+An empty `size` means ones, and an empty `matrix` means no linear map.
+"""
 
 import numpy as np
 from numba import prange
@@ -6,12 +9,16 @@ from numba import prange
 from ngnn.ops.runtime import kernel
 
 BLOCK = 64
-"""Rows summed in the input's precision before the sums pass to float64."""
+"""Rows that stay in the cache together. They are summed in their own precision, then in float64."""
+LARGEST_MATRIX = 2**18 // BLOCK
+"""For a product of more entries, OpenBLAS would start threads of its own."""
 
 
 @kernel
-def moments(x: np.ndarray, size: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """The weighted mean and variance of each column, and the total weight."""
+def moments(
+    x: np.ndarray, size: np.ndarray, inputs: np.ndarray, matrix: np.ndarray, parts: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Set `x` to `inputs @ matrix`; give its columns' mean and variance, and the total weight."""
     rows, width = x.shape
     one = x.dtype.type(1)
     sums, totals = np.empty((parts, 2, width)), np.empty(parts)
@@ -22,11 +29,14 @@ def moments(x: np.ndarray, size: np.ndarray, parts: int) -> tuple[np.ndarray, np
             sums[part, 0, c] = sums[part, 1, c] = 0
         total = 0.0
         for start in range(low, high, BLOCK):
+            stop = min(start + BLOCK, high)
+            if len(matrix):
+                np.dot(inputs[start:stop], matrix, x[start:stop])
             # Measuring from the block's first row avoids cancellation in low precision.
             for c in range(width):
                 block[0, c] = block[1, c] = 0
             block_total = 0.0
-            for r in range(start, min(start + BLOCK, high)):
+            for r in range(start, stop):
                 w = size[r] if len(size) else one
                 block_total += w
                 for c in range(width):
@@ -98,13 +108,33 @@ def input_gradient(
     terms: np.ndarray,
     floor: float,
     through_statistics: np.ndarray,
+    inputs: np.ndarray,
+    matrix: np.ndarray,
+    grad_matrix: np.ndarray,
 ) -> None:
-    """A row's own gradient, less its share by size of what flows through mean and variance."""
+    """A row's own gradient, less its share by size of what flows through mean and variance.
+
+    That goes on through `matrix`, whose own gradient each thread adds to its row of `grad_matrix`.
+    """
+    (rows, width), parts = x.shape, len(grad_matrix)
     zero, one, low = x.dtype.type(0), x.dtype.type(1), x.dtype.type(floor)
-    for r in prange(len(x)):
-        w = size[r] if len(size) else one
-        for c in range(x.shape[1]):
-            centred, g = x[r, c] - terms[0, c], grad[r, c]
-            g = zero if centred * terms[1, c] + terms[2, c] <= low else g
-            shared = through_statistics[0, c] + through_statistics[1, c] * centred
-            out[r, c] = terms[1, c] * g - w * shared
+    for part in prange(parts):
+        scratch, product = np.empty((BLOCK, width), x.dtype), np.empty(matrix.shape, x.dtype)
+        high = rows * (np.int64(part) + 1) // parts
+        for start in range(rows * np.int64(part) // parts, high, BLOCK):
+            stop = min(start + BLOCK, high)
+            grad_x = scratch[: stop - start] if len(matrix) else out[start:stop]
+            for i in range(stop - start):
+                r = np.uint64(start + i)
+                w = size[r] if len(size) else one
+                for c in range(width):
+                    centred, g = x[r, c] - terms[0, c], grad[r, c]
+                    g = zero if centred * terms[1, c] + terms[2, c] <= low else g
+                    shared = through_statistics[0, c] + through_statistics[1, c] * centred
+                    grad_x[i, c] = terms[1, c] * g - w * shared
+            if len(matrix):
+                np.dot(grad_x, matrix, out[start:stop])
+                np.dot(grad_x.T, inputs[start:stop], product)
+                for c in range(width):
+                    for k in range(product.shape[1]):
+                        grad_matrix[part, c, k] += product[c, k]

@@ -84,6 +84,20 @@ def test_batch_norm(both_ways, relu, rows, mode):
     both_ways(function)
 
 
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("bias", [False, True])
+def test_batch_norm_after_a_linear_map(both_ways, rows, bias):
+    def function(leaf):
+        x, linear = leaf(rows, 7), torch.nn.Linear(7, 10, bias=False)
+        norm = BatchNorm(10, relu=True).to(x.dtype)
+        del linear.weight, linear.bias
+        linear.weight, linear.bias = leaf(10, 7), leaf(10) if bias else None
+        size = index(9, rows) + 1.0 if rows > 1 else None
+        return [norm.after(linear, x, size), *norm.buffers()]
+
+    both_ways(function)
+
+
 def test_dropout_drops_independently_at_its_rate_and_its_gradient_follows():
     torch.manual_seed(0)
     x = torch.ones(2000, 200, requires_grad=True)

@@ -22,7 +22,7 @@ class NormedConv(nn.Module):
         self.norm = BatchNorm(gnn.width)
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        return self.norm(self.conv(x, block), block.size)
+        return self.conv.then([self.norm], x, block)
 
 
 class DSS(Scheme):
