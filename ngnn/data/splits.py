@@ -150,15 +150,23 @@ def _test_folds(
         return np.array_split(groups, count)
     if kind == "random":
         return np.array_split(np.random.RandomState(seed).permutation(groups), count)
-    from sklearn.model_selection import GroupKFold, StratifiedKFold
+    if kind == "stratified":
+        fold = _stratified(strata, count, np.random.RandomState(seed))
+        return [groups[fold == number] for number in range(count)]
+    from sklearn.model_selection import GroupKFold
 
-    if kind == "scaffold":
-        members = np.repeat(groups, sizes)
-        return [
-            np.unique(members[test]) for _, test in GroupKFold(count).split(members, None, members)
-        ]
-    splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
-    return [test for _, test in splitter.split(groups, strata)]
+    members = np.repeat(groups, sizes)
+    return [np.unique(members[test]) for _, test in GroupKFold(count).split(members, None, members)]
+
+
+def _stratified(strata: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
+    """The folds of scikit-learn's `StratifiedKFold`, whose import is a quarter of a run's start."""
+    fold, dealt = np.empty(len(strata), np.int64), 0
+    for stratum in dict.fromkeys(strata.tolist()):
+        members = np.flatnonzero(strata == stratum)
+        fold[members] = random.permutation(np.sort((dealt + np.arange(len(members))) % count))
+        dealt += len(members)
+    return fold
 
 
 def _fold(
