@@ -113,10 +113,11 @@ def main() -> None:
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
     parser.add_argument("--output", type=Path, default=Path("runs/benchmark"))
+    parser.add_argument("--update", action="store_true", help="keep the other cases in the output")
     arguments = parser.parse_args()
 
     record = arguments.output / "speed.json"
-    results = {}
+    results = json.loads(record.read_bytes()) if record.exists() and arguments.update else {}
     for name in arguments.cases:
         results[name] = run(CASES[name], [f"device={arguments.device}", *arguments.overrides])
         print(f"{CASES[name].title}: {speed_up(results[name], 'epoch'):.1f}×", flush=True)

@@ -17,12 +17,12 @@ from ngnn import assembly, data
 from ngnn.cli import compose
 from ngnn.config.root import Config
 from ngnn.data.graphs import Graphs
-from ngnn.ops import keep_freed_memory
+from ngnn.ops import keep_freed_memory, norm_kernels
 from ngnn.training.objective import Objective, output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 
-PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
+PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
 LEAST_EPOCHS, LEAST_SECONDS = 3, 5.0
 
 
@@ -154,6 +154,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
         figures["parts"] = {
             part: t / sum(watch.seconds.values()) for part, t in watch.seconds.items()
         }
+        norm_kernels.LARGEST_MATRIX = 0  # the profiler cannot see a product inside a kernel
         with torch.profiler.profile() as profile:
             train()
         spent = "self_cpu_time_total" if runtime.device.type == "cpu" else "self_device_time_total"

@@ -10,6 +10,9 @@ from ngnn.data.graphs import Columns
 from ngnn.ops.blocks import Kinds
 from ngnn.ops.sparse import Relation
 
+FEW_ROWS = 256
+"""For so few, calling a tuned kernel costs more than it saves."""
+
 
 def one_hot(kinds: Kinds, columns: Columns) -> Tensor:
     """Each category as a one-hot block, then the values."""
@@ -39,8 +42,11 @@ class Embeddings(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         """With a single table, any number of columns may look it up."""
-        ptr = torch.arange(len(codes) + 1, device=codes.device) * codes.shape[1]
-        return Relation(ptr, (codes + self.offsets).flatten()).sum(self.weight)
+        rows = codes + self.offsets
+        if len(rows) <= FEW_ROWS:
+            return nn.functional.embedding(rows, self.weight).sum(1)
+        ptr = torch.arange(len(rows) + 1, device=rows.device) * rows.shape[1]
+        return Relation(ptr, rows.flatten()).sum(self.weight)
 
 
 class EdgeEmbedding(nn.Module):

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ngnn.bags import hashing
 from ngnn.bags.copies import Copies
+from ngnn.bags.tables import distinct
 from ngnn.data.graphs import Features
 from ngnn.ops.placement import Placement
 from ngnn.ops.sparse import Relation, lookup
@@ -28,11 +29,11 @@ class Kinds(NamedTuple):
         cls, features: Features, rows: np.ndarray, place: Placement
     ) -> tuple[Kinds, np.ndarray]:
         """The kinds among the given rows, and the kind of each."""
-        if len(rows) < len(features.codes):
-            features, rows = features.take(rows), np.arange(len(rows))
+        numbers = np.zeros(rows.max(initial=0) + 1, np.int32)
+        features = features.take(distinct(rows.astype(np.int32, copy=False), numbers))
         kind, first = hashing.number(hashing.feature_colours(features))
         kinds = features.take(first)
-        return cls(place.index(kinds.codes), place.real(kinds.values)), kind[rows]
+        return cls(place.index(kinds.codes), place.real(kinds.values)), kind[numbers[rows]]
 
 
 @dataclass(frozen=True, eq=False)
