@@ -92,10 +92,16 @@ class BagStore:
         if folder and folder.is_dir():
             self._classes = Classes.from_arrays(cached_arrays(folder, dict))
             return
+        too_many = folder and folder.with_suffix(".too_many")
+        if too_many and too_many.exists():
+            return
         everything = self.draw(np.arange(len(self.graphs)))
         sizes = self.sizes(everything)
         most_rows = CACHE_LIMIT_BYTES / self.class_bytes(self.graphs)
         if self.estimate_rows(everything, sizes, most_rows) > most_rows:
+            if too_many:  # the estimate itself takes seconds at this size
+                too_many.parent.mkdir(parents=True, exist_ok=True)
+                too_many.touch()
             return
 
         def find() -> dict[str, np.ndarray]:

@@ -90,6 +90,8 @@ def test_classes_that_are_too_many_to_keep_are_found_for_each_batch(tmp_path, mo
     monkeypatch.setattr(store, "CACHE_LIMIT_BYTES", 1000)
     bags = BagStore(flat(GRAPHS), Extraction(Ego(2)), Reads(), 3)
     bags.prepare(tmp_path)
-    assert not list(tmp_path.iterdir())
+    monkeypatch.delattr(BagStore, "estimate_rows")  # the verdict is kept, but no classes
+    bags.prepare(tmp_path)
+    assert not bags.prepared and not list(tmp_path.rglob("*.npy"))
     found = bags.shared(bags.draw(np.arange(7))).classes.sizes()
     assert [sorted(sizes) for sizes in found] == class_sizes(GRAPHS, 2, 3, Tie.NONE, False)
