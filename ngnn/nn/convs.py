@@ -58,8 +58,11 @@ class GIN(Conv):
 
     def forward(self, x: Tensor, block: Block, then: Iterable[nn.Module] = ()) -> Tensor:
         first, *others = *self.mlp.steps, *then
-        narrows = isinstance(first, nn.Linear) and first.out_features < first.in_features
-        if self.edge_embedding or not narrows:
+        if (
+            self.edge_embedding
+            or not isinstance(first, nn.Linear)
+            or first.out_features >= first.in_features
+        ):
             return run([first, *others], self._combine(x, block), block.size)
         # A linear map commutes with the sum, so one that narrows the states goes first.
         z = self._combine(nn.functional.linear(x, first.weight), block)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -73,7 +74,8 @@ class Stack(nn.Module):
             gnn = replace(gnn, first_width=None)
         widths = gnn.widths(gnn.width if gnn.virtual_node or gnn.residual else in_channels)
         self.entry = projection(in_channels, widths[0])
-        self.convs, self.afters = nn.ModuleList(), nn.ModuleList()
+        self.convs: Any = nn.ModuleList()
+        self.afters = nn.ModuleList()
         for layer, width in enumerate(widths[1:]):
             bare = layer == gnn.layers - 1 and not gnn.last_activation
             after = [step for step in gnn.after if not (bare and step in ACTIVATIONS)]
