@@ -12,7 +12,14 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from ngnn.config.composer import CONFIG_NAME, CONFIG_PATH, HYDRA_VERSION_BASE, Composer, parse
+from ngnn.config.composer import (
+    CONFIG_NAME,
+    CONFIG_PATH,
+    HYDRA_VERSION_BASE,
+    Composer,
+    parse,
+    shipped,
+)
 from ngnn.config.root import Config
 from ngnn.errors import UserError
 from ngnn.launch import checks, job, sweep
@@ -50,7 +57,7 @@ def main() -> None:
 
 def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
     """The checked config that these command-line overrides give."""
-    composer = Composer(config_dir)
+    composer = Composer(config_dir) if config_dir else shipped()
     with checks.explained(composer, overrides):
         composed, choices = composer.preview(overrides)
     config = checks.validate(composed, choices)

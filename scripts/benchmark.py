@@ -70,7 +70,7 @@ def markdown(results: dict[str, Any]) -> str:
         speeds.append(
             [case.title, str(ours["graphs"]), f"{ours['epoch']:.3g} / {pyg['epoch']:.3g}"]
             + [f"**{speed_up(figures, 'epoch'):.1f}×**", f"{case.goal:g}×"]
-            + [f"{speed_up(figures, what):.1f}×" for what in ("inference", "extraction")]
+            + [f"{speed_up(figures, what):.3g}×" for what in ("inference", "extraction")]
             + [f"{ours['peak_gb']:.1f} / {pyg['peak_gb']:.1f}"]
         )
         shares = [*(ours["parts"][part] for part in PARTS), ours["products"]]

@@ -48,16 +48,14 @@ def build(entity: str, project: str, dataset: str | None = None) -> ws.Workspace
         "Quality against cost": costs,
         "Leaderboard": [wr.WeavePanelSummaryTable(table_name="leaderboard")],
     }
+    shown = [ws.Config("budget") != "quick"] + ([ws.Config("data") == dataset] if dataset else [])
     return ws.Workspace(
         entity=entity,
         project=project,
         name=f"Subgraph GNNs on {dataset}" if dataset else "Subgraph GNNs",
         sections=[ws.Section(name=name, panels=p, is_open=True) for name, p in sections.items()],
         settings=ws.WorkspaceSettings(x_axis="epoch", max_runs=50),
-        runset_settings=ws.RunsetSettings(
-            filters=[ws.Config("budget") != "quick"]
-            + ([ws.Config("data") == dataset] if dataset else [])
-        ),
+        runset_settings=ws.RunsetSettings(filters=ws.And(*shown)),
     )
 
 

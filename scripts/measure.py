@@ -23,7 +23,7 @@ from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
-LEAST_EPOCHS, LEAST_SECONDS = 3, 5.0
+LEAST_EPOCHS, LEAST_SECONDS, ENOUGH_SECONDS = 3, 5.0, 20.0
 
 
 class Ours:
@@ -91,9 +91,9 @@ class Stopwatch:
         self.seconds[name] += time.perf_counter() - start
 
     def median(self, work: Callable[[], object]) -> float:
-        """Of a few runs, or as many as fit in a few seconds."""
+        """Of a few runs: more if they are short, and fewer if they are long."""
         times: list[float] = []
-        while len(times) < LEAST_EPOCHS or sum(times) < LEAST_SECONDS:
+        while sum(times) < (ENOUGH_SECONDS if len(times) < LEAST_EPOCHS else LEAST_SECONDS):
             with self.part("run"):
                 work()
             times.append(self.seconds.pop("run"))

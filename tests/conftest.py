@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -6,6 +7,9 @@ import pytest
 
 # Read before any test runs: `isolated` hides the variable from tests that do not ask for data.
 DATA_DIR = os.environ.get("NGNN_DATA_DIR") and Path(os.environ["NGNN_DATA_DIR"]).resolve()
+
+# With torch and PyG loaded, every full collection walks a million objects.
+gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):

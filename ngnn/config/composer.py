@@ -152,6 +152,12 @@ class Composer:
         return content
 
 
+@functools.cache
+def shipped() -> Composer:
+    """Reading the files takes most of a composition, and these do not change."""
+    return Composer()
+
+
 def _named(schema: dict[str, Any], words: set[str]) -> dict[str, Any]:
     """All sections, with only the keys that are among `words`."""
     return {

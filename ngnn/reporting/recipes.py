@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from ngnn.config.composer import Composer
+from ngnn.config.composer import shipped
 from ngnn.config.root import Config, flatten, is_under
 from ngnn.reporting.rows import describe
 
@@ -43,13 +43,8 @@ def own_recipe(settings: dict[str, Any], experiment: str, searched: Sequence[str
 def settings_of(recipe: tuple[str, ...]) -> dict[str, Any] | None:
     """None if the shipped configs do not have the recipe, as with a user's own experiment."""
     try:
-        composed, _ = _composer().preview(recipe)
+        composed, _ = shipped().preview(recipe)
         config = Config.model_validate(OmegaConf.to_container(composed, resolve=True))
     except (HydraException, OmegaConfBaseException, ValidationError):
         return None
     return flatten(config.model_dump(mode="json", by_alias=True))
-
-
-@cache
-def _composer() -> Composer:
-    return Composer()

@@ -10,14 +10,11 @@ import torch
 
 from ngnn import assembly
 from ngnn.cli import compose
-from ngnn.config.composer import Composer
 from ngnn.data.joining import join
 from ngnn.expressivity import distinguish
 from tests.helpers import relabelled, shaken
 
 SKIPS = (2, 3, 4, 5, 6, 9, 11, 12, 13, 16)
-
-composer = cache(Composer)
 
 
 def csl(nodes, *skips):
@@ -57,8 +54,7 @@ def twice(graphs):
 
 @cache
 def config_of(command):
-    with mock.patch("ngnn.cli.Composer", composer):  # reading the files anew takes most of a test
-        return compose(f"encoder.degrees=false {command}".split())
+    return compose(f"encoder.degrees=false {command}".split())
 
 
 def by_refinement(graphs, command):
