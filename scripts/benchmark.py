@@ -97,13 +97,14 @@ def chart(results: dict[str, Any], path: Path) -> None:
     bars = axes.barh(
         titles, [speed_up(each, "epoch") for each in results.values()], color="#3b6ea8"
     )
-    axes.bar_label(bars, fmt="%.1f×", label_type="center", color="white", fontsize=8)
+    for row, bar in enumerate(bars):
+        axes.text(0.15, row, f"{bar.get_width():.1f}×", va="center", color="white", fontsize=8)
     goals = [CASES[name].goal for name in results]
     axes.scatter(goals, titles, marker="|", s=220, color="#c2571a", label="goal", zorder=3)
     axes.set_xlabel("training epoch, times faster than plain PyG")
     axes.spines[["top", "right"]].set_visible(False)
     axes.invert_yaxis()
-    axes.legend(frameon=False, loc="upper right")
+    axes.legend(loc="upper right")
     figure.savefig(path)
 
 
