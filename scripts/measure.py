@@ -22,7 +22,7 @@ from ngnn.training.objective import Objective, output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 
-PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
+PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
 LEAST_EPOCHS, LEAST_SECONDS, ENOUGH_SECONDS = 3, 5.0, 20.0
 
 

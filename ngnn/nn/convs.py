@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from ngnn.bags import Reads, Tie
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
 from ngnn.nn.steps import MLP, Steps, layer_steps, run
-from ngnn.ops import Block
+from ngnn.ops import Block, Linear
 from ngnn.ops.edge_maps import mapped_sum
+from ngnn.ops.linear import linear
 from ngnn.ops.sparse import lookup
 
 DEGREES = Reads(labels=frozenset({"degree"}))
@@ -65,7 +66,7 @@ class GIN(Conv):
         ):
             return run([first, *others], self._combine(x, block), block.size)
         # A linear map commutes with the sum, so one that narrows the states goes first.
-        z = self._combine(nn.functional.linear(x, first.weight), block)
+        z = self._combine(linear(x, first.weight), block)
         return run(others, z if first.bias is None else z.add_(first.bias), block.size)
 
     def then(self, steps: Iterable[nn.Module], x: Tensor, block: Block) -> Tensor:
@@ -100,7 +101,7 @@ class GCN(Conv):
     ) -> None:
         super().__init__()
         self.reads = DEGREES | Reads(edges=edge_features)
-        self.linear = nn.Linear(in_channels, out_channels, bias=edge_features)
+        self.linear = Linear(in_channels, out_channels, bias=edge_features)
         self.edge_embedding = edges.embedding(out_channels) if edge_features else None
         self.bias = nn.Parameter(torch.zeros(out_channels))
         if edge_features:
@@ -127,8 +128,8 @@ class GraphConv(Conv):
 
     def __init__(self, in_channels: int, out_channels: int, edges: Edges) -> None:
         super().__init__()
-        self.own = nn.Linear(in_channels, out_channels, bias=False)
-        self.neighbours = nn.Linear(in_channels, out_channels)
+        self.own = Linear(in_channels, out_channels, bias=False)
+        self.neighbours = Linear(in_channels, out_channels)
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         gathered = block.neighbours.reduce(x, self.reduction)
@@ -148,7 +149,7 @@ class GAT(Conv):
 
     def __init__(self, in_channels: int, out_channels: int, edges: Edges) -> None:
         super().__init__()
-        self.linear = nn.Linear(in_channels, out_channels, bias=False)
+        self.linear = Linear(in_channels, out_channels, bias=False)
         self.to_source, self.to_target = (
             nn.Parameter(torch.empty(1, out_channels)) for _ in range(2)
         )
@@ -210,7 +211,7 @@ class EdgeConditioned(Conv):
     def __init__(self, in_channels: int, out_channels: int, edges: Edges) -> None:
         super().__init__()
         self.columns = edges.columns
-        self.own = nn.Linear(in_channels, out_channels)
+        self.own = Linear(in_channels, out_channels)
         nn.init.zeros_(self.own.bias)
         edge_width = one_hot_width(edges.columns) or 1
         self.matrices = Steps(

@@ -8,7 +8,7 @@ from ngnn import ragged
 from ngnn.nn.convs import Conv
 from ngnn.nn.features import Edges
 from ngnn.nn.steps import Steps
-from ngnn.ops import Block
+from ngnn.ops import Block, Linear
 from ngnn.ops.sparse import lookup
 
 
@@ -51,7 +51,7 @@ class ProductBlock(nn.Module):
         super().__init__()
         self.left = Steps(["linear", "relu", "linear", "relu"], in_channels, out_channels)
         self.right = Steps(["linear", "relu", "linear", "relu"], in_channels, out_channels)
-        self.join = nn.Linear(in_channels + out_channels, out_channels)
+        self.join = Linear(in_channels + out_channels, out_channels)
 
     def forward(self, z: Tensor, pairs: Pairs) -> Tensor:
         return self.join(torch.cat([z, pairs.multiply(self.left(z), self.right(z))], dim=1))

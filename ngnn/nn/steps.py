@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from torch import Tensor, nn
 
 from ngnn.errors import UserError
-from ngnn.ops import BatchNorm, Dropout
+from ngnn.ops import BatchNorm, Dropout, Linear
 
 MLP = ("linear", "norm", "relu", "linear")
 
@@ -47,7 +47,7 @@ class Steps(nn.Module):
     def _linear(self, options: list[str], width: int) -> nn.Linear:
         size = next((option for option in options if option != "nobias"), "1x")
         out_channels = max(round(float(size[:-1]) * width), 1) if "x" in size else int(size)
-        linear = nn.Linear(self.out_channels, out_channels, bias="nobias" not in options)
+        linear = Linear(self.out_channels, out_channels, bias="nobias" not in options)
         self.out_channels = out_channels
         return linear
 
@@ -90,4 +90,4 @@ def layer_steps(steps: Sequence[str], in_channels: int, out_channels: int) -> St
 
 def projection(in_channels: int, out_channels: int) -> nn.Module:
     """A linear map, unless the widths already agree."""
-    return nn.Identity() if in_channels == out_channels else nn.Linear(in_channels, out_channels)
+    return nn.Identity() if in_channels == out_channels else Linear(in_channels, out_channels)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from ngnn.ops import BatchNorm, Dropout, runtime
+from ngnn.ops import BatchNorm, Dropout, linear, runtime
 from ngnn.ops.sparse import Grouping, Relation
 
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
@@ -94,6 +94,26 @@ def test_batch_norm_after_a_linear_map(both_ways, rows, bias):
         linear.weight, linear.bias = leaf(10, 7), leaf(10) if bias else None
         size = index(9, rows) + 1.0 if rows > 1 else None
         return [norm.after(linear, x, size), *norm.buffers()]
+
+    both_ways(function)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("layout", ["plain", "columns", "transposed", "repeated"])
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(16, 7, 5), (37, 1, 5), (37, 7, 1)])
+def test_linear_map_in_blocks(both_ways, monkeypatch, rows, inputs, outputs, layout, bias):
+    monkeypatch.setattr(linear, "ONEDNN", torch.backends.mkldnn.is_available())
+    monkeypatch.setattr(linear, "BLOCK", 16)
+    monkeypatch.setattr(linear, "SMALLEST_MATRIX", 0)
+
+    def function(leaf):
+        x = {
+            "plain": lambda: leaf(rows, inputs),
+            "columns": lambda: leaf(rows, 2 * inputs)[:, ::2],
+            "transposed": lambda: leaf(inputs, rows).T,
+            "repeated": lambda: leaf(1, inputs).expand(rows, -1),
+        }[layout]()
+        return [linear.linear(x, leaf(outputs, inputs), leaf(outputs) if bias else None)]
 
     both_ways(function)
 

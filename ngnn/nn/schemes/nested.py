@@ -16,7 +16,7 @@ from ngnn.nn.gnn import BaseGNN, Stack
 from ngnn.nn.schemes.base import HEAD, Output, Scheme, Side, make_head
 from ngnn.nn.set_branch import SetBranch
 from ngnn.nn.steps import Steps
-from ngnn.ops import Bag, Block, State
+from ngnn.ops import Bag, Block, Linear, State
 from ngnn.ops.bag import Outline
 
 
@@ -164,8 +164,8 @@ class DS(Siamese):
         super().__init__(inputs, gnn, subgraph_pool, graph_pool)
         widths = [self.width, *set_widths]
         equivariant = set_encoder == "equivariant"
-        self.each = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
-        self.common = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths) if equivariant)
+        self.each = nn.ModuleList(Linear(*pair) for pair in pairwise(widths))
+        self.common = nn.ModuleList(Linear(*pair) for pair in pairwise(widths) if equivariant)
         after = [step for width in set_widths for step in (f"linear:{width}", "elu")]
         self.after_pooling = Steps([] if equivariant else after, widths[-1])
         self.head = make_head(head, widths[-1], num_outputs)

@@ -12,7 +12,7 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import HEAD, STACK_SETTINGS, Scheme, make_head
 from ngnn.nn.schemes.dss import NormedConv
 from ngnn.nn.steps import MLP, layer_steps
-from ngnn.ops import Bag, BatchNorm, Dropout, State
+from ngnn.ops import Bag, BatchNorm, Dropout, Linear, State
 
 
 class SunLayer(nn.Module):
@@ -82,7 +82,7 @@ class SUN(Scheme):
             SunLayer(gnn, width, inputs.edges, maps, row_terms) for width in widths
         )
         self.dropout = Dropout(gnn.dropout)
-        self.first_residual = nn.Linear(widths[0], gnn.width) if gnn.residual else None
+        self.first_residual = Linear(widths[0], gnn.width) if gnn.residual else None
         self.head = make_head(head, gnn.width, num_outputs)
 
     def states(self, bag: Bag) -> list[State]:
