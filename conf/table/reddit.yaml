@@ -1,7 +1,6 @@
 help: GIN against Nested GIN on REDDIT-BINARY, which the Nested GNN paper could not fit in memory
 common: experiment=ngnn/tu dataset=reddit_binary
-# Sharing would first find the copy classes of the whole data set.
-quick_overrides: train.epochs=2 train.limit=2 train.eval_limit=2 engine.share=false split.only=0
+quick_overrides: train.epochs=2 train.limit=2 train.eval_limit=2 split.only=0
 parts:
   main:
     title: REDDIT-BINARY

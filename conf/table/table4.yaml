@@ -1,6 +1,6 @@
 help: Plain against nested GNNs on five TU data sets, with an ablation
 common: experiment=ngnn/tu dataset=dd,mutag,proteins,ptc_mr,enzymes
-quick_overrides: train.epochs=2 train.limit=32 split.only=0
+quick_overrides: train.epochs=2 train.limit=8 train.eval_limit=8 split.only=0
 parts:
   main:
     title: "Table 4: TU data sets"
