@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, backends, nn
 
 from ngnn.ops import runtime
@@ -11,7 +12,11 @@ BLOCK = 512
 """Rows in one product. oneDNN compiles code for each new shape, so all blocks are alike."""
 SMALLEST_MATRIX = 96 * 96
 """Below this many entries, a call costs more than it saves."""
-ONEDNN = backends.mkldnn.is_available() and backends.cpu.get_cpu_capability() == "AVX512"
+ONEDNN = (
+    backends.mkldnn.is_available()
+    and backends.cpu.get_cpu_capability() == "AVX512"
+    and get_host_cpu_features()["sse4a"]  # only AMD has it; on Intel, torch's own are the faster
+)
 
 
 class Linear(nn.Linear):
