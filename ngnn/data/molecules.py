@@ -1,9 +1,6 @@
 """Molecules as graphs, with OGB's atom and bond features."""
 
-import sys
 from collections.abc import Iterable, Sequence
-from functools import cache
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +10,7 @@ from tqdm import tqdm
 
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import join
+from ngnn.data.ogb_library import ogb_module
 from ngnn.data.readers.ogb import ATOM_VOCABULARY, BOND_VOCABULARY
 
 
@@ -92,7 +90,7 @@ def _parse(text: str) -> Chem.Mol:
 
 
 def _featurise(mol: Chem.Mol) -> Molecule:
-    features, bonds = _ogb_features(), list(mol.GetBonds())
+    features, bonds = ogb_module("utils.features"), list(mol.GetBonds())
     atoms = [features.atom_to_feature_vector(atom) for atom in mol.GetAtoms()]
     try:
         codes = [features.bond_to_feature_vector(bond) for bond in bonds]
@@ -101,12 +99,3 @@ def _featurise(mol: Chem.Mol) -> Molecule:
     return Molecule(
         np.array(atoms, np.uint8), np.array(codes, np.uint8).reshape(-1, 3), bond_ends(bonds)
     )
-
-
-@cache
-def _ogb_features() -> ModuleType:
-    # Without this, importing ogb asks the network for its latest version.
-    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
-    from ogb.utils import features
-
-    return features

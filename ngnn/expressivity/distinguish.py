@@ -27,8 +27,8 @@ from ngnn.expressivity.refinements import (
     Setup,
 )
 from ngnn.nn import DSS, GNNAK, IDGNN, PPGN, SSWL, SUN, Nested, ReIGN, Scheme
-from ngnn.nn.batcher import GB, MOST_COPIES
-from ngnn.nn.memory import free_bytes
+from ngnn.nn.batcher import MOST_COPIES
+from ngnn.nn.memory import GB, budget
 from ngnn.nn.schemes.nested import Siamese
 from ngnn.nn.schemes.reign import TERMS
 
@@ -146,12 +146,11 @@ def _threads(config: Config, graphs: Graphs, copies: np.ndarray, widest: np.ndar
     """As many as the memory allows, given the copies and the nodes that a graph needs at once."""
     degree = np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes
     needed = copies * (BYTES_PER_COPY + degree * BYTES_PER_EDGE) + widest**2 * BYTES_PER_PAIR
-    limit, worst = config.engine.memory_gb, needed.argmax()
-    budget = limit * GB if limit else 0.7 * free_bytes(torch.device("cpu"))
-    if needed[worst] > budget or copies.max() > MOST_COPIES:
+    allowed, worst = budget(config.engine.memory_gb, torch.device("cpu")), needed.argmax()
+    if needed[worst] > allowed or copies.max() > MOST_COPIES:
         raise UserError(
             f"Graph {worst} has {graphs.num_nodes[worst]:,} nodes, and its refinement needs about "
-            f"{needed[worst] / GB:,.2g} GB, of {budget / GB:.2g} allowed. Raise engine.memory_gb, "
+            f"{needed[worst] / GB:,.2g} GB, of {allowed / GB:.2g} allowed. Raise engine.memory_gb, "
             "or take smaller subgraphs or aggregation=nested, which refines one at a time."
         )
-    return int(min(torch.get_num_threads(), MOST_THREADS, budget // needed[worst]))
+    return int(min(torch.get_num_threads(), MOST_THREADS, allowed // needed[worst]))

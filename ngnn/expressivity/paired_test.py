@@ -50,7 +50,7 @@ def statistic(outputs: Tensor) -> float:
     return float(((differences.mean(dim=0) @ axes) ** 2 / (variances.clamp(min=0) + RIDGE)).sum())
 
 
-class Trial:
+class PairRun:
     """A new model for one pair. Its graphs are the relabelled pairs, and then the control."""
 
     def __init__(self, config: Config, graphs: Graphs, pair: int, runtime: Runtime) -> None:

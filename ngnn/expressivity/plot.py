@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.expressivity.simulation import LEVELS, Cell
+from ngnn.expressivity.simulation import LEVELS, Collisions
 from ngnn.files import atomic
 
 
-def draw(cells: Sequence[Cell], graphs: int, degree: int, path: Path) -> None:
+def draw(cells: Sequence[Collisions], graphs: int, degree: int, path: Path) -> None:
     from matplotlib.figure import Figure
 
     sizes, depths = sorted({cell.nodes for cell in cells}), sorted({cell.hops for cell in cells})

@@ -24,7 +24,7 @@ TOLERANCE = 1e-12
 """Relative. The paper's 1e-5 in float32 is less than the order of summation alone can cause."""
 
 
-class Cell(NamedTuple):
+class Collisions(NamedTuple):
     """The shares of all pairs that collide."""
 
     level: str
@@ -34,7 +34,7 @@ class Cell(NamedTuple):
     oracle: float
 
 
-def simulate(settings: SimulateSettings, nodes: int, seed: int) -> Iterator[Cell]:
+def simulate(settings: SimulateSettings, nodes: int, seed: int) -> Iterator[Collisions]:
     graphs = regular_graphs(settings.graphs, nodes, settings.degree)
     for hops, counts in enumerate(degree_counts(graphs, settings.max_hops), start=1):
         torch.manual_seed(derive_seed(seed, nodes, hops))
@@ -42,7 +42,7 @@ def simulate(settings: SimulateSettings, nodes: int, seed: int) -> Iterator[Cell
         for level, vectors, exact in zip(
             LEVELS, embed(graphs, hops), (counts, totals), strict=True
         ):
-            yield Cell(level, nodes, hops, colliding(snapped(vectors)), colliding(exact))
+            yield Collisions(level, nodes, hops, colliding(snapped(vectors)), colliding(exact))
 
 
 def regular_graphs(count: int, nodes: int, degree: int) -> Graphs:

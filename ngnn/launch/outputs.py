@@ -16,9 +16,10 @@ from ngnn.files import atomic
 from ngnn.launch.cells import Cell
 from ngnn.launch.job import task_module
 from ngnn.reporting import records
+from ngnn.reporting.archive import archive
 from ngnn.reporting.formats import code_span, markdown_grid
-from ngnn.reporting.gather import as_missing, gather
-from ngnn.reporting.report import Missing, archive, write_report
+from ngnn.reporting.gather import Missing, as_missing, gather
+from ngnn.reporting.report import write_report
 
 RECORDS = "records"
 CELL_FILE = "cell.json"

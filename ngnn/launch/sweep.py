@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Job:
+class PlannedJob:
     overrides: list[str]
     config: Config | None = None
     refusal: str = ""
@@ -63,19 +63,19 @@ def expand(composer: Composer, overrides: Sequence[str]) -> list[list[str]]:
         return BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
 
 
-def plan(composer: Composer, overrides: list[str]) -> Job:
+def plan(composer: Composer, overrides: list[str]) -> PlannedJob:
     """A mistake in typing stops the sweep. An impossible combination only fails its own job."""
     with checks.explained(composer, overrides):
         composed, choices = composer.preview(overrides)
     try:
-        return Job(overrides, checks.validate(composed, choices, sweep_job=True))
+        return PlannedJob(overrides, checks.validate(composed, choices, sweep_job=True))
     except UserError as error:
-        return Job(overrides, refusal=str(error))
+        return PlannedJob(overrides, refusal=str(error))
 
 
-def distinct(jobs: Iterable[Job]) -> list[Job]:
+def distinct(jobs: Iterable[PlannedJob]) -> list[PlannedJob]:
     """`policy=none,ego policy.hops=2,3` is three runs, since a plain GNN has no hops."""
-    first: dict[str, Job] = {}
+    first: dict[str, PlannedJob] = {}
     for planned in jobs:
         first.setdefault(repr(_effect(planned.config) or planned.overrides), planned)
     return list(first.values())
@@ -90,7 +90,7 @@ def _effect(config: Config | None) -> dict[str, Any]:
     return used | {"task": config.task, "experiment": None}
 
 
-def launch(composer: Composer, jobs: Sequence[Job], overrides: Sequence[str]) -> str:
+def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[str]) -> str:
     """Run the jobs with the launcher that `overrides` choose. Return an account of any failures."""
     with checks.explained(composer, overrides):
         master = composer.load([*overrides, "hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
@@ -112,7 +112,7 @@ def launch(composer: Composer, jobs: Sequence[Job], overrides: Sequence[str]) ->
     return "\n".join([f"{len(lines)} of {len(jobs)} jobs failed.", *lines]) if lines else ""
 
 
-def _log_folder(master: DictConfig, jobs: Sequence[Job]) -> Path:
+def _log_folder(master: DictConfig, jobs: Sequence[PlannedJob]) -> Path:
     """`hydra.sweep.dir`, which moves with the runs if they have one `output_dir`."""
     folder = Path(master.hydra.sweep.dir)
     parents = {planned.config.output_dir or RUNS for planned in jobs if planned.config}

@@ -16,12 +16,11 @@ from ngnn.bags.extraction import Extraction, chunks
 from ngnn.bags.store import BagStore, Draw, Packed
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
-from ngnn.nn.memory import Footprint, free_bytes
+from ngnn.nn.memory import GB, Footprint, budget
 from ngnn.nn.schemes.base import Scheme
 from ngnn.ops.bag import Bag, Pieces
 from ngnn.ops.placement import Placement
 
-GB = 2**30
 MOST_COPIES = 2**31
 """In the bag of one graph."""
 
@@ -51,7 +50,7 @@ class Batcher:
             True: model.shared_in_training or model.shared_layers,
         }
         self._footprint = Footprint(model, place)
-        self._budget = memory_gb * GB if memory_gb else 0.7 * free_bytes(place.device)
+        self._budget = budget(memory_gb, place.device)
         extraction = replace(extraction, labels=self._reads.labels)
         self.store = BagStore(graphs, extraction, self._reads, model.depth, torch.get_num_threads())
         self._vetted: set[bool] = set()

@@ -10,11 +10,17 @@ from ngnn.nn.schemes.base import Scheme
 from ngnn.ops import BatchNorm
 from ngnn.ops.placement import Placement
 
+GB = 2**30
 WIDEST_ROW = 512
 """A wider linear map makes matrices for kinds of edges, not rows for copies."""
 
 
-def free_bytes(device: torch.device) -> float:
+def budget(memory_gb: float | None, device: torch.device) -> float:
+    """The bytes that one step may take: `engine.memory_gb`, or else most of what is free."""
+    return memory_gb * GB if memory_gb else 0.7 * _free_bytes(device)
+
+
+def _free_bytes(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     used = psutil.Process().memory_info().rss

@@ -9,10 +9,9 @@ import numpy as np
 from ngnn.errors import UserError
 from ngnn.files import atomic
 from ngnn.reporting import records
-from ngnn.reporting.records import Record, Run
+from ngnn.reporting.records import CURVES, Record, Run
 
 CURVE_POINTS = 20
-CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
 LOCAL_KEYS = {"data_dir", "cache_dir", "output_dir", "checkpoint", "wandb", "report", "table"}
 
 

@@ -9,10 +9,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ngnn.reporting.archive import CURVES
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
-from ngnn.reporting.records import Run, is_error
+from ngnn.reporting.records import CURVES, Run, is_error
 from ngnn.reporting.tables import METRICS, TEXT_COLUMNS, score_cell
 
 MAX_POINTS = 200

@@ -17,6 +17,7 @@ from ngnn.files import atomic
 RESULT_FILE = "result.json"
 FAILURE_FILE = "failed.json"
 MANIFEST_FILE = "run.json"
+CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
 
 
 def is_error(metric: Metric) -> bool:

@@ -1,22 +1,4 @@
-"""Records in, every format out.
-
-    write_report(
-        ReportSettings(
-            folders=[Path("results/table4/records")],
-            output=Path("results/table4"),
-            title="Table 4",
-            search=["policy.hops", "gnn.layers"],
-            rule="both",
-        ),
-        missing=[Missing("Nested GIN", "dd", command="make table4 DATASETS=dd")],
-        wandb=config.wandb,
-    )
-
-prints the leaderboards and writes report.md, report.tex, report.csv and report.html. A `Missing`
-run keeps its row, visibly empty, and its command is listed below the leaderboard. Give it the
-run's `budget`, `experiment` and `settings` where they are known. To keep a finished run under
-version control, call `archive(run_folder, Path("results/table4/records"))`.
-"""
+"""Records in, every format out."""
 
 from __future__ import annotations
 
@@ -29,13 +11,10 @@ from ngnn.config.training import WandbSettings
 from ngnn.errors import UserError
 from ngnn.files import atomic
 from ngnn.reporting import formats, html, spreadsheet, terminal
-from ngnn.reporting.archive import archive
 from ngnn.reporting.boards import build_boards
 from ngnn.reporting.document import Document
 from ngnn.reporting.gather import Missing, gather
 from ngnn.reporting.records import Record
-
-__all__ = ["Missing", "archive", "write_report"]
 
 FORMATS = {
     "report.md": formats.markdown,
@@ -48,7 +27,10 @@ FORMATS = {
 def write_report(
     options: ReportSettings, missing: Sequence[Missing] = (), wandb: WandbSettings | None = None
 ) -> Document:
-    """Report on the records below `options.folders`, in the terminal and in `options.output`."""
+    """Report on the records below `options.folders`, in the terminal and in `options.output`.
+
+    A missing run keeps its row, visibly empty, and its command is listed below the leaderboard.
+    """
     document = build_report(options, missing)
     terminal.show(document)
     try:

@@ -12,7 +12,7 @@ from ngnn.config.root import Config
 from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.expressivity import pairs
-from ngnn.expressivity.paired_test import Outcome, Trial
+from ngnn.expressivity.paired_test import Outcome, PairRun
 from ngnn.expressivity.results import Result, ResultFile, describe
 from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.training.runtime import Runtime
@@ -32,7 +32,7 @@ def run(config: Config) -> None:
         if pair in _outcomes(file.read()):
             continue
         try:
-            outcome = Trial(config, dataset.graphs, pair, runtime).run()
+            outcome = PairRun(config, dataset.graphs, pair, runtime).run()
         except UserError as error:  # a pair that is too large must not hold up the others
             refusals[pair] = str(error)
             log.warning(f"Pair {pair} was not run: {error}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from ngnn.config.root import Config
 from ngnn.expressivity import plot
 from ngnn.expressivity.results import Result, ResultFile
-from ngnn.expressivity.simulation import LEVELS, Cell, simulate
+from ngnn.expressivity.simulation import LEVELS, Collisions, simulate
 from ngnn.reporting.formats import markdown_grid
 from ngnn.training.runtime import Runtime
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def run(config: Config) -> None:
     settings, file, start = config.simulate, ResultFile(config), time.process_time()
     runtime = Runtime.start("cpu", "float64")
-    cells: list[Cell] = []
+    cells: list[Collisions] = []
     for nodes in sorted(set(settings.sizes)):
         log.info(f"{settings.graphs} graphs of {nodes} nodes")
         cells += simulate(settings, nodes, config.seed)
@@ -46,7 +46,7 @@ def summarise(results: Mapping[Path, Result], folder: Path) -> str:
     """For a table: the plots, drawn again from the records, and their numbers."""
     sections = []
     for place, result in results.items():
-        cells, settings = [Cell(**cell) for cell in result["cells"]], result["settings"]
+        cells, settings = [Collisions(**cell) for cell in result["cells"]], result["settings"]
         plot.draw(cells, settings["simulate.graphs"], settings["simulate.degree"], place / PLOT)
         sections.append(f"![Collisions]({(place / PLOT).relative_to(folder).as_posix()})")
         depths = [f"h = {hops}" for hops in range(1, settings["simulate.max_hops"] + 1)]

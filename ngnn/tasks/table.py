@@ -64,7 +64,7 @@ def run(config: Config) -> None:
 def _run_what_is_left(
     composer: Composer, name: str, requested: Sequence[Cell], for_hydra: Sequence[str]
 ) -> str:
-    jobs = sweep.distinct(sweep.Job(cell.overrides, cell.config) for cell in requested)
+    jobs = sweep.distinct(sweep.PlannedJob(cell.overrides, cell.config) for cell in requested)
     left = [each for each in jobs if not (each.config and _progress(each.config)[1])]
     log.info("%s: %d of %d runs left.", name, len(left), len(jobs))
     return sweep.launch(composer, left, for_hydra) if left else ""

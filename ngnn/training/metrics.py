@@ -1,12 +1,12 @@
 """Scores of `[votes, graphs, outputs]` model outputs. A deterministic model casts one vote."""
 
-import sys
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ngnn.data.dataset import Metric
+from ngnn.data.ogb_library import ogb_module
 from ngnn.training.objective import Objective
 
 # OGB makes its evaluators by data set. Each of these stands for its metric.
@@ -51,10 +51,6 @@ def _predicted(metric: Metric, objective: Objective, outputs: np.ndarray) -> np.
 
 @cache
 def _ogb_evaluator(name: str, num_tasks: int) -> Any:
-    # Importing ogb would otherwise start threads that ask PyPI for its version, with no timeout.
-    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]
-    from ogb.graphproppred import Evaluator
-
-    evaluator = Evaluator(name)
+    evaluator = ogb_module("graphproppred").Evaluator(name)
     evaluator.num_tasks = num_tasks
     return evaluator

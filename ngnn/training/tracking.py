@@ -10,12 +10,10 @@ from typing import Any, Self
 
 from ngnn.config.root import Config
 from ngnn.reporting import wandb_run
-from ngnn.reporting.records import Job, Record
+from ngnn.reporting.records import CURVES, Job, Record
 from ngnn.training import results
 
 log = logging.getLogger(__name__)
-
-CURVES = ("train_loss", "valid_loss", "valid_score", "test_score", "epoch_seconds")
 
 
 class Tracker:
@@ -50,8 +48,9 @@ class Tracker:
         """The summary, and the curves averaged over folds."""
         if self.run is None:
             return
+        names = (*CURVES, "epoch_seconds")
         for index in range(min(len(run.train_loss) for run in record.runs)):
-            means = {name: fmean(getattr(r, name)[index] for r in record.runs) for name in CURVES}
+            means = {name: fmean(getattr(r, name)[index] for r in record.runs) for name in names}
             self.log_epoch("mean", index + 1, means)
         with self._guard():
             self.run.summary.update(_summary(record))

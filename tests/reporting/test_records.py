@@ -6,7 +6,7 @@ import pytest
 
 from ngnn.errors import UserError
 from ngnn.reporting import records
-from ngnn.reporting.report import archive
+from ngnn.reporting.archive import archive
 
 
 def test_the_file_holds_the_summary_of_its_runs(runs):

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from ngnn.errors import UserError
-from ngnn.reporting.report import Missing
+from ngnn.reporting.gather import Missing
 
 
 def column(lines, name):
