@@ -140,3 +140,15 @@ def test_centre_pooling_of_a_shallow_gnn_is_the_plain_gnn():
     nested = predict(model, graphs, bags.Ego(3), aligned=False)
     model.subgraph_pool = "mean"
     assert_agree(nested, predict(model, graphs, bags.Whole(), aligned=False))
+
+
+def test_saturated_set_layers_give_plain_elus_output_and_no_denormal_gradient():
+    graphs = flat(assorted())
+    model = make(nn.DS, graphs, bags.Ego(1), set_widths=[1], set_encoder="invariant").float()
+    bag = batcher(model, graphs, bags.Ego(1)).batch(np.arange(len(graphs)), training=True)
+    model.each[0], model.after_pooling = torch.nn.Identity(), torch.nn.Identity()
+    states = torch.linspace(-110, 1, len(bag.draw.slots))[:, None].requires_grad_()
+    pooled = model.combine(states, bag)
+    pooled.sum().backward()
+    assert torch.equal(pooled, bag.by_graph.pool(torch.nn.functional.elu(states), "mean"))
+    assert states.grad[states.grad != 0].abs().min() > torch.finfo(torch.float32).tiny

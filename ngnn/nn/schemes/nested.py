@@ -19,6 +19,9 @@ from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, Block, Linear, State
 from ngnn.ops.bag import Outline
 
+ELU_SATURATED = -40.0
+"""Below this ELU is exactly -1, and its gradient soon so tiny that a CPU multiplies it slowly."""
+
 
 class Siamese(Scheme):
     """The part that these schemes share: the base GNN, then pooling within each subgraph.
@@ -174,7 +177,7 @@ class DS(Siamese):
         h, graphs = subgraphs, bag.by_graph
         for layer, each in enumerate(self.each):
             common = graphs.spread(self.common[layer](graphs.pool(h, "mean"))) if self.common else 0
-            h = nn.functional.elu(each(h) + common)
+            h = nn.functional.elu((each(h) + common).clamp(min=ELU_SATURATED))
         return self.after_pooling(super().combine(h, bag))
 
 
