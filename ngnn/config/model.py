@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     Field,
+    FiniteFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -82,8 +83,10 @@ class GnnSettings(Pluggable):
     """Add one virtual node per original graph."""
     mlp: list[LayerStep] = Field(["linear", "norm", "relu", "linear"], min_length=1)
     """The steps of GIN's MLP."""
+    eps: FiniteFloat = 0.0
+    """GIN's ε at the start. At 0, a node's own state is just one more neighbour's."""
     train_eps: bool = True
-    """Whether GIN learns the weight of a node's own state."""
+    """Whether GIN learns ε."""
     after: list[LayerStep] = Field(["norm", "relu"])
     """The steps that follow each convolution."""
     last_activation: bool = True

@@ -51,10 +51,11 @@ class GIN(Conv):
         edges: Edges,
         mlp: Sequence[str] = MLP,
         train_eps: bool = True,
+        eps: float = 0.0,
     ) -> None:
         super().__init__()
         self.mlp = layer_steps(mlp, in_channels, out_channels)
-        self.eps = nn.Parameter(torch.zeros(()), requires_grad=train_eps)
+        self.eps = nn.Parameter(torch.full((), float(eps)), requires_grad=train_eps)
         self.edge_embedding = edges.embedding(in_channels) if self.reads.edges else None
 
     def forward(self, x: Tensor, block: Block, then: Iterable[nn.Module] = ()) -> Tensor:

@@ -1,4 +1,4 @@
-"""The base GNNs that PyG has no equal of, against their formulas."""
+"""Base GNNs against their formulas, chiefly those that PyG has no equal of."""
 
 from copy import deepcopy
 from functools import partial
@@ -23,12 +23,20 @@ BOND = torch.tensor(nx.to_numpy_array(GRAPH, weight="label")).long()
 OGB_GCN = partial(nn.GCN, edge_features=True)
 
 
-def run_conv(kind):
+def block_for(kind):
     graphs = flat([GRAPH])
     model = make(nn.Nested, graphs, Whole(), {"conv": kind})
-    block = batcher(model, graphs, Whole(), share=False).batch([0], training=True).block(0)
+    return batcher(model, graphs, Whole(), share=False).batch([0], training=True).block(0)
+
+
+def run_conv(kind):
     conv, x = shaken(kind(3, 4, nn.Edges(Columns((2,))))), torch.randn(SIZE, 3).double()
-    return conv, x, conv.edge_embedding.codes.weight[BOND], conv(x, block)
+    return conv, x, conv.edge_embedding.codes.weight[BOND], conv(x, block_for(kind))
+
+
+def test_gin_starts_from_the_given_eps():
+    conv, x = nn.GIN(3, 4, nn.Edges(Columns()), eps=0.5).double(), torch.randn(SIZE, 3).double()
+    assert_agree(conv(x, block_for(nn.GIN)), sequential(conv.mlp)(1.5 * x + ADJACENCY @ x))
 
 
 def test_ogb_gcn():
