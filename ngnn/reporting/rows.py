@@ -188,7 +188,8 @@ def _telling_keys(settings: Sequence[dict[str, Any]]) -> tuple[list[str], int]:
     """The keys whose values differ; if they are many, enough of them and the count of the rest."""
 
     def kinds(keys: Sequence[str]) -> int:
-        return len({describe(own, keys) for own in settings})
+        # A record from before a key was added ran with its default.
+        return len({describe(DEFAULTS | own, keys) for own in settings})
 
     differing = [key for key in dict.fromkeys(chain(*settings)) if kinds([key]) > 1]
     if len(differing) <= MAX_VARIANT_KEYS:

@@ -19,6 +19,12 @@ def test_seeds_and_folds_are_averaged(runs):
     assert (line["runs"], line["parameters"], line["epoch_seconds"]) == ("4", "1234", "2.0")
 
 
+def test_a_key_that_an_older_record_lacks_is_no_difference(runs):
+    runs.add([0.6], settings={"train.lr": 0.1})
+    runs.add([0.8], settings={"train.lr": 0.01, "gnn.eps": 0.0})
+    assert column(runs.report(), "variant") == ["train.lr=0.01", "train.lr=0.1"]
+
+
 def test_other_settings_get_a_row_that_names_the_difference(runs):
     runs.add([0.6], settings={"train.lr": 0.1, "gnn.width": 8})
     runs.add([0.8], settings={"train.lr": 0.01, "gnn.width": 8})
