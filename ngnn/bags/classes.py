@@ -140,6 +140,12 @@ class Coloured:
     subgraph_class: np.ndarray
     nesting: tuple[np.ndarray, ...]
 
+    def classes(self) -> Classes:
+        *layers, members = self.tables
+        return Classes(
+            self.node, self.labels, tuple(layers), members, self.subgraph_class, self.nesting
+        )
+
 
 class Classifier:
     """Finds the classes among copies of `graphs` for a model of `depth` layers."""
@@ -189,19 +195,18 @@ class Classifier:
         return chunk, numbers
 
 
-def merge(chunks: list[Coloured]) -> Classes:
+def merge(chunks: list[Coloured]) -> Coloured:
     """Join the classes of equal colour. The chunks are emptied on the way, to bound the memory."""
     if len(chunks) == 1:
-        (only,) = chunks
-        *layers, members = only.tables
-        return Classes(
-            only.node, only.labels, tuple(layers), members, only.subgraph_class, only.nesting
-        )
+        return chunks[0]
+    colours = []
 
     def next_depth() -> tuple[list[np.ndarray], list[np.ndarray]]:
         """For each chunk, the common number of each class, and the classes that it adds."""
         starts = ragged.pointers(np.array([len(chunk.colours[0]) for chunk in chunks]))
-        numbers, first = hashing.number(np.concatenate([chunk.colours.pop(0) for chunk in chunks]))
+        every = np.concatenate([chunk.colours.pop(0) for chunk in chunks])
+        numbers, first = hashing.number(every)
+        colours.append(every.take(first, axis=0))
         added = np.split(first, np.searchsorted(first, starts[1:-1]))
         return np.split(numbers, starts[1:-1]), [
             rows - np.int32(start) for rows, start in zip(added, starts, strict=False)
@@ -226,6 +231,4 @@ def merge(chunks: list[Coloured]) -> Classes:
         ragged.pointers(np.concatenate([np.diff(ptr) for ptr in level]))
         for level in zip(*(chunk.nesting for chunk in chunks), strict=True)
     )
-    return Classes(
-        node, labels, tuple(tables[:-1]), tables[-1], np.concatenate(subgraph_class), nesting
-    )
+    return Coloured(node, labels, tables, colours, np.concatenate(subgraph_class), nesting)

@@ -82,8 +82,11 @@ class BagStore:
     def prepared(self) -> bool:
         return self._classes is not None
 
-    def prepare(self, cache_dir: Path | None) -> None:
-        """Find the classes of the whole data set, or load them, unless they are too many."""
+    def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
+        """Find the classes of the whole data set, or load them, unless they are too many.
+
+        If every graph is a relabelling of one of the first few, `originals` says how many.
+        """
         if self.extraction.policy.random:
             return
         # A user's policy can change while its name stays, so its classes are not kept on disk.
@@ -95,17 +98,21 @@ class BagStore:
         too_many = folder and folder.with_suffix(".too_many")
         if too_many and too_many.exists():
             return
-        everything = self.draw(np.arange(len(self.graphs)))
-        sizes = self.sizes(everything)
+        distinct = self.draw(np.arange(originals or len(self.graphs)))
+        sizes = self.sizes(distinct)
         most_rows = CACHE_LIMIT_BYTES / self.class_bytes(self.graphs)
-        if self.estimate_rows(everything, sizes, most_rows) > most_rows:
+        if self.estimate_rows(distinct, sizes, most_rows) > most_rows:
             if too_many:  # the estimate itself takes seconds at this size
                 too_many.parent.mkdir(parents=True, exist_ok=True)
                 too_many.touch()
             return
 
         def find() -> dict[str, np.ndarray]:
-            return self._classify(everything, sizes).to_arrays()
+            if not originals:
+                return self._classify(distinct, sizes).to_arrays()
+            everything = self.draw(np.arange(len(self.graphs)))
+            rounds = len(self.graphs) // originals
+            return self._classify(everything, self.sizes(everything), rounds).to_arrays()
 
         self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
 
@@ -125,7 +132,7 @@ class BagStore:
         if not shared_depth:
             return packed
         chunk, copy_class = Classifier(draw.graphs, self.reads, shared_depth).classify(copies)
-        return replace(packed, classes=merge([chunk]), copy_class=copy_class)
+        return replace(packed, classes=chunk.classes(), copy_class=copy_class)
 
     def class_bytes(self, graphs: Graphs) -> float:
         """The memory that one class at each depth takes, with its colour."""
@@ -156,8 +163,14 @@ class BagStore:
     def _node_numbers(self) -> np.ndarray:
         return np.zeros(self.graphs.node_ptr[-1], np.int32)
 
-    def _classify(self, draw: Draw, sizes: np.ndarray) -> Classes:
-        return merge(self._classify_chunks(draw, _chunks(sizes)))
+    def _classify(self, draw: Draw, sizes: np.ndarray, rounds: int = 1) -> Classes:
+        """Merging after each of several rounds keeps repeated classes from piling up."""
+        parts = _chunks(sizes)
+        step = max(-(-len(parts) // rounds), self.threads)
+        found: list[Coloured] = []
+        for start in range(0, len(parts), step):
+            found = [merge(found + self._classify_chunks(draw, parts[start : start + step]))]
+        return found[0].classes()
 
     def _classify_chunks(self, draw: Draw, parts: list[slice]) -> list[Coloured]:
         classifier, whole = Classifier(draw.graphs, self.reads, self.depth), draw.whole

@@ -66,7 +66,7 @@ class PairRun:
         self.batcher = assembly.build_batcher(
             config, own, graphs.summary, model, runtime.device, runtime.dtype, cache=False
         )
-        self.batcher.prepare(None)
+        self.batcher.prepare(None, originals=2)
 
     def run(self) -> Outcome:
         epochs, loss = self._train()

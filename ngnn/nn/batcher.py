@@ -55,11 +55,11 @@ class Batcher:
         self.store = BagStore(graphs, extraction, self._reads, model.depth, torch.get_num_threads())
         self._vetted: set[bool] = set()
 
-    def prepare(self, cache_dir: Path | None) -> None:
+    def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
         """Find all copy classes now, or load them, rather than for each batch."""
         self._vet(training=False)
         if self._shared_depth(training=False) is None:
-            self.store.prepare(cache_dir)
+            self.store.prepare(cache_dir, originals)
 
     def batch(
         self, ids: np.ndarray, training: bool, seed: int = 0, share: bool = True

@@ -10,7 +10,7 @@ from ngnn.bags import Ego, NodeMarked, Reads, Tie, Whole, store
 from ngnn.bags.extraction import Extraction, chunks
 from ngnn.bags.store import BagStore
 from ngnn.data.graphs import Features, Graphs
-from tests.helpers import assorted, flat
+from tests.helpers import assorted, flat, relabelled
 
 GRAPHS = assorted()
 
@@ -84,6 +84,20 @@ def test_the_cache_is_keyed_on_data_and_settings(tmp_path, monkeypatch):
     copies(2, assorted(seed=1))
     copies(2, depth=3)
     assert len(extractions) == 4
+
+
+def test_relabellings_need_no_more_room_than_their_originals(monkeypatch):
+    graphs = [relabelled(graph, seed) for seed in range(12) for graph in GRAPHS[4:6]]
+    bags = BagStore(flat(graphs), Extraction(Ego(2)), Reads(), 3)
+    room = bags.sizes(bags.draw(np.arange(2))).sum() * bags.class_bytes(bags.graphs)
+    monkeypatch.setattr(store, "CACHE_LIMIT_BYTES", 1.1 * room)
+    monkeypatch.setattr(store, "_chunks", lambda sizes: chunks(sizes, 20))
+    bags.prepare(None)
+    assert not bags.prepared
+    bags.prepare(None, originals=2)
+    assert bags.prepared
+    found = bags.shared(bags.draw(np.arange(len(graphs)))).classes.sizes()
+    assert [sorted(sizes) for sizes in found] == class_sizes(graphs, 2, 3, Tie.NONE, False)
 
 
 def test_classes_that_are_too_many_to_keep_are_found_for_each_batch(tmp_path, monkeypatch):
