@@ -55,11 +55,15 @@ def requested(
             for line in sweep.expand(composer, [*cell.overrides, *changes, *extra])
         }
         chosen = [
-            Cell(cell.part, cell.label, line, _config(composer, line))
+            Cell(cell.part, _with_seed(cell.label, line), line, _config(composer, line))
             for cell, line in changed.values()
         ]
     checks.refuse_unused(extra, [cell.config for cell in chosen])
     return chosen
+
+
+def _with_seed(label: dict[str, str], line: Sequence[str]) -> dict[str, str]:
+    return label | {"seed": _by_key(line)["seed"]} if "seed" in label else label
 
 
 def _departures(extra: Sequence[str]) -> list[str]:

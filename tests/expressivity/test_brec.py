@@ -71,6 +71,13 @@ def test_a_trained_model_separates_what_its_refinement_does(run, policy, expecte
     assert result["complete"] and not result["reliability_failures"]
 
 
+def test_magnifying_differences_does_not_separate_isomorphic_graphs(file, tmp_path):
+    recipe = "experiment=brec/second_order", "gnn.layers=3", "train.epochs=10", "device=cpu"
+    brec.run(compose([*recipe, *file, f"output_dir={tmp_path / 'out'}"]))
+    result = read(tmp_path / "out")
+    assert (result["separated_pairs"], result["reliability_failures"]) == ([0, 1], [])
+
+
 def test_pairs_accumulate_and_do_not_depend_on_each_other(run, tmp_path):
     first = run("brec.pairs=2")
     assert (first["complete"], first["run"]["total"], first["separated"]["total"]) == (False, 1, 0)
@@ -107,17 +114,19 @@ def test_a_mistake_starts_nothing(run, tmp_path, mistake, message):
 
 def test_a_table_runs_the_pairs_that_are_left(ngnn, file, tmp_path):
     (tmp_path / "table").mkdir()
-    sweep = " ".join(["experiment=brec/ds", *file, *SMALL])
+    sweep = " ".join(["experiment=brec/ds", *file, *SMALL, "seed=1,2"])
     table = {"parts": {"main": {"title": "Pairs", "sweeps": [sweep]}}}
     (tmp_path / "table/pairs.yaml").write_text(json.dumps(table))
 
     def make(*arguments):
-        return ngnn("--config-dir", tmp_path, "task=table", "table=pairs", *arguments)[1]
+        command = "task=table", "table=pairs", "table.seeds=[1]"
+        return ngnn("--config-dir", tmp_path, *command, *arguments)[1]
 
     assert "not run" in make("brec.pairs=0")
     assert "pairs: 0 of 1 runs left" in make("brec.pairs=0")
     output = make()
     assert "Pair 0" not in output and "| `DS-GNN (EGO+)` | 1 | 3 | 1 | 1.0 |" in output
+    assert "| `seed=1` | `full` |" in output
 
 
 def test_one_reliability_failure_voids_all_seeds():
