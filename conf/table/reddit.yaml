@@ -7,3 +7,6 @@ parts:
     sweeps:
       - policy=none gnn.layers=3
       - policy=ego policy.hops=2 policy.distances=[spd]
+      # The authors' two models also differ in their MLP, so each gets the other's too.
+      - policy=none gnn.layers=3 gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu]
+      - policy=ego policy.hops=2 policy.distances=[spd] gnn.mlp=[linear,relu,linear] gnn.after=[relu,norm]
