@@ -11,4 +11,4 @@ parts:
       - policy=none gnn.layers=3 gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu]
       - policy=ego policy.hops=2 policy.distances=[spd] gnn.mlp=[linear,relu,linear] gnn.after=[relu,norm]
       # Degrees are the only input, so one plain layer reaches two hops, as the ego networks do.
-      - policy=none gnn.layers=1 gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu]
+      - policy=none gnn.layers=1,2 gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu]
