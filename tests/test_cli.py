@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from ngnn import cli
 from ngnn.config.composer import Composer
@@ -75,6 +76,13 @@ def test_the_examples_in_the_help_compose(ngnn):
         overrides, _ = sweep.split_overrides([w for w in shlex.split(example) if w != "-m"])
         for line in sweep.expand(Composer(), overrides):
             cli.compose(line)
+
+
+def test_a_recipe_prints_with_its_lists_resolved(ngnn):
+    code, text = ngnn("experiment=ngnn/tu", "policy=none", "--cfg", "job", "--resolve")
+    assert code == 0
+    gnn = yaml.safe_load(text)["gnn"]
+    assert (gnn["mlp"], gnn["after"]) == (["linear", "relu", "linear"], ["relu", "norm"])
 
 
 def test_a_users_own_class_plugs_in_and_trains(ngnn):

@@ -38,7 +38,10 @@ Choices = Mapping[str, str | None]
 def case(value: Any, results: Mapping[Any, Any], default: Any) -> Any:
     """`${case:VALUE,{key: result, ...},DEFAULT}` lets a recipe depend on another setting."""
     result = {str(key): item for key, item in results.items()}.get(str(value), default)
-    return OmegaConf.to_container(result, resolve=True) if OmegaConf.is_config(result) else result
+    if OmegaConf.is_config(result):
+        result = OmegaConf.to_container(result, resolve=True)
+    # `--resolve` writes the result back into the config, which takes no plain list that way.
+    return OmegaConf.create(result) if isinstance(result, list | dict) else result
 
 
 def plus(value: Any, amount: int) -> Any:
