@@ -30,7 +30,16 @@ def task_module(config: Config) -> ModuleType:
 
 
 def run_task(config: Config) -> None:
-    task_module(config).run(config)
+    try:
+        task_module(config).run(config)
+    except SystemError as error:
+        # Ctrl-C inside a Numba kernel comes out wrapped, once for each array that it returns.
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 def run_in_sweep(composed: DictConfig) -> None:

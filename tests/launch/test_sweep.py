@@ -1,8 +1,13 @@
+import ctypes
 import json
 import os
+import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
+import numba
+import numpy as np
 import pytest
 from joblib.externals.loky import get_reusable_executor
 
@@ -69,6 +74,26 @@ def test_output_dir_is_the_parent_of_the_runs_and_their_logs(ngnn, probe):
     assert squares("my out") == [1, 4]
     assert len(job_logs("my out")) == 2
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("jobs", [["seed=1"], ["-m", "seed=1,2"]])
+def test_ctrl_c_inside_a_kernel_ends_the_command(ngnn, probe, monkeypatch, request, jobs):
+    send = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(("raise", ctypes.CDLL(None)))
+
+    @numba.njit
+    def interrupted(number):
+        send(number)
+        return np.zeros(1), np.zeros(1)
+
+    interrupted(0)  # sends nothing; Numba loses a signal while it returns its very first array
+    # A shell's background jobs ignore Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    task = SimpleNamespace(run=lambda config: interrupted(int(signal.SIGINT)))
+    monkeypatch.setattr("ngnn.launch.job.task_module", lambda config: task)
+    code, output = ngnn(*probe, "task=probe", *jobs)
+    assert code == 130
+    assert "failed" not in output and "Job 1" not in output
 
 
 def test_workers_share_the_cores_and_outlive_a_killed_one(ngnn, probe, monkeypatch, fresh_workers):
