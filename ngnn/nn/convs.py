@@ -168,8 +168,9 @@ class GAT(Conv):
         with torch.no_grad():
             top = own_score + entries.pool(score - entries.spread(own_score), "max").relu()
         weight, own_weight = (score - entries.spread(top)).exp(), (own_score - top).exp()
-        total = neighbours.scaled(weight[:, 0]).sum(z) + own_weight * block.own(z)
-        return total / (entries.pool(weight, "sum") + own_weight) + self.bias
+        total = entries.pool(weight, "sum") + own_weight
+        gathered = neighbours.scaled((weight / entries.spread(total)).squeeze(1)).sum(z)
+        return gathered + own_weight / total * block.own(z) + self.bias
 
 
 class PNA(Conv):

@@ -107,7 +107,10 @@ class Grouping:
             )
             return extreme.masked_fill(extreme == start, 0)
         weight = None if self.weight is None else self.weight.to(x.dtype)
-        if runtime.tuned(x) and not (weight is not None and weight.requires_grad):
+        if _is_column(x):
+            values = x.squeeze(1) if weight is None else x.squeeze(1) * weight
+            total = x.new_zeros(self.num_groups).index_add(0, self.index, values)[:, None]
+        elif runtime.tuned(x) and not (weight is not None and weight.requires_grad):
             total = _Scatter.apply(x, Relation(None, self.index, weight), self.num_groups)
         else:
             weighted = x if weight is None else x * weight[:, None]
@@ -123,7 +126,14 @@ class Grouping:
 
 def lookup(x: Tensor, index: Tensor) -> Tensor:
     """`x[index]` for a matrix, with a faster gradient."""
+    if _is_column(x):
+        return full_precision(x).squeeze(1).index_select(0, index)[:, None]
     return Relation(None, index).sum(x)
+
+
+def _is_column(x: Tensor) -> bool:
+    """One number a row, such as a score: torch indexes a vector several times as fast as we do."""
+    return runtime.tuned(x) and x.shape[1] == 1
 
 
 _NO_PTR, _NO_INDEX = np.empty(0, np.int64), np.empty(0, np.int32)

@@ -61,10 +61,11 @@ def test_gather(both_ways, weights, edges, own):
 
 
 @pytest.mark.parametrize("how", ["sum", "mean"])
-def test_pool_and_spread(both_ways, how):
+@pytest.mark.parametrize("width", [1, 9])
+def test_pool_and_spread(both_ways, how, width):
     def function(leaf):
         groups = Grouping(index(20, 40), 21, index(5, 40) + 1.0)
-        return [groups.spread(groups.pool(leaf(40, 9), how))]
+        return [groups.spread(groups.pool(leaf(40, width), how))]
 
     both_ways(function)
 
