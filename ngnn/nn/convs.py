@@ -112,11 +112,10 @@ class GCN(Conv):
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         z = self.linear(x)
-        scale, source_scale = ((d + 1).rsqrt() for d in block.degrees(self.bias.dtype))
-        neighbours = block.neighbours.scaled(source_scale[block.neighbours.source])
-        scale = scale[:, None]
+        scale, source_scale = ((d[:, None] + 1).rsqrt() for d in block.degrees(self.bias.dtype))
         if self.edge_embedding is None:
-            return scale * (neighbours.sum(z) + scale * block.own(z)) + self.bias
+            return self.bias.addcmul(scale, block.combine(source_scale * z, scale.new_ones(())))
+        neighbours = block.neighbours.scaled(source_scale[block.neighbours.source, 0])
         messages = neighbours.sum(z, self.edge_embedding(block.edges))
         return scale * (messages + scale * (block.own(z) + self.bias).relu())
 
