@@ -143,9 +143,9 @@ def _board(part: _Part, options: ReportSettings) -> Board:
         ),
     )
     beside = [entry.figure for entry in board.entries]
-    relevant = [f for f in figures if any(f.is_listed_with(row.experiment) for row in rows)]
+    listed = [figure for row in rows for figure in published.listed_for(row, figures)]
     board.published = sorted(
-        (figure for figure in relevant if figure not in beside),
+        (figure for figure in figures if figure in listed and figure not in beside),
         key=lambda figure: -figure.score.mean if figure.table.percent else figure.score.mean,
     )
     return board
@@ -155,13 +155,17 @@ def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
     match = published.closest(row, figures)
     if section := budget_section(row):
         return Entry(row, match, section)
-    faithful = not match.departures if match else _keeps_to_experiment(row, options.search)
+    faithful = not match.departures if match else _keeps_to_a_recipe(row, figures, options.search)
     return Entry(row, match, FULL_RECIPE if faithful else OWN_SETTINGS)
 
 
-def _keeps_to_experiment(row: Row, searched: list[str]) -> bool:
+def _keeps_to_a_recipe(row: Row, figures: list[Figure], searched: list[str]) -> bool:
+    """For a row that stands beside no figure: one that is not run yet, or was never published."""
     holes = [hole.settings for hole in row.holes if hole.settings]
     jobs = [record.settings for record in row.candidates] or holes[:1]
+    listed = published.listed_for(row, figures)
+    if any(figure.table.limit for figure in listed):  # the authors trained on as few graphs
+        searched = [*searched, "train.limit"]
     return row.experiment is not None and not any(
         recipes.departures(job, recipes.own_recipe(job, row.experiment, searched)) for job in jobs
     )

@@ -40,6 +40,8 @@ class Table(BaseModel):
     """The experiments whose leaderboards list the figures. `*` matches anything."""
     common: str = ""
     """Overrides that come before each line's own."""
+    limit: int | None = None
+    """The number of training graphs, if not all."""
     searched: dict[str, list[int]] = {}
     """The values that the authors chose among, pooling the folds."""
     variant: str = ""
@@ -82,7 +84,9 @@ class Figure:
         if run is None:
             return []
         targets = [f"dataset.targets=[{self.target}]"] if self.target else []
-        return [*self.table.common.split(), *run.split(), f"dataset={self.dataset}", *targets]
+        limit = [f"train.limit={self.table.limit}"] if self.table.limit else []
+        overrides = [*self.table.common.split(), *run.split(), *limit]
+        return [*overrides, f"dataset={self.dataset}", *targets]
 
     def is_listed_with(self, experiment: str | None) -> bool:
         return experiment is not None and fnmatch(experiment, self.table.listed_with)
@@ -102,6 +106,13 @@ def figures_for(dataset: str, targets: Sequence[str] = ()) -> list[Figure]:
         for figure in figures()
         if figure.dataset == dataset and (not figure.target or [figure.target] == list(targets))
     ]
+
+
+def listed_for(row: Row, among: list[Figure]) -> list[Figure]:
+    """The figures of the row's experiment for as many training graphs, or else for all graphs."""
+    listed = [figure for figure in among if figure.is_listed_with(row.experiment)]
+    alike = [figure for figure in listed if figure.table.limit == row.settings.get("train.limit")]
+    return alike or [figure for figure in listed if figure.table.limit is None]
 
 
 def _figures_of(table: Table) -> Iterator[Figure]:

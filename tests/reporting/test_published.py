@@ -6,6 +6,7 @@ from ngnn import assembly, identity
 from ngnn.config.composer import Composer
 from ngnn.launch import checks
 from ngnn.reporting import published
+from ngnn.reporting.gather import Missing
 
 COMPOSER = Composer()  # one for all, because it keeps the files that it has read
 SEARCH = ["policy.hops", "gnn.layers"]
@@ -68,6 +69,19 @@ def test_the_target_and_the_encodings_pick_the_figure(runs):
     lines = ours(runs.report())
     assert [line["published_mean"] for line in lines] == ["0.437", "0.454"]
     assert [line["standard_errors_apart"] for line in lines] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("limit", "section", "sun"),
+    [("null", "Full recipe", 0.083), (1000, "Full recipe", 0.459), (50, "Own settings", 0.083)],
+)
+def test_figures_for_another_number_of_training_graphs_stay_out(runs, limit, section, sun):
+    config = compose(["experiment=zinc500k/ds", f"train.limit={limit}"])
+    name, settings = assembly.method_name(config), identity.settings(config)
+    lines = runs.report([Missing(name, "zinc", experiment=config.experiment, settings=settings)])
+    assert [line["section"] for line in ours(lines)] == [section]
+    suns = [line for line in lines if line["method"].startswith("SUN (EGO)")]
+    assert [float(line["published_mean"]) for line in suns] == [sun]
 
 
 def test_an_ensemble_gets_the_ensembles_figure(runs):
