@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch_geometric import seed_everything
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import GAT
 from torch_geometric.utils import erdos_renyi_graph, k_hop_subgraph
@@ -23,6 +24,7 @@ BRIEFLY = ["train.epochs=1", "train.limit=4", "split.only=0", "gnn.width=4", "gn
 
 
 def test_the_ten_lines():
+    seed_everything(0)
     scope = {}
     exec(BLOCKS[0], scope)
     assert all(weight.grad.abs().sum() > 0 for weight in scope["model"].parameters())
