@@ -62,8 +62,9 @@ def test_the_preview_is_what_hydra_composes(experiment):
         "table=table4",
         "seed=${train.epochs}",
     ]
-    by_hydra = COMPOSER.load(overrides)
-    preview, choices = COMPOSER.preview(overrides)
+    composer = Composer()  # COMPOSER has the default folders from before the tests moved them
+    by_hydra = composer.load(overrides)
+    preview, choices = composer.preview(overrides)
     with open_dict(by_hydra):
         assert choices == by_hydra.pop("hydra").runtime.choices
     ours, theirs = (checks.validate(each, choices).model_dump() for each in (preview, by_hydra))
