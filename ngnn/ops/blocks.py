@@ -61,7 +61,7 @@ class Block:
 
     def combine(self, x: Tensor, scale: Tensor, edge_x: Tensor | None = None) -> Tensor:
         """`scale * own(x) + neighbours.sum(x, edge_x)` in one pass."""
-        return self.neighbours.sum(x, edge_x, self._own_index, scale)
+        return self.neighbours.sum(x, edge_x, self.previous, scale)
 
     def degrees(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """The degrees of the output rows and of the input rows. The model must read `degree`."""
@@ -80,11 +80,3 @@ class Block:
         if self.previous_degree is None:
             raise RuntimeError("To read degrees, declare `Reads(labels=frozenset({'degree'}))`.")
         return self.previous_degree
-
-    @cached_property
-    def _own_index(self) -> Tensor:
-        if self.previous is not None:
-            return self.previous
-        return torch.arange(
-            len(self.neighbours), dtype=torch.int32, device=self.neighbours.source.device
-        )

@@ -43,9 +43,9 @@ class BatchNorm(nn.Module):
                 x, *statistics, self.weight, self.bias, self.training, MOMENTUM, EPSILON
             )
         else:
-            mean, variance = self._statistics(x, x.new_ones(1) if size is None else size)
-            y = torch.addcmul(self.bias, x - mean, self.weight * (variance + EPSILON).rsqrt())
-        return y.relu() if self.relu else y
+            size = x.new_ones(1) if size is None else size
+            y = _WeightedNorm.apply(x, self.weight, self.bias, size, self)
+        return y.relu_() if self.relu else y
 
     def after(self, linear: nn.Linear, x: Tensor, size: Tensor | None = None) -> Tensor:
         """`self(linear(x), size)`, with fewer passes over the rows where the map is small."""
@@ -55,18 +55,34 @@ class BatchNorm(nn.Module):
         size = None if size is None else size.to(x.dtype)
         return _FusedNorm.apply(x, linear.weight, linear.bias, self.weight, self.bias, size, self)
 
-    def _statistics(self, x: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
+
+class _WeightedNorm(torch.autograd.Function):
+    """The form in plain torch. Autograd's own gradient would take three times as many passes."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, size: Tensor, norm: BatchNorm
+    ) -> Tensor:
         total = size.sum()
         enough = total > 1  # stays a tensor, so that a GPU need not wait for the host
-        share = (size / total.clamp(min=1))[:, None]
-        mean = (share * x).sum(0)
-        variance = (share * (x - mean).square()).sum(0)
-        used = mean.where(enough, self.running_mean), variance.where(enough, self.running_var)
-        with torch.no_grad():
-            rate = enough.to(x.dtype) * MOMENTUM
-            self.running_mean.lerp_(mean, rate)
-            self.running_var.lerp_(variance * total / (total - 1).clamp(min=1), rate)
-        return used
+        share = (size / total).where(enough, 0)[:, None]
+        mean = (share * x).sum(0).where(enough, norm.running_mean)
+        centred = x - mean
+        variance = centred.square().mul_(share).sum(0).where(enough, norm.running_var)
+        norm.running_mean.lerp_(mean, MOMENTUM)
+        norm.running_var.lerp_(variance * (total / (total - 1)).where(enough, 1), MOMENTUM)
+        inverse_std = (variance + EPSILON).rsqrt()
+        gain = weight * inverse_std
+        ctx.save_for_backward(centred, share, inverse_std, gain)
+        return torch.addcmul(bias, centred, gain)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        centred, share, inverse_std, gain = ctx.saved_tensors
+        grad_bias, grad_weight = grad.sum(0), (grad * centred).sum(0) * inverse_std
+        through_statistics = torch.addcmul(grad_bias, centred, grad_weight * inverse_std)
+        grad_x = torch.addcmul(grad, share, through_statistics, value=-1).mul_(gain)
+        return grad_x, grad_weight, grad_bias, None, None
 
 
 class _FusedNorm(torch.autograd.Function):

@@ -34,23 +34,30 @@ class Relation:
         own: Tensor | None = None,
         scale: Tensor | None = None,
     ) -> Tensor:
-        """Σ x[source], or Σ ReLU(x[source] + edge_x[edge]); plus `scale * x[own]` if given."""
+        """Σ x[source], or Σ ReLU(x[source] + edge_x[edge]).
+
+        With `scale`, plus `scale * x[own]`; without `own`, each target row is its own input row.
+        """
         x = full_precision(x)
         weight = None if self.weight is None else self.weight.to(x.dtype)
         edge_x = None if edge_x is None else edge_x.to(x.dtype)
         learns_weight = weight is not None and weight.requires_grad
         if runtime.tuned(x) and not (learns_weight and edge_x is not None):
+            own = self._rows if own is None and scale is not None else own
             return _Gather.apply(x, weight, scale, edge_x, self, own)
         messages = x.index_select(0, self.source)
-        if edge_x is not None:
-            messages = (messages + edge_x[self.edge]).relu()
-        if self.ptr is not None:
-            messages = replace(self.entries, weight=weight).pool(messages, "sum")
-        elif weight is not None:
+        if edge_x is not None and self.edge is not None:
+            # On a GPU the gradient of `edge_x[edge]` would add up each kind's entries one by one.
+            messages = messages.add_(edge_x.index_select(0, self.edge)).relu_()
+        if weight is not None:
             messages = messages * weight[:, None]
-        if own is None or scale is None:
+        if scale is not None:
+            total = scale * (x if own is None else x.index_select(0, own))
+        elif self.ptr is None:
             return messages
-        return messages + scale * x.index_select(0, own)
+        else:
+            total = x.new_zeros(len(self), x.shape[1])
+        return total.index_add_(0, self.target, messages)
 
     def reduce(self, x: Tensor, how: str) -> Tensor:
         """`sum`, `mean`, `max` or `min` over each row's sources; 0 where there are none."""
@@ -66,10 +73,9 @@ class Relation:
     @cached_property
     def target(self) -> Tensor:
         """The target row of each entry."""
-        rows = torch.arange(len(self), dtype=torch.int32, device=self.source.device)
         if self.ptr is None:
-            return rows
-        return rows.repeat_interleave(self.ptr.diff(), output_size=len(self.source))
+            return self._rows
+        return self._rows.repeat_interleave(self.ptr.diff(), output_size=len(self.source))
 
     @cached_property
     def entries(self) -> Grouping:
@@ -82,6 +88,10 @@ class Relation:
         if self.weight is None and self.ptr is not None:
             return self.ptr.diff()
         return self.entries.totals
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        return torch.arange(len(self), dtype=torch.int32, device=self.source.device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +124,7 @@ class Grouping:
             total = _Scatter.apply(x, Relation(None, self.index, weight), self.num_groups)
         else:
             weighted = x if weight is None else x * weight[:, None]
-            total = x.new_zeros(self.num_groups, x.shape[1]).index_add(0, self.index, weighted)
+            total = x.new_zeros(self.num_groups, x.shape[1]).index_add_(0, self.index, weighted)
         return total / self.totals.clamp(min=1).to(x.dtype)[:, None] if how == "mean" else total
 
     @cached_property
