@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from ngnn.files import atomic
 
@@ -18,6 +19,8 @@ class Case(NamedTuple):
     graphs: int | None
     """A random part of the data set, where plain PyG would take too long for all of it."""
     goal: float
+    gpu_graphs: int | None = None
+    """A larger part, so that a GPU can work on one step while the host packs the next."""
 
 
 CASES = {
@@ -26,15 +29,17 @@ CASES = {
     "dd": Case("Nested GIN, DD", "experiment=ngnn/tu dataset=dd", 128, 4),
     "ds": Case("DS-GNN 100k, ZINC", "experiment=zinc100k/ds policy=ego", 512, 12),
     "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512, 6),
-    "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, 3),
-    "qm9": Case("Nested 1-GNN, QM9 (rebuilt bonds)", "experiment=ngnn/qm9 gnn=k1", 64, 10),
-    "molhiv": Case("Nested GIN*, molhiv", "experiment=ngnn/molhiv", 32, 2),
+    "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, 3, 512),
+    "qm9": Case("Nested 1-GNN, QM9 (rebuilt bonds)", "experiment=ngnn/qm9 gnn=k1", 64, 10, 512),
+    "molhiv": Case("Nested GIN*, molhiv", "experiment=ngnn/molhiv", 32, 2, 256),
 }
+GPU_GOAL = 5
 SIDES = ("ours", "pyg")
 PARTS = ("batching", "forward", "backward", "optimiser")
 
 
-def run(case: Case, overrides: list[str]) -> dict[str, Any]:
+def run(case: Case, device: str, overrides: list[str]) -> dict[str, Any]:
+    graphs = case.gpu_graphs if device == "cuda" and case.gpu_graphs else case.graphs
     figures = {}
     for side in SIDES:
         command = [
@@ -43,9 +48,10 @@ def run(case: Case, overrides: list[str]) -> dict[str, Any]:
             "scripts.measure",
             side,
             *case.overrides.split(),
+            f"device={device}",
             *overrides,
         ]
-        command += ["--graphs", str(case.graphs)] if case.graphs else []
+        command += ["--graphs", str(graphs)] if graphs else []
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
@@ -59,6 +65,10 @@ def speed_up(figures: dict[str, Any], what: str) -> float:
     return figures["pyg"][what] / figures["ours"][what]
 
 
+def goal(name: str, figures: dict[str, Any]) -> float:
+    return CASES[name].goal if figures["ours"]["environment"]["device"] == "cpu" else GPU_GOAL
+
+
 def markdown(results: dict[str, Any]) -> str:
     def table(header: list[str], rows: list[list[str]]) -> str:
         lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
@@ -69,7 +79,7 @@ def markdown(results: dict[str, Any]) -> str:
         case, ours, pyg = CASES[name], figures["ours"], figures["pyg"]
         speeds.append(
             [case.title, str(ours["graphs"]), f"{ours['epoch']:.3g} / {pyg['epoch']:.3g}"]
-            + [f"**{speed_up(figures, 'epoch'):.1f}×**", f"{case.goal:g}×"]
+            + [f"**{speed_up(figures, 'epoch'):.1f}×**", f"{goal(name, figures):g}×"]
             + [f"{speed_up(figures, what):.3g}×" for what in ("inference", "extraction")]
             + [f"{ours['peak_gb']:.1f} / {pyg['peak_gb']:.1f}"]
         )
@@ -99,7 +109,7 @@ def chart(results: dict[str, Any], path: Path) -> None:
     )
     for row, bar in enumerate(bars):
         axes.text(0.15, row, f"{bar.get_width():.1f}×", va="center", color="white", fontsize=8)
-    goals = [CASES[name].goal for name in results]
+    goals = [goal(name, figures) for name, figures in results.items()]
     axes.scatter(goals, titles, marker="|", s=220, color="#c2571a", label="goal", zorder=3)
     axes.set_xlabel("training epoch, times faster than plain PyG")
     axes.spines[["top", "right"]].set_visible(False)
@@ -117,10 +127,13 @@ def main() -> None:
     parser.add_argument("--update", action="store_true", help="keep the other cases in the output")
     arguments = parser.parse_args()
 
+    device = arguments.device
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
     record = arguments.output / "speed.json"
     results = json.loads(record.read_bytes()) if record.exists() and arguments.update else {}
     for name in arguments.cases:
-        results[name] = run(CASES[name], [f"device={arguments.device}", *arguments.overrides])
+        results[name] = run(CASES[name], device, arguments.overrides)
         print(f"{CASES[name].title}: {speed_up(results[name], 'epoch'):.1f}×", flush=True)
         with atomic(record) as scratch:
             scratch.write_text(json.dumps(results, indent=1) + "\n")

@@ -23,7 +23,8 @@ from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
-LEAST_EPOCHS, LEAST_SECONDS, ENOUGH_SECONDS = 3, 5.0, 20.0
+LEAST_EPOCHS, ENOUGH_SECONDS = 3, 20.0
+LEAST_SECONDS = {"cpu": 5.0, "cuda": 1.0}
 
 
 class Ours:
@@ -80,6 +81,7 @@ class PlainPyG:
 class Stopwatch:
     def __init__(self, device: torch.device) -> None:
         self.wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+        self.least = LEAST_SECONDS[device.type]
         self.seconds: dict[str, float] = defaultdict(float)
 
     @contextmanager
@@ -93,7 +95,7 @@ class Stopwatch:
     def median(self, work: Callable[[], object]) -> float:
         """Of a few runs: more if they are short, and fewer if they are long."""
         times: list[float] = []
-        while sum(times) < (ENOUGH_SECONDS if len(times) < LEAST_EPOCHS else LEAST_SECONDS):
+        while sum(times) < (ENOUGH_SECONDS if len(times) < LEAST_EPOCHS else self.least):
             with self.part("run"):
                 work()
             times.append(self.seconds.pop("run"))
@@ -124,11 +126,12 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
         side.model.train()
         order = np.split(rng.permutation(len(y)), range(size, len(y), size))[:steps]
         batches = side.batches(order, training=True)
-        for ids in order:
+        # Indexing in each step would make the host wait for a GPU.
+        for step_labels in labels[np.concatenate(order)].split(size):
             with part("batching"):
                 bag = next(batches)
             with part("forward"), runtime.autocast():
-                loss = objective.loss(side.predict(bag), labels[ids])
+                loss = objective.loss(side.predict(bag), step_labels)
             with part("backward"):
                 side.optimizer.zero_grad()
                 loss.backward()
