@@ -63,6 +63,7 @@ class Runtime:
             "platform": platform.platform(),
             **{name: metadata.version(name) for name in ("torch", "numpy", "numba")},
             "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
+            "tf32": on_gpu and torch.backends.cuda.matmul.allow_tf32,
             "threads": torch.get_num_threads(),
             "processes": self.team.size,
         }
