@@ -7,3 +7,8 @@ parts:
     sweeps:
       - experiment=csl/ds,csl/dss
       - experiment=tu/ds,tu/dss dataset=mutag
+  timing:
+    title: Seconds per epoch with sampled bags
+    sweeps:
+      - experiment=csl/ds,csl/dss train.epochs=10 split.only=0 budget=timing
+      - experiment=tu/ds,tu/dss dataset=mutag train.epochs=10 split.only=0 budget=timing
