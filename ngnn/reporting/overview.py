@@ -59,8 +59,8 @@ def _scores(board: Board, options: ReportSettings) -> Iterator[_Score]:
             section = entry.section + (f", {rule_name(rule)} choice" if options.search else "")
             result = row.results.get(rule)
             cell = score_cell(result.test, board.metric) if result else Cell(EMPTY)
-            if result and len(result.trials) < row.expected_runs:
-                cell = Cell(f"{cell.text} ({runs_cell(row).text})", cell.value)
+            if result and (runs := runs_cell(row).text) != str(row.expected_runs):
+                cell = Cell(f"{cell.text} ({runs})", cell.value)
             yield _Score(section, row.label, settings, board.title, cell)
     for figure in [*board.published, *(entry.figure for entry in board.entries if entry.figure)]:
         experiment = {"experiment": figure.table.listed_with}

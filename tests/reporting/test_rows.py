@@ -112,6 +112,14 @@ def test_the_overview_keeps_other_settings_on_other_lines(runs):
     assert r"| GIN \[train.lr=0.1\] | 50.0 | 50.0 | – |" in runs.text()
 
 
+def test_the_overview_marks_a_score_whose_search_is_unfinished(runs):
+    for name, deeper in [("a", [0.5, 0.5]), ("b", [0.5, None])]:
+        runs.add([0.5, 0.5], settings={"gnn.layers": 2}, dataset={"name": name})
+        runs.add(deeper, settings={"gnn.layers": 3}, dataset={"name": name})
+    runs.report(search=["gnn.layers"])
+    assert "| GIN | 50.0 ± 0.0 | 50.0 ± 0.0 (2, search unfinished) |" in runs.text()
+
+
 def test_a_scheme_without_a_virtual_node_is_paired_with_the_plain_gnn(runs):
     runs.add([0.5, 0.6], "GIN", {"policy.name": "none", "gnn.virtual_node": False})
     runs.add([0.5, 0.6], "DSS-GNN (none)", {"policy.name": "none", "aggregation.name": "dss"})
