@@ -15,6 +15,7 @@ help: ## List the targets
 		printf '  %-14s%s\n' $$name "$$(sed -n 's/^help: *"\{0,1\}\([^"]*\).*/\1/p' conf/table/$$name.yaml)"; done
 	@printf '\nA table takes:\n'
 	@printf '  %-26s%s\n' \
+		'PARTS=main' 'only these parts' \
 		'DATASETS=mutag,dd' 'only these data sets' \
 		'ONLY="gnn=gin policy=ego"' 'only the jobs with these overrides' \
 		'SEEDS=0,1,2' 'these seeds instead of its own' \
@@ -62,6 +63,7 @@ AT_A_TIME = $(if $(filter %slurm,$(LAUNCHER)),array_parallelism,n_jobs)
 
 $(TABLES): $(INSTALLED)
 	@$(BIN)/python train.py task=table table=$@ \
+		$(if $(PARTS),'table.only_parts=$(call list,$(PARTS))') \
 		$(if $(DATASETS),'table.datasets=$(call list,$(DATASETS))') \
 		$(if $(SEEDS),'table.seeds=$(call list,$(SEEDS))') \
 		$(if $(ONLY),'table.only="$(ONLY)"') \

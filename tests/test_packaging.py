@@ -69,6 +69,7 @@ def test_make_help_describes_every_table():
 @pytest.mark.parametrize(
     ("variables", "overrides"),
     [
+        (["PARTS=main"], ["'table.only_parts=[main]'"]),
         (["DATASETS=dd mutag"], ["'table.datasets=[dd,mutag]'"]),
         (["SEEDS=0,1", "QUICK=0"], ["'table.seeds=[0,1]'"]),
         (["QUICK=1", "ARGS=device=cpu"], ["table.quick=true", "device=cpu"]),

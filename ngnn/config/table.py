@@ -39,6 +39,8 @@ class TableSettings(Settings):
     """The table's parts by name. Each gets a folder in the results."""
     publish: bool = True
     """Whether records and reports go to `results`. Otherwise they stay under `runs`."""
+    only_parts: list[str] = []
+    """Run only these parts (`PARTS=`)."""
     datasets: list[str] = []
     """Run only these data sets (`DATASETS=`)."""
     only: str = ""

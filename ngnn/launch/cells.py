@@ -46,7 +46,7 @@ def requested(
     elif departures := _departures(extra):
         changes.append(f"budget={quoted(' '.join(departures))}")
     changes += [f"seed={','.join(map(str, table.seeds))}"] if table.seeds else []
-    chosen = _matching(composer, table, _on_datasets(table, cells))
+    chosen = _matching(composer, table, _on_datasets(table, _in_parts(table, cells)))
     if changes or extra:
         # One seed instead of ten turns ten cells into the same job.
         changed = {
@@ -71,6 +71,13 @@ def _departures(extra: Sequence[str]) -> list[str]:
     harmless = {*identity.WITHOUT_EFFECT_ON_NUMBERS, "seed"}
     harmless -= {"split.only", "brec.pairs", "experiment", "dataset.path"}
     return [override for override in extra if not is_under(parse(override).key_or_group, harmless)]
+
+
+def _in_parts(table: TableSettings, cells: list[Cell]) -> list[Cell]:
+    for name in table.only_parts:
+        if name not in table.parts:
+            raise UserError(f"{table.name} has no part {name}. It has {', '.join(table.parts)}.")
+    return [cell for cell in cells if cell.part in (table.only_parts or table.parts)]
 
 
 def _on_datasets(table: TableSettings, cells: list[Cell]) -> list[Cell]:

@@ -127,6 +127,7 @@ def _command(table: TableSettings, part: Part, cell: Cell) -> str:
     """One command fills a whole row, with all of its seeds and searched settings."""
     only = [text for key, text in cell.label.items() if key not in ("seed", *part.search)]
     words = ["make", str(table.name)]
+    words += [f"PARTS={shlex.quote(cell.part)}"] if len(table.parts) > 1 else []
     words += [f"ONLY={shlex.quote(' '.join(only))}"] if only else []
     return " ".join([*words, "QUICK=1"] if table.quick else words)
 

@@ -43,6 +43,13 @@ def test_a_table_says_what_is_left_and_runs_only_that(table):
     assert [path.read_text() for path in Path("results").rglob("attempts.txt")] == ["x"] * 4
 
 
+def test_one_part_runs_without_the_others(table):
+    output = table("two_parts", "table.only_parts=[main]", "table.only='optimizer=sgd'")
+    assert output.startswith("two_parts: 1 of 1 runs left")
+    assert "not run: `make two_parts PARTS=main ONLY=optimizer=adam`" in report("two_parts")
+    assert Path("results/two_parts/other/report.md").read_text().count("not run") == 2
+
+
 def test_a_failed_job_leaves_the_others_their_results(table):
     output = table("probes", "table.seeds=[0,13]", code=1)
     assert "2 of 4 jobs failed" in output
@@ -64,6 +71,7 @@ def test_a_departure_from_the_recipe_is_labelled_and_fills_no_cell(table):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
+        ("table.only_parts=[mian]", "has no part mian. It has main"),
         ("table.datasets=[mutg]", "has no data set mutg"),
         ("table.only='optimizer=asam'", "No job of probes has optimizer=asam"),
         ("optimizer.rho=0.1", "no effect"),
