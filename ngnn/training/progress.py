@@ -41,5 +41,5 @@ class Progress:
             self.bar.set_postfix_str(state, refresh=False)
         elif self.visible and time.monotonic() >= self.next_line:
             seconds = values["epoch_seconds"]
-            log.info(f"{self.label}, epoch {epoch}/{self.epochs}: {state}, {seconds:.3g} s")
+            log.info(f"{self.label}, epoch {epoch}/{self.epochs}: {state}, {seconds:,.2f} s")
             self.next_line = time.monotonic() + SECONDS_BETWEEN_LINES
