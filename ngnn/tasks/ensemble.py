@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ngnn import data, identity
+from ngnn import data, identity, ops
 from ngnn.config.root import Config
 from ngnn.data import Dataset, splits, transforms
 from ngnn.errors import UserError
@@ -54,6 +54,7 @@ def run(config: Config) -> None:
     runs = open_runs(config)
     folds = _common_folds(runs)
     dataset = _load_data(runs[0], config)
+    ops.keep_freed_memory()
     scores = list(_score_folds(runs, folds, dataset, config))
     run_ids = [saved.record.run_id for saved in runs]
     ensemble = Ensemble(

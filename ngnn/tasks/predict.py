@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ngnn import data, identity
+from ngnn import data, identity, ops
 from ngnn.config.root import Config
 from ngnn.data import NewGraphs
 from ngnn.errors import UserError
@@ -30,6 +30,7 @@ def run(config: Config) -> None:
     if table.resolve() == source.resolve():
         raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
 
+    ops.keep_freed_memory()
     members = []
     for saved, own in zip(runs, inputs, strict=True):
         batches = saved.batches(own.graphs, np.arange(len(own.graphs)))
