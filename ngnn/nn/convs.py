@@ -112,12 +112,14 @@ class GCN(Conv):
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         z = self.linear(x)
-        scale, source_scale = ((d[:, None] + 1).rsqrt() for d in block.degrees(self.bias.dtype))
+        scale, source_scale = ((d + 1).rsqrt() for d in block.degrees(self.bias.dtype))
+        source, target = block.neighbours.source, block.neighbours.target
+        weight = source_scale.index_select(0, source) * scale.index_select(0, target)
+        neighbours = block.neighbours.scaled(weight)
         if self.edge_embedding is None:
-            return self.bias.addcmul(scale, block.combine(source_scale * z, scale.new_ones(())))
-        neighbours = block.neighbours.scaled(source_scale[block.neighbours.source, 0])
+            return neighbours.sum(z, own=block.previous, scale=scale**2).add_(self.bias)
         messages = neighbours.sum(z, self.edge_embedding(block.edges))
-        return scale * (messages + scale * (block.own(z) + self.bias).relu())
+        return messages.addcmul(scale[:, None] ** 2, (block.own(z) + self.bias).relu())
 
 
 class GraphConv(Conv):
@@ -160,7 +162,8 @@ class GAT(Conv):
     def forward(self, x: Tensor, block: Block) -> Tensor:
         neighbours, entries = block.neighbours, block.neighbours.entries
         z = self.linear(x)
-        as_source, as_target = z @ self.to_source.T, block.own(z @ self.to_target.T)
+        as_source, as_target = linear(z, torch.cat([self.to_source, self.to_target])).split(1, 1)
+        as_target = block.own(as_target)
         score = lookup(as_source, neighbours.source) + entries.spread(as_target)
         score = nn.functional.leaky_relu(score, 0.2)
         own_score = nn.functional.leaky_relu(block.own(as_source) + as_target, 0.2)
@@ -168,8 +171,9 @@ class GAT(Conv):
             top = own_score + entries.pool(score - entries.spread(own_score), "max").relu()
         weight, own_weight = (score - entries.spread(top)).exp(), (own_score - top).exp()
         total = entries.pool(weight, "sum") + own_weight
-        gathered = neighbours.scaled((weight / entries.spread(total)).squeeze(1)).sum(z)
-        return gathered + own_weight / total * block.own(z) + self.bias
+        attended = neighbours.scaled((weight / entries.spread(total)).squeeze(1))
+        own_share = (own_weight / total).squeeze(1)
+        return attended.sum(z, own=block.previous, scale=own_share).add_(self.bias)
 
 
 class PNA(Conv):

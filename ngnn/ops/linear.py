@@ -1,4 +1,7 @@
-"""Wide linear maps through oneDNN. On AMD processors torch's own products leave AVX-512 unused."""
+"""Linear maps: wide ones through oneDNN, and narrow ones through OpenBLAS.
+
+On AMD processors torch's own products leave AVX-512 unused.
+"""
 
 from typing import Any
 
@@ -6,15 +9,16 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, backends, nn
 
-from ngnn.ops import runtime
+from ngnn.ops import linear_kernels, norm_kernels, runtime
+from ngnn.ops.runtime import array
 
 BLOCK = 512
 """Rows in one product. oneDNN compiles code for each new shape, so all blocks are alike."""
 SMALLEST_MATRIX = 96 * 96
 """Below this many entries, a call costs more than it saves."""
-ONEDNN = (
-    backends.mkldnn.is_available()
-    and backends.cpu.get_cpu_capability() == "AVX512"
+FEWEST_NARROW_ROWS = 4096
+AMD_WITH_AVX512 = (
+    backends.cpu.get_cpu_capability() == "AVX512"
     and get_host_cpu_features()["sse4a"]  # only AMD has it; on Intel, torch's own are the faster
 )
 
@@ -26,19 +30,40 @@ class Linear(nn.Linear):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (
-        weight.numel() >= SMALLEST_MATRIX
-        and x.dim() == 2
+        x.dim() == 2
         and len(x) >= BLOCK
         and x.dtype == torch.float32
         and runtime.tuned(x)
-        and ONEDNN
+        and AMD_WITH_AVX512
         and not torch.is_autocast_enabled("cpu")
     ):
-        return _InBlocks.apply(x, weight, bias)
+        if weight.numel() >= SMALLEST_MATRIX and backends.mkldnn.is_available():
+            return _Wide.apply(x, weight, bias)
+        if weight.numel() <= norm_kernels.LARGEST_MATRIX and len(x) >= FEWEST_NARROW_ROWS:
+            return _Narrow.apply(x, weight, bias)
     return nn.functional.linear(x, weight, bias)
 
 
-class _InBlocks(torch.autograd.Function):
+class _Narrow(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        runtime.threads()
+        out, shift = x.new_empty(len(x), len(weight)), x.new_empty(0) if bias is None else bias
+        linear_kernels.map_rows(out.numpy(), array(x), array(weight.T), array(shift))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        for_x, _, for_bias = ctx.needs_input_grad
+        grad_x = x.new_empty(len(x) if for_x else 0, x.shape[1])
+        parts = weight.new_zeros(runtime.threads(), *weight.shape)
+        linear_kernels.gradients(*map(array, (grad_x, parts, grad, x, weight)))
+        return grad_x if for_x else None, parts.sum(0), grad.sum(0) if for_bias else None
+
+
+class _Wide(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)

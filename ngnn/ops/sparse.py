@@ -36,7 +36,8 @@ class Relation:
     ) -> Tensor:
         """Σ x[source], or Σ ReLU(x[source] + edge_x[edge]).
 
-        With `scale`, plus `scale * x[own]`; without `own`, each target row is its own input row.
+        With `scale`, which is one number or one for each row, plus `scale * x[own]`. Without
+        `own`, each target row is its own input row.
         """
         x = full_precision(x)
         weight = None if self.weight is None else self.weight.to(x.dtype)
@@ -52,7 +53,7 @@ class Relation:
         if weight is not None:
             messages = messages * weight[:, None]
         if scale is not None:
-            total = scale * (x if own is None else x.index_select(0, own))
+            total = scale.reshape(-1, 1) * (x if own is None else x.index_select(0, own))
         elif self.ptr is None:
             return messages
         else:
@@ -164,7 +165,7 @@ def _arguments(
         array(relation.source.int()),
         absent if weight is None else array(weight),
         _NO_INDEX if own is None else own.numpy(),
-        absent if scale is None else array(scale).astype(dtype).reshape(1),
+        absent if scale is None else array(scale).astype(dtype, copy=False).reshape(-1),
         _NO_INDEX if edge_x is None or relation.edge is None else relation.edge.numpy(),
         absent.reshape(0, 0) if edge_x is None else array(edge_x),
     )
@@ -184,13 +185,13 @@ def _scatter(
     x: Tensor | None = None,
     num_weights: int = 0,
 ) -> list[Tensor]:
-    """The gradients of x and the weights, and each thread's part of those of scale and edge_x."""
-    parts = runtime.threads()
+    """The gradients of x, the weights and each row's scale, and each thread's of edge_x."""
+    *_, own, _, _, edge_x = arguments
     grads = [
         grad.new_empty(rows, grad.shape[1]),
         grad.new_empty(num_weights),
-        grad.new_empty(parts),
-        grad.new_zeros(parts, *arguments[-1].shape),
+        grad.new_empty(len(own)),
+        grad.new_zeros(runtime.threads(), *edge_x.shape),
     ]
     values = array(grad)
     inputs = (values, values if x is None else array(x), *arguments)
@@ -214,7 +215,7 @@ class _Gather(torch.autograd.Function):
         own: Tensor | None,
     ) -> Tensor:
         ctx.arguments = _arguments(_dtype(x), relation, weight, own, scale, edge_x)
-        ctx.rows = len(x)
+        ctx.rows, ctx.scale_shape = len(x), None if scale is None else scale.shape
         ctx.num_weights = len(relation.source) if ctx.needs_input_grad[1] else 0
         linear_in_x = own is None and edge_x is None and not ctx.num_weights
         ctx.save_for_backward(None if linear_in_x else x)
@@ -223,14 +224,14 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x,) = ctx.saved_tensors
-        grad_x, grad_weight, scale_parts, edge_parts = _scatter(
+        grad_x, grad_weight, grad_scale, edge_parts = _scatter(
             grad, ctx.rows, ctx.arguments, x, ctx.num_weights
         )
         _, learns_weight, learns_scale, learns_edges, _, _ = ctx.needs_input_grad
         return (
             grad_x,
             grad_weight if learns_weight else None,
-            scale_parts.sum() if learns_scale else None,
+            grad_scale.sum_to_size(ctx.scale_shape) if learns_scale else None,
             edge_parts.sum(0) if learns_edges else None,
             None,
             None,

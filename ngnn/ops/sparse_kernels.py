@@ -2,7 +2,7 @@
 
 A message is `x[source]`, or `relu(x[source] + edge_x[edge])`. None is ever stored. An empty array
 stands for an argument that is absent, so that one compiled form serves every use; without `ptr`,
-row `t` has the one entry `t`.
+row `t` has the one entry `t`. `scale` has one number, or one for each row.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ def gather(
     width, zero, one = x.shape[1], x.dtype.type(0), x.dtype.type(1)
     for t in prange(len(out)):
         if len(own):
-            s, w = np.uint64(own[t]), scale[0]
+            s, w = np.uint64(own[t]), scale[t] if len(scale) > 1 else scale[0]
             for c in range(width):
                 out[t, c] = w * x[s, c]
         else:
@@ -62,23 +62,22 @@ def scatter(
     edge: np.ndarray,
     edge_x: np.ndarray,
 ) -> None:
-    """Each thread owns a range of `grad_x` and one row of `grad_scale` and `grad_edge_x`."""
+    """Each thread owns a range of `grad_x` and one row of `grad_edge_x`."""
     width, zero, one = grad.shape[1], grad.dtype.type(0), grad.dtype.type(1)
-    parts = len(grad_scale)
+    parts = len(grad_edge_x)
     for part in prange(parts):
         low = np.uint64(len(grad_x) * np.int64(part) // parts)
         high = np.uint64(len(grad_x) * (np.int64(part) + 1) // parts)
         for owned in range(low, high):
             for c in range(width):
                 grad_x[owned, c] = zero
-        scale_sum = 0.0
         for t in range(len(grad)):
             if len(own) and low <= np.uint64(own[t]) < high:
-                s, w, dot = np.uint64(own[t]), scale[0], zero
+                s, w, dot = np.uint64(own[t]), scale[t] if len(scale) > 1 else scale[0], zero
                 for c in range(width):
                     dot += grad[t, c] * x[s, c]
                     grad_x[s, c] += w * grad[t, c]
-                scale_sum += dot
+                grad_scale[t] = dot
             start, stop = (ptr[t], ptr[t + 1]) if len(ptr) else (t, t + 1)
             for entry in range(start, stop):
                 s = np.uint64(source[entry])
@@ -99,4 +98,3 @@ def scatter(
                     for c in range(width):
                         dot += grad[t, c] * x[s, c]
                     grad_weight[entry] = dot
-        grad_scale[part] = scale_sum

@@ -41,7 +41,7 @@ def index(high, count):
 
 @pytest.mark.parametrize("weights", ["none", "fixed", "learned"])
 @pytest.mark.parametrize("edges", [False, True])
-@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize("own", ["none", "one scale", "a scale for each row"])
 def test_gather(both_ways, weights, edges, own):
     def function(leaf):
         ptr = torch.cat([torch.zeros(1), index(4, 50).cumsum(0)]).long()
@@ -54,7 +54,9 @@ def test_gather(both_ways, weights, edges, own):
             else None
         )
         relation = Relation(ptr, index(30, count), weight, index(3, count))
-        own_term = (index(30, 50), leaf()) if own else ()
+        own_term = (
+            () if own == "none" else (index(30, 50), leaf() if own == "one scale" else leaf(50))
+        )
         return [relation.sum(leaf(30, 11), leaf(3, 11) if edges else None, *own_term)]
 
     both_ways(function)
@@ -102,10 +104,11 @@ def test_batch_norm_after_a_linear_map(both_ways, rows, bias):
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("layout", ["plain", "columns", "transposed", "repeated"])
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(16, 7, 5), (37, 1, 5), (37, 7, 1)])
-def test_linear_map_in_blocks(both_ways, monkeypatch, rows, inputs, outputs, layout, bias):
-    monkeypatch.setattr(linear, "ONEDNN", torch.backends.mkldnn.is_available())
+@pytest.mark.parametrize("kernel", ["wide", "narrow"])
+def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outputs, layout, bias):
+    monkeypatch.setattr(linear, "AMD_WITH_AVX512", True)
     monkeypatch.setattr(linear, "BLOCK", 16)
-    monkeypatch.setattr(linear, "SMALLEST_MATRIX", 0)
+    monkeypatch.setattr(linear, "SMALLEST_MATRIX" if kernel == "wide" else "FEWEST_NARROW_ROWS", 0)
 
     def function(leaf):
         x = {
@@ -115,6 +118,17 @@ def test_linear_map_in_blocks(both_ways, monkeypatch, rows, inputs, outputs, lay
             "repeated": lambda: leaf(1, inputs).expand(rows, -1),
         }[layout]()
         return [linear.linear(x, leaf(outputs, inputs), leaf(outputs) if bias else None)]
+
+    both_ways(function)
+
+
+def test_narrow_linear_map_of_fixed_inputs(both_ways, monkeypatch):
+    monkeypatch.setattr(linear, "AMD_WITH_AVX512", True)
+
+    def function(leaf):
+        weight = leaf(5, 7)
+        x = torch.randn(linear.FEWEST_NARROW_ROWS + 1, 7, dtype=weight.dtype)
+        return [linear.linear(x, weight)]
 
     both_ways(function)
 
