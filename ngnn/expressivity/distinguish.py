@@ -29,8 +29,8 @@ from ngnn.expressivity.refinements import (
 from ngnn.nn import DSS, GNNAK, IDGNN, PPGN, SSWL, SUN, Nested, ReIGN, Scheme
 from ngnn.nn.batcher import MOST_COPIES
 from ngnn.nn.memory import GB, budget
-from ngnn.nn.schemes.nested import Siamese
 from ngnn.nn.schemes.reign import TERMS
+from ngnn.nn.schemes.siamese import Siamese
 
 NAMES = {
     IDGNN: "ID-WL", Siamese: "DS-WL", DSS: "DSS-WL", SUN: "SUN-WL", SSWL: "SSWL",

@@ -7,9 +7,12 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.ppgn import PPGN
 from ngnn.nn.pyg import Nest
 from ngnn.nn.schemes.base import Scheme
+from ngnn.nn.schemes.drop_gnn import DropGNN
+from ngnn.nn.schemes.ds import DS
 from ngnn.nn.schemes.dss import DSS
 from ngnn.nn.schemes.gnn_ak import GNNAK
-from ngnn.nn.schemes.nested import DS, IDGNN, DropGNN, Nested, Reconstruction
+from ngnn.nn.schemes.id_gnn import IDGNN
+from ngnn.nn.schemes.nested import Nested, Reconstruction
 from ngnn.nn.schemes.reign import ReIGN
 from ngnn.nn.schemes.sswl import SSWL
 from ngnn.nn.schemes.sun import SUN

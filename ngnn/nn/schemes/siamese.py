@@ -1,0 +1,61 @@
+"""What the schemes share that run the base GNN on each subgraph by itself."""
+
+import torch
+from torch import Tensor, nn
+
+from ngnn.bags import Reads
+from ngnn.nn.encoder import Encoder, Inputs
+from ngnn.nn.gnn import BaseGNN, Stack
+from ngnn.nn.schemes.base import Scheme
+from ngnn.nn.set_branch import SetBranch
+from ngnn.nn.steps import Steps
+from ngnn.ops import Bag, State
+
+
+class Siamese(Scheme):
+    """The base GNN, then pooling within each subgraph.
+
+    Under a policy of higher order, an MLP comes before each further level of pooling; without it
+    two sums in a row would be one.
+    """
+
+    nests = True
+    ignores = frozenset()
+    reads = Reads()
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, subgraph_pool: str, graph_pool: str) -> None:
+        super().__init__()
+        self.subgraph_pool, self.graph_pool = subgraph_pool, graph_pool
+        self.depth, self.shared_in_training = gnn.layers, 1 if gnn.dropout else None
+        self.shared_layers = gnn.layers if gnn.sets else None
+        self.encoder = Encoder(inputs)
+        roots_only = subgraph_pool == "centre"
+        self.stack = Stack(gnn, self.encoder.out_channels, inputs.edges, roots_only)
+        last_width, by_index = self.stack.widths[-1], gnn.triple_type == "index"
+        self.set_branches = nn.ModuleList(
+            SetBranch(order, last_width, inputs.summary.nodes, by_index) for order in gnn.sets
+        )
+        self.width = sum(self.stack.widths) + last_width * len(gnn.sets)
+        levels = range(inputs.order if inputs.order > 1 else 0)
+        self.level_maps = nn.ModuleList(
+            Steps(["linear", "norm", "relu", "linear"], self.width) for _ in levels
+        )
+
+    def states(self, bag: Bag) -> list[State]:
+        return self.stack(self.encoder(bag), bag)
+
+    def encode(self, bag: Bag) -> Tensor:
+        states = self.states(bag)
+        h = bag.pool(states, self.subgraph_pool)
+        if self.set_branches:
+            h = torch.cat([h, *(branch(states[-1].x, bag) for branch in self.set_branches)], dim=1)
+        for level_map, level in zip(self.level_maps, bag.nesting, strict=False):
+            h = level.pool(level_map(h), self.graph_pool)
+        return self.level_maps[-1](h) if self.level_maps else h
+
+    def encoding_modules(self) -> list[nn.Module]:
+        return [self.encoder, self.stack, self.set_branches, self.level_maps]
+
+    @property
+    def independent(self) -> bool:
+        return self.stack.virtual_node is None
