@@ -5,8 +5,9 @@ from functools import cached_property
 
 from ngnn.config.report import ReportSettings
 from ngnn.reporting.boards import Board
+from ngnn.reporting.leaderboard import tables_of
 from ngnn.reporting.overview import overview
-from ngnn.reporting.tables import Table, tables_of
+from ngnn.reporting.tables import Table
 
 LEGEND = (
     "Scores are the mean ± sample standard deviation over folds and seeds. "

@@ -6,19 +6,17 @@ from typing import Any, NamedTuple
 
 from ngnn.config.report import ReportSettings
 from ngnn.reporting.boards import OWN_SETTINGS, Board
-from ngnn.reporting.rows import variants
-from ngnn.reporting.tables import (
+from ngnn.reporting.leaderboard import (
     EMPTY,
     PUBLISHED,
-    Cell,
-    Line,
-    Table,
     figure_cell,
     rule_name,
     runs_cell,
     scale,
     score_cell,
 )
+from ngnn.reporting.rows import variants
+from ngnn.reporting.tables import Cell, Line, Table
 
 
 class _Score(NamedTuple):

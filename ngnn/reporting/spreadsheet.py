@@ -13,8 +13,8 @@ from ngnn.config.training import WandbSettings
 from ngnn.reporting import wandb_run
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
+from ngnn.reporting.leaderboard import PUBLISHED, protocol
 from ngnn.reporting.published import Figure
-from ngnn.reporting.tables import PUBLISHED, protocol
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,226 @@
+"""The wording of a leaderboard, and of the tables that explain it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+from ngnn.config.report import ReportSettings, Rule
+from ngnn.reporting.boards import Board, Entry, budget_section
+from ngnn.reporting.gather import Missing
+from ngnn.reporting.published import Figure
+from ngnn.reporting.records import Metric, Score, is_error
+from ngnn.reporting.rows import Result, Row, describe
+from ngnn.reporting.search import RULES
+from ngnn.reporting.tables import Cell, Line, Table
+
+EMPTY = "–"
+PUBLISHED = "Published"
+METRICS = {
+    "accuracy": "Accuracy",
+    "rocauc": "ROC-AUC",
+    "ap": "Average precision",
+    "mae": "MAE",
+    "rmse": "RMSE",
+}
+EPOCH_RULES = {
+    "valid_score": "best validation score",
+    "valid_loss": "lowest validation loss",
+    "last": "last epoch",
+    "held_out_mean": "best held-out epoch (optimistic)",
+}
+
+
+def tables_of(board: Board, options: ReportSettings) -> list[Table]:
+    """The leaderboard, then the tables that explain it."""
+    details = [_paired_tests(board, options), _choices(board, options), _holes(board)]
+    return [_leaderboard(board, options), *(table for table in details if table.lines)]
+
+
+def scale(board: Board) -> str:
+    """What the figures measure, with the data set's caveat."""
+    if board.metric is None:
+        return "No run has finished."
+    unit = board.dataset.unit if is_error(board.metric) else "%"
+    text = METRICS[board.metric] + (f" in {unit}" if unit else "")
+    text += f", {'lower' if is_error(board.metric) else 'higher'} is better."
+    return f"{text} Note: {board.dataset.note.rstrip('.')}." if board.dataset.note else text
+
+
+def score_cell(score: Score, metric: Metric | None, sign: str = "") -> Cell:
+    if not math.isfinite(score.mean):
+        return Cell("undefined")
+    if metric and is_error(metric):
+        factor, digits = 1, max(0, 3 - math.floor(math.log10(abs(score.mean) or 1)))
+    else:
+        factor, digits = 100, 1 if metric == "accuracy" else 2
+    text = f"{score.mean * factor:{sign}.{digits}f}"
+    if score.std is not None:
+        text += f" ± {score.std * factor:.{digits}f}"
+    return Cell(text, score.mean * factor)
+
+
+def protocol(row: Row, result: Result) -> str:
+    num_folds = result.records[0].num_folds
+    select = row.settings.get("train.select", "")
+    parts = [
+        row.experiment,
+        f"{num_folds} folds" if num_folds > 1 else "one split",
+        f"trained on {limit:,} graphs" if (limit := row.settings.get("train.limit")) else "",
+        f"scored on {limit:,} graphs" if (limit := row.settings.get("train.eval_limit")) else "",
+        "validated on the test fold (optimistic)"
+        if row.settings.get("split.validation") == "held_out"
+        else "",
+        "checkpoint ensemble" if row.ensemble else EPOCH_RULES.get(select, select),
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def _leaderboard(board: Board, options: ReportSettings) -> Table:
+    graphs = f"{board.dataset.num_graphs:,} graphs. " if board.dataset.num_graphs else ""
+    table = Table(board.title, graphs + scale(board), notes=_notes(board, options))
+    for entry in board.entries:
+        table.add(_line(entry, board.metric, options), entry.section)
+    for figure in board.published:
+        line = {"Method": Cell(figure.label), PUBLISHED: figure_cell(figure)}
+        line["Validation"] = Cell(figure.valid)
+        line["Runs"] = Cell(str(figure.table.runs or ""), figure.table.runs)
+        line["Protocol"] = Cell(figure.table.source)
+        table.add(line, PUBLISHED)
+    return table
+
+
+def _line(entry: Entry, metric: Metric | None, options: ReportSettings) -> Line:
+    row, result = entry.row, entry.row.result
+    line = {"Method": Cell(row.label)}
+    for rule in options.rules:
+        column = f"Test, {rule_name(rule)}" if options.search else "Test"
+        line[column] = score_cell(row.results[rule].test, metric) if result else Cell(EMPTY)
+    # A paper that searched did so by the pooled rule, which is the last if it is shown at all.
+    distance = entry.distance(row.results[options.rules[-1]].test) if result else None
+    line[PUBLISHED] = figure_cell(entry.figure) if entry.figure else Cell()
+    line["Δ/SE"] = Cell() if distance is None else Cell(f"{distance:+.1f}", distance)
+    line["Validation"] = score_cell(result.valid, metric) if result else Cell()
+    line["Runs"] = runs_cell(row)
+    line["Parameters"] = _parameters(result) if result else Cell()
+    seconds = result.epoch_seconds if result else None
+    line["s/epoch"] = (
+        Cell(f"{seconds:.3g}" if seconds < 100 else f"{seconds:,.0f}", seconds)
+        if seconds
+        else Cell()
+    )
+    line["Protocol"] = Cell(protocol(row, result) if result else "")
+    return line
+
+
+def rule_name(rule: Rule) -> str:
+    return rule.replace("_", " ")
+
+
+def figure_cell(figure: Figure) -> Cell:
+    return Cell(figure.test, figure.score.mean * (100 if figure.table.percent else 1))
+
+
+def runs_cell(row: Row) -> Cell:
+    if not row.result:
+        return Cell("failed" if any(hole.error for hole in row.holes) else _status(row.holes[0]), 0)
+    done = len(row.result.trials)
+    if done < row.expected_runs:
+        return Cell(f"{done} of {row.expected_runs}", done)
+    if row.result.test.n < done:
+        return Cell(f"{row.result.test.n} of {done} have a score", row.result.test.n)
+    return Cell(f"{done}, search unfinished" if row.holes or row.unfinished else str(done), done)
+
+
+def _parameters(result: Result) -> Cell:
+    counts = sorted({record.num_parameters for record in result.records})
+    text = f"{counts[0]:,}" if len(counts) == 1 else f"{counts[0]:,}–{counts[-1]:,}"
+    return Cell(text, counts[-1])
+
+
+def _notes(board: Board, options: ReportSettings) -> list[str]:
+    notes = []
+    if options.search and board.metric:
+        rules = ". ".join(f"{rule_name(r).capitalize()}: {RULES[r]}" for r in options.rules)
+        splits = {entry.row.settings.get("split.validation") for entry in board.entries}
+        caveat = ", which for some rows is the test fold" if "held_out" in splits else ""
+        notes.append(f"Searched on validation data{caveat}: {', '.join(options.search)}. {rules}.")
+    beside = [entry.figure for entry in board.entries if entry.figure]
+    if beside:
+        sources = "; ".join(dict.fromkeys(figure.table.source for figure in beside))
+        ours = f"our {rule_name(options.rules[-1])} mean" if options.search else "our mean"
+        notes.append(
+            f"Published: {sources}. Δ/SE is {ours} minus the published one, in standard errors "
+            "of that difference, where both have a spread."
+        )
+    notes += [figure.table.note for figure in [*beside, *board.published] if figure.table.note]
+    for entry in board.entries:
+        if (match := entry.match) and not match.exact:
+            reason = (
+                f"departs from the recipe in {', '.join(match.departures)}"
+                if match.departures
+                else f"has not run {' and '.join(match.gaps)}"
+            )
+            notes.append(f"{entry.row.label} has no published figure beside it: it {reason}.")
+    return list(dict.fromkeys(notes))
+
+
+def _paired_tests(board: Board, options: ReportSettings) -> Table:
+    rule = f" under the {rule_name(options.rules[0])} choice" if options.search else ""
+    table = Table(
+        "With subgraphs against without",
+        f"Test scores{rule}; two-sided paired t-test. Folds share training graphs, so p is on "
+        "the low side.",
+    )
+    for nested, plain, test in board.comparisons():
+        p = test.p_value
+        line = {
+            "Method": Cell(nested.label),
+            "Against": Cell(plain.label),
+            "Difference": score_cell(test.difference, board.metric, sign="+"),
+            "Pairs": Cell(f"{test.difference.n} {test.over}", test.difference.n),
+            "p": Cell("no spread" if p is None else f"{p:.3f}" if p >= 1e-3 else "< 0.001", p),
+        }
+        table.add(line, budget_section(nested))
+    return table
+
+
+def _choices(board: Board, options: ReportSettings) -> Table:
+    table = Table("Chosen settings", "With the number of runs that took each.")
+    for entry in board.entries:
+        row = entry.row
+        if options.search and row.result and not row.ensemble:
+            line = {"Method": Cell(row.label)}
+            line["Tried"] = Cell(str(len(row.candidates)), len(row.candidates))
+            for rule, result in row.results.items():
+                counts = Counter(describe(r.settings, options.search) for r in result.records)
+                chosen = "; ".join(f"{choice} ({n})" for choice, n in counts.most_common())
+                line[rule_name(rule).capitalize()] = Cell(chosen)
+            table.add(line, budget_section(row))
+    return table
+
+
+def _status(hole: Missing) -> str:
+    if hole.error:
+        return f"failed at {hole.error}"
+    return "not finished" if hole.started else "not run"
+
+
+def _holes(board: Board) -> Table:
+    table = Table("Holes")
+    for entry in board.entries:
+        row = entry.row
+        if row.ensemble:
+            continue
+        counts = Counter((_status(hole), hole.command) for hole in row.holes)
+        for (status, command), count in counts.items():
+            status += f" ({count} jobs)" if count > 1 else ""
+            line = {"Method": Cell(row.label), "Status": Cell(status), "Command": Cell(command)}
+            table.add(line, budget_section(row))
+        for record in row.unfinished:
+            choice = describe(
+                record.settings, [k for k in record.settings if k not in {*row.settings, "seed"}]
+            )
+            status = f"left out of the search until its folds and seeds are done: {choice}"
+            table.add({"Method": Cell(row.label), "Status": Cell(status)}, budget_section(row))
+    return table
