@@ -21,3 +21,8 @@ def gather(ptr: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lengths = ptr[lists + 1] - starts
     new_ptr = pointers(lengths)
     return new_ptr, np.arange(new_ptr[-1]) + np.repeat(starts - new_ptr[:-1], lengths)
+
+
+def batched(values: np.ndarray, size: int) -> list[np.ndarray]:
+    """Consecutive lists of `size` values; the last may be shorter."""
+    return np.split(values, range(size, len(values), size))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ngnn.files import atomic
+from ngnn.files import write_text
 
 
 class Case(NamedTuple):
@@ -135,8 +135,7 @@ def main() -> None:
     for name in arguments.cases:
         results[name] = run(CASES[name], device, arguments.overrides)
         print(f"{CASES[name].title}: {speed_up(results[name], 'epoch'):.1f}×", flush=True)
-        with atomic(record) as scratch:
-            scratch.write_text(json.dumps(results, indent=1) + "\n")
+        write_text(record, json.dumps(results, indent=1) + "\n")
     record.with_suffix(".md").write_text(markdown(results), encoding="utf-8")
     chart(results, record.with_suffix(".png"))
     print(f"\n{markdown(results)}\nWritten to {arguments.output}")

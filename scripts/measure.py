@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ngnn import assembly, data
+from ngnn import assembly, data, ragged
 from ngnn.cli import compose
 from ngnn.config.root import Config
 from ngnn.data.graphs import Graphs
@@ -124,7 +124,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
 
     def train(part: Callable[[str], Any] = untimed, steps: int | None = None) -> None:
         side.model.train()
-        order = np.split(rng.permutation(len(y)), range(size, len(y), size))[:steps]
+        order = ragged.batched(rng.permutation(len(y)), size)[:steps]
         batches = side.batches(order, training=True)
         # Indexing in each step would make the host wait for a GPU.
         for step_labels in labels[np.concatenate(order)].split(size):
@@ -141,7 +141,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
     @torch.no_grad()
     def infer() -> Tensor:
         side.model.eval()
-        order = np.split(np.arange(len(y)), range(size, len(y), size))
+        order = ragged.batched(np.arange(len(y)), size)
         with runtime.autocast():
             return torch.cat([side.predict(bag) for bag in side.batches(order, training=False)])
 

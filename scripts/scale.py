@@ -12,10 +12,10 @@ import networkx as nx
 import numpy as np
 import torch
 
-from ngnn import assembly, data
+from ngnn import assembly, data, ragged
 from ngnn.cli import compose
 from ngnn.data.graphs import Graphs
-from ngnn.files import atomic
+from ngnn.files import write_text
 from ngnn.ops import keep_freed_memory
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
@@ -69,7 +69,7 @@ def measure(case: Case) -> dict[str, Any]:
         batcher.prepare(None)
         extracted, size = time.perf_counter(), config.train.batch_size
         order = np.random.default_rng(0).permutation(len(graphs))
-        batches = np.split(order, range(size, len(order), size))[:steps]
+        batches = ragged.batched(order, size)[:steps]
         for ids in batches:
             optimizer.zero_grad()
             torch.square(model(batcher.batch(ids, training=True)).prediction).mean().backward()
@@ -98,8 +98,7 @@ def main() -> None:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             results[name] = process.submit(measure, CASES[name]).result()
         print(name, results[name], flush=True)
-        with atomic(arguments.output / "scale.json") as scratch:
-            scratch.write_text(json.dumps(results, indent=1) + "\n")
+        write_text(arguments.output / "scale.json", json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ class ReportSettings(Settings):
     """The heading of the report."""
     search: list[str] = Field([])
     """Settings to choose on validation data, such as [policy.hops,gnn.layers]."""
-    rule: Literal["per_fold", "pooled", "both"] = "per_fold"
+    rule: Literal[Rule, "both"] = "per_fold"
     """Choose the searched settings for each fold, once for all folds, or show both."""
 
     @field_validator("search")

@@ -22,7 +22,7 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
         np.fmax.reduce(dataset.y) > np.fmin.reduce(dataset.y)
     ):
         raise UserError(f"{dataset.name} has only one class, so there is nothing to learn.")
-    splits = _all_splits(dataset, settings)
+    splits = every_fold(dataset, settings)
     for fold, split in enumerate(splits):
         for part, graphs in vars(split).items():
             if not len(graphs):
@@ -40,17 +40,8 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
     return {fold: splits[fold] for fold in only}
 
 
-def _kind(dataset: Dataset, settings: SplitSettings) -> str:
-    if settings.kind != "auto":
-        return settings.kind
-    if dataset.given_split and settings.folds is None:
-        return "given"
-    if dataset.groups is not None:
-        return "ordered"
-    return "stratified" if len(dataset.targets) == 1 and dataset.targets[0].classes else "random"
-
-
-def _all_splits(dataset: Dataset, settings: SplitSettings) -> list[Split]:
+def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
+    """Whether or not `split.only` asks for it."""
     kind = _kind(dataset, settings)
     if kind == "given":
         if settings.kind == "auto" and settings.validation == "held_out":
@@ -76,6 +67,16 @@ def _all_splits(dataset: Dataset, settings: SplitSettings) -> list[Split]:
         Split(*(np.flatnonzero(np.isin(group, part)) for part in vars(split).values()))
         for split in splits
     ]
+
+
+def _kind(dataset: Dataset, settings: SplitSettings) -> str:
+    if settings.kind != "auto":
+        return settings.kind
+    if dataset.given_split and settings.folds is None:
+        return "given"
+    if dataset.groups is not None:
+        return "ordered"
+    return "stratified" if len(dataset.targets) == 1 and dataset.targets[0].classes else "random"
 
 
 def _given(dataset: Dataset, seed: int) -> Split:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ngnn import assembly
+from ngnn import assembly, ragged
 from ngnn.config.root import Config
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import relabelled
@@ -118,5 +118,4 @@ class PairRun:
             return self.model(bag).prediction.to(self.runtime.dtype)
 
     def _batches(self, graphs: np.ndarray) -> list[np.ndarray]:
-        size = self.config.train.batch_size
-        return np.split(graphs, range(size, len(graphs), size))
+        return ragged.batched(graphs, self.config.train.batch_size)

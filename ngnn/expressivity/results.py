@@ -9,7 +9,7 @@ from ngnn import identity
 from ngnn.config.root import Config
 from ngnn.data import Dataset
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import write_text
 from ngnn.reporting.records import RESULT_FILE
 
 Result = dict[str, Any]
@@ -48,8 +48,7 @@ class ResultFile:
     def write(self, result: Result) -> None:
         """One line for each key, so that long lists leave the file readable."""
         lines = [f" {json.dumps(k)}: {json.dumps(v)}" for k, v in (self._about | result).items()]
-        with atomic(self.path) as scratch:
-            scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        write_text(self.path, "{\n" + ",\n".join(lines) + "\n}\n")
 
     def lock(self) -> FileLock:
         """To be held from reading to writing, where jobs share the file."""

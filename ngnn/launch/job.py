@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 
 from ngnn.config.root import Config
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import write_text
 from ngnn.launch import checks, workers
 
 LOG_FILE = "job.log"
@@ -48,7 +48,7 @@ def run_in_sweep(composed: DictConfig) -> None:
     folder = Path(hydra.runtime.output_dir)
     command = " ".join(hydra.overrides.task)
     with log_to_console(), _log_to(logging.FileHandler(folder / LOG_FILE, encoding="utf-8")):
-        _set_status(folder, RUNNING)
+        write_text(folder / STATUS_FILE, RUNNING)
         log.info("Job %s: %s", hydra.job.num, command)
         try:
             workers.prepare(Path(hydra.sweep.dir), use_gpu=composed.device != "cpu")
@@ -57,20 +57,15 @@ def run_in_sweep(composed: DictConfig) -> None:
             expected = isinstance(error, UserError)
             reason = str(error) if expected else f"{type(error).__name__}: {error}"
             log.error("Job %s failed: %s", hydra.job.num, reason, exc_info=not expected)
-            _set_status(folder, reason)
+            write_text(folder / STATUS_FILE, reason)
         else:
-            _set_status(folder, DONE)
+            write_text(folder / STATUS_FILE, DONE)
 
 
 def status(folder: Path) -> str | None:
     """RUNNING, DONE or why the job failed. None if it has not started."""
     path = folder / STATUS_FILE
     return path.read_text(encoding="utf-8") if path.exists() else None
-
-
-def _set_status(folder: Path, text: str) -> None:
-    with atomic(folder / STATUS_FILE) as scratch:
-        scratch.write_text(text, encoding="utf-8")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from ngnn import assembly, identity
 from ngnn.config.report import ReportSettings
 from ngnn.config.root import RUNS, Config
 from ngnn.config.table import Part, TableSettings
-from ngnn.files import atomic
+from ngnn.files import atomic, write_text
 from ngnn.launch.cells import Cell
 from ngnn.launch.job import task_module
 from ngnn.reporting import records
@@ -39,8 +39,7 @@ def keep(cell: Cell, part: Part, run_folder: Path, folder: Path) -> None:
         for source in run_folder.glob(pattern):
             with atomic(target / source.name) as scratch:
                 shutil.copyfile(source, scratch)
-    with atomic(target / CELL_FILE) as scratch:
-        scratch.write_text(json.dumps({"job": _name(cell), "budget": config.budget}) + "\n")
+    write_text(target / CELL_FILE, json.dumps({"job": _name(cell), "budget": config.budget}) + "\n")
 
 
 def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> None:
@@ -107,8 +106,7 @@ def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folde
     if of_recipe and (summarise := getattr(task_module(cells[0].config), "summarise", None)):
         lines = [summarise(of_recipe, folder), "", *lines]
     text = "\n".join([f"# {part.title}", "", *lines]) + "\n"
-    with atomic(folder / "report.md") as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_text(folder / "report.md", text)
     print(f"{text}\nWrote report.md to {folder}")
 
 

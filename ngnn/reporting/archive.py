@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import write_text
 from ngnn.reporting import records
 from ngnn.reporting.records import CURVES, Record, Run
 
@@ -36,8 +36,7 @@ def archive(run_folder: Path, results: Path) -> Path:
             "runs": [runs[fold] for fold in sorted(runs)],
         }
     )
-    with atomic(path) as scratch:
-        scratch.write_text(compact.model_dump_json() + "\n", encoding="utf-8")
+    write_text(path, compact.model_dump_json() + "\n")
     return path
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_fie
 
 from ngnn.config.data import Metric
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import write_text
 
 RESULT_FILE = "result.json"
 FAILURE_FILE = "failed.json"
@@ -139,8 +139,7 @@ J = TypeVar("J", bound=Job)
 
 
 def write(job: Job, path: Path) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(job.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    write_text(path, job.model_dump_json(indent=1) + "\n")
 
 
 def read(path: Path) -> Record:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ngnn.config.report import ReportSettings
 from ngnn.config.training import WandbSettings
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import write_text
 from ngnn.reporting import formats, html, spreadsheet, terminal
 from ngnn.reporting.boards import build_boards
 from ngnn.reporting.document import Document
@@ -35,8 +35,7 @@ def write_report(
     terminal.show(document)
     try:
         for name, render in FORMATS.items():
-            with atomic(options.output / name) as scratch:
-                scratch.write_text(render(document), encoding="utf-8")
+            write_text(options.output / name, render(document))
     except OSError as error:
         raise UserError(
             f"report.output={options.output} cannot be written ({error}). Choose another folder."

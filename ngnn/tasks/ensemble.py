@@ -11,7 +11,7 @@ from ngnn import data, identity, ops
 from ngnn.config.root import Config
 from ngnn.data import Dataset, splits, transforms
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import write_text
 from ngnn.reporting.records import Metric, Model, Score
 from ngnn.training import ensembles, results
 from ngnn.training.evaluation import HeldOut
@@ -62,8 +62,7 @@ def run(config: Config) -> None:
     )
     own_folder = len(runs) == 1 and not config.output_dir
     folder = runs[0].folder.path if own_folder else identity.run_folder(config, "".join(run_ids))
-    with atomic(folder / "ensemble.json") as scratch:
-        scratch.write_text(ensemble.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    write_text(folder / "ensemble.json", ensemble.model_dump_json(indent=1) + "\n")
     log.info(f"{dataset.metric}: {results.describe(scores)}\nWrote {folder / 'ensemble.json'}")
 
 
@@ -110,7 +109,7 @@ def _load_data(saved: SavedRun, config: Config) -> Dataset:
 def _score_folds(
     runs: list[SavedRun], folds: list[int], dataset: Dataset, config: Config
 ) -> Iterator[FoldScores]:
-    every_fold = splits.folds(dataset, runs[0].config.split.model_copy(update={"only": None}))
+    every_fold = splits.every_fold(dataset, runs[0].config.split)
     limit = runs[0].config.train.eval_limit
     for fold in folds:
         held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold), limit)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ngnn import ragged
 from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset, Split
 from ngnn.nn import Scheme
@@ -56,7 +57,7 @@ class Batches:
         """One row for each node of the graphs, in order."""
         model.eval()
         pieces = []
-        for ids in np.split(self.ids, range(self.size, len(self.ids), self.size)):
+        for ids in ragged.batched(self.ids, self.size):
             bag = self.batcher.batch(ids, training=False, seed=self.seed, share=False)
             with self.runtime.autocast():
                 pieces.append(model.embed_nodes(bag).float().cpu())

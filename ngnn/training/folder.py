@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from ngnn.data.dataset import Metric, Target
 from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import write_text
 from ngnn.reporting import records
 from ngnn.training.checkpoints import RESUME_FILE
 
@@ -109,8 +109,7 @@ class RunFolder:
                     "Choose another output_dir, or delete that folder."
                 )
             if not claimed:
-                with atomic(self._manifest_file) as scratch:
-                    scratch.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+                write_text(self._manifest_file, manifest.model_dump_json(indent=1))
             for fold in folds:
                 self.fold(fold).path.mkdir(exist_ok=True)
 

@@ -156,7 +156,7 @@ class TrainingJob:
 
     @cached_property
     def _num_folds(self) -> int:
-        return len(splits.folds(self.dataset, self.config.split.model_copy(update={"only": None})))
+        return len(splits.every_fold(self.dataset, self.config.split))
 
 
 def _manifest(config: Config, dataset: Dataset) -> Manifest:

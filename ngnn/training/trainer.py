@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ngnn import ragged
 from ngnn.config.root import Config
 from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset, Split
@@ -35,7 +36,7 @@ def draw_batches(
     size = settings.batch_size
     if settings.batches_per_epoch:
         return list(rng.choice(ids, (settings.batches_per_epoch, size)))
-    batches = np.split(rng.permutation(ids), range(size, len(ids), size))
+    batches = ragged.batched(rng.permutation(ids), size)
     if settings.skip_single_graph_batch and len(batches[-1]) == 1 and len(batches) > 1:
         batches.pop()
     return batches
