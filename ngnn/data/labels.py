@@ -8,7 +8,7 @@ import numpy as np
 
 from ngnn.config.data import LabelKind, Metric
 from ngnn.data.dataset import Dataset, Target
-from ngnn.data.text import Column, position
+from ngnn.data.text import NUMBER, Column, position
 from ngnn.errors import UserError
 
 Labels = tuple[Target, np.ndarray]
@@ -17,7 +17,6 @@ BINARY = ("0", "1")
 MAX_INFERRED_CLASSES = 10
 MISSING = {"", "na", "n/a", "n.a.", "n.d.", "#n/a", "nan", "null", "-", "–", "—", "?"}
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 STARTS_LIKE_NUMBER = re.compile(r"\W*\d")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 

@@ -10,8 +10,7 @@ from tqdm import tqdm
 
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import join
-from ngnn.data.ogb_library import ogb_module
-from ngnn.data.readers.ogb import ATOM_VOCABULARY, BOND_VOCABULARY
+from ngnn.data.ogb_library import ATOM_VOCABULARY, BOND_VOCABULARY, ogb_module
 
 
 class Unreadable(Exception):

@@ -1,9 +1,12 @@
-"""Importing the ogb package without letting it reach for the network."""
+"""The sizes of OGB's features, and its package, imported so that it stays off the network."""
 
 import importlib
 import sys
 from functools import cache
 from types import ModuleType
+
+ATOM_VOCABULARY = (119, 5, 12, 12, 10, 6, 6, 2, 2)
+BOND_VOCABULARY = (5, 6, 2)
 
 
 @cache

@@ -12,6 +12,7 @@ import numpy as np
 from ngnn.errors import UserError
 
 SEPARATORS = ",;\t|"
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
@@ -42,6 +43,12 @@ def some(messages: Iterable[str], limit: int = 10) -> str:
 def plain(name: str) -> str:
     """A name without what people vary: letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
+
+
+def inert(text: str) -> str:
+    """Keep a spreadsheet from reading text as a formula. A class such as -1 is left a number."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
 
 
 def position(name: str, names: Sequence[str], owner: str) -> int:

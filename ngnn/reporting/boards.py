@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ngnn.config.data import Metric
 from ngnn.config.report import ReportSettings
 from ngnn.reporting import published, recipes
 from ngnn.reporting.gather import Missing
 from ngnn.reporting.published import Figure, Match
-from ngnn.reporting.records import DatasetInfo, Metric, Record, Score, is_error
+from ngnn.reporting.records import DatasetInfo, Record, Score, is_error
 from ngnn.reporting.rows import DEFAULTS, Row, build_rows
 from ngnn.reporting.significance import PairedTest, paired_test, standard_errors_apart
 

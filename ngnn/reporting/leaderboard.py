@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 
+from ngnn.config.data import Metric
 from ngnn.config.report import ReportSettings, Rule
 from ngnn.reporting.boards import Board, Entry, budget_section
 from ngnn.reporting.gather import Missing
 from ngnn.reporting.published import Figure
-from ngnn.reporting.records import Metric, Score, is_error
+from ngnn.reporting.records import Score, is_error
 from ngnn.reporting.rows import Result, Row, describe
 from ngnn.reporting.search import RULES
 from ngnn.reporting.tables import Cell, Line, Table

@@ -10,6 +10,7 @@ from typing import Any
 
 from ngnn.config.report import Rule
 from ngnn.config.training import WandbSettings
+from ngnn.data.text import inert
 from ngnn.reporting import wandb_run
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
@@ -31,7 +32,7 @@ def csv_text(document: Document) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows(map(_inert, row) for row in _rows(document))
+    writer.writerows(map(_csv_cell, row) for row in _rows(document))
     return text.getvalue()
 
 
@@ -46,12 +47,8 @@ def log_to_wandb(document: Document, settings: WandbSettings) -> None:
         log.warning("The leaderboard was not logged to W&B: %s", error)
 
 
-def _inert(value: Any) -> Any:
-    """Keep a spreadsheet from reading text as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = " ".join(value.split())
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+def _csv_cell(value: Any) -> Any:
+    return inert(" ".join(value.split())) if isinstance(value, str) else value
 
 
 def _rows(document: Document) -> list[list[Any]]:

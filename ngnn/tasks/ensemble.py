@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 
 from ngnn import data, identity, ops
+from ngnn.config.data import Metric
 from ngnn.config.root import Config
 from ngnn.data import Dataset, splits, transforms
 from ngnn.errors import UserError
 from ngnn.files import write_text
-from ngnn.reporting.records import Metric, Model, Score
+from ngnn.reporting.records import Model, Score
 from ngnn.training import ensembles, results
 from ngnn.training.evaluation import HeldOut
 from ngnn.training.saved import SavedRun, open_runs

@@ -13,7 +13,8 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from ngnn.data.dataset import Metric, Target
+from ngnn.config.data import Metric
+from ngnn.data.dataset import Target
 from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
 from ngnn.files import write_text

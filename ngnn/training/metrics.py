@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ngnn.data.dataset import Metric
+from ngnn.config.data import Metric
 from ngnn.data.ogb_library import ogb_module
 from ngnn.training.objective import Objective
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ngnn.data.dataset import NewGraphs, Target
-from ngnn.data.labels import NUMBER
+from ngnn.data.text import inert
 from ngnn.files import atomic
 from ngnn.training.objective import Objective
 
@@ -62,10 +62,4 @@ def _spread(members: np.ndarray) -> list[Any]:
 
 
 def _printable(cells: Iterable[str | float]) -> list[str]:
-    return [_inert(cell) if isinstance(cell, str) else f"{cell:.9g}" for cell in cells]
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from reading text as a formula. A class such as -1 is left a number."""
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text
+    return [inert(cell) if isinstance(cell, str) else f"{cell:.9g}" for cell in cells]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ngnn.config.data import Metric
 from ngnn.config.training import TrainSettings
-from ngnn.data.dataset import Metric
 from ngnn.reporting.records import Run, is_error
 
 

@@ -13,6 +13,7 @@ from ngnn.data.download import fetch
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import join_flat
 from ngnn.data.labels import BINARY
+from ngnn.data.ogb_library import ATOM_VOCABULARY, BOND_VOCABULARY
 from ngnn.errors import UserError
 
 
@@ -38,8 +39,6 @@ SETS = {
     "moltox21": Published("tox21", "rocauc", 7_831),
     "moltoxcast": Published("toxcast", "rocauc", 8_576),
 }
-ATOM_VOCABULARY = (119, 5, 12, 12, 10, 6, 6, 2, 2)
-BOND_VOCABULARY = (5, 6, 2)
 RAW = ("edge", "edge-feat", "node-feat", "num-node-list", "num-edge-list", "graph-label")
 PARTS = ("train", "valid", "test")
 FILES = {name: f"raw/{name}.csv.gz" for name in RAW}
