@@ -39,6 +39,11 @@ def _cgroup_limits() -> list[int]:
 
 
 class Footprint:
+    """Counts linear maps and batch norms. A module tells of more by three optional attributes.
+
+    They are `hidden_values` for each row, `stores_messages` and `stores_pairs`.
+    """
+
     def __init__(self, model: Scheme, place: Placement) -> None:
         modules = [module for part in model.encoding_modules() for module in part.modules()]
         linears = [module for module in modules if isinstance(module, nn.Linear)]

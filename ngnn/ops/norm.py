@@ -127,15 +127,12 @@ class _FusedNorm(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (inputs, x), parts = ctx.saved_tensors, runtime.threads()
         g, values, gain = array(grad), array(x), ctx.terms[1]
-        grad_bias, centred = norm_kernels.gradient_sums(g, values, ctx.terms, ctx.floor, parts).sum(
-            0
-        )
+        sums = norm_kernels.gradient_sums(g, values, ctx.terms, ctx.floor, parts)
+        grad_bias, centred = sums.sum(0)
         grad_weight = centred * ctx.inverse_std
         through_statistics = np.array([grad_bias, grad_weight * ctx.inverse_std]) * gain * ctx.share
-        grad_inputs, grad_matrix = (
-            inputs.new_empty(inputs.shape),
-            np.zeros((parts, *ctx.matrix.shape)),
-        )
+        grad_inputs = inputs.new_empty(inputs.shape)
+        grad_matrix = np.zeros((parts, *ctx.matrix.shape))
         norm_kernels.input_gradient(
             *(grad_inputs.numpy(), g, values, ctx.size, ctx.terms, ctx.floor),
             *(through_statistics.astype(g.dtype), array(inputs), ctx.matrix, grad_matrix),

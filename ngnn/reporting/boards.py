@@ -105,10 +105,7 @@ def _part_for(hole: Missing, parts: list[_Part]) -> _Part:
     targets = _chosen_targets(hole)
     for part in parts:
         data = part.dataset
-        same_data = hole.fingerprint == data.fingerprint or "" in (
-            hole.fingerprint,
-            data.fingerprint,
-        )
+        same_data = not data.fingerprint or hole.fingerprint in ("", data.fingerprint)
         if same_data and data.name == hole.dataset and targets in ([], data.targets):
             return part
     data = DatasetInfo(

@@ -67,15 +67,12 @@ def summarise(results: Mapping[Path, Result], folder: Path) -> str:
         run = sorted({result["run"]["total"] for result in seeds})
         failures = sum(len(result["reliability_failures"]) for result in seeds)
         scores = ["void", "void"] if failures else [str(max(totals)), f"{mean(totals):.1f}"]
-        method = code_span(seeds[0]["method"])
-        rows.append(
-            [method, str(len(seeds)), " to ".join(map(str, sorted({run[0], run[-1]}))), *scores]
-        )
-    note = (
-        "Separated pairs. Pairs not run count as not separated; a reliability failure voids a row."
-    )
+        span = " to ".join(map(str, sorted({run[0], run[-1]})))
+        rows.append([code_span(seeds[0]["method"]), str(len(seeds)), span, *scores])
+    grid = markdown_grid(["Model", "Seeds", "Pairs run", "Best", "Mean"], sorted(rows))
     return (
-        f"{note}\n\n{markdown_grid(['Model', 'Seeds', 'Pairs run', 'Best', 'Mean'], sorted(rows))}"
+        "Separated pairs. Pairs not run count as not separated; a reliability failure voids a row."
+        f"\n\n{grid}"
     )
 
 

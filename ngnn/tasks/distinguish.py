@@ -57,9 +57,8 @@ def summarise(results: Mapping[Path, Result], folder: Path) -> str:
     for result in results.values():
         settings = result["settings"]
         ego = [key for key in ("policy.hops", "policy.distances") if settings.get(key)]
-        by_method.setdefault(f"{result['method']} {rows.describe(settings, ego)}", []).append(
-            result
-        )
+        method = f"{result['method']} {rows.describe(settings, ego)}"
+        by_method.setdefault(method, []).append(result)
     classes: dict[str, dict[str, str]] = {}
     for method, namesakes in by_method.items():
         models = [

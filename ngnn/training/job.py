@@ -83,11 +83,9 @@ class TrainingJob:
             log.info(f"Fold {fold}, epoch {run.best_epoch}: {results.describe([run])}")
 
     def _run_epochs(self, trainer: Trainer, files: FoldFiles, wandb: Tracker) -> None:
-        settings, leads = self.config.train, self.team.leads
-        label, saved_at = f"Fold {trainer.fold}", time.monotonic()
-        with Progress(
-            label, trainer.epoch, settings.epochs, self.dataset.metric, leads
-        ) as progress:
+        settings, leads, metric = self.config.train, self.team.leads, self.dataset.metric
+        label, every, saved_at = f"Fold {trainer.fold}", settings.ensemble_every, time.monotonic()
+        with Progress(label, trainer.epoch, settings.epochs, metric, leads) as progress:
             while not trainer.finished:
                 lr = trainer.schedule.lr
                 trainer.run_epoch(progress.advance)
@@ -95,11 +93,7 @@ class TrainingJob:
                 progress.finish_epoch(trainer.epoch, values)
                 wandb.log_epoch(f"fold_{trainer.fold}", trainer.epoch, values | {"lr": lr})
                 # Before the state, which would otherwise resume past a missing member.
-                if (
-                    leads
-                    and settings.ensemble_every
-                    and trainer.epoch % settings.ensemble_every == 0
-                ):
+                if leads and every and trainer.epoch % every == 0:
                     checkpoints.save(trainer.snapshot(), files.member(trainer.epoch))
                 if leads and time.monotonic() - saved_at >= settings.checkpoint_seconds:
                     checkpoints.save(trainer.state_dict(), files.resume)

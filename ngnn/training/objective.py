@@ -91,12 +91,10 @@ class Objective:
     def logits(self, outputs: np.ndarray) -> list[np.ndarray]:
         """For each column, `[..., classes]` logits. A lone output is that of the second class."""
         columns = np.split(outputs, np.cumsum(self.widths)[:-1], axis=-1)
-        return [
-            (np.concatenate([np.zeros_like(z), z], axis=-1) if z.shape[-1] == 1 else z)[
-                ..., : len(target.classes)
-            ]
-            for z, target in zip(columns, self.targets, strict=True)
+        columns = [
+            np.concatenate([np.zeros_like(z), z], -1) if z.shape[-1] == 1 else z for z in columns
         ]
+        return [z[..., : len(t.classes)] for z, t in zip(columns, self.targets, strict=True)]
 
 
 def _class_loss(logits: Tensor, labels: Tensor) -> Tensor:

@@ -131,9 +131,8 @@ def _graphs(
     order = np.argsort(node_graph, kind="stable")  # a graph's nodes need not be listed together
     edge_index = np.argsort(order)[ends.T]
     nodes, edges = features
-    return Graphs.from_edges(
-        np.bincount(node_graph), edge_index, nodes.take(order), edges
-    ), problems
+    graphs = Graphs.from_edges(np.bincount(node_graph), edge_index, nodes.take(order), edges)
+    return graphs, problems
 
 
 def _unknown(
