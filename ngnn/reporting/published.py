@@ -54,6 +54,11 @@ class Table(BaseModel):
     """Data sets, each as `name` or `name/target`."""
     methods: dict[str, Line]
 
+    @property
+    def on_fewer_graphs(self) -> list[str]:
+        """The override for `limit`, if there is one."""
+        return [f"train.limit={self.limit}"] if self.limit else []
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -67,7 +72,8 @@ class Figure:
     @property
     def label(self) -> str:
         name = f"{self.method}, ensemble" if self.table.ensemble else self.method
-        return f"{name} [{self.table.variant}]" if self.table.variant else name
+        variant = " ".join([*self.table.variant.split(), *self.table.on_fewer_graphs])
+        return f"{name} [{variant}]" if variant else name
 
     @property
     def score(self) -> Score:
@@ -84,8 +90,7 @@ class Figure:
         if run is None:
             return []
         targets = [f"dataset.targets=[{self.target}]"] if self.target else []
-        limit = [f"train.limit={self.table.limit}"] if self.table.limit else []
-        overrides = [*self.table.common.split(), *run.split(), *limit]
+        overrides = [*self.table.common.split(), *run.split(), *self.table.on_fewer_graphs]
         return [*overrides, f"dataset={self.dataset}", *targets]
 
     def is_listed_with(self, experiment: str | None) -> bool:
