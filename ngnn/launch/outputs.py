@@ -97,7 +97,8 @@ def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folde
         files = [file for pattern in part.keep for file in sorted(path.parent.glob(pattern))]
         links = " ".join(f"[{file.name}]({file.relative_to(folder).as_posix()})" for file in files)
         values = [code_span(_look_up(result, key)) for key in part.show]
-        rows.append([code_span(about["job"]), code_span(about["budget"] or "full"), *values, links])
+        budget = about["budget"] or ("full" if result.get("complete", True) else "unfinished")
+        rows.append([code_span(about["job"]), code_span(budget), *values, links])
     for cell in cells:
         if not (_kept_folder(folder, cell.config) / CELL_FILE).exists():
             hole = f"not run: {code_span(_command(table, part, cell))}"

@@ -124,6 +124,7 @@ def test_a_table_runs_the_pairs_that_are_left(ngnn, file, tmp_path):
 
     assert "not run" in make("brec.pairs=0")
     assert "pairs: 0 of 1 runs left" in make("brec.pairs=0")
+    assert "| `seed=1` | `unfinished` |" in make("brec.pairs=0", "budget=null")
     output = make()
     assert "Pair 0" not in output and "| `DS-GNN (EGO+)` | 1 | 3 | 1 | 1.0 |" in output
     assert "| `seed=1` | `full` |" in output
