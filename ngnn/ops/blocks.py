@@ -60,7 +60,7 @@ class Block:
         return x if self.previous is None else lookup(x, self.previous)
 
     def combine(self, x: Tensor, scale: Tensor, edge_x: Tensor | None = None) -> Tensor:
-        """`scale * own(x) + neighbours.sum(x, edge_x)` in one pass."""
+        """`scale * own(x) + neighbours.sum(x, edge_x)`, with one scale or one for each row."""
         return self.neighbours.sum(x, edge_x, self.previous, scale)
 
     def degrees(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

@@ -39,6 +39,10 @@ class Relation:
         With `scale`, which is one number or one for each row, plus `scale * x[own]`. Without
         `own`, each target row is its own input row.
         """
+        if scale is not None and scale.shape not in ((), (1,), (len(self),)):
+            raise ValueError(  # the kernels check no bounds
+                f"scale must be one number or a vector of {len(self)}, not {list(scale.shape)}."
+            )
         x = full_precision(x)
         weight = None if self.weight is None else self.weight.to(x.dtype)
         edge_x = None if edge_x is None else edge_x.to(x.dtype)

@@ -39,6 +39,12 @@ def index(high, count):
     return torch.randint(high, (count,), dtype=torch.int32)
 
 
+@pytest.mark.parametrize("shape", [(4,), (12, 1), (12, 4)])
+def test_a_scale_of_another_shape_is_refused(shape):
+    with pytest.raises(ValueError, match="one number or a vector of 12"):
+        Relation(None, index(12, 12)).sum(torch.ones(12, 4), scale=torch.ones(shape))
+
+
 @pytest.mark.parametrize("weights", ["none", "fixed", "learned"])
 @pytest.mark.parametrize("edges", [False, True])
 @pytest.mark.parametrize("own", ["none", "one scale", "a scale for each row"])
