@@ -1,5 +1,7 @@
 """Reproduce, compare and extend subgraph GNNs.
 
-The library is what `ngnn.bags`, `ngnn.ops` and `ngnn.nn` list in their `__all__`, and the few names
-that docs/python.md adds. This module imports nothing, so that light commands start at once.
+docs/python.md says which names are public. This module imports nothing, so that light commands
+start at once.
 """
+
+__version__ = "0.1.0"

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ngnn import __version__
 from ngnn.errors import UserError
 from ngnn.training.team import Team
 
@@ -59,6 +60,7 @@ class Runtime:
     def describe(self) -> dict[str, Any]:
         on_gpu = self.device.type == "cuda"
         return {
+            "ngnn": __version__,
             "python": platform.python_version(),
             "platform": platform.platform(),
             **{name: metadata.version(name) for name in ("torch", "numpy", "numba")},
