@@ -9,7 +9,7 @@ from ngnn import identity
 from ngnn.config.root import Config
 from ngnn.data import Dataset
 from ngnn.errors import UserError
-from ngnn.files import write_text
+from ngnn.files import write_json
 from ngnn.reporting.records import RESULT_FILE
 
 Result = dict[str, Any]
@@ -46,9 +46,7 @@ class ResultFile:
         return result
 
     def write(self, result: Result) -> None:
-        """One line for each key, so that long lists leave the file readable."""
-        lines = [f" {json.dumps(k)}: {json.dumps(v)}" for k, v in (self._about | result).items()]
-        write_text(self.path, "{\n" + ",\n".join(lines) + "\n}\n")
+        write_json(self.path, self._about | result)
 
     def lock(self) -> FileLock:
         """To be held from reading to writing, where jobs share the file."""

@@ -12,12 +12,12 @@ from ngnn import assembly, identity
 from ngnn.config.report import ReportSettings
 from ngnn.config.root import RUNS, Config
 from ngnn.config.table import Part, TableSettings
-from ngnn.files import atomic, write_text
+from ngnn.files import atomic, write_json, write_text
 from ngnn.launch.cells import Cell
 from ngnn.launch.job import task_module
 from ngnn.reporting import records
 from ngnn.reporting.archive import archive
-from ngnn.reporting.formats import code_span, markdown_grid
+from ngnn.reporting.formats import code_span, markdown_grid, markdown_text
 from ngnn.reporting.gather import Missing, as_missing, gather
 from ngnn.reporting.report import write_report
 
@@ -34,8 +34,8 @@ def keep(cell: Cell, part: Part, run_folder: Path, folder: Path) -> None:
             records.write(record.model_copy(update={"budget": config.budget}), path)
         return
     target = _kept_folder(folder, config)
-    target.mkdir(parents=True, exist_ok=True)
-    for pattern in [records.RESULT_FILE, *part.keep]:
+    _keep_result(config, run_folder / records.RESULT_FILE, target / records.RESULT_FILE)
+    for pattern in part.keep:
         for source in run_folder.glob(pattern):
             with atomic(target / source.name) as scratch:
                 shutil.copyfile(source, scratch)
@@ -78,6 +78,13 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
     write_report(options, missing, config.wandb)
 
 
+def _keep_result(config: Config, source: Path, target: Path) -> None:
+    result = json.loads(source.read_bytes())
+    if target.exists() and (merge := getattr(task_module(config), "merge", None)):
+        result = merge(config, json.loads(target.read_bytes()), result)
+    write_json(target, result)
+
+
 def _last_error(config: Config) -> str:
     pattern = f"{identity.run_name(config)}-*/{records.FAILURE_FILE}"
     for failure in map(records.read_failure, (config.output_dir or RUNS).glob(pattern)):
@@ -103,10 +110,10 @@ def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folde
         if not (_kept_folder(folder, cell.config) / CELL_FILE).exists():
             hole = f"not run: {code_span(_command(table, part, cell))}"
             rows.append([code_span(_name(cell)), "", *[""] * len(part.show), hole])
-    lines = [markdown_grid(["Job", "Budget", *part.show, ""], sorted(rows))]
+    lines = [markdown_grid(["Job", "Budget", *map(markdown_text, part.show), ""], sorted(rows))]
     if of_recipe and (summarise := getattr(task_module(cells[0].config), "summarise", None)):
         lines = [summarise(of_recipe, folder), "", *lines]
-    text = "\n".join([f"# {part.title}", "", *lines]) + "\n"
+    text = "\n".join([f"# {markdown_text(part.title)}", "", *lines]) + "\n"
     write_text(folder / "report.md", text)
     print(f"{text}\nWrote report.md to {folder}")
 

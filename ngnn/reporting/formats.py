@@ -28,7 +28,7 @@ LATEX_ESCAPES = str.maketrans(
 
 
 def markdown(document: Document) -> str:
-    blocks = [f"# {_markdown_text(document.options.title)}", *map(_markdown_text, document.notes)]
+    blocks = [f"# {markdown_text(document.options.title)}", *map(markdown_text, document.notes)]
     if document.overview:
         blocks += _markdown_table(document.overview, "##")
     for leaderboard, *details in document.chapters:
@@ -54,22 +54,22 @@ def _markdown_table(table: Table, heading: str) -> list[str]:
         return f"| {' | '.join(cells)} |"
 
     rows = [
-        row(map(_markdown_text, table.columns)),
+        row(map(markdown_text, table.columns)),
         row(":--" if name in TEXT_COLUMNS else "--:" for name in table.columns),
     ]
     for section, lines in table.sections.items():
         if section:
-            rows.append(row([f"**{_markdown_text(section)}**"] + [""] * (len(table.columns) - 1)))
-        rows += [row(_markdown_text(cell.text) for cell in table.cells(line)) for line in lines]
+            rows.append(row([f"**{markdown_text(section)}**"] + [""] * (len(table.columns) - 1)))
+        rows += [row(markdown_text(cell.text) for cell in table.cells(line)) for line in lines]
     return [
-        f"{heading} {_markdown_text(table.title)}",
-        _markdown_text(table.caption),
+        f"{heading} {markdown_text(table.title)}",
+        markdown_text(table.caption),
         "\n".join(rows),
-        "\n".join(f"- {_markdown_text(note)}" for note in table.notes),
+        "\n".join(f"- {markdown_text(note)}" for note in table.notes),
     ]
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     # An underscore inside a word starts no emphasis, so keys such as train.batch_size stay legible.
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 

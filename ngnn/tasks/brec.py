@@ -7,13 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import mean
 
-from ngnn import assembly, data, ops
+from ngnn import assembly, data
 from ngnn.config.root import Config
 from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.expressivity import pairs
 from ngnn.expressivity.paired_test import Outcome, PairRun
 from ngnn.expressivity.results import Result, ResultFile, describe
+from ngnn.ops.runtime import keep_freed_memory
 from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.training.runtime import Runtime
 
@@ -26,7 +27,7 @@ def run(config: Config) -> None:
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
     chosen = pairs.chosen(config.brec.pairs, dataset, config.dataset)
     file, refusals = ResultFile(config, dataset), {}
-    ops.keep_freed_memory()
+    keep_freed_memory()
     log.info(f"{assembly.method_name(config)} on {dataset.name}, in {file.folder}")
     for pair in chosen:
         if pair in _outcomes(file.read()):
@@ -52,6 +53,14 @@ def run(config: Config) -> None:
 def is_finished(config: Config, dataset: Dataset, result: Result) -> bool:
     """For a table: jobs for different pairs share one result."""
     return _outcomes(result).keys() >= set(pairs.chosen(config.brec.pairs, dataset, config.dataset))
+
+
+def merge(config: Config, kept: Result, result: Result) -> Result:
+    """For a table: pairs that ran at different times or places add up."""
+    if kept["run_id"] != result["run_id"]:  # other data
+        return result
+    outcomes = _outcomes(kept) | _outcomes(result)
+    return result | _tallies(config, result["available"]["total"], outcomes)
 
 
 def summarise(results: Mapping[Path, Result], folder: Path) -> str:
@@ -90,12 +99,18 @@ def _outcomes(result: Result) -> dict[int, Outcome]:
 def _result(
     config: Config, dataset: Dataset, runtime: Runtime, outcomes: dict[int, Outcome]
 ) -> Result:
-    done, total = sorted(outcomes), pairs.count(dataset, config.dataset)
-    separated = [pair for pair in done if outcomes[pair].separated]
     return {
         "method": assembly.method_name(config),
         "dataset": describe(dataset, len(dataset.graphs)),
         "environment": runtime.describe(),
+        **_tallies(config, pairs.count(dataset, config.dataset), outcomes),
+    }
+
+
+def _tallies(config: Config, total: int, outcomes: dict[int, Outcome]) -> Result:
+    done = sorted(outcomes)
+    separated = [pair for pair in done if outcomes[pair].separated]
+    return {
         "complete": len(done) == total,
         "available": pairs.tally(range(total), config.dataset),
         "run": pairs.tally(done, config.dataset),

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import networkx as nx
@@ -112,7 +113,8 @@ def test_a_mistake_starts_nothing(run, tmp_path, mistake, message):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_table_runs_the_pairs_that_are_left(ngnn, file, tmp_path):
+@pytest.fixture
+def make(ngnn, file, tmp_path):
     (tmp_path / "table").mkdir()
     sweep = " ".join(["experiment=brec/ds", *file, *SMALL, "seed=1,2"])
     table = {"parts": {"main": {"title": "Pairs", "sweeps": [sweep]}}}
@@ -122,12 +124,23 @@ def test_a_table_runs_the_pairs_that_are_left(ngnn, file, tmp_path):
         command = "task=table", "table=pairs", "table.seeds=[1]"
         return ngnn("--config-dir", tmp_path, *command, *arguments)[1]
 
+    return make
+
+
+def test_a_table_runs_the_pairs_that_are_left(make):
     assert "not run" in make("brec.pairs=0")
     assert "pairs: 0 of 1 runs left" in make("brec.pairs=0")
     assert "| `seed=1` | `unfinished` |" in make("brec.pairs=0", "budget=null")
     output = make()
     assert "Pair 0" not in output and "| `DS-GNN (EGO+)` | 1 | 3 | 1 | 1.0 |" in output
     assert "| `seed=1` | `full` |" in output
+
+
+def test_a_table_keeps_the_pairs_that_ran_elsewhere(make):
+    make("brec.pairs=[0,1]", "budget=null")
+    shutil.rmtree("runs")
+    output = make("brec.pairs=2", "budget=null")
+    assert "| `DS-GNN (EGO+)` | 1 | 3 | 1 | 1.0 |" in output and "| `seed=1` | `full` |" in output
 
 
 def test_one_reliability_failure_voids_all_seeds():
