@@ -17,7 +17,8 @@ from ngnn import assembly, data, ragged
 from ngnn.cli import compose
 from ngnn.config.root import Config
 from ngnn.data.graphs import Graphs
-from ngnn.ops import keep_freed_memory, norm_kernels
+from ngnn.ops import norm_kernels
+from ngnn.ops.runtime import keep_freed_memory
 from ngnn.training.objective import Objective, output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime

@@ -16,7 +16,7 @@ from ngnn import assembly, data, ragged
 from ngnn.cli import compose
 from ngnn.data.graphs import Graphs
 from ngnn.files import write_text
-from ngnn.ops import keep_freed_memory
+from ngnn.ops.runtime import keep_freed_memory
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 

@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 import tomllib
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
 import pytest
@@ -48,6 +48,27 @@ def test_every_dependency_is_pinned_within_its_range():
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     for requirement in REQUIREMENTS:
         assert pins[canonicalize_name(requirement.name)] in requirement.specifier
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        (
+            "ngnn.bags",
+            "CustomPolicy EdgeDeleted Ego EgoPlus Identity NodeDeleted NodeDropped NodeMarked "
+            "Policy Reads Tie Whole",
+        ),
+        (
+            "ngnn.nn",
+            "BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GIN GINE GNNAK "
+            "GraphConv IDGNN Inputs Nest Nested PNA PPGN ReIGN Reconstruction SAGE SSWL SUN Scheme "
+            "Steps",
+        ),
+        ("ngnn.ops", "Bag BatchNorm Block Dropout Linear State"),
+    ],
+)
+def test_no_public_name_comes_or_goes_by_accident(module, names):
+    assert sorted(import_module(module).__all__) == names.split()
 
 
 def test_the_manual_lists_the_keys_of_the_schemas():

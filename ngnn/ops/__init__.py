@@ -5,6 +5,5 @@ from ngnn.ops.blocks import Block
 from ngnn.ops.dropout import Dropout
 from ngnn.ops.linear import Linear
 from ngnn.ops.norm import BatchNorm
-from ngnn.ops.runtime import keep_freed_memory
 
-__all__ = ["Bag", "BatchNorm", "Block", "Dropout", "Linear", "State", "keep_freed_memory"]
+__all__ = ["Bag", "BatchNorm", "Block", "Dropout", "Linear", "State"]

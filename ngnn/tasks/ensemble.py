@@ -7,12 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from ngnn import data, identity, ops
+from ngnn import data, identity
 from ngnn.config.data import Metric
 from ngnn.config.root import Config
 from ngnn.data import Dataset, splits, transforms
 from ngnn.errors import UserError
 from ngnn.files import write_text
+from ngnn.ops.runtime import keep_freed_memory
 from ngnn.reporting.records import Model, Score
 from ngnn.training import ensembles, results
 from ngnn.training.evaluation import HeldOut
@@ -55,7 +56,7 @@ def run(config: Config) -> None:
     runs = open_runs(config)
     folds = _common_folds(runs)
     dataset = _load_data(runs[0], config)
-    ops.keep_freed_memory()
+    keep_freed_memory()
     scores = list(_score_folds(runs, folds, dataset, config))
     run_ids = [saved.record.run_id for saved in runs]
     ensemble = Ensemble(

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ngnn import data, identity, ops
+from ngnn import data, identity
 from ngnn.config.root import Config
 from ngnn.data import NewGraphs
 from ngnn.errors import UserError
 from ngnn.files import atomic
+from ngnn.ops.runtime import keep_freed_memory
 from ngnn.training import predictions
 from ngnn.training.evaluation import Batches
 from ngnn.training.saved import SavedRun, open_runs
@@ -30,7 +31,7 @@ def run(config: Config) -> None:
     if table.resolve() == source.resolve():
         raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
 
-    ops.keep_freed_memory()
+    keep_freed_memory()
     members = []
     for saved, own in zip(runs, inputs, strict=True):
         batches = saved.batches(own.graphs, np.arange(len(own.graphs)))

@@ -2,9 +2,10 @@
 
 import errno
 
-from ngnn import data, ops
+from ngnn import data
 from ngnn.config.root import Config
 from ngnn.errors import UserError
+from ngnn.ops.runtime import keep_freed_memory
 from ngnn.training.job import TrainingJob
 from ngnn.training.runtime import Runtime
 
@@ -12,7 +13,7 @@ from ngnn.training.runtime import Runtime
 def run(config: Config) -> None:
     runtime = Runtime.start(config.device, config.precision)
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
-    ops.keep_freed_memory()
+    keep_freed_memory()
     job = TrainingJob(config, dataset, runtime)
     try:
         job.run()
