@@ -1,6 +1,7 @@
 """Runs that earlier code stored. A new format adds a folder here; none is ever made again.
 
-Each holds its graphs, a run that was killed in its last fold, and that run's predictions.
+Each holds graphs, a run that was killed in its last fold, and that run's predictions; runs on
+molecules and on a TU set, whose features are stored with them; and results of the lab.
 """
 
 import json
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from ngnn.reporting import records
+from ngnn.tasks import simulate
 
 COMMAND = (
     *("dataset=graph6", "dataset.path=graphs.g6", "split.kind=random", "split.folds=3"),
@@ -30,9 +32,13 @@ def test_the_record_opens_whole():
     assert records.read(path).model_dump(mode="json", exclude_unset=True) == written
 
 
-def test_the_checkpoints_predict_what_they_did(ngnn):
+@pytest.mark.parametrize(
+    ("folder", "graphs"), [(".", "graphs.g6"), ("molecules", "molecules.csv"), ("tu", "toy")]
+)
+def test_the_checkpoints_predict_what_they_did(ngnn, monkeypatch, folder, graphs):
+    monkeypatch.chdir(folder)
     code, output = ngnn(
-        "task=predict", "checkpoint=run", "dataset.path=graphs.g6", "output_dir=new"
+        "task=predict", "checkpoint=run", f"dataset.path={graphs}", "output_dir=new"
     )
     assert code == 0, output
     tables = map(pd.read_csv, ["new/predictions.csv", "predictions.csv"])
@@ -47,3 +53,21 @@ def test_the_killed_run_carries_on(ngnn):
     assert after.complete
     assert (after.run_id, after.runs[:2]) == (before.run_id, before.runs)
     assert "epoch 1/4" not in output
+
+
+def test_a_paired_test_carries_on(ngnn):
+    path = Path("lab/brec/result.json")
+    before = json.loads(path.read_bytes())
+    code, output = ngnn(
+        *("experiment=brec/ds", "dataset=graph6", "dataset.path=lab/pairs.g6", "gnn.layers=2"),
+        *("train.epochs=1", "device=cpu", "output_dir=lab/brec"),
+    )
+    assert code == 0, output
+    after = json.loads(path.read_bytes())
+    assert after["complete"] and after["pairs"]["0"] == before["pairs"]["0"]
+
+
+def test_a_simulation_is_reported():
+    folder = Path("lab/simulate")
+    result = json.loads((folder / "result.json").read_bytes())
+    assert "| 10 | 0.393 | 0.099 |" in simulate.summarise({folder: result}, folder)

@@ -1,0 +1,32 @@
+"""A checkpoint finds its weights by name and shape. A new model adds a line to weights.json."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from ngnn import assembly
+from ngnn.cli import compose
+from ngnn.config.composer import Composer
+from ngnn.data.graphs import Columns, Summary
+
+STORED = json.loads((Path(__file__).parent / "1/weights.json").read_bytes())
+SUMMARY = Summary(
+    Columns((3,), 2), Columns((2,)), mean_nodes=5, max_degree=4, mean_degree=2, std_degree=1
+)
+
+
+def weights(line):
+    model = assembly.build_model(compose([*line.split(), "gnn.layers=2"]), SUMMARY, 1)
+    return {name: list(weight.shape) for name, weight in model.state_dict().items()}
+
+
+@pytest.mark.parametrize("line", STORED)
+def test_the_weights_keep_their_names_and_shapes(line):
+    assert weights(line) == STORED[line]
+
+
+@pytest.mark.parametrize("group", ["gnn", "aggregation"])
+def test_every_option_is_stored(group):
+    options = {f"{group}={option}" for option in Composer().options(group)}
+    assert options <= {word for line in STORED for word in line.split()}
