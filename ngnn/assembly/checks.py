@@ -107,7 +107,8 @@ def check(config: Config) -> None:
         ),
         (
             order(config) > 1 and not scheme.nests,
-            f"{of_scheme} does not nest; use nested, ds or id_gnn, or set policy.order=1.",
+            f"{of_scheme} does not nest; use nested, reconstruction, ds or id_gnn, "
+            "or set policy.order=1.",
         ),
         (
             order(config) > 1 and policy.random,

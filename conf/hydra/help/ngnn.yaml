@@ -19,9 +19,9 @@ template: |
     ngnn -m gnn=gcn,gin seed=0,1,2 hydra/launcher=joblib hydra.launcher.n_jobs=2
                                                       six runs, two at a time
     ngnn task=report                                  a leaderboard of everything in runs/
-    ngnn task=table table=table4 table.datasets=[mutag]
+    ngnn task=table table=table4 'table.datasets=[mutag]'
                                                       one column of a published table
-    ngnn dataset=smiles dataset.path=mine.csv dataset.targets=[activity]
+    ngnn dataset=smiles dataset.path=mine.csv 'dataset.targets=[activity]'
     ngnn task=predict checkpoint=runs/FOLDER dataset.path=new.csv
 
   A command that was interrupted carries on when it is repeated.
