@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from ngnn import assembly
 from ngnn.cli import compose
@@ -76,7 +78,7 @@ def test_the_tables_cover_every_option():
 def test_cell(configure, axis, scheme, option, works):
     config = configure(scheme, axis, option)
     if not works:
-        with pytest.raises(UserError, match=f"{axis}={option}"):
+        with pytest.raises(UserError, match=rf"{axis}={option}\b"):
             assembly.check(config)
         return
     shared = step(config)
@@ -95,12 +97,28 @@ def test_the_plain_forms_that_a_gpu_runs_give_the_same(configure, choice, monkey
     assert_agree(step(configure(*choice)), tuned)
 
 
+class MixedDevices(TorchDispatchMode):
+    """Collects the operators that are given tensors of two devices. Meta tensors allow many."""
+
+    def __init__(self):
+        super().__init__()
+        self.operators = set()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        tensors = filter(torch.is_tensor, tree_leaves((args, kwargs)))
+        if len({tensor.device for tensor in tensors if tensor.dim()}) > 1:
+            self.operators.add(str(operator))
+        return operator(*args, **kwargs or {})
+
+
 @pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
 def test_a_step_stays_on_its_device_and_never_reads_a_value(configure, choice):
-    """Meta tensors hold no values, and refuse to mix with those of the CPU."""
+    """Meta tensors hold no values, so reading one raises."""
     config = configure(*choice)
     config = config.model_copy(update={"engine": config.engine.model_copy(update={"memory_gb": 1})})
-    assert all(tensor.is_meta for tensor in step(config, "meta", torch.float32).values())
+    with MixedDevices() as mixed:
+        step(config, "meta", torch.float32)
+    assert mixed.operators == set()
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -110,7 +128,7 @@ def test_bfloat16_stays_close(configure, choice, device):
     with torch.autocast(device, torch.bfloat16):
         rough = step(configure(*choice), device, torch.float32)
     assert all(tensor.isfinite().all() for tensor in rough.values())
-    torch.testing.assert_close(rough["prediction"].float().cpu(), exact, rtol=0.2, atol=0.2)
+    assert (rough["prediction"].float().cpu() - exact).norm() < 0.08 * exact.norm()
 
 
 @pytest.mark.gpu

@@ -9,10 +9,26 @@ from ngnn.ops.sparse import Grouping, Relation
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
 
 
+def operations(tensor):
+    """The names in a tensor's autograd graph, which tell the two forms apart."""
+    names, nodes = set(), [tensor.grad_fn]
+    while nodes:
+        if node := nodes.pop():
+            names.add(node.name())
+            nodes += [earlier for earlier, _ in node.next_functions]
+    return names
+
+
 @pytest.fixture(params=TOLERANCE, ids=str)
-def both_ways(request, monkeypatch):
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def both_ways(dtype, monkeypatch):
     """Compares outputs and gradients of `function(leaf)`, where `leaf` makes random inputs."""
-    dtype = request.param
+    threads = runtime.threads
+    monkeypatch.setattr(runtime, "threads", lambda: threads() + 2)  # several parts on any machine
 
     def run(function):
         torch.manual_seed(0)
@@ -28,9 +44,9 @@ def both_ways(request, monkeypatch):
     def compare(function):
         actual = run(function)
         monkeypatch.setattr(runtime, "tuned", lambda x: False)
-        torch.testing.assert_close(
-            actual, run(function), rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype]
-        )
+        expected = run(function)
+        assert operations(actual[0]) != operations(expected[0]), "one form ran twice"
+        torch.testing.assert_close(actual, expected, rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype])
 
     return compare
 
@@ -45,8 +61,10 @@ def test_a_scale_of_another_shape_is_refused(shape):
         Relation(None, index(12, 12)).sum(torch.ones(12, 4), scale=torch.ones(shape))
 
 
-@pytest.mark.parametrize("weights", ["none", "fixed", "learned"])
-@pytest.mark.parametrize("edges", [False, True])
+@pytest.mark.parametrize(
+    ("weights", "edges"),  # learned weights with edge features have only the plain form
+    [("none", False), ("none", True), ("fixed", False), ("fixed", True), ("learned", False)],
+)
 @pytest.mark.parametrize("own", ["none", "one scale", "a scale for each row"])
 def test_gather(both_ways, weights, edges, own):
     def function(leaf):
@@ -109,12 +127,14 @@ def test_batch_norm_after_a_linear_map(both_ways, rows, bias):
 
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("layout", ["plain", "columns", "transposed", "repeated"])
-@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(16, 7, 5), (37, 1, 5), (37, 7, 1)])
-@pytest.mark.parametrize("kernel", ["wide", "narrow"])
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(16, 7, 5), (37, 1, 5), (137, 7, 1)])
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),  # oneDNN has no float64
+    [("_Wide", torch.float32), ("_Narrow", torch.float32), ("_Narrow", torch.float64)],
+    ids=str,
+)
 def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outputs, layout, bias):
-    monkeypatch.setattr(linear, "AMD_WITH_AVX512", True)
     monkeypatch.setattr(linear, "BLOCK", 16)
-    monkeypatch.setattr(linear, "SMALLEST_MATRIX" if kernel == "wide" else "FEWEST_NARROW_ROWS", 0)
 
     def function(leaf):
         x = {
@@ -123,18 +143,21 @@ def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outp
             "transposed": lambda: leaf(inputs, rows).T,
             "repeated": lambda: leaf(1, inputs).expand(rows, -1),
         }[layout]()
-        return [linear.linear(x, leaf(outputs, inputs), leaf(outputs) if bias else None)]
+        apply = getattr(linear, kernel).apply if runtime.tuned(x) else torch.nn.functional.linear
+        return [apply(x, leaf(outputs, inputs), leaf(outputs) if bias else None)]
 
     both_ways(function)
 
 
-def test_narrow_linear_map_of_fixed_inputs(both_ways, monkeypatch):
+@pytest.mark.parametrize("dtype", [torch.float32], ids=str)  # `linear` leaves float64 to torch
+@pytest.mark.parametrize(
+    ("rows", "width"), [(linear.FEWEST_NARROW_ROWS + 1, 7), (linear.BLOCK + 1, 96)]
+)
+def test_large_linear_maps_of_fixed_inputs_take_a_kernel(both_ways, monkeypatch, rows, width):
     monkeypatch.setattr(linear, "AMD_WITH_AVX512", True)
 
     def function(leaf):
-        weight = leaf(5, 7)
-        x = torch.randn(linear.FEWEST_NARROW_ROWS + 1, 7, dtype=weight.dtype)
-        return [linear.linear(x, weight)]
+        return [linear.linear(torch.randn(rows, width), leaf(width, width))]
 
     both_ways(function)
 
