@@ -144,11 +144,6 @@ def test_exp_and_cexp_agree_and_need_pairs(load, tmp_path):
             load("cexp")
 
 
-def test_counting_says_which_file_it_needs(load):
-    with pytest.raises(UserError, match=r"save it as .*subgraphcount/raw/randomgraph\.mat"):
-        load("counting")
-
-
 def record(smiles):
     mol = Chem.AddHs(Chem.MolFromSmiles(smiles))
     rdDepictor.Compute2DCoords(mol)

@@ -7,20 +7,21 @@ import numpy as np
 from ngnn.config.data import DatasetSettings
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
+from ngnn.data.download import fetch, github
 from ngnn.data.joining import join
 from ngnn.errors import UserError
 
+URL = github(
+    "balcilar/gnn-matlang",
+    "0d90cb17056c1599bbd627f9c6cd994b160feadd",
+    "dataset/subgraphcount/raw/randomgraph.mat",
+)
 TARGETS = ("triangle", "tailed_triangle", "star", "4-cycle", "custom")
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
-    path = data_dir / "subgraphcount/raw/randomgraph.mat"
-    if not path.is_file():
-        raise UserError(
-            "dataset=counting has no download. Take randomgraph.mat, the substructure counting "
-            f"data of Balcilar et al. (2021) that GNN-AK and SUN use, and save it as {path}."
-        )
-    return cached(cache_dir, [path], "counting", lambda: _read(path))
+    (path,) = fetch(URL, data_dir / "subgraphcount/raw", ["randomgraph.mat"])
+    return cached(cache_dir, [path], ("counting", TARGETS), lambda: _read(path))
 
 
 def _read(path: Path) -> Dataset:
@@ -28,7 +29,8 @@ def _read(path: Path) -> Dataset:
 
     try:
         content = loadmat(path)
-        matrices, counts = content["A"].ravel(), content["F"].astype(np.float64)
+        matrices = content["A"].ravel()
+        counts = np.array([_counts(matrix) for matrix in matrices])
         parts = [
             content[f"{part}_idx"].ravel().astype(np.int64) for part in ("train", "val", "test")
         ]
@@ -42,3 +44,17 @@ def _read(path: Path) -> Dataset:
         "mae",
         given_split=Split(*parts),
     )
+
+
+def _counts(adjacency: np.ndarray) -> list[float]:
+    """The targets, as the papers' loaders compute them. All of those discard the file's `F`."""
+    a = adjacency.astype(np.float64)  # powers of a matrix of bytes would overflow
+    a2, degree = a @ a, a.sum(axis=0)
+    triangles_at = np.diag(a2 @ a) / 2
+    return [
+        triangles_at.sum() / 3,
+        triangles_at @ (degree - 2),
+        (degree * (degree - 1) * (degree - 2)).sum() / 6,
+        (np.trace(a2 @ a2) + np.trace(a2) - 2 * a2.sum()) / 8,
+        (a @ np.diag(np.exp(-a2.sum(axis=1))) @ a).sum(),
+    ]
