@@ -22,7 +22,9 @@ def budget(memory_gb: float | None, device: torch.device) -> float:
 
 def _free_bytes(device: torch.device) -> float:
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+        # The driver counts the blocks that torch keeps for reuse as taken.
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
     used = psutil.Process().memory_info().rss
     return min([psutil.virtual_memory().available, *(limit - used for limit in _cgroup_limits())])
 

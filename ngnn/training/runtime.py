@@ -1,6 +1,6 @@
 """Where and how precisely a model computes."""
 
-import os
+import logging
 import platform
 import resource
 import sys
@@ -13,10 +13,12 @@ import torch
 from torch import nn
 
 from ngnn import __version__
-from ngnn.errors import UserError
+from ngnn.training import devices
 from ngnn.training.team import Team
 
 Model = TypeVar("Model", bound=nn.Module)
+
+log = logging.getLogger(__name__)
 
 
 def derive_seed(*keys: int) -> int:
@@ -32,11 +34,20 @@ class Runtime:
 
     @classmethod
     def start(cls, device: str, precision: str) -> "Runtime":
-        chosen = _choose_device(device)
+        """Call it once in a job: it names the device in the output."""
+        chosen = devices.choose(device)
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
             torch.cuda.reset_peak_memory_stats(chosen)
-        return cls(chosen, precision, Team.join(chosen))
+        runtime = cls(chosen, precision, Team.join(chosen))
+        if runtime.team.leads:
+            others = f", in each of {runtime.team.size} processes" * (runtime.team.size > 1)
+            log.info("Device: %s%s", runtime.device_name, others)
+        return runtime
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
 
     @property
     def dtype(self) -> torch.dtype:
@@ -64,21 +75,8 @@ class Runtime:
             "python": platform.python_version(),
             "platform": platform.platform(),
             **{name: metadata.version(name) for name in ("torch", "numpy", "numba")},
-            "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
+            "device": self.device_name,
             "tf32": on_gpu and torch.backends.cuda.matmul.allow_tf32,
             "threads": torch.get_num_threads(),
             "processes": self.team.size,
         }
-
-
-def _choose_device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    index = int(os.environ.get("LOCAL_RANK", 0))
-    if index >= torch.cuda.device_count():
-        raise UserError(
-            f"device={name} needs GPU {index}, but torch {torch.__version__} sees "
-            f"{torch.cuda.device_count()} GPUs. Use device=cpu, or a CUDA build of torch with one "
-            "GPU for each process."
-        )
-    return torch.device("cuda", index)
