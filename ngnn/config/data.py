@@ -21,6 +21,7 @@ _READ_BY = {
     "node_attributes": ("tu",),
     "edge_labels": ("tu",),
     "edge_attributes": ("tu",),
+    "directed": ("tu", "pyg"),
     "exclusion": ("qm9",),
     "_target_": ("pyg",),
 }
@@ -57,6 +58,8 @@ class DatasetSettings(Pluggable):
     """Use a TU set's edge labels. `dataset=tu` turns this on."""
     edge_attributes: bool = False
     """Use a TU set's real-valued edge attributes. `dataset=tu` turns this on."""
+    directed: bool = True
+    """In your own TU folder or PyG set, an edge that is listed one way goes only that way."""
     exclusion: Literal["listed", "following"] = "listed"
     """Drop QM9's uncharacterised molecules, or the one after each as the Nested GNN code does."""
     transforms: list[Pluggable] = []

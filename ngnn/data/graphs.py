@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ class Columns:
     """The number of categories of each categorical column."""
     num_values: int = 0
     """The number of real columns."""
+    weight_column: int | None = field(default=None, repr=False)  # fingerprints hash the repr
+    """The real column that holds PyG's `edge_weight`."""
 
     def __bool__(self) -> bool:
         return bool(self.vocabulary or self.num_values)
@@ -43,6 +45,7 @@ class Features:
     codes: np.ndarray
     values: np.ndarray
     vocabulary: tuple[int, ...]
+    weight_column: int | None = None
 
     @classmethod
     def of(
@@ -66,7 +69,7 @@ class Features:
 
     @property
     def columns(self) -> Columns:
-        return Columns(self.vocabulary, self.values.shape[1])
+        return Columns(self.vocabulary, self.values.shape[1], self.weight_column)
 
     def take(self, rows: np.ndarray) -> Features:
         return replace(self, codes=self.codes[rows], values=self.values[rows])
@@ -147,13 +150,15 @@ class Graphs:
             float(self.num_nodes.mean()),
             int(degree.max()),
             float(degree.mean()),
-            float(degree.std()),
+            float(degree.std()) or 1.0,  # degrees are divided by it
         )
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of structure and features."""
         digest = hashlib.sha256(repr((self.nodes.columns, self.edges.columns)).encode())
+        if self.edges.weight_column is not None:
+            digest.update(f"weights in {self.edges.weight_column}".encode())
         features = (self.nodes.codes, self.nodes.values, self.edges.codes, self.edges.values)
         for array in (self.node_ptr, self.edge_ptr, self.neighbour, *features):
             digest.update(repr(array.shape).encode())

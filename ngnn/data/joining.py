@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ngnn import ragged
+from ngnn.data.edge_lists import EdgeList
 from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 
@@ -16,9 +17,25 @@ def join(
     edges: Features | None = None,
 ) -> Graphs:
     """Graphs from one `[2, E]` array each, in which nodes are numbered from 0."""
+    return edge_list(num_nodes, edge_indices, nodes, edges).graphs()
+
+
+def edge_list(
+    num_nodes: Sequence[int],
+    edge_indices: Sequence[np.ndarray],
+    nodes: Features | None = None,
+    edges: Features | None = None,
+) -> EdgeList:
+    """The same, before they are made simple and undirected."""
+    sizes = np.array(num_nodes, np.int64)
     num_edges = np.array([edge_index.shape[1] for edge_index in edge_indices], np.int64)
     edge_index = np.hstack([np.zeros((2, 0), np.int64), *edge_indices])
-    return join_flat(np.array(num_nodes, np.int64), num_edges, edge_index, nodes, edges)
+    return EdgeList(
+        sizes,
+        _numbered_through(sizes, num_edges, edge_index),
+        nodes or Features.of(sizes.sum()),
+        edges or Features.of(num_edges.sum()),
+    )
 
 
 def join_flat(
@@ -28,7 +45,14 @@ def join_flat(
     nodes: Features | None = None,
     edges: Features | None = None,
 ) -> Graphs:
-    """The same from edges that are already laid end to end."""
+    """Graphs from edges that are already laid end to end."""
+    edge_index = _numbered_through(num_nodes, num_edges, edge_index)
+    return Graphs.from_edges(num_nodes, edge_index, nodes, edges)
+
+
+def _numbered_through(
+    num_nodes: np.ndarray, num_edges: np.ndarray, edge_index: np.ndarray
+) -> np.ndarray:
     if not num_nodes.all():
         raise UserError(f"Graph {np.argmin(num_nodes)} has no nodes. Leave it out.")
     graph = np.repeat(np.arange(len(num_nodes), dtype=np.int32), num_edges)
@@ -39,9 +63,7 @@ def join_flat(
             f"Graph {graph[edge]} has the edge {edge_index[:, edge].tolist()}, "
             f"but its nodes are 0 to {num_nodes[graph[edge]] - 1}."
         )
-    return Graphs.from_edges(
-        num_nodes, edge_index + ragged.pointers(num_nodes)[graph], nodes, edges
-    )
+    return edge_index + ragged.pointers(num_nodes)[graph]
 
 
 def relabelled(graphs: Graphs, random: np.random.RandomState) -> Graphs:

@@ -10,6 +10,7 @@ from ngnn.config.base import Pluggable
 from ngnn.config.data import DatasetSettings
 from ngnn.data import labels, transforms
 from ngnn.data.dataset import Dataset, NewGraphs
+from ngnn.data.edge_lists import EdgeList
 from ngnn.data.readers import graph6, smiles, tu
 from ngnn.data.text import some
 from ngnn.errors import UserError
@@ -81,6 +82,7 @@ def load_new(
         new = smiles.read_new(path, columns, encoding["elements"])
     elif path.is_file() and not any(encoding[part] for part in tu.FEATURE_FILES):
         new = graph6.read_new(path)
+        new = replace(new, graphs=EdgeList.of(new.graphs).graphs(encoding.get("edge_forms", ())))
     else:
         new = tu.read_new(path, encoding)
     new = new.without(transforms.failures(new.graphs, steps))

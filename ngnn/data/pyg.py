@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from ngnn import ragged
+from ngnn.data.edge_lists import FORMS, EdgeList
 from ngnn.data.graphs import Features, Graphs
-from ngnn.data.joining import join
+from ngnn.data.joining import edge_list
 from ngnn.errors import UserError
 
 if TYPE_CHECKING:
@@ -23,28 +25,72 @@ def from_pyg(
     graphs: Iterable[Data],
     node_vocabulary: tuple[int, ...] | None = None,
     edge_vocabulary: tuple[int, ...] | None = None,
+    *,
+    carry: Collection[str] | None = None,
+    directed: bool = True,
 ) -> Graphs:
     """Integer `x` and `edge_attr` become categories, and floating-point ones real values.
 
     A vocabulary is the number of categories in each column. It defaults to what occurs.
     The graphs may also come as a `Batch`.
+
+    Weights become an edge feature. `carry` says which of `loops`, `parallel` and `one_way` get
+    columns, and also defaults to what occurs. Unless `directed`, every edge goes both ways.
     """
+    listed = replace(read(graphs, node_vocabulary, edge_vocabulary), directed=directed)
+    carry = listed.forms if carry is None else carry
+    if not set(carry) <= set(FORMS):
+        raise UserError(f"carry takes a list out of {list(FORMS)}, not {carry!r}.")
+    for form, rows in listed.forms.items():
+        if form not in carry:
+            graph = ragged.owners(ragged.pointers(listed.num_nodes))[listed.edge_index[0, rows[0]]]
+            raise UserError(f"Graph {graph} has {FORMS[form]}, but carry lacks {form!r}.")
+    return listed.graphs(carry)
+
+
+def read(
+    graphs: Iterable[Data],
+    node_vocabulary: tuple[int, ...] | None = None,
+    edge_vocabulary: tuple[int, ...] | None = None,
+) -> EdgeList:
     graphs = graphs.to_data_list() if hasattr(graphs, "to_data_list") else list(graphs)
     if not graphs:
         raise UserError("There are no graphs.")
     num_nodes = [data.num_nodes or 0 for data in graphs]
     edges = [_edge_index(graph, data.edge_index) for graph, data in enumerate(graphs)]
     num_edges = [edge_index.shape[1] for edge_index in edges]
-    return join(
+    listed = edge_list(
         num_nodes,
         edges,
         _features("x", [data.x for data in graphs], num_nodes, node_vocabulary),
         _features("edge_attr", [data.edge_attr for data in graphs], num_edges, edge_vocabulary),
     )
+    weights = _features("edge_weight", edge_weights(graphs), num_edges, None)
+    if weights is None:
+        return listed
+    if weights.columns.num_values != 1:
+        raise UserError("edge_weight must hold one number for each edge. Put more in edge_attr.")
+    values = np.hstack([listed.edges.values, weights.values])
+    weighted = replace(listed.edges, values=values, weight_column=values.shape[1] - 1)
+    return replace(listed, edges=weighted)
+
+
+def edge_weights(graphs: Sequence[Data]) -> list[torch.Tensor | None]:
+    """Each graph's `edge_weight`, or the `weight` that `from_networkx` gives its edges."""
+    found = [data.edge_weight for data in graphs]
+    if all(weight is None for weight in found):
+        named = [getattr(data, "weight", None) for data in graphs]
+        sizes = [each.numel() if torch.is_tensor(each) else 0 for each in named]
+        if sizes == [data.num_edges for data in graphs]:  # else it belongs to nodes or graphs
+            found = [weight if torch.is_tensor(weight) else None for weight in named]
+    return [None if weight is None else _real(torch.as_tensor(weight)) for weight in found]
 
 
 def to_pyg(graphs: Graphs) -> list[Data]:
-    """One `Data` per graph. Categories stay integers, but are one-hot beside real values."""
+    """One `Data` per graph. Categories stay integers, but are one-hot beside real values.
+
+    The graphs are the simple undirected ones, so what `from_pyg` made a feature stays one.
+    """
     from torch_geometric.data import Data
 
     x, edge_attr = _tensor(graphs.nodes), _tensor(graphs.edges)
@@ -62,6 +108,10 @@ def to_pyg(graphs: Graphs) -> list[Data]:
             )
         )
     return converted
+
+
+def _real(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor.is_floating_point() else tensor.float()
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

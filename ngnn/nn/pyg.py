@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ngnn import ragged
 from ngnn.bags import Policy, Reads, Tie
+from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction
 from ngnn.bags.store import BagStore
+from ngnn.data.edge_lists import EdgeList
 from ngnn.data.graphs import Features, Graphs
+from ngnn.data.pyg import edge_weights
 from ngnn.errors import UserError
 from ngnn.nn.convs import Conv
 from ngnn.nn.encoder import LABELS_OF_DISTANCE, Positions
@@ -30,10 +35,17 @@ def _edge_index(block: Block) -> Tensor:
     return torch.stack([block.neighbours.source, block.neighbours.target]).long()
 
 
+def _takes(module: nn.Module, argument: str) -> bool:
+    """PyG's ready-made models name both `edge_weight` and `edge_attr`, and say which they use."""
+    named = argument in inspect.signature(module.forward).parameters
+    return named and getattr(module, f"supports_{argument}", True)
+
+
 class PygConv(Conv):
     """A layer made by `layer(in_channels=, out_channels=)` and called with `x, edge_index`.
 
-    One that takes `edge_dim` also gets the edge features, with their categories one-hot.
+    One that takes `edge_dim` also gets the edge features, with their categories one-hot. One that
+    takes `edge_weight` gets the weights, with 0 on the reverse of a one-way edge.
     """
 
     stores_messages = True
@@ -52,6 +64,9 @@ class PygConv(Conv):
         if self.takes_edges:
             settings = {"edge_dim": one_hot_width(edges.columns), **settings}
         self.layer = layer(in_channels=in_channels, out_channels=out_channels, **settings)
+        self.takes_weights = self.columns.weight_column is not None and _takes(
+            self.layer, "edge_weight"
+        )
         self.out_channels, self.hidden_values = out_channels, 2 * (in_channels + out_channels)
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
@@ -59,6 +74,10 @@ class PygConv(Conv):
         if self.takes_edges:
             assert block.edges is not None
             extra["edge_attr"] = one_hot(block.edges, self.columns)[block.neighbours.edge]
+        if self.takes_weights:
+            assert block.edges is not None
+            weights = block.edges.values[:, self.columns.weight_column]
+            extra["edge_weight"] = weights[block.neighbours.edge]
         y = self.layer(x, _edge_index(block), **extra)
         if y.shape[1] != self.out_channels:
             raise UserError(
@@ -71,9 +90,13 @@ class PygConv(Conv):
 class Nest(nn.Module):
     """Runs a PyG model on every subgraph of a `Data` or `Batch`, and pools to one row per graph.
 
+    The policy sees each graph as simple and undirected. The model sees a subgraph's edges as they
+    were given, with their directions, self-loops and repeats.
+
     Args:
-        gnn: Maps `x, edge_index` to node states. It is also given `edge_attr` and `batch`, the
-            subgraph of each row, if its `forward` names them.
+        gnn: Maps `x, edge_index` to node states. It is also given `edge_attr`, `edge_weight`
+            and `batch`, the subgraph of each row, if its `forward` names them. If it takes no
+            `edge_weight`, the weights are the last column of `edge_attr`.
         policy: The subgraphs to take. One that marks roots puts 2 columns in front of `x`.
         subgraph_pool: `mean`, `sum`, `max` or `centre`.
         graph_pool: `mean`, `sum` or `max`.
@@ -101,7 +124,9 @@ class Nest(nn.Module):
         self.gnn, self.subgraph_pool, self.graph_pool = gnn, subgraph_pool, graph_pool
         self.positions = Positions(policy.marks_root, tuple(distances), width=8, order=1)
         self.extraction = Extraction(policy, labels=self.positions.reads.labels)
-        self._accepted = set(inspect.signature(gnn.forward).parameters)
+        self._accepted = {
+            name for name in ("batch", "edge_attr", "edge_weight") if _takes(gnn, name)
+        }
 
     def forward(self, data: Data) -> Tensor:
         device = next(chain(self.parameters(), [torch.empty(0)])).device
@@ -109,20 +134,48 @@ class Nest(nn.Module):
         if self.positions.added_channels and not x.is_floating_point():
             raise UserError("Marks and distances go in front of x, so x must hold real values.")
         dtype = x.dtype if x.is_floating_point() else torch.float32
-        bag = self._bag(_structure(data), Placement(x.device, dtype))
+        listed = _structure(data)
+        bag = self._bag(listed.graphs(), Placement(x.device, dtype))
         place, copies = bag.place, bag.copies
         x = self.positions(x[place.index(copies.node)], bag)
         if "kept" in bag.labels:
             x = x * bag.grid.label("kept").to(x.dtype)
-        extra = {"batch": bag.grid.by_subgraph.index.long()}
-        if data.edge_attr is not None:
-            extra["edge_attr"] = data.edge_attr[place.index(bag.packed.edges.codes[copies.edge, 0])]
-        accepted = {name: value for name, value in extra.items() if name in self._accepted}
-        x = self.gnn(x, _edge_index(bag.block(0)), **accepted)
+        edge_index, rows = (place.index(each).long() for each in _listed_edges(listed, copies))
+        extra = {name: value[rows] for name, value in self._edge_inputs(data, dtype).items()}
+        if "batch" in self._accepted:
+            extra["batch"] = bag.grid.by_subgraph.index.long()
+        x = self.gnn(x, edge_index, **extra)
         if x.dim() != 2 or len(x) != len(copies):
             raise UserError("The model inside Nest must return [nodes, width], without pooling.")
         subgraphs = bag.pool([State(x, bag.grid)], self.subgraph_pool)
         return bag.by_graph.pool(subgraphs, self.graph_pool)
+
+    def _edge_inputs(self, data: Data, dtype: torch.dtype) -> dict[str, Tensor]:
+        """What the model takes of the edges' attributes and weights."""
+        (weight,) = edge_weights([data])
+        given = {"edge_attr": data.edge_attr, "edge_weight": weight}
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, value in given.items():
+            if len(value) != data.num_edges:
+                raise UserError(f"{name} has {len(value)} rows, for {data.num_edges} edges.")
+        if weight is not None and "edge_weight" in self._accepted:
+            given["edge_weight"] = weight.to(dtype)
+        elif weight is not None:
+            joined = torch.column_stack([value.to(dtype) for value in given.values()])
+            if self._has_room_for(joined, data.edge_attr):
+                given["edge_attr"] = joined
+            else:
+                warnings.warn(
+                    f"{type(self.gnn).__name__} cannot see the edge weights: it takes neither "
+                    f"edge_weight nor a real edge_attr of {joined.shape[1]} columns.",
+                    stacklevel=2,
+                )
+        return {name: value for name, value in given.items() if name in self._accepted}
+
+    def _has_room_for(self, joined: Tensor, edge_attr: Tensor | None) -> bool:
+        widths = {module.edge_dim for module in self.gnn.modules() if hasattr(module, "edge_dim")}
+        real = edge_attr is None or edge_attr.is_floating_point()
+        return "edge_attr" in self._accepted and real and widths <= {joined.shape[1], -1}
 
     def _bag(self, graphs: Graphs, place: Placement) -> Bag:
         reads = Reads(self.extraction.labels, tie=Tie.COPY)
@@ -132,14 +185,23 @@ class Nest(nn.Module):
         return Bag(draw, reads, place, store.unshared(draw))
 
 
-def _structure(data: Data) -> Graphs:
-    """An edge's one feature is its column in `edge_index`, by which `edge_attr` is looked up."""
+def _listed_edges(listed: EdgeList, copies: Copies) -> tuple[np.ndarray, np.ndarray]:
+    """The edges between copies as the user listed them, and the row of each in that list."""
+    present = (
+        np.flatnonzero(copies.labels["kept"]) if "kept" in copies.labels else np.arange(len(copies))
+    )
+    source = np.concatenate([copies.neighbour, present])
+    target = np.concatenate([ragged.owners(copies.edge_ptr), present])
+    pair, rows = listed.rows_of(copies.node[source], copies.node[target])
+    return np.stack([source[pair], target[pair]]), rows
+
+
+def _structure(data: Data) -> EdgeList:
     graph = np.zeros(data.num_nodes, np.int64) if data.batch is None else data.batch.cpu().numpy()
     ends = np.zeros((2, 0), np.int64) if data.edge_index is None else data.edge_index.cpu().numpy()
     if ends.size and not 0 <= ends.min() <= ends.max() < len(graph):
         raise UserError(f"edge_index names a node outside 0 to {len(graph) - 1}.")
     if (np.diff(graph) < 0).any() or (graph[ends[0]] != graph[ends[1]]).any():
         raise UserError("batch must be sorted, and no edge may join two of its graphs.")
-    columns = Features.of(ends.shape[1], np.arange(ends.shape[1])[:, None])
     sizes = np.bincount(graph, minlength=getattr(data, "num_graphs", 1))
-    return Graphs.from_edges(sizes, ends, edges=columns)
+    return EdgeList(sizes, ends, Features.of(len(graph)), Features.of(ends.shape[1]))

@@ -49,9 +49,76 @@ def test_without_node_labels_there_are_no_columns(load, folder):
     assert not load("tu", path=folder(node_labels=None, node_attributes=None)).graphs.nodes.columns
 
 
-def test_loops_repeats_and_one_way_edges_give_a_simple_graph(load, folder):
-    odd = folder("odd", A="1, 1\n1, 2\n1, 2\n3, 2\n5, 4", edge_labels="1\n1\n2\n2\n1")
-    assert load("tu", path=odd).fingerprint == load("tu", path=folder()).fingerprint
+ODD = {"A": "1, 1\n1, 2\n1, 2\n3, 2\n5, 4", "edge_labels": "1\n1\n2\n2\n1"}
+
+
+def test_a_benchmark_is_made_simple_and_undirected(load, folder):
+    path = folder("TU/MUTAG/raw", "MUTAG", **ODD)
+    simple = load("tu", path=folder()).fingerprint
+    assert load("tu", name="MUTAG").fingerprint == simple
+    assert load("tu", name="MUTAG", path=path).fingerprint == simple
+    assert load("tu", path=path).encoding["edge_forms"] == ["loops", "parallel", "one_way"]
+
+
+def test_undirected_edges_may_be_listed_once(load, folder):
+    once = folder("once", A="1, 2\n3, 2\n5, 4", edge_labels="1\n2\n1")
+    dataset, twice = load("tu", path=once, directed=False), load("tu", path=folder())
+    assert dataset.fingerprint == twice.fingerprint != load("tu", path=once).fingerprint
+    assert load_new(once, dataset.encoding).graphs.fingerprint == twice.graphs.fingerprint
+
+
+def test_new_graphs_get_columns_for_the_forms_of_edge_in_training(load, folder, tmp_path):
+    dataset = load("tu", path=folder("odd", **ODD))
+    assert (
+        load_new(tmp_path / "odd", dataset.encoding).graphs.fingerprint
+        == dataset.graphs.fingerprint
+    )
+    new = load_new(folder(edge_labels="1\n1\n2\n2\n9\n9"), dataset.encoding)
+    assert new.rows.tolist() == [0, 2]
+    assert new.graphs.nodes.columns == dataset.graphs.nodes.columns
+    assert new.graphs.edges.columns == dataset.graphs.edges.columns
+
+
+def test_a_graph6_file_gets_those_columns_too(load, folder, tmp_path):
+    bare = dict.fromkeys(["node_labels", "node_attributes", "edge_labels"])
+    encoding = load("tu", path=folder(**ODD | bare)).encoding
+    (tmp_path / "triangle.g6").write_text("Bw")
+    triangle = folder("new", A="1,2\n2,1\n1,3\n3,1\n2,3\n3,2", graph_indicator="1\n1\n1", **bare)
+    one, other = (load_new(path, encoding).graphs for path in (tmp_path / "triangle.g6", triangle))
+    assert one.fingerprint == other.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("edge", "form"),
+    [("4, 4", "a self-loop"), ("4, 5", "a repeated edge"), ("1, 3", "a one-way edge")],
+)
+def test_a_form_of_edge_that_training_lacked_is_named(edge, form, load, folder, caplog):
+    dataset = load("tu", path=folder())
+    path = folder("new", A=CLEAN["A"] + edge, edge_labels=CLEAN["edge_labels"] + "1")
+    new = load_new(path, dataset.encoding)
+    assert list(new.problems) == [int(edge[0] == "4")]
+    assert f"A.txt, line 7: {form}, which no graph" in str(new.problems)
+    del dataset.encoding[
+        "edge_forms"
+    ]  # as for a benchmark, or a run that an earlier release stored
+    assert load_new(path, dataset.encoding).graphs.edges.columns == dataset.graphs.edges.columns
+    assert f"A.txt, line 7 is {form}" in caplog.text
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (5, 3, 4), (2, 4, 3)])
+def test_node_numbers_that_restart_in_each_graph_are_named(sizes, load, folder):
+    edges = "".join(f"{v}, {v + 1}\n{v + 1}, {v}\n" for size in sizes for v in range(1, size))
+    graphs = "".join(f"{graph}\n" * size for graph, size in enumerate(sizes, 1))
+    with pytest.raises(UserError, match="restart at 1 in each graph"):
+        load("tu", path=folder(A=edges, graph_indicator=graphs))
+
+
+def test_graphs_may_lack_edges(load, folder, caplog):
+    first = folder("first", A="1, 2\n2, 1", edge_labels="1\n1")
+    assert load("tu", path=first).graphs.degree.tolist() == [1, 1, 0, 0, 0, 0]
+    graphs = load("tu", path=folder(A="", edge_labels="", edge_attributes="")).graphs
+    assert not graphs.degree.any() and not graphs.edges.columns
+    assert "cut short" in caplog.text
 
 
 def test_nodes_of_a_graph_need_not_be_adjacent(load, folder):
@@ -116,7 +183,8 @@ def test_an_edited_file_is_read_again(load, folder):
         ({"A": "0, 1\n"}, "A.txt, line 1: there is no node 0"),
         ({"A": "1, 2\n2, x\n"}, "A.txt, line 2: 'x' is not a whole number"),
         ({"A": "1\n1, 2\n2, 3\n"}, "A.txt, line 1: 1 values where other lines have 2"),
-        ({"A": "", "edge_labels": None}, "holds no edges"),
+        ({"A": ""}, "edge_labels.txt has 6 rows, but T_A.txt has 0 edges"),
+        ({"A": "1, 2, 5\n"}, "Weights go in T_edge_attributes.txt"),
         ({"A": None}, "not a TU folder"),
         ({"graph_indicator": None}, "Cannot read .*graph_indicator.txt"),
         ({"graph_indicator": "0\n0\n0\n1\n1\n2\n"}, "line 1: .* numbered from 1"),

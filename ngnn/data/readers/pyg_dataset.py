@@ -1,5 +1,6 @@
 """A user's own PyG data set, or any function that returns a list of `Data`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,9 @@ import numpy as np
 import torch
 
 from ngnn.config.data import DatasetSettings, LabelKind
-from ngnn.data import labels
+from ngnn.data import edge_lists, labels, pyg
 from ngnn.data.dataset import Dataset
-from ngnn.data.pyg import from_pyg
+from ngnn.data.readers import tu
 from ngnn.data.transforms import build
 from ngnn.errors import UserError
 
@@ -27,10 +28,13 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     for item in items:
         if not isinstance(item, Data):
             raise UserError(f"{settings.target} must give PyG Data, not {type(item).__name__}.")
+    listed = replace(pyg.read(items), directed=settings.directed)
+    edge_lists.announce(listed.forms)
     return Dataset(
         settings.name if named else settings.target.rpartition(".")[2],
-        from_pyg(items),
+        listed.graphs(listed.forms),
         *labels.table(_label_columns(items, settings.label_kind), len(items)),
+        encoding=tu.encoding_of(listed) | tu.forms_of(listed),
     )
 
 

@@ -1,5 +1,6 @@
 """The TU format: a folder of text files, with one line per node, edge or graph."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ngnn.config.data import DatasetSettings
-from ngnn.data import labels
+from ngnn.data import edge_lists, labels
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs
 from ngnn.data.download import fetch
+from ngnn.data.edge_lists import FORMS, EdgeList
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.readers.tu_folder import Folder
 from ngnn.data.text import numbered_lines, plain
@@ -24,6 +26,8 @@ BENCHMARKS = (
 FEATURE_FILES = ("node_labels", "node_attributes", "edge_labels", "edge_attributes")
 FILES = ("A", "graph_indicator", "graph_labels", "graph_attributes", *FEATURE_FILES)
 
+log = logging.getLogger(__name__)
+
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if settings.path:
@@ -35,11 +39,16 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     name = folder.name if settings.name == "tu" else settings.name
     files = [folder.file(part) for part in FILES if folder.has(part)]
     options = settings.model_dump(exclude={"path", "metric", "transforms"})
-    return cached(cache_dir, files, options, lambda: _read(name, folder, settings))
+    own = bool(settings.path) and plain(settings.name) not in map(plain, BENCHMARKS)
+    dataset = cached(cache_dir, files, (options, own), lambda: _read(name, folder, settings, own))
+    edge_lists.announce(dataset.encoding.get("edge_forms", ()))
+    if not len(dataset.graphs.neighbour):
+        log.warning("%s joins no two nodes. Was the export cut short?", folder.file("A"))
+    return dataset
 
 
 def read_new(path: Path, encoding: dict[str, Any]) -> NewGraphs:
-    """A graph with a category that training did not have is a problem, not an error."""
+    """A graph with a category or form of edge that training lacked is a problem, not an error."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder. This model needs graphs in the TU format.")
     folder = Folder.find(path)
@@ -51,13 +60,15 @@ def read_new(path: Path, encoding: dict[str, Any]) -> NewGraphs:
                 f"{folder.file(part)} has {rows.shape[1]} columns; training had {width}."
             )
         numbers[part] = rows.reshape(-1, width)
-    graphs, problems = _graphs(folder, numbers, encoding)
+    listed, problems = _edge_list(folder, numbers, encoding)
+    problems = _unknown_forms(folder, listed, encoding) | problems
+    graphs = listed.graphs(encoding.get("edge_forms", ()))
     rows = np.setdiff1d(np.arange(len(graphs)), np.array(list(problems), np.int64))
     identifiers = [str(graph + 1) for graph in range(len(graphs))]
     return NewGraphs(graphs.take(rows), rows, identifiers, problems)
 
 
-def encoding_of(graphs: Graphs) -> dict[str, Any]:
+def encoding_of(graphs: Graphs | EdgeList) -> dict[str, Any]:
     """The encoding under which a TU folder gives the feature columns of these graphs."""
     encoding: dict[str, Any] = {"format": "tu"}
     for of, features in (("node", graphs.nodes), ("edge", graphs.edges)):
@@ -65,6 +76,11 @@ def encoding_of(graphs: Graphs) -> dict[str, Any]:
         encoding[f"{of}_labels_seen"] = [np.unique(codes).tolist() for codes in features.codes.T]
         encoding[f"{of}_attributes"] = features.columns.num_values
     return encoding
+
+
+def forms_of(listed: EdgeList) -> dict[str, Any]:
+    """The part of an encoding that carries forms of edge. Without it, graphs are simplified."""
+    return {"edge_forms": list(listed.forms), "directed": listed.directed}
 
 
 def _published(name: str, data_dir: Path) -> Folder:
@@ -76,17 +92,20 @@ def _published(name: str, data_dir: Path) -> Folder:
     return folder
 
 
-def _read(name: str, folder: Folder, settings: DatasetSettings) -> Dataset:
+def _read(name: str, folder: Folder, settings: DatasetSettings, own: bool) -> Dataset:
     used = [part for part in FEATURE_FILES if part == "node_labels" or getattr(settings, part)]
     numbers = {part: folder.numbers(part) for part in used if folder.has(part)}
+    if not folder.text("A").strip():  # empty files of edge features then give no columns
+        numbers = {part: rows for part, rows in numbers.items() if len(rows) or "node" in part}
     encoding: dict[str, Any] = {"format": "tu"}
     for of in ("node", "edge"):
         categories = numbers.get(f"{of}_labels", np.zeros((0, 0)))
         encoding[f"{of}_labels"] = [np.unique(column).tolist() for column in categories.T]
         encoding[f"{of}_attributes"] = numbers.get(f"{of}_attributes", np.zeros((0, 0))).shape[1]
-    graphs, _ = _graphs(folder, numbers, encoding)
-    if not len(graphs.neighbour):
-        raise UserError(f"{folder.file('A')} holds no edges. Was the export cut short?")
+    listed, _ = _edge_list(folder, numbers, encoding | {"directed": settings.directed})
+    if own:  # a benchmark is simplified, as in the papers
+        encoding |= forms_of(listed)
+    graphs = listed.graphs(encoding.get("edge_forms", ()))
     columns = _label_columns(folder, len(graphs), settings)
     return Dataset(name, graphs, *labels.table(columns, len(graphs)), encoding=encoding)
 
@@ -108,9 +127,9 @@ def _label_columns(folder: Folder, count: int, settings: DatasetSettings) -> lis
     ]
 
 
-def _graphs(
+def _edge_list(
     folder: Folder, numbers: dict[str, np.ndarray], encoding: dict[str, Any]
-) -> tuple[Graphs, dict[int, str]]:
+) -> tuple[EdgeList, dict[int, str]]:
     """The graphs, and for each that has a category outside the encoding, the first such place."""
     node_graph = _node_graphs(folder)
     ends = _edges(folder, node_graph)
@@ -131,8 +150,28 @@ def _graphs(
     order = np.argsort(node_graph, kind="stable")  # a graph's nodes need not be listed together
     edge_index = np.argsort(order)[ends.T]
     nodes, edges = features
-    graphs = Graphs.from_edges(np.bincount(node_graph), edge_index, nodes.take(order), edges)
-    return graphs, problems
+    sizes, directed = np.bincount(node_graph), encoding.get("directed", True)
+    return EdgeList(sizes, edge_index, nodes.take(order), edges, directed), problems
+
+
+def _unknown_forms(folder: Folder, listed: EdgeList, encoding: dict[str, Any]) -> dict[int, str]:
+    """The graphs with a form of edge for which the model has no column."""
+    if "edge_forms" not in encoding:
+        for form, rows in listed.forms.items():
+            log.warning(
+                "%s is %s, one of %d. This model sees every graph as simple and undirected.",
+                *(folder.place("A", rows[0]), FORMS[form], len(rows)),
+            )
+        return {}
+    unknown = [form for form in listed.forms if form not in encoding["edge_forms"]]
+    lines = numbered_lines(folder.text("A")) if unknown else []
+    graph = np.searchsorted(np.cumsum(listed.num_nodes), listed.edge_index[0], "right")
+    return {
+        int(graph[row]): f"{folder.file('A')}, line {lines[row][0]}: "
+        f"{FORMS[form]}, which no graph in training had"
+        for form in unknown
+        for row in listed.forms[form][::-1]
+    }
 
 
 def _unknown(
@@ -170,16 +209,38 @@ def _edges(folder: Folder, node_graph: np.ndarray) -> np.ndarray:
     """The two ends of each edge, counted from 0."""
     ends = folder.numbers("A") - 1
     if ends.shape[1] != 2:
-        raise UserError(f"{folder.file('A')} must hold two node numbers a line.")
+        raise UserError(
+            f"{folder.file('A')} must hold two node numbers a line. "
+            f"Weights go in {folder.file('edge_attributes').name}."
+        )
     for row, end in np.argwhere((ends < 0) | (ends >= len(node_graph)))[:1]:
         raise UserError(
             f"{folder.place('A', row)}: there is no node {ends[row, end] + 1}. "
             f"{folder.file('graph_indicator').name} has the nodes 1 to {len(node_graph)}."
         )
     graphs = node_graph[ends] + 1
+    if _numbers_restart(ends, node_graph):
+        raise UserError(
+            f"{folder.file('A')} names no node above {ends.max() + 1}, of {len(node_graph)}, so "
+            "its node numbers seem to restart at 1 in each graph. Number the nodes through the "
+            f"whole set: node i is line i of {folder.file('graph_indicator').name}. If only the "
+            "first graph has edges, put another graph first."
+        )
     for row in np.flatnonzero(graphs[:, 0] != graphs[:, 1])[:1]:
         raise UserError(
             f"{folder.place('A', row)}: this edge joins graph {graphs[row, 0]} to graph "
             f"{graphs[row, 1]}. Nodes are numbered from 1 through the whole set."
         )
     return ends
+
+
+def _numbers_restart(ends: np.ndarray, node_graph: np.ndarray) -> bool:
+    """Such edges stay below the largest graph's size, and leave the later graphs without any."""
+    sizes, graphs = np.bincount(node_graph), node_graph[ends]
+    if not len(ends) or ends.max() >= sizes.max():
+        return False
+    if (graphs != node_graph[0]).any():
+        return bool((graphs[:, 0] != graphs[:, 1]).any())
+    left_bare = np.count_nonzero(np.delete(sizes, node_graph[0]) > 1)
+    # One such graph may truly have no edges, unless the first has them twice.
+    return left_bare > (len(np.unique(ends, axis=0)) == len(ends))

@@ -1,0 +1,124 @@
+"""Edges as a user lists them, and the simple undirected graphs that keep what they say."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ngnn.data.graphs import Features, Graphs
+from ngnn.errors import UserError
+
+FORMS = {"loops": "a self-loop", "parallel": "a repeated edge", "one_way": "a one-way edge"}
+"""The forms of edge that a simple undirected graph cannot hold, and that become features."""
+MOST_SUMS = 2**28
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeList:
+    """Directed multigraphs, with nodes numbered through the whole collection."""
+
+    num_nodes: np.ndarray
+    edge_index: np.ndarray
+    nodes: Features
+    edges: Features
+    directed: bool = True
+    """If not, an edge that is listed one way stands for both."""
+
+    @classmethod
+    def of(cls, graphs: Graphs) -> EdgeList:
+        return cls(graphs.num_nodes, graphs.edge_index, graphs.nodes, graphs.edges)
+
+    @cached_property
+    def forms(self) -> dict[str, np.ndarray]:
+        """The `FORMS` that occur, each with the rows of its edges."""
+        source, target = self.edge_index
+        proper, pairs = source != target, self._pairs(source, target)
+        repeated = proper.copy()
+        repeated[np.unique(pairs, return_index=True)[1]] = False
+        one_way = self.directed & ~np.isin(self._pairs(target, source), pairs)
+        found = zip(FORMS, (~proper, repeated, one_way), strict=True)
+        return {form: np.flatnonzero(mask) for form, mask in found if mask.any()}
+
+    def graphs(self, carry: Collection[str] = ()) -> Graphs:
+        """Simple undirected graphs, with columns for the forms in `carry` even where none occurs.
+
+        Any other form is lost, as `Graphs.from_edges` describes.
+        """
+        listed = self._merged() if "parallel" in carry else self
+        graphs = Graphs.from_edges(self.num_nodes, listed.edge_index, self.nodes, listed.edges)
+        if "one_way" in carry:
+            graphs = replace(graphs, edges=self._with_directions(graphs))
+        if "loops" in carry:
+            graphs = replace(graphs, nodes=self._with_loops(graphs))
+        return graphs
+
+    def rows_of(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every listed edge from `source[i]` to `target[i]`: its `i`, and its row."""
+        listed, wanted = self._pairs(*self.edge_index), self._pairs(source, target)
+        order = np.argsort(listed, kind="stable")
+        start, stop = (np.searchsorted(listed[order], wanted, side) for side in ("left", "right"))
+        asker = np.repeat(np.arange(len(wanted)), stop - start)
+        return asker, order[np.arange(len(asker)) + (stop - np.cumsum(stop - start))[asker]]
+
+    def _pairs(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return source.astype(np.int64) * self.num_nodes.sum() + target
+
+    def _merged(self) -> EdgeList:
+        """One edge for each ordered pair of nodes."""
+        pairs = self._pairs(*self.edge_index)
+        _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
+        edges = Features.of(len(first), values=_sums(self.edges, pair, len(first)))
+        edges = replace(edges, weight_column=self.edges.weight_column)
+        return replace(self, edge_index=self.edge_index[:, first], edges=edges)
+
+    def _with_directions(self, graphs: Graphs) -> Features:
+        """An edge's values, its reverse's, and a flag for each. One that is not listed has 0s."""
+        source, target = graphs.edge_index
+        reverse = np.lexsort((target, source))
+        listed = np.isin(self._pairs(source, target), self._pairs(*self.edge_index))[:, None]
+        listed |= not self.directed
+        own = np.where(listed, graphs.edges.values, 0)
+        values = np.hstack([own, own[reverse], listed, listed[reverse]], dtype=np.float32)
+        return replace(graphs.edges, values=values)
+
+    def _with_loops(self, graphs: Graphs) -> Features:
+        source, target = self.edge_index
+        loops = np.flatnonzero(source == target)
+        added = [_sums(self.edges.take(loops), source[loops], len(graphs.degree))]
+        if not self.nodes.columns:  # models supply degrees only to nodes without features
+            added.append(np.log1p(graphs.degree)[:, None])
+        return replace(self.nodes, values=np.hstack([self.nodes.values, *added], dtype=np.float32))
+
+
+def announce(forms: Collection[str]) -> None:
+    if "loops" in forms:
+        log.info("The graphs have self-loops. They become node features.")
+    if "parallel" in forms:
+        log.info("The graphs have repeated edges. Their number and sums become edge features.")
+    if "one_way" in forms:
+        log.info(
+            "The graphs have one-way edges. Their direction becomes an edge feature. "
+            "If an edge that is listed once goes both ways, add dataset.directed=false."
+        )
+
+
+def _sums(edges: Features, group: np.ndarray, num_groups: int) -> np.ndarray:
+    """For each group of edges: the sum of each value, the count of each category, and its size."""
+    starts = np.cumsum([edges.columns.num_values, *edges.vocabulary])
+    if num_groups * sum(edges.vocabulary) > MOST_SUMS:
+        raise UserError(
+            f"The edges have {sum(edges.vocabulary):,} categories, too many to count for each "
+            "self-loop or repeated edge. If they are quantities, give them as real values."
+        )
+    sums = np.zeros((num_groups, starts[-1] + 1))
+    np.add.at(sums[:, : starts[0]], group, edges.values)
+    known = edges.codes < edges.vocabulary  # new graphs are read before they are checked
+    np.add.at(sums, (group[:, None], edges.codes * known + starts[:-1]), known)
+    sums[:, -1] = np.bincount(group, minlength=num_groups)
+    return sums
