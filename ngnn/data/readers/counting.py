@@ -30,7 +30,8 @@ def _read(path: Path) -> Dataset:
     try:
         content = loadmat(path)
         matrices = content["A"].ravel()
-        counts = np.array([_counts(matrix) for matrix in matrices])
+        # The layout decides how the deviations round, and with that the set's fingerprint.
+        counts = np.array([_counts(matrix) for matrix in matrices], order="F")
         parts = [
             content[f"{part}_idx"].ravel().astype(np.int64) for part in ("train", "val", "test")
         ]

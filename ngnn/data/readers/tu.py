@@ -241,6 +241,6 @@ def _numbers_restart(ends: np.ndarray, node_graph: np.ndarray) -> bool:
         return False
     if (graphs != node_graph[0]).any():
         return bool((graphs[:, 0] != graphs[:, 1]).any())
-    left_bare = np.count_nonzero(np.delete(sizes, node_graph[0]) > 1)
+    left_bare = int((np.delete(sizes, node_graph[0]) > 1).sum())
     # One such graph may truly have no edges, unless the first has them twice.
     return left_bare > (len(np.unique(ends, axis=0)) == len(ends))
