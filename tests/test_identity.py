@@ -1,8 +1,11 @@
+import sys
 from pathlib import Path
 
-from ngnn import identity
+import pytest
+
 from ngnn.cli import compose
 from ngnn.config.training import TrainSettings
+from ngnn.runs import identity
 
 
 def run_id(*overrides, fingerprint="data"):
@@ -28,17 +31,39 @@ def test_a_recipes_unused_key_is_no_part_of_a_run():
     assert not {"policy.hops", "optimizer.momentum", "report.title", "data_dir"} & settings.keys()
 
 
-def test_a_key_added_later_keeps_old_ids():
+def test_a_new_default_changes_the_id_and_a_new_unset_key_does_not():
     class LaterTrainSettings(TrainSettings):
-        clip: float = 1.0
+        lr: float = 0.01
+        later: float | None = None
 
-    class LaterConfig(type(compose([]))):
-        train: LaterTrainSettings
+    today = compose([])
+    later = today.model_copy(update={"train": LaterTrainSettings()})
+    assert identity.run_id(later, "data") == run_id("train.lr=0.01") != run_id()
 
-    today = compose(["train.epochs=3"])
-    later = LaterConfig.model_validate(today.model_dump(by_alias=True))
-    assert "train.clip" in identity.settings(later)
-    assert identity.run_id(later, "data") == identity.run_id(today, "data")
+
+def test_a_new_revision_changes_it(monkeypatch):
+    before = run_id()
+    monkeypatch.setattr(identity, "REVISION", identity.REVISION + 1)
+    assert run_id() != before
+
+
+@pytest.mark.parametrize("edited", ["own_layer.py", "own_helpers.py"])
+def test_the_users_code_counts_with_what_it_imports_but_its_comments_do_not(
+    edited, tmp_path, monkeypatch
+):
+    (tmp_path / "own_helpers.py").write_text("GAIN = 1\n")
+    (tmp_path / "own_layer.py").write_text(
+        "from own_helpers import GAIN\nfrom ngnn.nn import GIN\nclass Own(GIN): pass\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "own_layer", raising=False)
+    monkeypatch.delitem(sys.modules, "own_helpers", raising=False)
+    ids = []
+    for addition in ("", "# a remark\n", "GAIN = 2\n"):
+        with (tmp_path / edited).open("a") as file:
+            file.write(addition)
+        ids.append(run_id("gnn._target_=own_layer.Own"))
+    assert ids[0] == ids[1] != ids[2]
 
 
 def test_folders():

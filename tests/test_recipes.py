@@ -8,7 +8,7 @@ from ngnn import assembly
 from ngnn.cli import compose
 from ngnn.config.composer import Composer
 from ngnn.data.graphs import Columns, Summary
-from ngnn.reporting import records
+from ngnn.runs import records
 
 RECIPES = [
     name for name in Composer().options("experiment") if not name.startswith(("common/", "brec/"))

@@ -2,7 +2,7 @@ defaults:
   - zinc100k
 
 help: The 500k models on 1,000 ZINC graphs, a cheap check against the SUN authors' logs
-common: train.limit=1000 seed=range(10)
+common: train.limit=1000 train.limit_to=first train.norm_statistics=running seed=range(10)
 parts:
   main:
     title: ZINC, 1,000 training graphs

@@ -8,7 +8,8 @@ task: brec
 reads:
   [
     experiment, dataset, policy, gnn, aggregation, encoder, engine, brec, optimizer, schedule,
-    train.epochs, train.batch_size, train.lr, seed, precision, budget, output_dir,
+    train.epochs, train.batch_size, train.lr, train.norm_statistics,
+    seed, precision, budget, output_dir,
   ]
 encoder:
   degrees: false

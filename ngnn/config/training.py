@@ -24,7 +24,9 @@ class TrainSettings(Settings):
     lr: PositiveFloat = 1e-3
     """The learning rate that the schedule starts from."""
     limit: PositiveInt | None = None
-    """Use only the first N training graphs."""
+    """Use only N training graphs."""
+    limit_to: Literal["sample", "first"] = "sample"
+    """A seeded sample that keeps the classes' shares, or the first N, as SUN's authors take."""
     eval_limit: PositiveInt | None = None
     """Score only N validation and N test graphs, spread over the first target's labels."""
     batches_per_epoch: PositiveInt | None = None
@@ -41,6 +43,9 @@ class TrainSettings(Settings):
     """The loss for real-valued targets."""
     standardize: bool = True
     """Fit real-valued targets in standard units of the training split. Scores keep their units."""
+    norm_statistics: Literal["reestimated", "running"] = "reestimated"
+    """What batch norm evaluates with: the statistics of the weights as they are, on a sample of
+    training graphs, or the running averages of the authors' code, which lag the weights."""
     ensemble_every: PositiveInt | None = None
     """Keep the weights every N epochs, and also report the ensemble of these checkpoints."""
     checkpoint_seconds: NonNegativeFloat = 60.0
@@ -59,6 +64,8 @@ class TrainSettings(Settings):
 
     def unused(self) -> dict[str, str]:
         unused = {}
+        if self.limit is None:
+            unused["limit_to"] = "it needs train.limit"
         if self.select == "last":
             unused["ties"] = "train.select=last compares no epochs"
         if self.batches_per_epoch:

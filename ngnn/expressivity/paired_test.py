@@ -13,6 +13,7 @@ from ngnn.config.root import Config
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import relabelled
 from ngnn.errors import UserError
+from ngnn.training import norm_statistics
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
 from ngnn.training.schedules import Schedule
@@ -70,7 +71,10 @@ class PairRun:
 
     def run(self) -> Outcome:
         epochs, loss = self._train()
-        outputs = [self._evaluate(ids) for ids in (self.pairs, self.control)]
+        with norm_statistics.for_evaluation(
+            self.model, self.batcher, self.pairs, self.config.train, self.seed, self.runtime
+        ):
+            outputs = [self._evaluate(ids) for ids in (self.pairs, self.control)]
         if not (math.isfinite(loss) and torch.cat(outputs).isfinite().all()):
             raise UserError("The outputs are not finite. Lower train.lr, or use fewer gnn.layers.")
         seconds = round(time.perf_counter() - self.start, 2)

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ngnn import identity
 from ngnn.config.composer import Composer, parse, quoted
 from ngnn.config.root import Config, is_under
 from ngnn.config.table import TableSettings
 from ngnn.errors import UserError
 from ngnn.launch import checks, sweep
+from ngnn.runs import identity
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ngnn import assembly, identity
+from ngnn import assembly
 from ngnn.config.report import ReportSettings
 from ngnn.config.root import RUNS, Config
 from ngnn.config.table import Part, TableSettings
 from ngnn.files import atomic, write_json, write_text
 from ngnn.launch.cells import Cell
 from ngnn.launch.job import task_module
-from ngnn.reporting import records
-from ngnn.reporting.archive import archive
 from ngnn.reporting.formats import code_span, markdown_grid, markdown_text
-from ngnn.reporting.gather import Missing, as_missing, gather
+from ngnn.reporting.records import Missing, as_missing, gather
 from ngnn.reporting.report import write_report
+from ngnn.runs import identity, records
+from ngnn.runs.archive import archive
 
 RECORDS = "records"
 CELL_FILE = "cell.json"
@@ -49,8 +49,7 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
         _list_results(config.table, part, cells, folder)
         return
     kept = gather([folder / RECORDS]).records
-    runs = {(record.run_id, record.budget) for record in kept}
-    fingerprints = {record.dataset.fingerprint for record in kept}
+    runs = {(identity.canonical(record.settings), record.budget) for record in kept}
     missing = [
         Missing(
             method=assembly.method_name(cell.config),
@@ -63,10 +62,7 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
             error=_last_error(cell.config) if config.table.run else "",
         )
         for cell in cells
-        if runs.isdisjoint(
-            (identity.run_id(cell.config, fingerprint), cell.config.budget)
-            for fingerprint in fingerprints
-        )
+        if (identity.canonical(identity.settings(cell.config)), cell.config.budget) not in runs
     ]
     options = ReportSettings(
         folders=[folder / RECORDS],
@@ -79,15 +75,16 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
 
 
 def _keep_result(config: Config, source: Path, target: Path) -> None:
-    result = json.loads(source.read_bytes())
+    result = records.content(source)
     if target.exists() and (merge := getattr(task_module(config), "merge", None)):
-        result = merge(config, json.loads(target.read_bytes()), result)
+        result = merge(config, records.content(target), result)
     write_json(target, result)
 
 
 def _last_error(config: Config) -> str:
     pattern = f"{identity.run_name(config)}-*/{records.FAILURE_FILE}"
-    for failure in map(records.read_failure, (config.output_dir or RUNS).glob(pattern)):
+    for path in (config.output_dir or RUNS).glob(pattern):
+        failure = records.load(records.Failure, path)
         if failure.run_id == identity.run_id(config, failure.dataset.fingerprint):
             return as_missing(failure).error
     return ""
@@ -98,7 +95,7 @@ def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folde
     rows, of_recipe = [], {}
     for path in sorted((folder / RECORDS).rglob(CELL_FILE)):
         about = json.loads(path.read_bytes())
-        result = json.loads(path.with_name(records.RESULT_FILE).read_bytes())
+        result = records.content(path.with_name(records.RESULT_FILE))
         if about["budget"] == cells[0].config.budget:
             of_recipe[path.parent] = result
         files = [file for pattern in part.keep for file in sorted(path.parent.glob(pattern))]
@@ -125,8 +122,13 @@ def _shelf(folder: Path, config: Config) -> Path:
 
 
 def _kept_folder(folder: Path, config: Config) -> Path:
-    """Named without the data's fingerprint, so that it is found without the data."""
-    return _shelf(folder, config) / f"{identity.run_name(config)}-{identity.run_id(config, '')}"
+    """Found without the data, and by its settings where an earlier version gave it another id."""
+    shelf, name = _shelf(folder, config), identity.run_name(config)
+    settings = identity.canonical(identity.settings(config))
+    for path in shelf.glob(f"{name}-*/{records.RESULT_FILE}"):
+        if identity.canonical(records.content(path).get("settings", {})) == settings:
+            return path.parent
+    return shelf / f"{name}-{identity.run_id(config, '')}"
 
 
 def _command(table: TableSettings, part: Part, cell: Cell) -> str:

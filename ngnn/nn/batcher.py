@@ -76,7 +76,7 @@ class Batcher:
         if len(parts) == 1:
             return self._bag(draw, depth)
         draws = [replace(draw, slots=draw.slots[part]) for part in parts]
-        if training and self.piece_size and not self._independent:
+        if not self._independent:
             draws = [piece.trimmed() for piece in draws]  # other graphs stay out of its statistics
         pieces = [partial(self._bag, piece, depth) for piece in draws]
         shares = [float(rows[part].sum() / rows.sum()) for part in parts]

@@ -56,6 +56,21 @@ class BatchNorm(nn.Module):
         return _FusedNorm.apply(x, linear.weight, linear.bias, self.weight, self.bias, size, self)
 
 
+def moments(x: Tensor, size: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The number of copies, and each column's mean and variance over them, in float64."""
+    x = full_precision(x.detach())
+    size = x.new_ones(len(x)) if size is None else size.to(x.dtype)
+    if runtime.tuned(x):
+        absent = np.empty((0, 0), array(size).dtype)
+        found = norm_kernels.moments(array(x), array(size), absent, absent, runtime.threads())
+        mean, variance, count = (torch.as_tensor(each, dtype=torch.float64) for each in found)
+        return count, mean, variance
+    count = size.sum(dtype=torch.float64)
+    share = (size / count.clamp(min=1))[:, None]
+    mean = (share * x).sum(0)
+    return count, mean.double(), (x - mean).square_().mul_(share).sum(0).double()
+
+
 class _WeightedNorm(torch.autograd.Function):
     """The form in plain torch. Autograd's own gradient would take three times as many passes."""
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ngnn.config.data import Metric
 from ngnn.config.report import ReportSettings
 from ngnn.reporting import published, recipes
-from ngnn.reporting.gather import Missing
 from ngnn.reporting.published import Figure, Match
-from ngnn.reporting.records import DatasetInfo, Record, Score, is_error
-from ngnn.reporting.rows import DEFAULTS, Row, build_rows
+from ngnn.reporting.records import Missing
+from ngnn.reporting.rows import Row, build_rows
 from ngnn.reporting.significance import PairedTest, paired_test, standard_errors_apart
+from ngnn.runs.records import DatasetInfo, Record, Score, is_error
 
 FULL_RECIPE = "Full recipe"
 OWN_SETTINGS = "Own settings"
@@ -30,6 +31,8 @@ class Entry:
     row: Row
     match: Match | None
     section: str
+    departures: Sequence[str] = ()
+    """The settings in which it differs from its recipe."""
 
     @property
     def figure(self) -> Figure | None:
@@ -70,9 +73,9 @@ class Board:
 def build_boards(
     records: Sequence[Record], holes: Sequence[Missing], options: ReportSettings
 ) -> list[Board]:
-    by_data: dict[tuple[str, str, str], list[Record]] = {}
+    by_data: dict[tuple[str, ...], list[Record]] = {}
     for record in records:
-        key = (record.dataset.name, record.dataset.fingerprint, record.metric)
+        key = (record.dataset.name, record.dataset.fingerprint, record.metric, record.dataset.unit)
         by_data.setdefault(key, []).append(record)
     parts = [_Part(group[0].dataset, group) for group in by_data.values()]
     for hole in holes:
@@ -153,34 +156,41 @@ def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
     match = published.closest(row, figures)
     if section := budget_section(row):
         return Entry(row, match, section)
-    faithful = not match.departures if match else _keeps_to_a_recipe(row, figures, options.search)
-    return Entry(row, match, FULL_RECIPE if faithful else OWN_SETTINGS)
+    if row.experiment is None:
+        return Entry(row, match, OWN_SETTINGS)
+    departures = match.departures if match else _departures(row, figures, options.search)
+    return Entry(row, match, OWN_SETTINGS if departures else FULL_RECIPE, departures)
 
 
-def _keeps_to_a_recipe(row: Row, figures: list[Figure], searched: list[str]) -> bool:
+def _departures(row: Row, figures: list[Figure], searched: list[str]) -> list[str]:
     """For a row that stands beside no figure: one that is not run yet, or was never published."""
     holes = [hole.settings for hole in row.holes if hole.settings]
     jobs = [record.settings for record in row.candidates] or holes[:1]
     listed = published.listed_for(row, figures)
-    if any(figure.table.limit for figure in listed):  # the authors trained on as few graphs
-        searched = [*searched, "train.limit"]
-    return row.experiment is not None and not any(
-        recipes.departures(job, recipes.own_recipe(job, row.experiment, searched)) for job in jobs
+    on_fewer = next(
+        (f.table.common.split() + f.table.on_fewer_graphs for f in listed if f.table.limit), []
     )
+    found = [
+        recipes.departures(job, recipes.own_recipe(job, str(row.experiment), searched) + on_fewer)
+        for job in jobs
+    ]
+    return list(dict.fromkeys(chain(*found)))
 
 
 def _is_baseline(plain: Row, nested: Row) -> bool:
     """Whether `plain` is the same base GNN without subgraphs, judged on the same graphs."""
-    base, other = DEFAULTS | plain.settings, DEFAULTS | nested.settings
-    is_plain = (base["policy.name"], base["aggregation.name"]) == ("none", "nested")
-    if not is_plain or other["policy.name"] == "none":
+    base, other = plain.settings, nested.settings
+    is_plain = (
+        base.get("policy.name") == "none" and base.get("aggregation.name", "nested") == "nested"
+    )
+    if not is_plain or other.get("policy.name") == "none":
         return False
-    keys = [key for key in DEFAULTS if key.startswith("split.")]
-    keys += ["gnn.name", "gnn.virtual_node", "train.limit", "train.eval_limit", "train.select"]
+    keys = [key for key in base | other if key.startswith(("split.", "train.limit"))]
+    keys += ["gnn.name", "gnn.virtual_node", "train.eval_limit", "train.select"]
     return (
         plain.result is not None
         and (plain.budget, plain.ensemble) == (nested.budget, nested.ensemble)
-        and all(base[key] == other[key] for key in keys)
+        and all((base.get(key) or None) == (other.get(key) or None) for key in keys)
     )
 
 

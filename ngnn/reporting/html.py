@@ -12,8 +12,8 @@ import numpy as np
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
 from ngnn.reporting.leaderboard import METRICS, score_cell
-from ngnn.reporting.records import CURVES, Run, is_error
 from ngnn.reporting.tables import TEXT_COLUMNS
+from ngnn.runs.records import CURVES, Run, is_error
 
 MAX_POINTS = 200
 

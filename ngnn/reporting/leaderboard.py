@@ -8,12 +8,12 @@ from collections import Counter
 from ngnn.config.data import Metric
 from ngnn.config.report import ReportSettings, Rule
 from ngnn.reporting.boards import Board, Entry, budget_section
-from ngnn.reporting.gather import Missing
 from ngnn.reporting.published import Figure
-from ngnn.reporting.records import Score, is_error
+from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import Result, Row, describe
 from ngnn.reporting.search import RULES
 from ngnn.reporting.tables import Cell, Line, Table
+from ngnn.runs.records import Score, Scores, is_error
 
 EMPTY = "–"
 PUBLISHED = "Published"
@@ -34,7 +34,8 @@ EPOCH_RULES = {
 
 def tables_of(board: Board, options: ReportSettings) -> list[Table]:
     """The leaderboard, then the tables that explain it."""
-    details = [_paired_tests(board, options), _choices(board, options), _holes(board)]
+    details = [_by_target(board), _paired_tests(board, options)]
+    details += [_choices(board, options), _holes(board)]
     return [_leaderboard(board, options), *(table for table in details if table.lines)]
 
 
@@ -45,6 +46,8 @@ def scale(board: Board) -> str:
     unit = board.dataset.unit if is_error(board.metric) else "%"
     text = METRICS[board.metric] + (f" in {unit}" if unit else "")
     text += f", {'lower' if is_error(board.metric) else 'higher'} is better."
+    if board.metric in ("rocauc", "ap") and len(board.dataset.positive) == 1:
+        text += f" The positive class is {next(iter(board.dataset.positive.values()))}."
     return f"{text} Note: {board.dataset.note.rstrip('.')}." if board.dataset.note else text
 
 
@@ -61,16 +64,23 @@ def score_cell(score: Score, metric: Metric | None, sign: str = "") -> Cell:
     return Cell(text, score.mean * factor)
 
 
-def protocol(row: Row, result: Result) -> str:
-    num_folds = result.records[0].num_folds
-    select = row.settings.get("train.select", "")
+def protocol(entry: Entry, result: Result) -> str:
+    """How the row was trained and scored, with all that takes it away from its recipe."""
+    row, settings, record = entry.row, entry.row.settings, result.records[0]
+    kind = "given" if settings.get("dataset.split_column") else settings.get("split.kind", "auto")
+    kind = "" if kind == "auto" else f"{kind} "
+    select, processes = settings.get("train.select", ""), record.environment.get("processes", 1)
+    departures = f" with {' '.join(entry.departures)}" if entry.departures else ""
     parts = [
-        row.experiment,
-        f"{num_folds} folds" if num_folds > 1 else "one split",
-        f"trained on {limit:,} graphs" if (limit := row.settings.get("train.limit")) else "",
-        f"scored on {limit:,} graphs" if (limit := row.settings.get("train.eval_limit")) else "",
+        row.experiment and row.experiment + departures,
+        f"{record.num_folds} {kind}folds" if record.num_folds > 1 else f"one {kind}split",
+        f"trained on {limit:,} graphs" if (limit := settings.get("train.limit")) else "",
+        f"scored on {limit:,} graphs" if (limit := settings.get("train.eval_limit")) else "",
+        f"in pieces of {size:,} copies" if (size := settings.get("engine.piece_size")) else "",
+        f"batches split over {processes} processes" if processes > 1 else "",
+        "running norm statistics" if settings.get("train.norm_statistics") == "running" else "",
         "validated on the test fold (optimistic)"
-        if row.settings.get("split.validation") == "held_out"
+        if settings.get("split.validation") == "held_out"
         else "",
         "checkpoint ensemble" if row.ensemble else EPOCH_RULES.get(select, select),
     ]
@@ -102,6 +112,7 @@ def _line(entry: Entry, metric: Metric | None, options: ReportSettings) -> Line:
     line[PUBLISHED] = figure_cell(entry.figure) if entry.figure else Cell()
     line["Δ/SE"] = Cell() if distance is None else Cell(f"{distance:+.1f}", distance)
     line["Validation"] = score_cell(result.valid, metric) if result else Cell()
+    line["Constant"] = _mean_cell(result.constant if result else None, metric)
     line["Runs"] = runs_cell(row)
     line["Parameters"] = _parameters(result) if result else Cell()
     seconds = result.epoch_seconds if result else None
@@ -110,8 +121,12 @@ def _line(entry: Entry, metric: Metric | None, options: ReportSettings) -> Line:
         if seconds
         else Cell()
     )
-    line["Protocol"] = Cell(protocol(row, result) if result else "")
+    line["Protocol"] = Cell(protocol(entry, result) if result else "")
     return line
+
+
+def _mean_cell(mean: float | None, metric: Metric | None) -> Cell:
+    return Cell() if mean is None else score_cell(Score(mean=mean, std=None, n=1), metric)
 
 
 def rule_name(rule: Rule) -> str:
@@ -156,6 +171,9 @@ def _notes(board: Board, options: ReportSettings) -> list[str]:
         )
     notes += [figure.table.note for figure in [*beside, *board.published] if figure.table.note]
     for entry in board.entries:
+        scores = _single_models_scores(entry.row)
+        if scores and (verdict := scores.against_constant(str(board.metric))):
+            notes.append(f"{entry.row.label} is {verdict} a constant prediction.")
         if (match := entry.match) and not match.exact:
             reason = (
                 f"departs from the recipe in {', '.join(match.departures)}"
@@ -164,6 +182,23 @@ def _notes(board: Board, options: ReportSettings) -> list[str]:
             )
             notes.append(f"{entry.row.label} has no published figure beside it: it {reason}.")
     return list(dict.fromkeys(notes))
+
+
+def _single_models_scores(row: Row) -> Scores | None:
+    return row.result.all_scores if row.result and not row.ensemble else None
+
+
+def _by_target(board: Board) -> Table:
+    table = Table("Each target", "Mean scores, with errors in the target's own unit.")
+    for entry in board.entries:
+        scores = _single_models_scores(entry.row)
+        for name, own in scores.targets.items() if scores else ():
+            line = {"Method": Cell(entry.row.label), "Target": Cell(name)}
+            parts = {"Test": own.test, "Validation": own.valid, "Constant": own.constant}
+            for column, part in parts.items():
+                line[column] = _mean_cell(part[str(board.metric)], board.metric)
+            table.add(line, budget_section(entry.row))
+    return table
 
 
 def _paired_tests(board: Board, options: ReportSettings) -> Table:

@@ -15,8 +15,8 @@ import yaml
 from pydantic import BaseModel, ConfigDict
 
 from ngnn.reporting import recipes
-from ngnn.reporting.records import Score
 from ngnn.reporting.rows import Row, describe, typed
+from ngnn.runs.records import Score
 
 
 class Line(BaseModel):

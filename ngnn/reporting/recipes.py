@@ -12,10 +12,11 @@ from pydantic import ValidationError
 from ngnn.config.composer import shipped
 from ngnn.config.root import Config, flatten, is_under
 from ngnn.reporting.rows import describe
+from ngnn.runs.identity import REVISION
 
 AXES = ("dataset", "policy", "gnn", "aggregation")
 # These change which random numbers are drawn or how the work is done, not the method.
-FREE = ("seed", "engine", "train.eval_batch_size")
+FREE = ("seed", "engine.share", "train.eval_batch_size")
 
 
 def departures(
@@ -47,4 +48,4 @@ def settings_of(recipe: tuple[str, ...]) -> dict[str, Any] | None:
         config = Config.model_validate(OmegaConf.to_container(composed, resolve=True))
     except (HydraException, OmegaConfBaseException, ValidationError):
         return None
-    return flatten(config.model_dump(mode="json", by_alias=True))
+    return flatten(config.model_dump(mode="json", by_alias=True)) | {"code.revision": REVISION}

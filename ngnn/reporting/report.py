@@ -13,8 +13,8 @@ from ngnn.files import write_text
 from ngnn.reporting import formats, html, spreadsheet, terminal
 from ngnn.reporting.boards import build_boards
 from ngnn.reporting.document import Document
-from ngnn.reporting.gather import Missing, gather
-from ngnn.reporting.records import Record
+from ngnn.reporting.records import Missing, gather
+from ngnn.runs.records import Record
 
 FORMATS = {
     "report.md": formats.markdown,

@@ -9,16 +9,14 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from ngnn.config.composer import defaults
 from ngnn.config.report import ReportSettings, Rule
-from ngnn.config.root import flatten
 from ngnn.reporting import search
-from ngnn.reporting.gather import Missing
-from ngnn.reporting.records import Record, Run, Score
+from ngnn.reporting.records import Missing
 from ngnn.reporting.search import Candidate, Trial, Unit
+from ngnn.runs.identity import canonical
+from ngnn.runs.records import Record, Run, Score, Scores, mean_scores
 
 MAX_VARIANT_KEYS = 4
-DEFAULTS = flatten(defaults())
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,17 @@ class Result:
     @property
     def valid(self) -> Score:
         return Score.of(list(self.scores("valid").values()))
+
+    @property
+    def all_scores(self) -> Scores | None:
+        """Of the single models."""
+        return mean_scores(self.runs)
+
+    @property
+    def constant(self) -> float | None:
+        """The test score of predicting a constant."""
+        scores = self.all_scores
+        return scores.constant[self.records[0].metric] if scores else None
 
     @property
     def epoch_seconds(self) -> float | None:
@@ -102,7 +111,7 @@ def build_rows(records: list[Record], holes: list[Missing], options: ReportSetti
     families: dict[tuple[str | None, str], list[Record]] = {}
     for record in records:
         shared = _without(record.settings, varying)
-        families.setdefault((record.budget, _key(shared)), []).append(record)
+        families.setdefault((record.budget, canonical(shared)), []).append(record)
     rows = [_row(family, options) for family in families.values()]
     for hole in holes:
         _place(hole, rows, varying)
@@ -123,12 +132,6 @@ def typed(value: Any) -> str:
 
 def _without(settings: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in keys}
-
-
-def _key(settings: dict[str, Any]) -> str:
-    """Defaults are left out, so that a record from before a key was added still finds its row."""
-    own = {key: value for key, value in settings.items() if (key, value) not in DEFAULTS.items()}
-    return json.dumps(own, sort_keys=True)
 
 
 def _row(family: list[Record], options: ReportSettings) -> Row:
@@ -161,7 +164,9 @@ def _place(hole: Missing, rows: list[Row], varying: set[str]) -> None:
     settings = _without(hole.settings or {}, varying)
     for row in rows:
         known = settings and row.settings
-        same = _key(row.settings) == _key(settings) if known else row.method == hole.method
+        same = (
+            canonical(row.settings) == canonical(settings) if known else row.method == hole.method
+        )
         if same and row.budget == hole.budget:
             row.holes.append(hole)
             return
@@ -188,10 +193,14 @@ def _telling_keys(settings: Sequence[dict[str, Any]]) -> tuple[list[str], int]:
     """The keys whose values differ; if they are many, enough of them and the count of the rest."""
 
     def kinds(keys: Sequence[str]) -> int:
-        # A record from before a key was added ran with its default.
-        return len({describe(DEFAULTS | own, keys) for own in settings})
+        return len({describe(own, keys) for own in settings})
 
-    differing = [key for key in dict.fromkeys(chain(*settings)) if kinds([key]) > 1]
+    # A key that only some have follows from another, as `schedule.factor` does from the schedule.
+    differing = [
+        key
+        for key in dict.fromkeys(chain(*settings))
+        if len({typed(own[key]) for own in settings if key in own}) > 1
+    ]
     if len(differing) <= MAX_VARIANT_KEYS:
         return differing, 0
     keys: list[str] = []

@@ -7,7 +7,7 @@ import statistics
 from dataclasses import dataclass
 
 from ngnn.config.report import Rule
-from ngnn.reporting.records import Record, Run, is_error
+from ngnn.runs.records import Record, Run, is_error
 
 RULES: dict[Rule, str] = {
     "per_fold": "each fold takes the settings that did best on its own validation part",

@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ngnn.reporting.records import Score
 from ngnn.reporting.search import Unit
+from ngnn.runs.records import Score
 
 
 def standard_errors_apart(ours: Score, theirs: Score) -> float | None:

@@ -24,7 +24,7 @@ COLUMNS = (
     *("search_rule", "test_mean", "test_std", "valid_mean", "valid_std", "runs", "expected_runs"),
     *("holes", "parameters", "epoch_seconds", "peak_memory_mb", "protocol"),
     *("published_mean", "published_std", "published_source", "standard_errors_apart"),
-    *("against", "paired_difference", "paired_p", "command", "run_ids"),
+    *("against", "paired_difference", "paired_p", "command", "run_ids", "constant_mean"),
 )
 
 
@@ -95,12 +95,13 @@ def _ours(entry: Entry, rule: Rule) -> dict[str, Any]:
             "test_std": result.test.std,
             "valid_mean": result.valid.mean,
             "valid_std": result.valid.std,
+            "constant_mean": result.constant,
             "runs": result.test.n,
             "expected_runs": row.expected_runs,
             "parameters": max(record.num_parameters for record in result.records),
             "epoch_seconds": result.epoch_seconds,
             "peak_memory_mb": max(memory, default=None),
-            "protocol": protocol(row, result),
+            "protocol": protocol(entry, result),
             "standard_errors_apart": entry.distance(result.test),
             "run_ids": " ".join(sorted({record.run_id for record in result.records})),
         }

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-TEXT_COLUMNS = {"Method", "Protocol", "Against", "Status", "Command", "Per fold", "Pooled"}
+TEXT_COLUMNS = {
+    "Method",
+    "Target",
+    "Protocol",
+    "Against",
+    "Status",
+    "Command",
+    "Per fold",
+    "Pooled",
+}
 
 
 @dataclass(frozen=True)

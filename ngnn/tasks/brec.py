@@ -13,9 +13,9 @@ from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.expressivity import pairs
 from ngnn.expressivity.paired_test import Outcome, PairRun
-from ngnn.expressivity.results import Result, ResultFile, describe
 from ngnn.ops.runtime import keep_freed_memory
 from ngnn.reporting.formats import code_span, markdown_grid
+from ngnn.runs.lab import Result, ResultFile, describe, fingerprint
 from ngnn.training.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def is_finished(config: Config, dataset: Dataset, result: Result) -> bool:
 
 def merge(config: Config, kept: Result, result: Result) -> Result:
     """For a table: pairs that ran at different times or places add up."""
-    if kept["run_id"] != result["run_id"]:  # other data
+    if fingerprint(kept) != fingerprint(result):
         return result
     outcomes = _outcomes(kept) | _outcomes(result)
     return result | _tallies(config, result["available"]["total"], outcomes)

@@ -10,9 +10,9 @@ import numpy as np
 from ngnn import assembly, data
 from ngnn.config.root import Config
 from ngnn.expressivity import distinguish, pairs
-from ngnn.expressivity.results import Result, ResultFile, describe
 from ngnn.reporting import rows
 from ngnn.reporting.formats import code_span, markdown_grid
+from ngnn.runs.lab import Result, ResultFile, describe
 
 SHOWN = 8
 

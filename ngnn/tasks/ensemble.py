@@ -3,21 +3,19 @@
 import logging
 from collections.abc import Iterator
 from statistics import fmean
-from typing import Literal
 
 import numpy as np
 
-from ngnn import data, identity
-from ngnn.config.data import Metric
+from ngnn import data
 from ngnn.config.root import Config
 from ngnn.data import Dataset, splits, transforms
 from ngnn.errors import UserError
-from ngnn.files import write_text
 from ngnn.ops.runtime import keep_freed_memory
-from ngnn.reporting.records import Model, Score
+from ngnn.runs import identity, records
+from ngnn.runs.records import ENSEMBLE_FILE, Ensemble, EnsembleFold
 from ngnn.training import ensembles, results
-from ngnn.training.evaluation import HeldOut
 from ngnn.training.saved import SavedRun, open_runs
+from ngnn.training.scoring import HeldOut
 
 log = logging.getLogger(__name__)
 
@@ -29,27 +27,6 @@ MUST_AGREE = (
     "train.limit",
     "train.eval_limit",
 )
-
-
-class FoldScores(Model):
-    fold: int
-    members: int
-    valid: float
-    """Of the selected single model. With several runs, the mean of theirs."""
-    test: float
-    valid_ensemble: float
-    test_ensemble: float
-
-
-class Ensemble(Model):
-    format_version: Literal[1] = 1
-    run_ids: list[str]
-    metric: Metric
-    valid: Score
-    test: Score
-    valid_ensemble: Score
-    test_ensemble: Score
-    runs: list[FoldScores]
 
 
 def run(config: Config) -> None:
@@ -64,8 +41,8 @@ def run(config: Config) -> None:
     )
     own_folder = len(runs) == 1 and not config.output_dir
     folder = runs[0].folder.path if own_folder else identity.run_folder(config, "".join(run_ids))
-    write_text(folder / "ensemble.json", ensemble.model_dump_json(indent=1) + "\n")
-    log.info(f"{dataset.metric}: {results.describe(scores)}\nWrote {folder / 'ensemble.json'}")
+    records.write(ensemble, folder / ENSEMBLE_FILE)
+    log.info(f"{dataset.metric}: {results.describe(scores)}\nWrote {folder / ENSEMBLE_FILE}")
 
 
 def _common_folds(runs: list[SavedRun]) -> list[int]:
@@ -110,11 +87,10 @@ def _load_data(saved: SavedRun, config: Config) -> Dataset:
 
 def _score_folds(
     runs: list[SavedRun], folds: list[int], dataset: Dataset, config: Config
-) -> Iterator[FoldScores]:
+) -> Iterator[EnsembleFold]:
     every_fold = splits.every_fold(dataset, runs[0].config.split)
-    limit = runs[0].config.train.eval_limit
     for fold in folds:
-        held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold), limit)
+        held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold))
         singles, means, sizes = [], [], []
         for saved in runs:
             batches = saved.batches(dataset.graphs, held_out.ids, config.cache_dir)
@@ -125,7 +101,7 @@ def _score_folds(
         if len({len(votes) for votes in means}) > 1:  # votes can be paired only in equal numbers
             means = [votes.mean(axis=0, keepdims=True) for votes in means]
         together = held_out.score(np.average(means, axis=0, weights=np.divide(sizes, sum(sizes))))
-        yield FoldScores(
+        yield EnsembleFold(
             fold=fold,
             members=sum(sizes),
             valid=fmean(single.valid_score for single in singles),

@@ -1,6 +1,5 @@
 """`task=table`: run what is left of a table, keep the records, and build its reports."""
 
-import json
 import logging
 import shutil
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 
-from ngnn import data, identity
+from ngnn import data
 from ngnn.config.composer import Composer, parse
 from ngnn.config.data import DatasetSettings
 from ngnn.config.root import RUNS, Config, is_under
@@ -17,7 +16,8 @@ from ngnn.data import splits
 from ngnn.errors import UserError
 from ngnn.launch import cells, job, outputs, sweep
 from ngnn.launch.cells import Cell
-from ngnn.reporting.records import RESULT_FILE
+from ngnn.runs import identity, records
+from ngnn.runs.records import RESULT_FILE
 
 log = logging.getLogger(__name__)
 
@@ -80,12 +80,9 @@ def _progress(config: Config) -> tuple[Path | None, bool]:
             config.dataset.model_dump_json(by_alias=True), config.data_dir, config.cache_dir
         )
     folder = identity.run_folder(config, dataset.fingerprint if dataset else "")
-    try:
-        result = json.loads((folder / RESULT_FILE).read_bytes())
-    except FileNotFoundError:
+    if not (folder / RESULT_FILE).exists():
         return None, False
-    except ValueError:
-        raise UserError(f"{folder / RESULT_FILE} is damaged. Delete it to run it again.") from None
+    result = records.content(folder / RESULT_FILE)
     if dataset and config.task == "train":
         # Not the record's `complete`: a run of fewer folds shares the folder.
         done = {run["fold"] for run in result["runs"]}

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,12 +9,9 @@ from torch import nn
 
 from ngnn import ragged
 from ngnn.config.training import TrainSettings
-from ngnn.data.dataset import Dataset, Split
 from ngnn.nn import Scheme
 from ngnn.nn.batcher import Batcher
 from ngnn.ops.bag import Bag, Pieces
-from ngnn.training import metrics
-from ngnn.training.objective import Objective
 from ngnn.training.runtime import Runtime, derive_seed
 
 KEPT_BYTES = 512 * 2**20
@@ -91,39 +87,3 @@ def _array_bytes(root: object) -> int:
             pending += gc.get_referents(item)
         seen.add(id(item))
     return total
-
-
-@dataclass(frozen=True)
-class Scores:
-    valid_loss: float
-    valid_score: float
-    test_score: float
-
-
-class HeldOut:
-    """A fold's validation and test graphs. They share batches, and may be the same graphs."""
-
-    def __init__(
-        self, dataset: Dataset, split: Split, objective: Objective, limit: int | None = None
-    ) -> None:
-        valid, test = (_spread(ids, dataset.y[ids, 0], limit) for ids in (split.valid, split.test))
-        self.ids, rows = np.unique(np.concatenate([valid, test]), return_inverse=True)
-        self.valid, self.test = np.split(rows, [len(valid)])
-        self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective
-
-    def score(self, outputs: np.ndarray) -> Scores:
-        """The scores of `[votes, graphs, outputs]`, given in the order of `ids`."""
-        mean = torch.from_numpy(outputs[:, self.valid].mean(axis=0))
-        loss = self.objective.loss(mean, self.objective.labels(self.y[self.valid]))
-        valid, test = (
-            metrics.score(self.metric, self.objective, outputs[:, rows], self.y[rows])
-            for rows in (self.valid, self.test)
-        )
-        return Scores(loss.item(), valid, test)
-
-
-def _spread(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
-    """At most `limit` graphs from the lowest label to the highest, so that a rare class stays."""
-    if limit is None or limit >= len(ids):
-        return ids
-    return ids[labels.argsort(kind="stable")[np.linspace(0, len(ids) - 1, limit, dtype=int)]]

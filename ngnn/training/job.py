@@ -7,15 +7,15 @@ from functools import cached_property
 
 import torch
 
-from ngnn import assembly, identity
+from ngnn import assembly
 from ngnn.config.root import Config
 from ngnn.data import splits
 from ngnn.data.dataset import Dataset
 from ngnn.nn import Scheme
 from ngnn.nn.batcher import Batcher
-from ngnn.reporting import records
-from ngnn.training import checkpoints, ensembles, results
-from ngnn.training.folder import FoldFiles, Manifest, RunFolder
+from ngnn.runs import checkpoints, identity, records
+from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
+from ngnn.training import ensembles, results
 from ngnn.training.objective import output_widths
 from ngnn.training.progress import Progress
 from ngnn.training.runtime import Runtime, derive_seed
@@ -37,7 +37,7 @@ class TrainingJob:
 
     def run(self) -> None:
         if self.team.leads:
-            self.folder.claim(self.manifest, self.splits)
+            self.manifest = self.folder.claim(self.manifest, self.splits)
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
         if missing := sorted(self.splits.keys() - self._finished_folds()):
             with Tracker(
@@ -45,16 +45,14 @@ class TrainingJob:
             ) as wandb:
                 self._train_folds(missing, wandb)
                 if self.team.leads:
-                    wandb.log_record(self.folder.finished_record())
+                    wandb.log_record(self.folder.finished_record(), self.splits)
         elif self.team.leads:
             log.info("Nothing is left to train.")
             if (label := self.folder.finished_record().budget) != self.config.budget:
                 log.warning(f"The record keeps the label that it was made under: budget={label}")
         if self.team.leads:
             self.folder.clear_failure()
-            runs = self.folder.finished_record().runs
-            folds = f" over {len(runs)} folds" if len(runs) > 1 else ""
-            log.info(f"{self.dataset.metric}{folds}: {results.describe(runs)}")
+            results.announce(self.folder.finished_record())
 
     def _train_folds(self, folds: list[int], wandb: Tracker) -> None:
         for fold in folds:
@@ -94,7 +92,7 @@ class TrainingJob:
                 wandb.log_epoch(f"fold_{trainer.fold}", trainer.epoch, values | {"lr": lr})
                 # Before the state, which would otherwise resume past a missing member.
                 if leads and every and trainer.epoch % every == 0:
-                    checkpoints.save(trainer.snapshot(), files.member(trainer.epoch))
+                    checkpoints.save(trainer.latest, files.member(trainer.epoch))
                 if leads and time.monotonic() - saved_at >= settings.checkpoint_seconds:
                     checkpoints.save(trainer.state_dict(), files.resume)
                     saved_at = time.monotonic()
@@ -154,7 +152,6 @@ class TrainingJob:
 
 
 def _manifest(config: Config, dataset: Dataset) -> Manifest:
-    units = {target.unit for target in dataset.targets}
     return Manifest(
         job=records.Job(
             run_id=identity.run_id(config, dataset.fingerprint),
@@ -162,14 +159,7 @@ def _manifest(config: Config, dataset: Dataset) -> Manifest:
             experiment=config.experiment,
             budget=config.budget,
             settings=identity.settings(config),
-            dataset=records.DatasetInfo(
-                name=dataset.name,
-                num_graphs=len(dataset.graphs),
-                fingerprint=dataset.fingerprint,
-                targets=[target.name for target in dataset.targets],
-                unit=units.pop() if len(units) == 1 else "",
-                note=dataset.note,
-            ),
+            dataset=results.dataset_info(dataset),
         ),
         config=config.model_dump(mode="json", by_alias=True),
         summary=dataset.graphs.summary,

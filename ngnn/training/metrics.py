@@ -1,37 +1,29 @@
-"""Scores of `[votes, graphs, outputs]` model outputs. A deterministic model casts one vote."""
+"""Scores of predictions for one label column. NaN stands for a score that is undefined."""
 
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from ngnn.config.data import Metric
-from ngnn.data.ogb_library import ogb_module
+from ngnn.data.dataset import Target
 from ngnn.training.objective import Objective
 
-# OGB makes its evaluators by data set. Each of these stands for its metric.
-OGB_SETS = {"rocauc": "ogbg-molhiv", "ap": "ogbg-molpcba", "rmse": "ogbg-molesol"}
+
+class Prediction(NamedTuple):
+    answer: np.ndarray
+    """For each graph, a class or a value."""
+    confidence: np.ndarray
+    """What ranks the graphs: the log-odds of the last class."""
 
 
-def scorable(metric: Metric, y: np.ndarray) -> np.ndarray:
-    """Which columns have the labels that the metric needs."""
-    if metric in ("rocauc", "ap"):
-        return (y == 0).any(axis=0) & (y == 1).any(axis=0)
-    return ~np.isnan(y).all(axis=0)
-
-
-def score(metric: Metric, objective: Objective, outputs: np.ndarray, y: np.ndarray) -> float:
-    """The mean of the metric over the scorable columns, or NaN if there are none."""
-    columns = scorable(metric, y)
-    if not columns.any():
-        return float("nan")
-    y, predicted = y[:, columns], _predicted(metric, objective, outputs)[:, columns]
-    if metric in OGB_SETS:
-        evaluator = _ogb_evaluator(OGB_SETS[metric], y.shape[1])
-        return float(evaluator.eval({"y_true": y, "y_pred": predicted})[metric])
-    known = ~np.isnan(y)
-    entries = predicted == y if metric == "accuracy" else np.abs(predicted - y)
-    return float(np.mean(entries, axis=0, where=known).mean())
+def predictions(objective: Objective, outputs: np.ndarray) -> list[Prediction]:
+    """For each column, from `[votes, graphs, outputs]`. A deterministic model casts one vote."""
+    if not objective.targets[0].classes:
+        return [Prediction(values, values) for values in objective.values(outputs.mean(axis=0)).T]
+    return [
+        Prediction(majority(z), (z[..., -1] - z[..., 0]).mean(axis=0))
+        for z in objective.logits(outputs)
+    ]
 
 
 def majority(logits: np.ndarray) -> np.ndarray:
@@ -40,17 +32,53 @@ def majority(logits: np.ndarray) -> np.ndarray:
     return ballots.sum(axis=0).argmax(axis=-1)
 
 
-def _predicted(metric: Metric, objective: Objective, outputs: np.ndarray) -> np.ndarray:
-    if metric == "accuracy":
-        return np.stack([majority(z) for z in objective.logits(outputs)], axis=1)
-    mean = outputs.mean(axis=0)
-    if metric in ("rocauc", "ap"):
-        return np.stack([z[:, -1] - z[:, 0] for z in objective.logits(mean)], axis=1)
-    return objective.values(mean)
+def constant(target: Target, y: np.ndarray, count: int) -> Prediction:
+    """The mean or the commonest class of the labels `y`, for `count` graphs."""
+    y = y[~np.isnan(y)]
+    answer = (
+        0 if not len(y) else np.bincount(y.astype(int)).argmax() if target.classes else y.mean()
+    )
+    return Prediction(np.full(count, answer), np.zeros(count))
 
 
-@cache
-def _ogb_evaluator(name: str, num_tasks: int) -> Any:
-    evaluator = ogb_module("graphproppred").Evaluator(name)
-    evaluator.num_tasks = num_tasks
-    return evaluator
+def applicable(target: Target) -> tuple[str, ...]:
+    if not target.classes:
+        return "mae", "rmse", "r2"
+    return *("rocauc", "ap") * (len(target.classes) == 2), "accuracy", "balanced_accuracy"
+
+
+def score(metric: str, predicted: Prediction, y: np.ndarray) -> float:
+    known = ~np.isnan(y)
+    needs_variety = metric in ("rocauc", "ap", "r2")
+    if not known.any() or (needs_variety and np.ptp(y[known]) == 0):
+        return np.nan
+    values = predicted.confidence if metric in ("rocauc", "ap") else predicted.answer
+    return float(METRICS[metric](values[known], y[known]))
+
+
+def _ranked(confidence: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positives and the negatives at each distinct confidence, from the highest down."""
+    level = np.unique(-confidence, return_inverse=True)[1]
+    return np.bincount(level, y), np.bincount(level, 1 - y)
+
+
+def _rocauc(confidence: np.ndarray, y: np.ndarray) -> float:
+    positives, negatives = _ranked(confidence, y)
+    return negatives @ (positives.cumsum() - positives / 2) / (positives.sum() * negatives.sum())
+
+
+def _average_precision(confidence: np.ndarray, y: np.ndarray) -> float:
+    positives, negatives = _ranked(confidence, y)
+    return positives @ (positives.cumsum() / (positives + negatives).cumsum()) / positives.sum()
+
+
+# These equal scikit-learn's, whose import and checks would outlast a small run's epochs.
+METRICS: dict[str, Callable[[np.ndarray, np.ndarray], float | np.floating]] = {
+    "rocauc": _rocauc,
+    "ap": _average_precision,
+    "accuracy": lambda answer, y: np.mean(answer == y),
+    "balanced_accuracy": lambda answer, y: np.mean([np.mean(answer[y == c] == c) for c in set(y)]),
+    "mae": lambda answer, y: np.abs(answer - y).mean(),
+    "rmse": lambda answer, y: np.square(answer - y).mean() ** 0.5,
+    "r2": lambda answer, y: 1 - np.square(answer - y).mean() / y.var(),
+}

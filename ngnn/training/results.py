@@ -1,11 +1,36 @@
 """From finished folds to the run's record and its lines in the log."""
 
+import logging
 from collections.abc import Sequence
 from statistics import fmean
 
 from ngnn.config.training import TrainSettings
-from ngnn.reporting.records import Model, Record, Score
+from ngnn.data.dataset import Dataset
+from ngnn.runs.records import DatasetInfo, Model, Record, Score, is_error
+from ngnn.training.scoring import STANDARD_UNIT
 from ngnn.training.selection import reselect_on_held_out_mean
+
+log = logging.getLogger(__name__)
+
+MOST_TARGETS_SHOWN = 20
+
+
+def dataset_info(dataset: Dataset) -> DatasetInfo:
+    targets = dataset.targets
+    return DatasetInfo(
+        name=dataset.name,
+        num_graphs=len(dataset.graphs),
+        fingerprint=dataset.fingerprint,
+        targets=[target.name for target in targets],
+        unit=STANDARD_UNIT if targets[1:] and is_error(dataset.metric) else targets[0].unit,
+        note=dataset.note,
+        classes={
+            target.name: {name: int((y == i).sum()) for i, name in enumerate(target.classes)}
+            for target, y in zip(targets, dataset.y.T, strict=True)
+            if target.classes
+        },
+        positive={t.name: t.classes[-1] for t in targets if len(t.classes) == 2},
+    )
 
 
 def merge(earlier: Record | None, new: Record, settings: TrainSettings) -> Record:
@@ -24,6 +49,22 @@ def merge(earlier: Record | None, new: Record, settings: TrainSettings) -> Recor
             "throughput": fmean(part.throughput or 0 for part in parts for _ in part.runs),
         }
     )
+
+
+def announce(record: Record) -> None:
+    """The run's scores, beside those of predicting a constant."""
+    metric, runs, scores = record.metric, record.runs, record.scores
+    unit = f" in {record.dataset.unit}" if record.dataset.unit else ""
+    folds = f" over {len(runs)} folds" if len(runs) > 1 else ""
+    log.info(f"{metric}{unit}{folds}: {describe(runs)}")
+    if scores is None:
+        return
+    shown = {"Test": scores} | {f"Test, {name}": each for name, each in scores.targets.items()}
+    for title, each in list(shown.items())[: 1 + MOST_TARGETS_SHOWN]:
+        pairs = (f"{m} {v:.4g} (constant {each.constant[m]:.4g})" for m, v in each.test.items())
+        log.info(f"{title}: {', '.join(pairs)}")
+    if verdict := scores.against_constant(metric):
+        log.warning(f"By test {metric}, this model is {verdict} a constant prediction.")
 
 
 def summarise(folds: Sequence[Model]) -> dict[str, Score]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -16,11 +17,14 @@ from ngnn.config.training import PredictSettings
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
-from ngnn.training import checkpoints, ensembles
+from ngnn.runs import checkpoints, sources
+from ngnn.runs.folder import RunFolder
+from ngnn.training import ensembles
 from ngnn.training.evaluation import Batches
-from ngnn.training.folder import RunFolder
 from ngnn.training.objective import Objective, Scale, output_widths
 from ngnn.training.runtime import Runtime
+
+log = logging.getLogger(__name__)
 
 
 class SavedRun:
@@ -38,6 +42,12 @@ class SavedRun:
             ) from None
         self.refuse_untrusted(assembly.foreign_targets(self.config))
         self.runtime = Runtime.start(device, self.config.precision)
+        trained_with = self.manifest.job.settings["code.source"]
+        if trained_with and trained_with != sources.digest(self.config):
+            log.warning(
+                f"The code of your own classes has changed since {path} was trained, so its "
+                "weights may no longer mean what they did. Train again, or restore the code."
+            )
 
     @property
     def folds(self) -> list[int]:

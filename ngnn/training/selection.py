@@ -7,7 +7,7 @@ import numpy as np
 
 from ngnn.config.data import Metric
 from ngnn.config.training import TrainSettings
-from ngnn.reporting.records import Run, is_error
+from ngnn.runs.records import Run, is_error
 
 
 @dataclass
@@ -58,6 +58,9 @@ def reselect_on_held_out_mean(
                 "best_epoch": epoch,
                 "valid": run.valid_score[epoch - 1],
                 "test": run.test_score[epoch - 1],
+                "scores": run.scores_by_epoch[epoch - 1]
+                if len(run.scores_by_epoch) == len(run.test_score)
+                else None,
                 "criterion": float(costs(run.valid_score, "valid_score", metric)[epoch - 1]),
             }
         )

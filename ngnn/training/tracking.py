@@ -1,7 +1,7 @@
 """Weights & Biases, as a mirror of the run's own record. Its failures are logged, never raised."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from ngnn.config.root import Config
 from ngnn.reporting import wandb_run
-from ngnn.reporting.records import CURVES, Job, Record
+from ngnn.runs.records import CURVES, Job, Record
 from ngnn.training import results
 
 log = logging.getLogger(__name__)
@@ -44,10 +44,11 @@ class Tracker:
             with self._guard():
                 self.run.log({"epoch": epoch} | {f"{prefix}/{k}": v for k, v in values.items()})
 
-    def log_record(self, record: Record) -> None:
-        """The summary, and the curves averaged over folds."""
+    def log_record(self, record: Record, folds: Collection[int]) -> None:
+        """The summary and mean curves of this job's folds. Other jobs' folds are in their runs."""
         if self.run is None:
             return
+        record = record.model_copy(update={"runs": [r for r in record.runs if r.fold in folds]})
         names = (*CURVES, "epoch_seconds")
         for index in range(min(len(run.train_loss) for run in record.runs)):
             means = {name: fmean(getattr(r, name)[index] for r in record.runs) for name in names}
@@ -89,4 +90,6 @@ def _summary(record: Record) -> dict[str, Any]:
     summary["test_last"] = fmean(run.test_last for run in record.runs)
     for name, score in results.summarise(record.runs).items():
         summary |= {name: score.mean, f"{name}_std": score.std}
+    for part in ("test", "constant") if record.scores else ():
+        summary |= {f"{part}_{name}": v for name, v in getattr(record.scores, part).items()}
     return {key: value for key, value in summary.items() if value is not None}

@@ -18,13 +18,14 @@ from ngnn.data.dataset import Dataset, Split
 from ngnn.errors import UserError
 from ngnn.nn.batcher import Batcher
 from ngnn.ops.bag import Bag, Pieces
-from ngnn.reporting.records import Run, is_error
-from ngnn.training import metrics, selection
-from ngnn.training.evaluation import Batches, HeldOut
+from ngnn.runs.records import Run, Scores, is_error
+from ngnn.training import norm_statistics, selection
+from ngnn.training.evaluation import Batches
 from ngnn.training.objective import Objective
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
 from ngnn.training.schedules import Schedule
+from ngnn.training.scoring import HeldOut, training_ids
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +58,10 @@ class Trainer:
     ) -> None:
         self.settings, self.seed, self.fold = config.train, config.seed, fold
         self.dataset, self.model, self.batcher, self.runtime = dataset, model, batcher, runtime
-        self.train_ids = split.train[: self.settings.limit]
+        self.train_ids = training_ids(dataset, split, self.settings)
         self.objective = Objective.fit(dataset.targets, self.settings, dataset.y[self.train_ids])
         self.labels_known = (~np.isnan(dataset.y)).sum(axis=1)
-        self.held_out = HeldOut(dataset, split, self.objective, self.settings.eval_limit)
+        self.held_out = HeldOut(dataset, split, self.objective)
         self.batches = Batches(batcher, self.held_out.ids, self.settings, self.seed, runtime)
         self.rule, self.monitor = self._usable_curves(split, config)
 
@@ -69,7 +70,10 @@ class Trainer:
         rising = self.monitor == "valid_score" and not is_error(dataset.metric)
         self.schedule = Schedule(self.optimizer, config.schedule, self.settings.epochs, rising)
         self.curves = selection.Curves()
+        self.latest: dict[str, Any] = {}
         self.selected: dict[str, Any] = {}
+        """Checkpoints of the model as it was last evaluated, and at the reported epoch."""
+        self.scores_by_epoch: list[Scores] = []
 
     @property
     def epoch(self) -> int:
@@ -90,22 +94,26 @@ class Trainer:
         train_loss = self._training_pass(advance)
         seconds = time.perf_counter() - start
         self._require_finite(train_loss, "the training loss")
-        self.runtime.team.adopt_leaders_statistics(self.model)
-        outputs = self.batches.run(self.model)
+        with norm_statistics.for_evaluation(
+            self.model, self.batcher, self.train_ids, self.settings, self.seed, self.runtime
+        ):
+            self.runtime.team.adopt_leaders_statistics(self.model)
+            outputs = self.batches.run(self.model)
+            weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         self._require_finite(outputs, "a prediction for a held-out graph")
         scores = self.held_out.score(outputs)
-        self.curves.append(train_loss=train_loss, epoch_seconds=seconds, **vars(scores))
+        self.curves.append(train_loss=train_loss, epoch_seconds=seconds, **scores._asdict())
         self.schedule.step(getattr(self.curves, self.monitor)[-1])
-        if self.finished if self.rule is None else self._best_epoch() == self.epoch:
-            self.selected = self.snapshot()
-
-    def snapshot(self) -> dict[str, Any]:
-        """What is needed to predict with the model as it is now."""
-        weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-        return {"epoch": self.epoch, "model": weights, "scale": asdict(self.objective.scale)}
+        self.latest = {"epoch": self.epoch, "model": weights, "scale": asdict(self.objective.scale)}
+        if self._best_epoch() == self.epoch:
+            self.selected = self.latest
+        if self.settings.select == "held_out_mean":
+            self.scores_by_epoch.append(self.held_out.all_scores(outputs))
 
     def result(self) -> Run:
+        """Leaves the selected weights in the model."""
         best = self._best_epoch()
+        self.model.load_state_dict(self.selected["model"])
         return Run(
             fold=self.fold,
             seed=self.seed,
@@ -114,6 +122,8 @@ class Trainer:
             test=self.curves.test_score[best - 1],
             test_last=self.curves.test_score[-1],
             criterion=self._costs(self.rule)[best - 1] if self.rule else None,
+            scores=self.held_out.all_scores(self.batches.run(self.model)),
+            scores_by_epoch=self.scores_by_epoch,
             **vars(self.curves),
         )
 
@@ -124,6 +134,7 @@ class Trainer:
             "schedule": self.schedule.scheduler.state_dict(),
             "curves": vars(self.curves),
             "selected": self.selected,
+            "scores_by_epoch": [scores.model_dump() for scores in self.scores_by_epoch],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -132,6 +143,7 @@ class Trainer:
         self.schedule.scheduler.load_state_dict(state["schedule"])
         self.curves = selection.Curves(**state["curves"])
         self.selected = state["selected"]
+        self.scores_by_epoch = list(map(Scores.model_validate, state.get("scores_by_epoch", [])))
 
     def _training_pass(self, advance: Callable[[float], object]) -> float:
         team, device = self.runtime.team, self.runtime.device
@@ -176,7 +188,6 @@ class Trainer:
 
     def _usable_curves(self, split: Split, config: Config) -> tuple[str | None, str]:
         """The curves that choose the epoch (none for the last) and steer the schedule."""
-        y, metric = self.dataset.y, self.dataset.metric
         for part, ids in (("training", self.train_ids), ("validation", split.valid)):
             if not self.labels_known[ids].any():
                 raise UserError(
@@ -185,11 +196,12 @@ class Trainer:
                 )
         rule = self.settings.select if self.settings.select.startswith("valid") else None
         monitor = config.schedule.monitor
-        if metrics.scorable(metric, y[split.valid]).any():
+        if self.held_out.has_valid_score:
             return rule, monitor
         log.warning(
-            f"Fold {self.fold}: the validation graphs are all of one class, so {metric} is "
-            "undefined there. The validation loss takes its place in choosing the epoch and rate."
+            f"Fold {self.fold}: the validation graphs are all of one class, so "
+            f"{self.dataset.metric} is undefined there. The validation loss takes its place in "
+            "choosing the epoch and rate."
         )
         return rule and "valid_loss", monitor.replace("score", "loss")
 

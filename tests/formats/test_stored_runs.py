@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ngnn.reporting import records
+from ngnn.runs import records
 from ngnn.tasks import simulate
 
 COMMAND = (
@@ -19,6 +19,7 @@ COMMAND = (
     *("policy.hops=1", "gnn.layers=2", "gnn.width=4", "train.epochs=4", "train.batch_size=8"),
     *("train.lr=0.01", "train.ensemble_every=2", "device=cpu", "output_dir=run"),
 )
+RUNNING = "train.norm_statistics=running"
 
 
 @pytest.fixture(params=["1"], autouse=True)
@@ -26,10 +27,18 @@ def stored(request, ngnn):
     shutil.copytree(Path(__file__).parent / request.param, ".", dirs_exist_ok=True)
 
 
+def within(written, read):
+    if isinstance(written, dict):
+        return all(within(value, read[key]) for key, value in written.items())
+    if isinstance(written, list):
+        return all(within(*pair) for pair in zip(written, read, strict=True))
+    return written == read
+
+
 def test_the_record_opens_whole():
     path = Path("run/result.json")
-    written = json.loads(path.read_bytes())
-    assert records.read(path).model_dump(mode="json", exclude_unset=True) == written
+    written = json.loads(path.read_bytes()) | {"format_version": 2}
+    assert within(written, records.read(path).model_dump(mode="json"))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +56,7 @@ def test_the_checkpoints_predict_what_they_did(ngnn, monkeypatch, folder, graphs
 
 def test_the_killed_run_carries_on(ngnn):
     before = records.read(Path("run/result.json"))
-    code, output = ngnn(*COMMAND)
+    code, output = ngnn(*COMMAND, RUNNING)
     assert code == 0, output
     after = records.read(Path("run/result.json"))
     assert after.complete
@@ -55,12 +64,18 @@ def test_the_killed_run_carries_on(ngnn):
     assert "epoch 1/4" not in output
 
 
+def test_it_is_not_passed_off_as_a_run_of_todays_defaults(ngnn):
+    code, output = ngnn(*COMMAND)
+    assert code == 1
+    assert "train.norm_statistics is running there and reestimated here" in output
+
+
 def test_a_paired_test_carries_on(ngnn):
     path = Path("lab/brec/result.json")
     before = json.loads(path.read_bytes())
     code, output = ngnn(
         *("experiment=brec/ds", "dataset=graph6", "dataset.path=lab/pairs.g6", "gnn.layers=2"),
-        *("train.epochs=1", "device=cpu", "output_dir=lab/brec"),
+        *("train.epochs=1", "device=cpu", "output_dir=lab/brec", RUNNING),
     )
     assert code == 0, output
     after = json.loads(path.read_bytes())

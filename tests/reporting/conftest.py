@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ngnn.config.report import ReportSettings
-from ngnn.reporting import records
 from ngnn.reporting.report import write_report
+from ngnn.runs import records
 
 
 class Runs:

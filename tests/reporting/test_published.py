@@ -6,7 +6,7 @@ from ngnn import assembly, identity
 from ngnn.config.composer import Composer
 from ngnn.launch import checks
 from ngnn.reporting import published
-from ngnn.reporting.gather import Missing
+from ngnn.reporting.records import Missing
 
 COMPOSER = Composer()  # one for all, because it keeps the files that it has read
 SEARCH = ["policy.hops", "gnn.layers"]
@@ -76,7 +76,8 @@ def test_the_target_and_the_encodings_pick_the_figure(runs):
     [("null", "Full recipe", 0.083), (1000, "Full recipe", 0.459), (50, "Own settings", 0.083)],
 )
 def test_figures_for_another_number_of_training_graphs_stay_out(runs, limit, section, sun):
-    config = compose(["experiment=zinc500k/ds", f"train.limit={limit}"])
+    as_published = ["train.limit_to=first", "train.norm_statistics=running"] * (limit != "null")
+    config = compose(["experiment=zinc500k/ds", f"train.limit={limit}", *as_published])
     name, settings = assembly.method_name(config), identity.settings(config)
     lines = runs.report([Missing(name, "zinc", experiment=config.experiment, settings=settings)])
     assert [line["section"] for line in ours(lines)] == [section]

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from ngnn.errors import UserError
-from ngnn.reporting import records
-from ngnn.reporting.archive import archive
+from ngnn.runs import records
+from ngnn.runs.archive import archive
 
 
 def test_the_file_holds_the_summary_of_its_runs(runs):
     scores = [0.7, 0.8, 0.95]
     stored = json.loads((runs.add(scores) / "result.json").read_text())
-    assert stored["format_version"] == 1
+    assert stored["format_version"] == 2 and stored["kind"] == "training"
     assert stored["test"] == pytest.approx(
         {"mean": np.mean(scores), "std": np.std(scores, ddof=1), "n": 3}
     )
@@ -30,7 +30,7 @@ def test_an_undefined_score_survives_as_valid_json(runs):
 
 def test_a_later_format_is_refused(runs):
     path = runs.add([0.5]) / "result.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
     with pytest.raises(UserError, match="format_version"):
         records.read(path)
 

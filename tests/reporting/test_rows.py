@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from ngnn.errors import UserError
-from ngnn.reporting.gather import Missing
+from ngnn.files import write_json
+from ngnn.reporting.records import Missing
+from ngnn.runs import records
 
 
 def column(lines, name):
@@ -99,7 +103,8 @@ def test_failed_and_missing_runs_are_holes(runs):
 def test_a_job_that_was_killed_in_its_first_fold_is_a_hole(runs):
     runs.add([0.5, 0.6])
     killed = runs.add([0.5, 0.6], seed=1) / "result.json"
-    killed.with_name("run.json").write_text(f'{{"job": {killed.read_text()}}}')
+    manifest = records.content(Path(__file__).parents[1] / "formats/1/run/run.json")
+    write_json(killed.with_name("run.json"), manifest | {"job": records.content(killed)})
     killed.unlink()
     runs.report()
     assert "2 of 4" in runs.text() and "| GIN | not finished |" in runs.text()
@@ -107,15 +112,17 @@ def test_a_job_that_was_killed_in_its_first_fold_is_a_hole(runs):
 
 def test_the_overview_keeps_other_settings_on_other_lines(runs):
     for name, lr in [("a", 0.1), ("b", 0.1), ("c", 0.2)]:
-        runs.add([0.5], settings={"train.lr": lr}, dataset={"name": name})
+        runs.add([0.5], settings={"train.lr": lr}, dataset={"name": name, "fingerprint": name})
     runs.report()
     assert r"| GIN \[train.lr=0.1\] | 50.0 | 50.0 | – |" in runs.text()
 
 
 def test_the_overview_marks_a_score_whose_search_is_unfinished(runs):
     for name, deeper in [("a", [0.5, 0.5]), ("b", [0.5, None])]:
-        runs.add([0.5, 0.5], settings={"gnn.layers": 2}, dataset={"name": name})
-        runs.add(deeper, settings={"gnn.layers": 3}, dataset={"name": name})
+        runs.add(
+            [0.5, 0.5], settings={"gnn.layers": 2}, dataset={"name": name, "fingerprint": name}
+        )
+        runs.add(deeper, settings={"gnn.layers": 3}, dataset={"name": name, "fingerprint": name})
     runs.report(search=["gnn.layers"])
     assert "| GIN | 50.0 ± 0.0 | 50.0 ± 0.0 (2, search unfinished) |" in runs.text()
 

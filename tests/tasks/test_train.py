@@ -10,7 +10,8 @@ from ngnn import data
 from ngnn.cli import compose
 from ngnn.data.splits import folds
 from ngnn.errors import UserError
-from ngnn.training import checkpoints
+from ngnn.runs import checkpoints
+from ngnn.training.scoring import training_ids
 from tests.training import toy
 
 ONE_FOLD = "split.only=0"
@@ -84,7 +85,8 @@ def test_values_are_standardised_on_the_limited_training_split_but_scored_in_the
     [run] = toy.train(path, tmp_path / "run", *changes).runs
     config = compose(toy.command(path, tmp_path / "run", *changes))
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
-    seen = dataset.y[folds(dataset, config.split)[0].train[:10]]
+    seen = dataset.y[training_ids(dataset, folds(dataset, config.split)[0], config.train)]
+    assert len(seen) == 10
     scale = checkpoints.load(tmp_path / "run/fold-0/selected.pt")["scale"]
     assert scale["centre"] == pytest.approx([seen.mean()])
     assert run.valid_score == pytest.approx(np.multiply(run.valid_loss, seen.std(ddof=1)))

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from ngnn.errors import UserError
-from ngnn.training import checkpoints
+from ngnn.runs import checkpoints
 
 
 class Payload:

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from ngnn.errors import UserError
-from ngnn.reporting import records
-from ngnn.reporting.gather import gather
+from ngnn.reporting.records import gather
+from ngnn.runs import records
 from ngnn.training.trainer import Trainer
 from tests.training import toy
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ngnn.reporting import records
+from ngnn.runs import records
 from tests.training import toy
 
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
@@ -26,9 +26,12 @@ def free_port():
 def assert_close(folder, alone):
     together = records.read(folder / "result.json")
     assert together.environment["processes"] == 2
-    for ours, expected in zip(toy.numbers(together), toy.numbers(alone), strict=True):
-        for key, value in expected.items():
-            assert ours[key] == pytest.approx(value, abs=1e-8), key
+    for ours, theirs in zip(toy.numbers(together), toy.numbers(alone), strict=True):
+        for key, value in theirs.items():
+            expected, actual = (
+                (value["test"], ours[key]["test"]) if key == "scores" else (value, ours[key])
+            )
+            assert actual == pytest.approx(expected, abs=1e-8), key
 
 
 def test_two_processes_match_one_on_uneven_batches(graphs, tmp_path):

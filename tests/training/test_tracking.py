@@ -6,7 +6,7 @@ import pytest
 import wandb
 
 from ngnn import cli
-from ngnn.reporting import records
+from ngnn.runs import records
 from ngnn.training.trainer import Trainer
 from scripts import dashboard
 from tests.training import toy

@@ -9,7 +9,7 @@ import networkx as nx
 
 from ngnn import cli
 from ngnn.launch.job import run_task
-from ngnn.reporting import records
+from ngnn.runs import records
 from ngnn.training.trainer import Trainer
 
 SMALL = {

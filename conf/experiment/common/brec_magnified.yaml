@@ -17,4 +17,4 @@ train:
 optimizer:
   weight_decay: 1.0e-5
 brec:
-  loss_limit: 0.0 # an early stop would leave the norms' running statistics unsettled
+  loss_limit: 0.0

@@ -19,3 +19,4 @@ train:
   lr: 1e-4
   select: last
   binary_logits: 2
+  norm_statistics: running # the authors' way, which gives their figure

@@ -8,3 +8,5 @@ gnn:
   width: 64
 aggregation:
   set_widths: [96]
+train:
+  norm_statistics: running # the authors' way, which gives their figures

@@ -6,3 +6,5 @@ defaults:
 gnn:
   layers: 4
   width: 64
+train:
+  norm_statistics: running # the authors' way, which gives their figures

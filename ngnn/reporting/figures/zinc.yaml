@@ -95,6 +95,7 @@
 - source: learning curves of beabevi/SUN at bc12d94, 1,000 training graphs
   listed_with: zinc500k/*
   limit: 1000
+  common: train.limit_to=first train.norm_statistics=running
   note: The widths behind the published Nested GIN and GNN-AK figures were not released.
   runs: 10
   columns: [zinc]

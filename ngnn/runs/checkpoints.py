@@ -17,7 +17,8 @@ RESUME_FILE = "resume.pt"
 def save(state: dict[str, Any], path: Path) -> None:
     # Through memory, because torch reports a full disk as an obscure RuntimeError.
     buffer = io.BytesIO()
-    torch.save({"format_version": FORMAT_VERSION, **state}, buffer)
+    kind = "resume" if path.name == RESUME_FILE else "weights"
+    torch.save({"kind": kind, "format_version": FORMAT_VERSION, **state}, buffer)
     with atomic(path) as scratch:
         scratch.write_bytes(buffer.getbuffer())
 

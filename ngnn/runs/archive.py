@@ -8,8 +8,8 @@ import numpy as np
 
 from ngnn.errors import UserError
 from ngnn.files import write_text
-from ngnn.reporting import records
-from ngnn.reporting.records import CURVES, Record, Run
+from ngnn.runs import records
+from ngnn.runs.records import CURVES, Record, Run
 
 CURVE_POINTS = 20
 LOCAL_KEYS = {"data_dir", "cache_dir", "output_dir", "checkpoint", "wandb", "report", "table"}
@@ -45,7 +45,7 @@ def _same_run(path: Path, record: Record) -> Record | None:
         earlier = records.read(path)
     except (FileNotFoundError, UserError):
         return None
-    return earlier if earlier.run_id == record.run_id else None
+    return earlier if earlier.key == record.key else None
 
 
 def _portable(value: Any) -> Any:
@@ -68,6 +68,7 @@ def _thinned(run: Run) -> Run:
         for name in CURVES
         for curve in [getattr(run, name)]
     }
+    update["scores_by_epoch"] = []
     update["curve_epochs"] = [epochs[index] for index in kept]
     if run.epoch_seconds:
         update["epoch_seconds"] = [_rounded(statistics.median(run.epoch_seconds))]

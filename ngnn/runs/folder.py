@@ -8,32 +8,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
 
-from ngnn.config.data import Metric
-from ngnn.data.dataset import Target
-from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
-from ngnn.files import write_text
-from ngnn.reporting import records
-from ngnn.training.checkpoints import RESUME_FILE
+from ngnn.runs import identity, records
+from ngnn.runs.checkpoints import RESUME_FILE
+from ngnn.runs.records import Manifest
 
 log = logging.getLogger(__name__)
-
-
-class Manifest(BaseModel):
-    """What it takes to rebuild a run's models without its data."""
-
-    format_version: Literal[1] = 1
-    job: records.Job
-    config: dict[str, Any]
-    summary: Summary
-    targets: tuple[Target, ...]
-    metric: Metric
-    encoding: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -65,16 +49,11 @@ class RunFolder:
 
     def manifest(self) -> Manifest:
         try:
-            return Manifest.model_validate_json(self._manifest_file.read_bytes())
+            return records.load(Manifest, self._manifest_file)
         except (FileNotFoundError, NotADirectoryError):
             raise UserError(
                 f"{self.path} is not a run's folder: it has no {self._manifest_file.name}. "
                 "Name the folder that task=train printed."
-            ) from None
-        except ValidationError:
-            raise UserError(
-                f"{self._manifest_file} is damaged or not of format 1. "
-                "Restore it, or use the version of ngnn that wrote it."
             ) from None
 
     def record(self) -> records.Record | None:
@@ -94,25 +73,26 @@ class RunFolder:
         """The folds that any job has asked for."""
         return {int(path.name.removeprefix("fold-")) for path in self.path.glob("fold-[0-9]*/")}
 
-    def claim(self, manifest: Manifest, folds: Iterable[int]) -> None:
-        """Make the folder this run's, unless it is another's."""
+    def claim(self, manifest: Manifest, folds: Iterable[int]) -> Manifest:
+        """Make the folder this run's, unless it is another's. The run keeps its first id."""
         with self.lock():
-            claimed = self._manifest_file.exists()
-            owner = self.manifest().job if claimed else self.record()
-            if owner and owner.run_id != manifest.job.run_id:
-                raise UserError(
-                    f"{self.path} holds a different run ({_differences(owner, manifest.job)}). "
-                    "Choose another output_dir, or delete that folder."
+            if not self._manifest_file.exists():
+                if (record := self.record()) and record.key != manifest.job.key:
+                    raise self._taken(_differences(record, manifest.job))
+                records.write(manifest, self._manifest_file)
+            stored = self.manifest()
+            if stored.job.key != manifest.job.key:
+                raise self._taken(_differences(stored.job, manifest.job))
+            if stored.metric != manifest.metric:
+                raise self._taken(
+                    f"dataset.metric is {stored.metric} there and {manifest.metric} here"
                 )
-            if claimed and _numbering(self.manifest()) != _numbering(manifest):
-                raise UserError(
-                    f"{self.path} holds this run with its node or edge labels numbered otherwise. "
-                    "Choose another output_dir, or delete that folder."
-                )
-            if not claimed:
-                write_text(self._manifest_file, manifest.model_dump_json(indent=1))
+            if _numbering(stored) != _numbering(manifest):
+                raise self._taken("its node or edge labels are numbered otherwise")
             for fold in folds:
                 self.fold(fold).path.mkdir(exist_ok=True)
+        job = manifest.job.model_copy(update={"run_id": stored.job.run_id})
+        return manifest.model_copy(update={"job": job})
 
     def lock(self) -> FileLock:
         """To be held while reading and rewriting a file that jobs share."""
@@ -142,9 +122,16 @@ class RunFolder:
         """Remove the mark of a failure, unless it is that of a fold which is still missing."""
         path = self.path / records.FAILURE_FILE
         with self.lock():
-            if path.exists() and records.read_failure(path).fold in {None, *self.finished_folds()}:
+            over = {None, *self.finished_folds()}
+            if path.exists() and records.load(records.Failure, path).fold in over:
                 path.unlink()
                 path.with_suffix(".log").unlink(missing_ok=True)
+
+    def _taken(self, difference: str) -> UserError:
+        return UserError(
+            f"{self.path} holds a different run ({difference}). Give that run's settings to carry "
+            "it on, choose another output_dir, or delete that folder."
+        )
 
     def _mark_failed(self, job: records.Job, fold: int, error: Exception) -> None:
         path = self.path / records.FAILURE_FILE
@@ -164,11 +151,6 @@ def _numbering(manifest: Manifest) -> list[Any]:
 
 
 def _differences(there: records.Job, here: records.Job) -> str:
-    changed = [
-        f"{key} is {there.settings[key]} there and {here.settings[key]} here"
-        for key in there.settings
-        if key in here.settings and there.settings[key] != here.settings[key]
-    ]
     if there.dataset.fingerprint != here.dataset.fingerprint:
-        changed.insert(0, "the data differ")
-    return "; ".join(changed[:5]) or "the settings differ"
+        return "the data differ"
+    return identity.differences(there.settings, here.settings)

@@ -1,0 +1,96 @@
+"""What makes two runs the same run: their data, their settings and the code that reads them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ngnn.config.root import RUNS, Config, flatten, is_under, sections
+from ngnn.runs import sources
+
+REVISION = 1
+"""Raise it when the same settings and data come to give other numbers, beyond rounding."""
+WITHOUT_EFFECT_ON_NUMBERS = (
+    "brec.pairs",
+    "budget",
+    "cache_dir",
+    "checkpoint",
+    "data_dir",
+    "dataset.path",
+    "device",
+    "engine.memory_gb",
+    "experiment",
+    "output_dir",
+    "split.only",
+    "train.checkpoint_seconds",
+    "wandb",
+)
+
+
+def unused(config: Config) -> dict[str, str]:
+    """The dotted keys that the task would read but that have no effect, each with the reason."""
+    reasons = {
+        f"{section}.{key}": reason
+        for section in sections()
+        if config.is_read(section)
+        for key, reason in getattr(config, section).unused().items()
+    }
+    if config.is_read("gnn.name"):
+        from ngnn import assembly  # imports torch, which reports do without
+
+        reasons |= assembly.unused(config)
+    return reasons
+
+
+def settings(config: Config) -> dict[str, Any]:
+    """All that affects the numbers but the data, as JSON values by dotted key."""
+    ignored = [*WITHOUT_EFFECT_ON_NUMBERS, *unused(config)]
+    values = flatten(config.model_dump(mode="json", by_alias=True))
+    used = {
+        key: value
+        for key, value in values.items()
+        if config.is_read(key) and not is_under(key, ignored)
+    }
+    return used | {"code.revision": REVISION, "code.source": sources.digest(config)}
+
+
+def canonical(settings: Mapping[str, Any]) -> str:
+    """Equal for equal settings. A key that is unset counts as absent, so that one can be added."""
+    given = {key: value for key, value in settings.items() if value not in (None, [])}
+    return json.dumps(given, sort_keys=True)
+
+
+def run_id(config: Config, fingerprint: str) -> str:
+    text = json.dumps([config.task, fingerprint, canonical(settings(config))])
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
+    """How the settings of a stored run differ from those of a job."""
+    changed = [
+        "your own classes' code has changed"
+        if key == "code.source"
+        else f"{key} is {there.get(key)} there and {here.get(key)} here"
+        for key in sorted(
+            {*there, *here}, key=lambda key: (key not in there or key not in here, key)
+        )
+        if canonical({key: there.get(key)}) != canonical({key: here.get(key)})
+    ]
+    return "; ".join(changed[:5])
+
+
+def run_name(config: Config) -> str:
+    """The readable start of a run folder's name, such as `mutag-ego-gin-nested-seed0`."""
+    axes = ["dataset", "policy", "gnn", "aggregation"]
+    words = [] if config.task == "train" else [config.task]
+    words += [getattr(config, axis).name for axis in axes if config.is_read(f"{axis}.name")]
+    words += [f"seed{config.seed}"] if config.is_read("seed") else []
+    return re.sub(r"[^\w-]", "_", "-".join(words))
+
+
+def run_folder(config: Config, fingerprint: str) -> Path:
+    if config.output_dir and not config.sweep_job:
+        return config.output_dir
+    return (config.output_dir or RUNS) / f"{run_name(config)}-{run_id(config, fingerprint)}"

@@ -1,0 +1,62 @@
+"""The `result.json` of a task of the lab."""
+
+from typing import Any
+
+from filelock import FileLock
+
+from ngnn.config.root import Config
+from ngnn.data import Dataset
+from ngnn.errors import UserError
+from ngnn.files import write_json
+from ngnn.runs import identity, records
+
+Result = dict[str, Any]
+
+
+class ResultFile:
+    def __init__(self, config: Config, dataset: Dataset | None = None) -> None:
+        """Refuses a folder that holds another run."""
+        self._fingerprint = dataset.fingerprint if dataset else ""
+        self.folder = identity.run_folder(config, self._fingerprint)
+        self.path = self.folder / records.RESULT_FILE
+        self._header = records.LabHeader(
+            task=config.task,
+            run_id=identity.run_id(config, self._fingerprint),
+            settings=identity.settings(config),
+        )
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.read()
+
+    def read(self) -> Result:
+        """What this run has written so far."""
+        if not self.path.exists():
+            return {}
+        result, ours = records.content(self.path), self._header
+        if (result.get("kind"), result.get("task")) != (ours.kind, ours.task):
+            difference = "it is another task's"
+        elif fingerprint(result) != self._fingerprint:
+            difference = "the data differ"
+        else:
+            theirs = records.checked(records.LabHeader, result, self.path).settings
+            if identity.canonical(theirs) == identity.canonical(ours.settings):
+                return result
+            difference = identity.differences(theirs, ours.settings)
+        raise UserError(
+            f"{self.path} is not the result of this run ({difference}). "
+            "Choose another output_dir, or delete that folder."
+        )
+
+    def write(self, result: Result) -> None:
+        write_json(self.path, self._header.model_dump() | result)
+
+    def lock(self) -> FileLock:
+        """To be held from reading to writing, where jobs share the file."""
+        return FileLock(self.folder / ".lock")
+
+
+def describe(dataset: Dataset, num_graphs: int) -> Result:
+    return {"name": dataset.name, "num_graphs": num_graphs, "fingerprint": dataset.fingerprint}
+
+
+def fingerprint(result: Result) -> str:
+    return result.get("dataset", {}).get("fingerprint", "")

@@ -1,0 +1,111 @@
+"""Batch-norm statistics that belong to the weights as they are, where running averages lag them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ngnn.config.training import TrainSettings
+from ngnn.nn.batcher import Batcher
+from ngnn.ops import BatchNorm
+from ngnn.ops.bag import Pieces
+from ngnn.ops.norm import moments
+from ngnn.training.runtime import Runtime
+
+SAMPLE_SIZE = 512
+NORMS = (BatchNorm, nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+
+
+class Moments(NamedTuple):
+    rows: Tensor
+    mean: Tensor
+    variance: Tensor
+
+
+@contextmanager
+def for_evaluation(
+    model: nn.Module,
+    batcher: Batcher,
+    ids: np.ndarray,
+    settings: TrainSettings,
+    seed: int,
+    runtime: Runtime,
+) -> Iterator[None]:
+    """Within the block, each norm holds the mean and variance of its input on a sample of `ids`.
+
+    Evaluating the sample then equals one training pass over all of it without dropout. Afterwards
+    the running averages are back, since a training batch of one row falls back on them.
+    """
+    norms = [m for m in model.modules() if isinstance(m, NORMS) and m.running_mean is not None]
+    running = _statistics(norms)
+    if norms and settings.norm_statistics == "reestimated":
+        sample = np.sort(np.random.default_rng(seed).permutation(ids)[:SAMPLE_SIZE])
+        batch = batcher.batch(sample, training=False, seed=seed)
+        model.eval()
+        with torch.no_grad(), runtime.autocast():
+            estimate = _layer_by_layer if isinstance(batch, Pieces) else _in_one_pass
+            estimate(norms, lambda: model(batch))
+    try:
+        yield
+    finally:
+        for norm, (mean, variance) in zip(norms, running, strict=True):
+            _assign(norm, mean, variance)
+
+
+def _in_one_pass(norms: Sequence[Any], run: Callable[[], object]) -> None:
+    """Each norm takes its statistics from its input just before it uses them."""
+    with _observed(norms, at_once=True):
+        run()
+
+
+def _layer_by_layer(norms: Sequence[Any], run: Callable[[], object]) -> None:
+    """A norm's input is right once the norms before it are, so each pass settles one more layer."""
+    for norm in norms:
+        _assign(norm, torch.zeros(()), torch.ones(()))
+    tolerance = 64 * torch.finfo(norms[0].running_mean.dtype).eps
+    for _ in norms:
+        before = _statistics(norms)
+        with _observed(norms, at_once=False):
+            run()
+        after = _statistics(norms)
+        if all(torch.allclose(*pair, tolerance, 0) for pair in zip(before, after, strict=True)):
+            return
+
+
+@contextmanager
+def _observed(norms: Sequence[Any], at_once: bool) -> Iterator[None]:
+    """Give each norm the moments of all that it is called on within the block."""
+    seen: dict[nn.Module, Moments] = {}
+
+    def observe(norm: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        x, size, *_ = *arguments, *named.values(), None
+        new = Moments(*moments(x.movedim(1, -1).flatten(0, -2), size))
+        seen[norm] = _pooled(seen[norm], new) if norm in seen else new
+        if at_once:
+            _assign(norm, seen[norm].mean, seen[norm].variance)
+
+    with ExitStack() as hooks:
+        for norm in norms:
+            hooks.enter_context(norm.register_forward_pre_hook(observe, with_kwargs=True))
+        yield
+    for norm, (_, mean, variance) in seen.items():
+        _assign(norm, mean, variance)
+
+
+def _pooled(first: Moments, second: Moments) -> Moments:
+    rows = first.rows + second.rows
+    share, shift = second.rows / rows.clamp(min=1), second.mean - first.mean
+    variance = first.variance.lerp(second.variance, share) + share * (1 - share) * shift**2
+    return Moments(rows, first.mean + share * shift, variance)
+
+
+def _statistics(norms: Sequence[Any]) -> list[Tensor]:
+    return [torch.stack([norm.running_mean, norm.running_var]) for norm in norms]
+
+
+def _assign(norm: Any, mean: Tensor, variance: Tensor) -> None:
+    norm.running_mean.copy_(mean)
+    norm.running_var.copy_(variance)

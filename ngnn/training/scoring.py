@@ -1,0 +1,110 @@
+"""Which graphs of a fold train and are scored, and the scores of a model's outputs for them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ngnn.config.training import TrainSettings
+from ngnn.data.dataset import Dataset, Split
+from ngnn.runs.records import Score, Scores, is_error
+from ngnn.training import metrics
+from ngnn.training.metrics import Prediction
+from ngnn.training.objective import Objective, Scale
+
+STANDARD_UNIT = "standard deviations"
+"""Errors of several targets are averaged in this unit, so that none outweighs the others."""
+
+
+def training_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> np.ndarray:
+    """Like the folds, they do not depend on the run's seed."""
+    if settings.limit_to == "first" or len(split.train) <= (settings.limit or np.inf):
+        return split.train[: settings.limit]
+    shuffled = np.random.default_rng(0).permutation(split.train)
+    if not dataset.targets[0].classes:
+        return np.sort(shuffled[: settings.limit])
+    return np.sort(_spread(shuffled, dataset.y[shuffled], settings.limit))
+
+
+def _spread(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
+    """At most `limit` graphs from the lowest labels to the highest, so that a rare class stays."""
+    if limit is None or limit >= len(ids):
+        return ids
+    return ids[np.lexsort(labels.T[::-1])[np.linspace(0, len(ids) - 1, limit, dtype=int)]]
+
+
+class EpochScores(NamedTuple):
+    valid_loss: float
+    valid_score: float
+    test_score: float
+
+
+class HeldOut:
+    """A fold's validation and test graphs. They share batches, and may be the same graphs.
+
+    A model's outputs come as `[votes, graphs, outputs]`, in the order of `ids`.
+    """
+
+    def __init__(self, dataset: Dataset, split: Split, objective: Objective) -> None:
+        settings = objective.settings
+        valid, test = (
+            _spread(ids, dataset.y[ids, :1], settings.eval_limit)
+            for ids in (split.valid, split.test)
+        )
+        self.ids, rows = np.unique(np.concatenate([valid, test]), return_inverse=True)
+        self.valid, self.test = np.split(rows, [len(valid)])
+        self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective
+        trained_on = dataset.y[training_ids(dataset, split, settings)]
+        self._error_units = Scale.of(trained_on, standardize=len(dataset.targets) > 1).spread
+        self._constant = [
+            metrics.constant(target, y, len(self.ids))
+            for target, y in zip(dataset.targets, trained_on.T, strict=True)
+        ]
+
+    @property
+    def has_valid_score(self) -> bool:
+        return not np.isnan(self._by_target(self.metric, self._constant, self.valid)).all()
+
+    def score(self, outputs: np.ndarray) -> EpochScores:
+        mean = torch.from_numpy(outputs[:, self.valid].mean(axis=0))
+        loss = self.objective.loss(mean, self.objective.labels(self.y[self.valid]))
+        predicted = metrics.predictions(self.objective, outputs)
+        valid, test = (
+            self._mean(self.metric, self._by_target(self.metric, predicted, rows))
+            for rows in (self.valid, self.test)
+        )
+        return EpochScores(loss.item(), valid, test)
+
+    def all_scores(self, outputs: np.ndarray) -> Scores:
+        targets, predicted = self.objective.targets, metrics.predictions(self.objective, outputs)
+        names = min(map(metrics.applicable, targets), key=len)
+        parts = {
+            "valid": (predicted, self.valid),
+            "test": (predicted, self.test),
+            "constant": (self._constant, self.test),
+        }
+        found = {
+            part: {name: self._by_target(name, *arguments) for name in names}
+            for part, arguments in parts.items()
+        }
+        means = {
+            part: {name: self._mean(name, values) for name, values in scores.items()}
+            for part, scores in found.items()
+        }
+        each = {
+            target.name: {part: {name: found[part][name][i] for name in names} for part in parts}
+            for i, target in enumerate(targets if len(targets) > 1 else ())
+        }
+        return Scores.model_validate({**means, "targets": each})
+
+    def _by_target(self, metric: str, predicted: list[Prediction], rows: np.ndarray) -> list[float]:
+        return [
+            metrics.score(metric, Prediction(answer[rows], confidence[rows]), y[rows])
+            for (answer, confidence), y in zip(predicted, self.y.T, strict=True)
+        ]
+
+    def _mean(self, metric: str, scores: list[float]) -> float:
+        """Over the targets whose score is defined."""
+        return Score.of(
+            np.divide(scores, self._error_units if is_error(metric) else 1).tolist()
+        ).mean
