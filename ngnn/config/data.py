@@ -13,8 +13,13 @@ Reader = Literal[
 Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
 LabelKind = Literal["auto", "classes", "values"]
 
+_OWN_READERS = ("smiles", "tu", "graph6", "pyg")
 _READ_BY = {
-    "label_kind": ("smiles", "tu", "graph6", "pyg"),
+    "label_kind": _OWN_READERS,
+    "positive": _OWN_READERS,
+    "missing": _OWN_READERS,
+    "bounds": ("smiles", "tu", "graph6"),
+    "unit": ("smiles",),
     "smiles_column": ("smiles",),
     "split_column": ("smiles",),
     "skip_invalid": ("smiles",),
@@ -22,7 +27,6 @@ _READ_BY = {
     "edge_labels": ("tu",),
     "edge_attributes": ("tu",),
     "directed": ("tu", "pyg"),
-    "exclusion": ("qm9",),
     "_target_": ("pyg",),
 }
 
@@ -43,7 +47,18 @@ class DatasetSettings(Pluggable):
     targets: Annotated[list[str], BeforeValidator(_as_names)] = []
     """The label columns to predict, by name. Empty means the set's usual ones."""
     label_kind: LabelKind = "auto"
-    """What labels are. `auto` takes words, and up to ten distinct whole numbers, as classes."""
+    """What labels are. `auto` takes words, or two distinct whole numbers, as classes, and stops to
+    ask about three to ten."""
+    positive: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """The positive one of two classes: one name, or a list with one for each target. By default
+    `1`, `true` or `yes`, or else the rarer class."""
+    missing: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """Further words or numbers that stand for a missing label, such as `Inconclusive`."""
+    bounds: Literal["missing", "exact"] | None = None
+    """How to take a label such as `>10`. Unset, it stops the run."""
+    unit: str | None = None
+    """Keep only the labels in this unit, by the table's column of units; `any` keeps all. Unset,
+    mixed units stop the run."""
     metric: Metric | None = None
     """The score to report, if not the set's own."""
     smiles_column: str = "smiles"
@@ -60,8 +75,6 @@ class DatasetSettings(Pluggable):
     """Use a TU set's real-valued edge attributes. `dataset=tu` turns this on."""
     directed: bool = True
     """In your own TU folder or PyG set, an edge that is listed one way goes only that way."""
-    exclusion: Literal["listed", "following"] = "listed"
-    """Drop QM9's uncharacterised molecules, or the one after each as the Nested GNN code does."""
     transforms: list[Pluggable] = []
     """PyG transforms, each with a `_target_`. What they compute becomes real-valued features."""
 

@@ -13,7 +13,7 @@ from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays
 
-VERSION = 1
+VERSION = 2
 """Raise it when a reader's output changes."""
 
 
@@ -60,6 +60,7 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
         "y": dataset.y,
         "groups": dataset.groups,
         "smiles": dataset.smiles,
+        "same_molecule": dataset.same_molecule,
         **(asdict(dataset.given_split) if dataset.given_split else {}),
     }
     return {name: array for name, array in arrays.items() if array is not None}
@@ -83,5 +84,6 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         note=about["note"],
         encoding=about["encoding"],
         smiles=arrays.get("smiles"),
+        same_molecule=arrays.get("same_molecule"),
         skipped=tuple(about["skipped"]),
     )

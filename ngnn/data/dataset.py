@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from ngnn.config.data import Metric
 from ngnn.data.graphs import Graphs
+from ngnn.data.text import Column
 
 
 @dataclass(frozen=True)
 class Target:
-    """One label column. It holds real values unless it has class names."""
+    """One label column. It holds real values unless it has class names; of two, the last is
+    the positive one."""
 
     name: str
     classes: tuple[str, ...] = ()
@@ -50,6 +53,8 @@ class Dataset:
     """What is needed, as JSON, to give new graphs the same feature columns."""
     smiles: np.ndarray | None = None
     """One string per graph, for scaffold splits."""
+    same_molecule: np.ndarray | None = None
+    """If any molecule is repeated: for each graph, the first one that is the same molecule."""
     skipped: tuple[str, ...] = ()
     """The records that were left out because they could not be read, each with the reason."""
 
@@ -63,7 +68,28 @@ class Dataset:
                 digest.update(np.append(part, -1).astype(np.int64).tobytes())
         if self.groups is not None:
             digest.update(self.groups.astype(np.int64).tobytes())
+        if self.same_molecule is not None:
+            digest.update(b"repeats" + self.same_molecule.astype(np.int64).tobytes())
         return digest.hexdigest()[:32]
+
+    @cached_property
+    def repeats(self) -> dict[str, int]:
+        """Counts of the molecules that occur more than once. Empty if there are none."""
+        if (first := self.same_molecule) is None:
+            return {}
+        low, high = np.array(self.y), np.array(self.y)
+        np.fmin.at(low, first, self.y)
+        np.fmax.at(high, first, self.y)
+        rows = np.bincount(first)
+        counts = {
+            "molecules": int((rows > 1).sum()),
+            "rows": int(rows[rows > 1].sum()),
+            "disagreeing": int((low < high).any(axis=1).sum()),
+        }
+        parts = vars(self.given_split).items() if self.given_split else ()
+        for (one, these), (other, those) in combinations(parts, 2):
+            counts[f"in_{one}_and_{other}"] = len(np.intersect1d(first[these], first[those]))
+        return counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +103,18 @@ class NewGraphs:
     """One for every input row."""
     problems: dict[int, str]
     """The input rows that gave no graph, each with the place and the reason."""
+    other_columns: Sequence[Column] = ()
+    """What else the input rows hold."""
+    node_order: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """By input row, where a graph was renumbered: its nodes in the order that the input gave."""
+
+    def nodes_as_given(self) -> np.ndarray:
+        """Every node, in the order of the input."""
+        nodes = np.arange(self.graphs.node_ptr[-1])
+        for row, start in zip(self.rows.tolist(), self.graphs.node_ptr, strict=False):
+            if (order := self.node_order.get(row)) is not None:
+                nodes[start : start + len(order)] = start + order
+        return nodes
 
     def without(self, problems: Mapping[int, str]) -> NewGraphs:
         """Set these graphs aside, each for its reason."""

@@ -1,4 +1,4 @@
-"""Label columns: classes or values, and the metric that suits them."""
+"""Label columns, read as classes or as values."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,48 +6,83 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngnn.config.data import LabelKind, Metric
-from ngnn.data.dataset import Dataset, Target
-from ngnn.data.text import NUMBER, Column, position
+from ngnn.config.data import DatasetSettings, LabelKind, Metric
+from ngnn.data import measurements
+from ngnn.data.dataset import Target
+from ngnn.data.text import NUMBER, Column, TextTable
 from ngnn.errors import UserError
 
 Labels = tuple[Target, np.ndarray]
 
 BINARY = ("0", "1")
-MAX_INFERRED_CLASSES = 10
-MISSING = {"", "na", "n/a", "n.a.", "n.d.", "#n/a", "nan", "null", "-", "–", "—", "?"}
+MOST_DOUBTFUL_CLASSES = 10
+MISSING = {
+    *("", "na", "n/a", "n.a.", "#n/a", "nd", "n/d", "n.d.", "nt", "n/t", "n.t."),
+    *("nan", "none", "null", "-", "–", "—", "?"),
+}
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 STARTS_LIKE_NUMBER = re.compile(r"\W*\d")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def from_text(column: Column, kind: LabelKind) -> Labels:
-    """Read a column of words or numbers, some of them missing."""
-    missing = MISSING - {"-"} if "+" in column.cells else MISSING
+def from_text(
+    column: Column,
+    settings: DatasetSettings,
+    usual: LabelKind = "auto",
+    source: TextTable | None = None,
+) -> Labels:
+    """Read a column of words or numbers, some of them missing.
+
+    `usual` is the kind that the file's format implies. Other columns of the `source` may give the
+    numbers' units, or mark them as bounds.
+    """
+    kind = usual if settings.label_kind == "auto" else settings.label_kind
+    cells = _known_cells(column, settings.missing)
+    y = np.full(len(column.cells), np.nan)
+    words = [row for row, cell in cells.items() if not NUMBER.fullmatch(cell)]
+    # A stray "5 nM" must not turn a column of measurements into classes.
+    numeric = _mostly_numbers(cells.values()) or _mostly_numbers(set(cells.values()))
+    if kind == "values" or (kind == "auto" and numeric):
+        for row in words:
+            if not measurements.BOUND.fullmatch(cells[row]):
+                raise UserError(
+                    f"{column.place(row)}: {cells[row]!r} in column {column.name!r} is not a plain "
+                    "number. Correct the cell, name it in dataset.missing if it stands for no "
+                    "label, or set dataset.label_kind=classes."
+                )
+        if words or not set(_numbers(column, cells)) <= {0, 1}:
+            cells = measurements.comparable(column, cells, source, settings)
+    elif words:
+        spelling = {cell.casefold(): cell for cell in reversed(cells.values())}
+        number = {word: index for index, word in enumerate(sorted(spelling))}
+        y[list(cells)] = [number[cell.casefold()] for cell in cells.values()]
+        return Target(column.name, tuple(spelling[word] for word in number)), y
+    y[list(cells)] = _numbers(column, cells)
+    return from_numbers(column.name, y, kind)
+
+
+def comparable_form(cell: str) -> str | float:
+    """Equal for `Yes` and `yes`, and for `1` and `1.0`."""
+    cell = _tidy(cell)
+    return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else cell.casefold()
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(cell.replace("−", "-").split())
+
+
+def _known_cells(column: Column, also_missing: Sequence[str]) -> dict[int, str]:
+    usual = MISSING - {"-"} if "+" in column.cells else MISSING
+    missing = {*usual, *map(comparable_form, also_missing)}
     cells = {
-        row: " ".join(cell.replace("−", "-").split())
+        row: _tidy(cell)
         for row, cell in enumerate(column.cells)
-        if cell.casefold() not in missing
+        if comparable_form(cell) not in missing
     }
     for row, cell in cells.items():
         if SPREADSHEET_ERROR.fullmatch(cell):
             raise UserError(f"{column.place(row)}: {cell} is no label. Correct or empty the cell.")
-    y = np.full(len(column.cells), np.nan)
-    words = [row for row, cell in cells.items() if not NUMBER.fullmatch(cell)]
-    if not words:
-        y[list(cells)] = _numbers(column, cells)
-        return from_numbers(column.name, y, kind)
-    # A stray ">10" or "5 nM" must not turn a column of measurements into classes.
-    numeric = _mostly_numbers(cells.values()) or _mostly_numbers(set(cells.values()))
-    if kind == "values" or (kind == "auto" and numeric):
-        raise UserError(
-            f"{column.place(words[0])}: {cells[words[0]]!r} in column {column.name!r} is not a "
-            "plain number. Correct or empty the cell, or set dataset.label_kind=classes."
-        )
-    spelling = {cell.casefold(): cell for cell in reversed(cells.values())}
-    number = {word: index for index, word in enumerate(sorted(spelling))}
-    y[list(cells)] = [number[cell.casefold()] for cell in cells.values()]
-    return Target(column.name, tuple(spelling[word] for word in number)), y
+    return cells
 
 
 def _mostly_numbers(cells: Collection[str]) -> bool:
@@ -72,18 +107,26 @@ def _numbers(column: Column, cells: dict[int, str]) -> list[float]:
     return numbers
 
 
-def from_numbers(name: str, y: np.ndarray, kind: LabelKind) -> Labels:
+def from_numbers(name: str, y: np.ndarray, kind: LabelKind, missing: Sequence[str] = ()) -> Labels:
     """Keep a column as values, or renumber it as classes. NaN marks a missing label."""
+    marks = [mark for mark in map(comparable_form, missing) if isinstance(mark, float)]
+    y = np.where(np.isin(y, [*marks, *np.array(marks, np.float32)]), np.nan, y)
     known = ~np.isnan(y)
     distinct, number = np.unique(y[known], return_inverse=True)
-    few_whole = len(distinct) <= MAX_INFERRED_CLASSES and np.all(distinct % 1 == 0)
+    few_whole = len(distinct) <= MOST_DOUBTFUL_CLASSES and np.all(distinct % 1 == 0)
     if kind == "values" or (kind == "auto" and not few_whole):
         return Target(name), y
+    names = tuple(f"{value:.15g}" for value in distinct)
+    if kind == "auto" and len(names) > 2:
+        raise UserError(
+            f"{name!r} holds only the whole numbers {', '.join(names)}, which may be classes or "
+            "a score. Set dataset.label_kind=classes or dataset.label_kind=values."
+        )
     if set(distinct) <= {0, 1}:  # still two classes if one of them never occurs
         return Target(name, BINARY), y
     classes = np.full(len(y), np.nan)
     classes[known] = number
-    return Target(name, tuple(f"{value:.15g}" for value in distinct)), classes
+    return Target(name, names), classes
 
 
 def table(columns: Sequence[Labels], rows: int) -> tuple[np.ndarray, tuple[Target, ...], Metric]:
@@ -93,7 +136,7 @@ def table(columns: Sequence[Labels], rows: int) -> tuple[np.ndarray, tuple[Targe
     if not any(target.classes and not np.isnan(y).all() for target, y in columns):
         targets = tuple(Target(target.name) for target in targets)  # empty columns follow the rest
     y = np.column_stack([np.zeros((rows, 0)), *(values for _, values in columns)])
-    return y, targets, _usual_metric(targets)
+    return y, targets, usual_metric(targets)
 
 
 def _with_both_classes(column: Labels, columns: Sequence[Labels]) -> Labels:
@@ -106,54 +149,6 @@ def _with_both_classes(column: Labels, columns: Sequence[Labels]) -> Labels:
     return column
 
 
-def _usual_metric(targets: Sequence[Target]) -> Metric:
+def usual_metric(targets: Sequence[Target]) -> Metric:
     sizes = {len(target.classes) for target in targets}
-    if sizes == {0}:
-        return "mae"
-    return "rocauc" if sizes == {2} and len(targets) > 1 else "accuracy"
-
-
-def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Keep the named targets, or all if none is named."""
-    if not names:
-        return dataset
-    known = [target.name for target in dataset.targets]
-    chosen = list(dict.fromkeys(position(name, known, dataset.name) for name in names))
-    targets = tuple(dataset.targets[index] for index in chosen)
-    # Columns of several kinds had no metric in common; the chosen ones may.
-    alike = len({len(target.classes) for target in dataset.targets}) == 1
-    metric = dataset.metric if alike else _usual_metric(targets)
-    return replace(dataset, y=dataset.y[:, chosen], targets=targets, metric=metric)
-
-
-def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:
-    """Set the metric, or keep the data set's own, provided that it can score every target."""
-    if len({bool(target.classes) for target in dataset.targets}) > 1:
-        raise UserError(
-            f"No one metric scores both classes and values: {describe(dataset)}. Train on each "
-            "kind separately with dataset.targets, or make them one kind with dataset.label_kind."
-        )
-    metric = metric or dataset.metric
-    for target in dataset.targets:
-        suitable = {0: ("mae", "rmse"), 2: ("accuracy", "rocauc", "ap")}.get(
-            len(target.classes), ("accuracy",)
-        )
-        if metric not in suitable:
-            raise UserError(
-                f"dataset.metric={metric} cannot score {target.name!r}. "
-                f"Use {' or '.join(suitable)}."
-            )
-    return replace(dataset, metric=metric)
-
-
-def describe(dataset: Dataset) -> str:
-    """How the labels were understood, so that a wrong guess is seen at once."""
-    return "; ".join(map(_describe, dataset.targets, dataset.y.T)) or "no labels"
-
-
-def _describe(target: Target, y: np.ndarray) -> str:
-    holds = "real values"
-    if target.classes:
-        shown = [*target.classes[:10], "…"] if len(target.classes) > 10 else target.classes
-        holds = f"{len(target.classes)} classes ({', '.join(shown)})"
-    return f"{target.name!r} holds {holds}, {np.isnan(y).sum()} of {len(y)} missing"
+    return "mae" if sizes == {0} else "rocauc" if sizes == {2} else "accuracy"

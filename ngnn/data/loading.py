@@ -2,14 +2,15 @@
 
 import importlib
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ngnn.config.base import Pluggable
 from ngnn.config.data import DatasetSettings
-from ngnn.data import labels, transforms
-from ngnn.data.dataset import Dataset, NewGraphs
+from ngnn.data import targets, transforms
+from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.readers import graph6, smiles, tu
 from ngnn.data.text import some
@@ -39,6 +40,40 @@ READERS = {
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     """Read a data set. A benchmark whose files are not in `data_dir` is downloaded there."""
+    dataset = _read(settings, data_dir, cache_dir)
+    if _is_own(settings) or settings.positive:
+        dataset = targets.with_positive_last(dataset, settings.positive)
+        log.info("%s: %s", settings.path or dataset.name, targets.describe(dataset))
+    if dataset.repeats:
+        _report_repeats(dataset.repeats)
+    return _transformed(targets.with_metric(dataset, settings.metric), settings, cache_dir)
+
+
+def load_as_trained(
+    settings: DatasetSettings,
+    data_dir: Path,
+    cache_dir: Path,
+    trained: Sequence[Target],
+    encoding: dict[str, Any],
+) -> Dataset:
+    """Read a stored run's data set again, with that run's classes, features and folds."""
+    if _is_own(settings):
+        decided = {
+            "label_kind": "classes" if trained[0].classes else "values",
+            "bounds": settings.bounds or "exact",
+            "unit": settings.unit or "any",
+        }
+        settings = settings.model_copy(update=decided)
+    dataset = targets.ordered_as(_read(settings, data_dir, cache_dir), trained)
+    if dataset.smiles is not None and not encoding.get("cip"):  # a run of format 1
+        from ngnn.data.molecules import from_smiles
+
+        graphs = from_smiles(dataset.smiles.tolist(), cip=False).graphs
+        dataset = replace(dataset, graphs=graphs, same_molecule=None)
+    return _transformed(dataset, settings, cache_dir)
+
+
+def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if settings.path and settings.reader not in ("smiles", "tu", "graph6"):
         raise UserError(
             f"dataset={settings.name} does not read dataset.path. For your own file, "
@@ -51,9 +86,10 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         log.warning(
             "Left out %d unreadable records:\n%s", len(dataset.skipped), some(dataset.skipped)
         )
-    dataset = labels.with_metric(labels.select(dataset, settings.targets), settings.metric)
-    if settings.path:
-        log.info("%s: %s", settings.path, labels.describe(dataset))
+    return targets.select(dataset, settings.targets)
+
+
+def _transformed(dataset: Dataset, settings: DatasetSettings, cache_dir: Path) -> Dataset:
     encoding = {
         **(dataset.encoding or tu.encoding_of(dataset.graphs)),
         "transforms": [each.model_dump(mode="json", by_alias=True) for each in settings.transforms],
@@ -62,6 +98,25 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         encoding["elements"] = smiles.elements(dataset.graphs)
     graphs = transforms.apply(dataset.graphs, settings.transforms, cache_dir)
     return replace(dataset, graphs=graphs, encoding=encoding)
+
+
+def _is_own(settings: DatasetSettings) -> bool:
+    reader = settings.reader
+    return tu.is_own(settings) if reader == "tu" else reader in ("smiles", "graph6", "pyg")
+
+
+def _report_repeats(counts: dict[str, int]) -> None:
+    log.info(
+        "%(molecules)d molecules occur more than once, in %(rows)d rows; the labels of "
+        "%(disagreeing)d disagree. A split made here keeps each one's rows together.",
+        counts,
+    )
+    shared = [f"{n} {key.replace('_', ' ')}" for key, n in counts.items() if key[:3] == "in_" and n]
+    if shared:
+        log.warning(
+            f"dataset.split_column puts molecules on both sides, which flatters the scores: "
+            f"{', '.join(shared)}."
+        )
 
 
 def load_new(
@@ -79,7 +134,7 @@ def load_new(
         transforms.refuse_foreign(steps)
     if encoding["format"] == "smiles":
         columns = [smiles_column] if smiles_column else [encoding["smiles_column"], "smiles"]
-        new = smiles.read_new(path, columns, encoding["elements"])
+        new = smiles.read_new(path, columns, encoding)
     elif path.is_file() and not any(encoding[part] for part in tu.FEATURE_FILES):
         new = graph6.read_new(path)
         new = replace(new, graphs=EdgeList.of(new.graphs).graphs(encoding.get("edge_forms", ())))

@@ -1,16 +1,43 @@
 """Molecules as graphs, with OGB's atom and bond features."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from rdkit import Chem, rdBase
+from rdkit.Chem.rdCIPLabeler import AssignCIPLabels
 from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 from tqdm import tqdm
 
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import join
 from ngnn.data.ogb_library import ATOM_VOCABULARY, BOND_VOCABULARY, ogb_module
+
+# What OGB's columns hold, and under which key it lists their categories.
+COLUMNS = {
+    "node": [
+        ("element", "atomic_num"),
+        ("chirality", "chirality"),
+        ("degree", "degree"),
+        ("charge", "formal_charge"),
+        ("hydrogens", "numH"),
+        ("radical electrons", "number_radical_e"),
+        ("hybridisation", "hybridization"),
+        ("aromatic", "is_aromatic"),
+        ("in a ring", "is_in_ring"),
+    ],
+    "edge": [
+        ("bond type", "bond_type"),
+        ("bond stereo", "bond_stereo"),
+        ("conjugated", "is_conjugated"),
+    ],
+}
+STEREO_COLUMN = 1
+# The Cahn-Ingold-Prelog labels, by code. Lower case is pseudo-asymmetric, as in a cis or trans
+# 1,4-disubstituted ring.
+CIP_LABELS = {"node": ("none", "R", "S", "r", "s"), "edge": ("none", "Z", "E", "z", "e")}
+CIP_STEP_LIMIT = 2_500_000  # RDKit counts 1,250,000 to a second; a symmetric cage may never end
 
 
 class Unreadable(Exception):
@@ -41,13 +68,33 @@ def bond_ends(bonds: Iterable[Chem.Bond]) -> np.ndarray:
     return np.array(ends, np.int32).reshape(-1, 2).T
 
 
-def from_smiles(smiles: Sequence[str]) -> tuple[Graphs, dict[int, str]]:
+class Parsed(NamedTuple):
     """The graphs of the strings that can be read, and the reason for each of the others."""
-    molecules, problems = [], {}
+
+    graphs: Graphs
+    problems: dict[int, str]
+    canonical: dict[int, str]
+    """By row, a string that all spellings of the molecule share."""
+    atom_order: dict[int, np.ndarray]
+    """By row, if the atoms were reordered: their new numbers, in the order that they were given."""
+
+
+def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Parsed:
+    """`cip` puts R and S in place of OGB's chiral tag, which depends on the order of the atoms.
+
+    `reorder` reads each molecule from its canonical SMILES, which settles that order.
+    """
+    molecules, problems, canonical, atom_order = [], {}, {}, {}
     with rdBase.BlockLogs():
         for row, text in enumerate(tqdm(smiles, "Reading molecules", delay=2, disable=None)):
             try:
-                molecules.append(_featurise(_parse(text)))
+                mol = _parse(text)
+                spelling = Chem.MolToSmiles(mol)
+                if reorder:
+                    order = re.findall(r"\d+", mol.GetProp("_smilesAtomOutputOrder"))
+                    atom_order[row], mol = np.argsort(np.array(order, int)), _parse(spelling)
+                molecules.append(_featurise(mol, cip))
+                canonical[row] = spelling
             except Unreadable as reason:
                 problems[row] = str(reason)
     atoms = np.vstack([np.zeros((0, 9), np.uint8), *(molecule.atoms for molecule in molecules)])
@@ -58,14 +105,14 @@ def from_smiles(smiles: Sequence[str]) -> tuple[Graphs, dict[int, str]]:
         Features.of(len(atoms), atoms, vocabulary=ATOM_VOCABULARY),
         Features.of(len(bonds), bonds, vocabulary=BOND_VOCABULARY),
     )
-    return graphs, problems
+    return Parsed(graphs, problems, canonical, atom_order)
 
 
 def scaffolds(smiles: Iterable[str]) -> np.ndarray:
     """For each molecule, the first one that has the same Bemis-Murcko scaffold."""
     first: dict[str, int] = {}
     with rdBase.BlockLogs():
-        cores = [MurckoScaffoldSmiles(str(text), includeChirality=True) for text in smiles]
+        cores = [MurckoScaffoldSmiles(mol=_parse(str(s)), includeChirality=True) for s in smiles]
     return np.array([first.setdefault(core, row) for row, core in enumerate(cores)])
 
 
@@ -74,27 +121,58 @@ def symbol(code: int) -> str:
     return Chem.Atom((int(code) + 1) % ATOM_VOCABULARY[0]).GetSymbol()
 
 
+def category_name(of: str, column: int, code: int, cip: bool) -> str:
+    """Such as `element Se` or `charge -2`."""
+    title, key = COLUMNS[of][column]
+    category = ogb_module("utils.features").allowable_features[f"possible_{key}_list"][code]
+    if key == "atomic_num":
+        category = symbol(code)
+    elif cip and column == STEREO_COLUMN:
+        category = CIP_LABELS[of][code]
+    return f"{title} {'other' if category == 'misc' else category}"
+
+
 def _parse(text: str) -> Chem.Mol:
     if not text:
         raise Unreadable("the cell is empty")
     # RDKit would stop at a space or a foreign character, and return what it had read so far.
     if not text.isascii() or len(text.split(" |")[0].split()) > 1:
         raise Unreadable("SMILES cannot contain spaces or non-ASCII characters")
-    mol = Chem.MolFromSmiles(text)
+    mol = Chem.MolFromSmiles(re.sub(r":\d+]", "]", text))  # atom maps are no part of a molecule
     if mol is None:
         sanitised(Chem.MolFromSmiles(text, sanitize=False), "SMILES")
     if mol is None or not mol.GetNumAtoms():
         raise Unreadable("not valid SMILES")
-    return mol
+    # The parser keeps a hydrogen that has a direction, even if its double bond has no isomers.
+    return Chem.RemoveHs(mol) if "[H]" in text else mol
 
 
-def _featurise(mol: Chem.Mol) -> Molecule:
+def _featurise(mol: Chem.Mol, cip: bool) -> Molecule:
     features, bonds = ogb_module("utils.features"), list(mol.GetBonds())
     atoms = [features.atom_to_feature_vector(atom) for atom in mol.GetAtoms()]
     try:
         codes = [features.bond_to_feature_vector(bond) for bond in bonds]
     except ValueError:
         raise Unreadable("a bond's stereochemistry is outside OGB's features") from None
-    return Molecule(
+    molecule = Molecule(
         np.array(atoms, np.uint8), np.array(codes, np.uint8).reshape(-1, 3), bond_ends(bonds)
     )
+    atom_stereo, bond_stereo = molecule.atoms[:, STEREO_COLUMN], molecule.bonds[:, STEREO_COLUMN]
+    if cip and (atom_stereo.any() or bond_stereo.any()):
+        atom_stereo[:], bond_stereo[:] = _cip_codes(mol)
+    return molecule
+
+
+def _cip_codes(mol: Chem.Mol) -> list[list[int]]:
+    """Of the atoms, and of the bonds."""
+    parts = {"node": list(mol.GetAtoms()), "edge": list(mol.GetBonds())}
+    for atom in parts["node"]:
+        atom.ClearProp("_CIPCode")  # the parser's, by approximate rules
+    try:
+        AssignCIPLabels(mol, maxRecursiveIterations=CIP_STEP_LIMIT)
+    except RuntimeError:
+        raise Unreadable("RDKit cannot tell R from S in it; remove its @ marks") from None
+    return [
+        [CIP_LABELS[of].index(x.GetProp("_CIPCode")) if x.HasProp("_CIPCode") else 0 for x in part]
+        for of, part in parts.items()
+    ]

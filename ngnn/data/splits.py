@@ -49,15 +49,15 @@ def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
         return [_given(dataset, settings.seed)]
     count = settings.folds or DEFAULT_FOLDS
     # Groups are divided, and their graphs follow. Without any, each graph is a group of its own.
-    first, group = np.unique(_groups(dataset, kind), return_index=True, return_inverse=True)[1:]
-    if len(first) < max(count, 3):
-        what = "scaffolds" if kind == "scaffold" else "graphs or groups of graphs"
+    group = np.unique(_groups(dataset, kind), return_inverse=True)[1]
+    sizes = np.bincount(group)
+    if len(sizes) < max(count, 3):
+        what = "scaffolds" if kind == "scaffold" else "graphs, counting pairs and repeats once"
         raise UserError(
-            f"{dataset.name} has {len(first)} {what}, too few for split.folds={count}. "
+            f"{dataset.name} has {len(sizes)} {what}, too few for split.folds={count}. "
             "Use fewer folds or more graphs."
         )
-    strata = _classes(dataset, count)[first] if kind == "stratified" else np.zeros(len(first))
-    sizes = np.bincount(group)
+    strata = _classes(dataset, group, count) if kind == "stratified" else np.zeros(len(sizes))
     if count == 1:
         splits = [_single(kind, sizes, strata, settings)]
     else:
@@ -88,13 +88,16 @@ def _given(dataset: Dataset, seed: int) -> Split:
         )
     if len(split.valid):
         return split
-    valid = np.sort(np.random.RandomState(seed).permutation(split.train)[::10])
+    group = _groups(dataset, "given")[split.train]
+    chosen = np.random.RandomState(seed).permutation(np.unique(group))[::10]
+    valid = np.sort(split.train[np.isin(group, chosen)])
     return replace(split, train=np.setdiff1d(split.train, valid), valid=valid)
 
 
 def _groups(dataset: Dataset, kind: str) -> np.ndarray:
+    first = np.arange(len(dataset.y)) if dataset.same_molecule is None else dataset.same_molecule
     if kind != "scaffold":
-        return np.arange(len(dataset.y)) if dataset.groups is None else dataset.groups
+        return first if dataset.groups is None else dataset.groups
     if dataset.smiles is None:
         raise UserError(
             "split.kind=scaffold needs dataset=smiles or dataset=chembl. "
@@ -102,19 +105,21 @@ def _groups(dataset: Dataset, kind: str) -> np.ndarray:
         )
     from ngnn.data.molecules import scaffolds
 
-    return scaffolds(dataset.smiles)
+    return scaffolds(dataset.smiles)[first]
 
 
-def _classes(dataset: Dataset, count: int) -> np.ndarray:
-    """The first target's classes. Unlabelled graphs make a class of their own."""
+def _classes(dataset: Dataset, group: np.ndarray, count: int) -> np.ndarray:
+    """Each group's first label, of the first target. Groups without any are a class apart."""
     target = dataset.targets[0]
     if not target.classes:
         raise UserError(f"{target.name!r} has no classes to stratify. Use split.kind=random.")
-    classes = np.nan_to_num(dataset.y[:, 0], nan=len(target.classes)).astype(np.int64)
+    order = np.argsort(np.isnan(dataset.y[:, 0]), kind="stable")
+    first = order[np.unique(group[order], return_index=True)[1]]
+    classes = np.nan_to_num(dataset.y[first, 0], nan=len(target.classes)).astype(np.int64)
     for name, size in zip(target.classes, np.bincount(classes), strict=False):
         if 0 < size < count:
             raise UserError(
-                f"Class {name!r} of {target.name!r} has {size} of the graphs in {dataset.name}, "
+                f"Class {name!r} of {target.name!r} has {size} distinct graphs in {dataset.name}, "
                 f"too few for {count} stratified folds. Lower split.folds, merge the class "
                 "into another, or use split.kind=random."
             )

@@ -32,6 +32,11 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in lines if line.strip()]
 
 
+def lines_as_rows(text: str) -> list[tuple[int, str]]:
+    """The same with the empty lines among them, so that results line up with the file."""
+    return list(enumerate((line.strip() for line in text.rstrip().split("\n")), 1))
+
+
 def some(messages: Iterable[str], limit: int = 10) -> str:
     """The first few messages, one a line, and a count of the others."""
     lines = [f"  {message}" for message in messages]
@@ -82,7 +87,9 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
+    """The cells of a CSV file, with the line on which each row starts."""
+
     path: Path
     separator: str
     header: list[str]
@@ -90,18 +97,26 @@ class Table:
     lines: list[int]
 
     def column(self, name: str) -> Column:
-        index = position(name, self.header, str(self.path))
+        return self.column_at(position(name, self.header, str(self.path)))
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "TextTable":
+        cells, lines = [self.rows[row] for row in rows], [self.lines[row] for row in rows]
+        return replace(self, rows=cells, lines=lines)
+
+    def column_at(self, index: int) -> Column:
         cells = [row[index] if index < len(row) else "" for row in self.rows]
         return Column(self.path, self.header[index], cells, self.lines, self.separator)
 
 
-def read_table(path: Path, keys: Sequence[str]) -> tuple[Table, Column]:
+def read_table(
+    path: Path, keys: Sequence[str], every_row: bool = False
+) -> tuple[TextTable, Column]:
     """A table, and its column with one of the names in `keys`.
 
     The header is the first line to name that column, which also settles the separator. Titles
-    above it, empty rows and repeats of it are passed over.
+    above it are passed over. So are empty rows and repeats of it, unless `every_row` is needed.
     """
-    text = read_text(path)
+    text = read_text(path).rstrip("\n ")
     start, separator, key = _find_header(path, text, keys)
     # Spaces after a closing quote would be an error to a strict reader.
     body = re.sub(rf'" +(?=[{separator}]|$)', '"', text.split("\n", start - 1)[-1], flags=re.M)
@@ -111,7 +126,7 @@ def read_table(path: Path, keys: Sequence[str]) -> tuple[Table, Column]:
     try:
         for cells in reader:
             row = [cell.strip() for cell in cells]
-            if any(row) and row not in rows[:1]:
+            if every_row or (any(row) and row not in rows[:1]):
                 rows.append(row)
                 lines.append(line)
             line = start + reader.line_num
@@ -126,7 +141,7 @@ def read_table(path: Path, keys: Sequence[str]) -> tuple[Table, Column]:
             )
     if len(rows) == 1:
         raise UserError(f"{path} has no rows below its header.")
-    table = Table(path, separator, header, rows[1:], lines[1:])
+    table = TextTable(path, separator, header, rows[1:], lines[1:])
     return table, table.column(key)
 
 

@@ -47,7 +47,7 @@ def gather(folders: Iterable[Path]) -> Gathered:
     """Read every record. Of several copies of a run, the one in the first folder is kept."""
     folders = list(folders)
     found = Gathered()
-    seen: set[tuple[object, str | None, int, int]] = set()
+    seen: set[tuple[object, str, str | None, int, int]] = set()
     for path in _files(folders, records.RESULT_FILE):
         try:
             content = records.content(path)
@@ -57,7 +57,10 @@ def gather(folders: Iterable[Path]) -> Gathered:
         except (UserError, OSError) as error:
             found.unreadable.append(str(error))
             continue
-        keys = {(record.key, record.budget, run.seed, run.fold): run for run in record.runs}
+        keys = {
+            (record.key, record.metric, record.budget, run.seed, run.fold): run
+            for run in record.runs
+        }
         if fresh := [run for key, run in keys.items() if key not in seen]:
             found.records.append(record.model_copy(update={"runs": fresh}))
             seen.update(keys)

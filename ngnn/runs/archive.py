@@ -45,7 +45,7 @@ def _same_run(path: Path, record: Record) -> Record | None:
         earlier = records.read(path)
     except (FileNotFoundError, UserError):
         return None
-    return earlier if earlier.key == record.key else None
+    return earlier if (earlier.key, earlier.metric) == (record.key, record.metric) else None
 
 
 def _portable(value: Any) -> Any:

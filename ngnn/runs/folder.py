@@ -79,8 +79,13 @@ class RunFolder:
             if not self._manifest_file.exists():
                 if (record := self.record()) and record.key != manifest.job.key:
                     raise self._taken(_differences(record, manifest.job))
+                if record and record.metric != manifest.metric:
+                    raise self._taken(f"dataset.metric is {record.metric} there")
                 records.write(manifest, self._manifest_file)
             stored = self.manifest()
+            for there, here in zip(stored.targets, manifest.targets, strict=False):
+                if len(there.classes) == 2 and there.classes == here.classes[::-1]:
+                    raise self._taken(f"dataset.positive is {there.classes[-1]} there")
             if stored.job.key != manifest.job.key:
                 raise self._taken(_differences(stored.job, manifest.job))
             if stored.metric != manifest.metric:

@@ -22,6 +22,10 @@ def _from_format_1(content: Content, file_name: str) -> Content:
         for key, value in _settings_since_format_1(flatten(config)).items():
             section, name = key.split(".")
             config[section][name] = value
+        if settings.get("dataset.exclusion") == "listed":  # the only way that QM9 is read now
+            del settings["dataset.exclusion"]
+        if kind == "manifest":  # its config is built again
+            config["dataset"].pop("exclusion", None)
         # Errors in different units were averaged as they came, and chose the epoch.
         raw_mean = (
             content.get("metric") in ("mae", "rmse") and len(job["dataset"].get("targets", ())) > 1

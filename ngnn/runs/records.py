@@ -23,6 +23,8 @@ FAILURE_FILE = "failed.json"
 MANIFEST_FILE = "run.json"
 ENSEMBLE_FILE = "ensemble.json"
 CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
+# What these decide is in the fingerprint or the metric, whether it was typed or a default.
+_OF_LABELS = ("dataset.label_kind", "dataset.positive", "dataset.metric")
 
 
 def is_error(metric: str) -> bool:
@@ -148,8 +150,12 @@ class Job(Model):
 
     @property
     def key(self) -> tuple[str, str]:
-        """Equal for jobs of one run. Unlike `run_id`, it follows a record through migrations."""
-        return self.dataset.fingerprint, identity.canonical(self.settings)
+        """Equal for jobs of one run. Unlike `run_id`, it follows a record through migrations.
+
+        The metric is to be compared apart: a default one is not among the settings.
+        """
+        settings = {key: value for key, value in self.settings.items() if key not in _OF_LABELS}
+        return self.dataset.fingerprint, identity.canonical(settings)
 
 
 class Record(Job, Stored):

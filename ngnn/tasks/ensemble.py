@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
-from ngnn import data
 from ngnn.config.root import Config
-from ngnn.data import Dataset, splits, transforms
+from ngnn.data import Dataset, loading, splits, transforms
 from ngnn.errors import UserError
 from ngnn.ops.runtime import keep_freed_memory
 from ngnn.runs import identity, records
@@ -75,14 +75,17 @@ def _load_data(saved: SavedRun, config: Config) -> Dataset:
     saved.refuse_untrusted([settings.target] if settings.target else [])
     if not config.predict.trust:
         transforms.refuse_foreign(settings.transforms)
-    settings = settings.model_copy(update={"path": config.dataset.path or settings.path})
-    dataset = data.load(settings, config.data_dir, config.cache_dir)
+    manifest, path = saved.manifest, config.dataset.path or settings.path
+    settings = settings.model_copy(update={"path": path})
+    dataset = loading.load_as_trained(
+        settings, config.data_dir, config.cache_dir, manifest.targets, manifest.encoding
+    )
     if dataset.fingerprint != saved.record.dataset.fingerprint:
         raise UserError(
             f"{settings.path or dataset.name} is not the data that {saved.folder.path} trained on. "
             "Name the original with dataset.path or data_dir."
         )
-    return dataset
+    return replace(dataset, metric=manifest.metric)
 
 
 def _score_folds(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ngnn import data, identity
 from ngnn.config.root import Config
-from ngnn.data import NewGraphs
+from ngnn.data import NewGraphs, unseen
 from ngnn.errors import UserError
 from ngnn.files import atomic
 from ngnn.ops.runtime import keep_freed_memory
@@ -17,6 +17,7 @@ from ngnn.training.evaluation import Batches
 from ngnn.training.saved import SavedRun, open_runs
 
 EMBEDDINGS_FILE = "embeddings.npz"
+NOT_CHECKED = "not checked"
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def run(config: Config) -> None:
         for target, *answers in zip(runs[0].manifest.targets, *members, strict=True)
         for column in predictions.target_columns(target, np.stack(answers))
     ]
-    predictions.write_table(table, new, columns)
+    predictions.write_table(table, new, columns, _unseen_by_row(runs, inputs))
     if not config.predict.embeddings:  # earlier ones would not match the new rows
         table.with_name(EMBEDDINGS_FILE).unlink(missing_ok=True)
     if new.problems:
@@ -75,6 +76,33 @@ def _read_for_each(runs: list[SavedRun], source: Path, config: Config) -> list[N
     ]
 
 
+def _unseen_by_row(runs: list[SavedRun], inputs: list[NewGraphs]) -> dict[int, str]:
+    """The categories of each row that the training graphs of the averaged folds all lack."""
+    names: dict[int, list[str]] = {}
+    encodings = [saved.manifest.encoding for saved in runs]
+    for number, (encoding, new) in enumerate(zip(encodings, inputs, strict=True)):
+        categorical = new.graphs.nodes.vocabulary or new.graphs.edges.vocabulary
+        if encodings.index(encoding) < number or not categorical:
+            continue
+        alike = [saved for saved in runs if saved.manifest.encoding == encoding]
+        seen = [saved.selected(fold).get("categories") for saved in alike for fold in saved.folds]
+        if None in seen:
+            log.warning(
+                "These models do not record which categories they trained on. Rows were checked "
+                "only for elements and labels that the whole data set lacked. Train again to "
+                "have the rest checked."
+            )
+            return dict.fromkeys(new.rows.tolist(), NOT_CHECKED)
+        for graph, found in unseen.find(new.graphs, list(filter(None, seen)), encoding).items():
+            names.setdefault(int(new.rows[graph]), []).extend(found)
+    if names:
+        log.warning(
+            f"{len(names)} rows have a category that training never saw, such as "
+            f"{names[min(names)][0]}. Their predictions are guesses; see the column 'unseen'."
+        )
+    return {row: "; ".join(dict.fromkeys(found)) for row, found in names.items()}
+
+
 def _output_folder(config: Config, source: Path, runs: list[SavedRun], new: NewGraphs) -> Path:
     named = config.model_copy(
         update={"dataset": config.dataset.model_copy(update={"name": source.stem})}
@@ -92,7 +120,7 @@ def _write_embeddings(saved: SavedRun, batches: Batches, new: NewGraphs, folder:
         arrays["graph"] = np.full((len(new.identifiers), embeddings.shape[1]), np.nan, np.float32)
         arrays["graph"][new.rows] = embeddings
     if "node" in saved.settings.embeddings:
-        arrays["node"] = batches.embed_nodes(saved.model)
+        arrays["node"] = batches.embed_nodes(saved.model)[new.nodes_as_given()]
         arrays["node_row"] = np.repeat(new.rows, new.graphs.num_nodes)
     with atomic(folder / EMBEDDINGS_FILE) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)

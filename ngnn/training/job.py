@@ -9,7 +9,7 @@ import torch
 
 from ngnn import assembly
 from ngnn.config.root import Config
-from ngnn.data import splits
+from ngnn.data import splits, unseen
 from ngnn.data.dataset import Dataset
 from ngnn.nn import Scheme
 from ngnn.nn.batcher import Batcher
@@ -75,7 +75,8 @@ class TrainingJob:
         self._run_epochs(trainer, files, wandb)
         run = trainer.result().model_copy(update=self._score_ensemble(trainer, files))
         if self.team.leads:
-            checkpoints.save(trainer.selected, files.selected)
+            seen = unseen.trained_on(self.dataset, trainer.train_ids)
+            checkpoints.save(trainer.selected | {"categories": seen}, files.selected)
             self._record(run, trainer)
             files.resume.unlink(missing_ok=True)
             log.info(f"Fold {fold}, epoch {run.best_epoch}: {results.describe([run])}")

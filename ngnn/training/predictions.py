@@ -1,7 +1,7 @@
 """From the outputs of many models to one table of predictions."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ def target_columns(target: Target, members: np.ndarray) -> Columns:
         return [(name, members.mean(axis=0).tolist()), (f"{name}_spread", _spread(members))]
     probability = _softmax(members.mean(axis=0))
     best = probability.argmax(axis=1)
-    return [
+    columns: Columns = [
         (name, [target.classes[number] for number in best]),
         (f"{name}_spread", _spread(_softmax(members)[:, np.arange(len(best)), best])),
         *(
@@ -37,19 +37,28 @@ def target_columns(target: Target, members: np.ndarray) -> Columns:
             for c, p in zip(target.classes, probability.T, strict=True)
         ),
     ]
+    if len(target.classes) == 2:
+        columns.append((f"{name}_positive_{target.classes[-1]}", probability[:, -1].tolist()))
+    return columns
 
 
-def write_table(path: Path, new: NewGraphs, columns: Columns) -> None:
-    """One row for each input row. `columns` has one entry for each graph."""
-    headers, values = zip(*columns, strict=True)
+def write_table(path: Path, new: NewGraphs, columns: Columns, unseen: Mapping[int, str]) -> None:
+    """One row for each input row. `columns` has one entry for each graph; `unseen` goes by row."""
+    names, values = zip(*columns, strict=True)
     cells = dict(zip(new.rows.tolist(), zip(*values, strict=True), strict=True))
-    empty = [""] * len(headers)
+    headers, empty = ["input", *names, "problem", "unseen"], [""] * len(names)
+    for other in new.other_columns:
+        name = other.name
+        while name in headers:
+            name = f"input_{name}"
+        headers.append(name)
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_printable(["input", *headers, "problem"]))
+        writer.writerow(_printable(headers))
         for row, identifier in enumerate(new.identifiers):
-            line = [identifier, *cells.get(row, empty), new.problems.get(row, "")]
-            writer.writerow(_printable(line))
+            remarks = new.problems.get(row, ""), unseen.get(row, "")
+            others = (other.cells[row] for other in new.other_columns)
+            writer.writerow(_printable([identifier, *cells.get(row, empty), *remarks, *others]))
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

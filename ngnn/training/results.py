@@ -30,6 +30,7 @@ def dataset_info(dataset: Dataset) -> DatasetInfo:
             if target.classes
         },
         positive={t.name: t.classes[-1] for t in targets if len(t.classes) == 2},
+        repeats=dataset.repeats,
     )
 
 

@@ -170,7 +170,6 @@ def test_qm9_names_a_broken_record_and_keeps_targets_aligned(qm9, caplog):
     assert dataset.graphs.num_nodes.tolist() == [12, 8, 6]
     assert "Left out 1 " in caplog.text and "record 2 (gdb_2)" in caplog.text
     assert dataset.note == "5 records, not the published 133,885"
-    assert qm9(exclusion="following").y.ravel().tolist() == [4, 204, 404]
 
 
 def test_qm9_features(qm9):

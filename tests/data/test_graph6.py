@@ -34,7 +34,7 @@ def test_a_bad_line_stops_training_but_not_prediction(bad, load, tmp_path):
     with pytest.raises(UserError, match=r"line 3: .* is not a graph6 graph"):
         load("graph6", path=path)
     new = load_new(path, load("csl").encoding)
-    assert (new.rows.tolist(), list(new.problems)) == ([0, 2], [1])
+    assert (new.rows.tolist(), list(new.problems)) == ([0, 3], [1, 2])
 
 
 def test_sr25_has_a_fresh_relabelling_in_each_part(load, tmp_path, as_networkx):

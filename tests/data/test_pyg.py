@@ -57,7 +57,7 @@ def test_bad_graphs_are_named(changes, message):
 def test_a_data_set_by_target(load):
     target = {"_target_": "torch_geometric.datasets.FakeDataset"}
     dataset = load("pyg", **target, num_graphs=30, avg_num_nodes=8, num_classes=2, task="graph")
-    assert (dataset.name, dataset.y.shape, dataset.metric) == ("FakeDataset", (30, 1), "accuracy")
+    assert (dataset.name, dataset.y.shape, dataset.metric) == ("FakeDataset", (30, 1), "rocauc")
     with pytest.raises(UserError, match="Labels belong to whole graphs"):
         load("pyg", **target, num_graphs=30, avg_num_nodes=20, task="node")
     with pytest.raises(UserError, match=r"Cannot build .*root"):
@@ -72,7 +72,7 @@ def test_choosing_among_mixed_labels_sets_the_metric(load, tmp_path, monkeypatch
         "def graphs(): return [pyg.Data(num_nodes=1, y=torch.tensor([i, i / 4])) for i in (0, 1)]"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    assert load("pyg", _target_="mixed_labels.graphs", targets="y_0").metric == "accuracy"
+    assert load("pyg", _target_="mixed_labels.graphs", targets="y_0").metric == "rocauc"
     assert load("pyg", _target_="mixed_labels.graphs", targets="y_1").metric == "mae"
 
 

@@ -53,14 +53,8 @@ def test_values_words_and_missing_labels(table):
     values, words = table(CLEAN), table(CLEAN, "toxic")
     np.testing.assert_equal(values.y.ravel(), [1.25, -2.5, np.nan, 300.5])
     np.testing.assert_equal(words.y.ravel(), [1, 0, 1, np.nan])
-    assert (values.name, values.metric, words.metric) == ("mine", "mae", "accuracy")
+    assert (values.name, values.metric, words.metric) == ("mine", "mae", "rocauc")
     assert words.targets[0].classes == ("no", "yes")
-
-
-def test_few_whole_numbers_are_classes_unless_told_otherwise(table):
-    assert table(column(10, "2.0", 2)).targets[0].classes == ("2", "10")
-    assert table(column(10, 2), label_kind="values").y.ravel().tolist() == [10, 2]
-    assert table(column(*range(11))).metric == "mae"
 
 
 def test_a_minus_is_a_class_beside_a_plus_and_otherwise_missing(table):
@@ -71,8 +65,8 @@ def test_a_minus_is_a_class_beside_a_plus_and_otherwise_missing(table):
 
 def test_a_column_of_one_word_takes_the_classes_of_its_neighbour(table):
     dataset = table("smiles,a,b\nC,not  toxic,Toxic\nN,toxic,toxic\nO,not toxic,\n", ["a", "b"])
-    assert dataset.metric == "rocauc"
-    np.testing.assert_equal(dataset.y.T, [[0, 1, 0], [1, 1, np.nan]])
+    assert [target.classes[-1] for target in dataset.targets] == ["toxic", "not toxic"]
+    np.testing.assert_equal(dataset.y.T, [[0, 1, 0], [0, 0, np.nan]])
 
 
 def test_an_element_that_training_lacked_gets_no_prediction(table, file):
@@ -117,12 +111,13 @@ def test_tables_as_spreadsheets_save_them(saved, table):
         (CLEAN, {"metric": "rocauc"}, "cannot score 'activity'. Use mae or rmse"),
         (CLEAN, {"split_column": "toxic"}, "line 2: 'yes' in column 'toxic' must be train"),
         (CLEAN.replace("toxic", "activity"), {}, "2 columns called 'activity'"),
-        (column(1.5, ">10", 2.5), {}, "line 3: '>10' in column 'activity' is not a plain number"),
+        (column(1.5, "5 nM", 2.5), {}, "line 3: '5 nM' in column 'activity' is not a plain number"),
+        (CLEAN, {"positive": "yes"}, "dataset.positive needs a column of two classes"),
         (column(1.5, "inf"), {}, "line 3: 'inf'"),
         (column(1.5, "1e99"), {}, "line 3: 1e99 is too large"),
         (column(12, '"1,234"'), {}, "line 3: .* decimals or thousands"),
         ("smiles;activity\nC;850\nN;1.200\n", {}, "line 3: .* decimals or thousands"),
-        (column(0, 1, "ND", "ND", "ND"), {}, "line 4: 'ND'"),
+        (column(0, 1, "tbd", "tbd", "tbd"), {}, "line 4: 'tbd'.*dataset.missing"),
         (column("yes", "#VALUE!", "no"), {}, "line 3: #VALUE! is no label"),
         (column(12, "1,5"), {}, "line 3: 3 cells under 2 headers"),
         (column(1, '"2', 3), {}, "line 3: .* unclosed quote"),
@@ -164,10 +159,11 @@ def test_skipping_keeps_labels_and_split_aligned_and_warns_each_time(table, capl
 def test_prediction_keeps_every_row_in_order(table, file):
     encoding = table(CLEAN).encoding
     new = load_new(file("id;SMILES\n1;CC\n2;oops\n\n3;\n4;CCCC\n", "new.csv"), encoding)
-    assert new.identifiers == ["CC", "oops", "", "CCCC"]
-    assert (new.rows.tolist(), new.graphs.num_nodes.tolist()) == ([0, 3], [2, 4])
-    assert "line 3" in new.problems[1] and "line 5" in new.problems[2]
-    assert load_new(file("CCO ethanol\nC\n", "new.smi"), encoding).identifiers == ["CCO", "C"]
+    assert new.identifiers == ["CC", "oops", "", "", "CCCC"]
+    assert (new.rows.tolist(), new.graphs.num_nodes.tolist()) == ([0, 4], [2, 4])
+    assert "line 3" in new.problems[1] and "line 5" in new.problems[3]
+    new = load_new(file("CCO ethanol\n\nC\n\n", "new.smi"), encoding)
+    assert (new.identifiers, new.other_columns[0].cells) == (["CCO", "", "C"], ["ethanol", "", ""])
     with pytest.raises(UserError, match=r"(?s)no graph that can be used.*line 2"):
         load_new(file("smiles\noops\n", "new.csv"), encoding)
 

@@ -85,7 +85,7 @@ def test_a_given_split_yields_to_folds_and_gains_a_validation_set():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, "Class 'b' of 'label' has 3 of the graphs in toy, too few for 10"),
+        ({}, "Class 'b' of 'label' has 3 distinct graphs in toy, too few for 10"),
         ({"folds": 30, "kind": "random"}, "has 23 graphs"),
         ({"folds": 3, "only": 3}, "has the folds 0 to 2"),
         ({"folds": 1, "test_fraction": 0.001}, "no test graphs"),

@@ -20,6 +20,7 @@ COMMAND = (
     *("train.lr=0.01", "train.ensemble_every=2", "device=cpu", "output_dir=run"),
 )
 RUNNING = "train.norm_statistics=running"
+AS_LABELLED = ("dataset.positive=sparse", "dataset.metric=accuracy")
 
 
 @pytest.fixture(params=["1"], autouse=True)
@@ -50,13 +51,33 @@ def test_the_checkpoints_predict_what_they_did(ngnn, monkeypatch, folder, graphs
         "task=predict", "checkpoint=run", f"dataset.path={graphs}", "output_dir=new"
     )
     assert code == 0, output
-    tables = map(pd.read_csv, ["new/predictions.csv", "predictions.csv"])
-    pd.testing.assert_frame_equal(*tables, atol=1e-5)
+    new, old = map(pd.read_csv, ["new/predictions.csv", "predictions.csv"])
+    pd.testing.assert_frame_equal(new[old.columns], old, atol=1e-5)
+    assert set(new["unseen"].dropna()) == (set() if folder == "." else {"not checked"})
+
+
+def test_a_model_with_ogbs_chiral_tag_gives_all_spellings_one_prediction(ngnn):
+    Path("new.smi").write_text("C[C@H](N)C(=O)O\nN[C@@H](C)C(=O)O\nC[C@@H](N)C(=O)O\n")
+    ngnn("task=predict", "checkpoint=molecules/run", "dataset.path=new.smi", "output_dir=new")
+    one, respelled, mirrored = pd.read_csv("new/predictions.csv")["kind_p_ring"]
+    assert [one, respelled] == pytest.approx([0.356215183] * 2, abs=1e-6)
+    assert abs(one - mirrored) > 1e-4
+
+
+@pytest.mark.parametrize(("folder", "runs"), [(".", "run"), ("molecules", "[run,twin]")])
+def test_an_ensemble_is_scored_on_the_data_as_they_were_read(ngnn, monkeypatch, folder, runs):
+    monkeypatch.chdir(folder)
+    shutil.copytree("run", "twin")
+    code, output = ngnn("task=ensemble", f"checkpoint={runs}", "output_dir=new")
+    assert code == 0, output
+    record = records.read(Path("run/result.json"))
+    ensemble = records.load(records.Ensemble, Path("new/ensemble.json"))
+    assert (ensemble.metric, ensemble.test) == (record.metric, record.test)
 
 
 def test_the_killed_run_carries_on(ngnn):
     before = records.read(Path("run/result.json"))
-    code, output = ngnn(*COMMAND, RUNNING)
+    code, output = ngnn(*COMMAND, RUNNING, *AS_LABELLED)
     assert code == 0, output
     after = records.read(Path("run/result.json"))
     assert after.complete
@@ -64,10 +85,18 @@ def test_the_killed_run_carries_on(ngnn):
     assert "epoch 1/4" not in output
 
 
-def test_it_is_not_passed_off_as_a_run_of_todays_defaults(ngnn):
-    code, output = ngnn(*COMMAND)
+@pytest.mark.parametrize(
+    ("given", "difference"),
+    [
+        (AS_LABELLED, "train.norm_statistics is running there and reestimated here"),
+        ((RUNNING,), "dataset.positive is sparse there"),
+        ((RUNNING, AS_LABELLED[0]), "dataset.metric is accuracy there and rocauc here"),
+    ],
+)
+def test_it_is_not_passed_off_as_a_run_of_todays_defaults(ngnn, given, difference):
+    code, output = ngnn(*COMMAND, *given)
     assert code == 1
-    assert "train.norm_statistics is running there and reestimated here" in output
+    assert difference in output
 
 
 def test_a_paired_test_carries_on(ngnn):

@@ -123,3 +123,39 @@ def test_mistakes_are_explained(regressor, classifier, table, tmp_path):
         predict(classifier, table, tmp_path, "predict.members=ensemble")
     with pytest.raises(UserError, match="would overwrite"):
         predict(classifier, shutil.copy(table, tmp_path / "predictions.csv"), tmp_path)
+
+
+def test_every_input_row_comes_out_with_its_other_columns(regressor, tmp_path):
+    (source := tmp_path / "new.csv").write_text('smiles\nCCO\n""\nCCN\n\nCCC\n')
+    rows = predict(regressor[0], source, tmp_path)
+    assert [bool(row["mass"]) for row in rows] == [True, False, True, False, True]
+    source.write_text('id;smiles;mass;note\n007;CCO;46,1;=A1\n;;;\n008;oops;;"a;b"\n')
+    rows = predict(regressor[0], source, tmp_path)
+    assert [(row["id"], row["input"], row["input_mass"], row["note"]) for row in rows] == [
+        ("007", "CCO", "46,1", "'=A1"),
+        ("", "", "", ""),
+        ("008", "oops", "", "a;b"),
+    ]
+
+
+def test_node_embeddings_follow_the_atoms_as_they_were_written(regressor, tmp_path):
+    source = write(tmp_path / "new.csv", ["smiles"], [["NCCO"], ["oops"], ["C(O)CN"], ["OCCN"]])
+    predict(regressor[0], source, tmp_path, "predict.embeddings=[node]")
+    first, second, third = np.load(tmp_path / "embeddings.npz")["node"].reshape(3, 4, -1)
+    assert not np.allclose(first, third)
+    np.testing.assert_allclose([second, third], [first[[2, 3, 1, 0]], first[::-1]], atol=1e-6)
+
+
+def test_a_users_model_knows_mirror_images_and_what_it_trained_on(tmp_path):
+    rows = [[f"C[C{'@' * (1 + i % 2)}H](N){'C' * (2 + i)}O", i % 2, "train"] for i in range(12)]
+    rows += [["CCBr", 1, "test"], ["CC[O-]", 0, "test"], ["CC#N", "", "train"]]
+    table = write(tmp_path / "own.csv", ["smiles", "y", "set"], rows)
+    changes = ("dataset.targets=y", "dataset.split_column=set", "split.kind=given", "split.folds=")
+    toy.train(table, tmp_path / "run", *changes, "dataset.positive=0")
+    new = ["C[C@H](N)CO", "N[C@@H](C)CO", "C[C@@H](N)CO", "CCBr", "CC[O-]", "CC#N"]
+    rows = predict(tmp_path / "run", write(table, ["smiles"], [[s] for s in new]), tmp_path)
+    one, respelled, mirrored, *_ = column(rows, "y_positive_0")
+    assert one == pytest.approx(respelled, abs=1e-7) and abs(one - mirrored) > 1e-5
+    bromine = "element Br; degree 1; hydrogens 0"
+    assert [row["unseen"] for row in rows[:4]] == ["", "", "", bromine]
+    assert "charge -1" in rows[4]["unseen"] and "bond type TRIPLE" in rows[5]["unseen"]

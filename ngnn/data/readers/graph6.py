@@ -1,18 +1,19 @@
 """Files in the graph6 format: a user's own, SR25 and graph8c."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings, LabelKind
+from ngnn.config.data import DatasetSettings
 from ngnn.data import labels
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.download import fetch, github
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import join, relabelled
-from ngnn.data.text import Column, numbered_lines, read_text, some
+from ngnn.data.text import Column, lines_as_rows, read_text, some
 from ngnn.errors import UserError
 
 SR25_URL = github(
@@ -33,18 +34,18 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if settings.path is None:
         raise UserError("dataset=graph6 needs dataset.path=FILE.g6.")
     name = settings.path.stem if settings.name == "graph6" else settings.name
-    return _load(name, settings.path, settings.label_kind, cache_dir)
+    return _load(name, settings.path, settings, cache_dir)
 
 
 def load_graph8c(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     (path,) = fetch(GRAPH8C_URL, data_dir / "graph8c/raw", ["graph8c.g6"])
-    return _load("graph8c", path, "auto", cache_dir)
+    return _load("graph8c", path, settings, cache_dir)
 
 
 def load_sr25(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     """Each graph is a class. Training, validation and test each get a relabelling of their own."""
     (path,) = fetch(SR25_URL, data_dir / "SR25/raw", ["sr251256.g6"])
-    graphs = _load("sr25", path, "auto", cache_dir).graphs
+    graphs = _load("sr25", path, settings, cache_dir).graphs
     original = np.tile(np.arange(len(graphs)), 3)
     return Dataset(
         "sr25",
@@ -57,7 +58,8 @@ def load_sr25(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dat
 
 
 def read_new(path: Path) -> NewGraphs:
-    return decode(_columns(path)[0])
+    codes, words = _columns(path, every_row=True)
+    return replace(decode(codes), other_columns=[words] if any(words.cells) else [])
 
 
 def decode(column: Column) -> NewGraphs:
@@ -66,6 +68,8 @@ def decode(column: Column) -> NewGraphs:
     sizes, edges, rows, problems = [], [], [], {}
     for row, code in enumerate(column.cells):
         try:
+            if not code:
+                raise ValueError("it is empty")
             if not re.fullmatch("[?-~]+", code):
                 raise ValueError("only the characters ? to ~ may occur; convert sparse6 first")
             graph = nx.from_graph6_bytes(code.encode())
@@ -87,23 +91,24 @@ def decode_all(column: Column) -> Graphs:
     return new.graphs
 
 
-def _columns(path: Path) -> tuple[Column, Column]:
+def _columns(path: Path, every_row: bool = False) -> tuple[Column, Column]:
     """The graphs and their labels."""
     text = read_text(path).replace('"', "")
-    rows = [(number, LINE.findall(line)[0]) for number, line in numbered_lines(text)]
-    rows = [(number, cells) for number, cells in rows if cells[0] or cells[2]]
-    if not rows:
+    rows = [(number, LINE.findall(line)[0]) for number, line in lines_as_rows(text)]
+    rows = [(number, cells) for number, cells in rows if every_row or cells[0] or cells[2]]
+    if not any(cells[0] or cells[2] for _, cells in rows):
         raise UserError(f"{path} is empty.")
     lines = [number for number, _ in rows]
     codes, separators, words = map(list, zip(*(cells for _, cells in rows), strict=True))
     return Column(path, "graph", codes, lines), Column(path, "label", words, lines, max(separators))
 
 
-def _load(name: str, path: Path, kind: LabelKind, cache_dir: Path) -> Dataset:
+def _load(name: str, path: Path, settings: DatasetSettings, cache_dir: Path) -> Dataset:
     def read() -> Dataset:
         codes, words = _columns(path)
         graphs = decode_all(codes)
-        columns = [labels.from_text(words, kind)] if any(words.cells) else []
+        columns = [labels.from_text(words, settings)] if any(words.cells) else []
         return Dataset(name, graphs, *labels.table(columns, len(graphs)))
 
-    return cached(cache_dir, [path], (name, kind), read)
+    options = (name, settings.label_kind, settings.missing, settings.bounds)
+    return cached(cache_dir, [path], options, read)

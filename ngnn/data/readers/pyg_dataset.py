@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ngnn.config.data import DatasetSettings, LabelKind
+from ngnn.config.data import DatasetSettings
 from ngnn.data import edge_lists, labels, pyg
 from ngnn.data.dataset import Dataset
 from ngnn.data.readers import tu
@@ -33,12 +33,12 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     return Dataset(
         settings.name if named else settings.target.rpartition(".")[2],
         listed.graphs(listed.forms),
-        *labels.table(_label_columns(items, settings.label_kind), len(items)),
+        *labels.table(_label_columns(items, settings), len(items)),
         encoding=tu.encoding_of(listed) | tu.forms_of(listed),
     )
 
 
-def _label_columns(items: list[Any], kind: LabelKind) -> list[labels.Labels]:
+def _label_columns(items: list[Any], settings: DatasetSettings) -> list[labels.Labels]:
     try:
         rows = [torch.as_tensor([] if data.y is None else data.y).flatten() for data in items]
     except (TypeError, ValueError):
@@ -51,9 +51,12 @@ def _label_columns(items: list[Any], kind: LabelKind) -> list[labels.Labels]:
             )
         if row.isinf().any():
             raise UserError(f"Graph {graph}: y is infinite. Mark a missing label with NaN.")
-    y = torch.stack(rows)
+    y, kind = torch.stack(rows), settings.label_kind
     if kind == "auto" and not y.is_floating_point():
         kind = "classes"
     names = ["y"] if y.shape[1] == 1 else [f"y_{column}" for column in range(y.shape[1])]
     columns = y.numpy(force=True).astype(np.float64).T
-    return [labels.from_numbers(*named, kind) for named in zip(names, columns, strict=True)]
+    return [
+        labels.from_numbers(*named, kind, settings.missing)
+        for named in zip(names, columns, strict=True)
+    ]

@@ -46,8 +46,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     folder = data_dir / "QM9/raw"
     sdf, csv = fetch(URL, folder, ["gdb9.sdf", "gdb9.sdf.csv"])
     (listing,) = fetch(EXCLUSION_URL, folder, ["uncharacterized.txt"])
-    first = 1 if settings.exclusion == "listed" else 0
-    excluded = sorted(number - first for number in _listed(listing))
+    excluded = sorted(number - 1 for number in _listed(listing))
     options = (excluded, version("rdkit"))
     return cached(cache_dir, [sdf, csv], options, lambda: _read(sdf, csv, set(excluded)))
 

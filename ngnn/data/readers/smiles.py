@@ -1,9 +1,11 @@
 """Tables of molecules: a user's own, and the ChEMBL sample that comes with RDKit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from ngnn.data import labels
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.graphs import Graphs
-from ngnn.data.text import Column, numbered_lines, plain, read_table, read_text, some
+from ngnn.data.text import Column, lines_as_rows, plain, read_table, read_text, some
 from ngnn.errors import UserError
 
 PARTS = {
@@ -27,7 +29,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     path = settings.path
     if path is None:
         raise UserError("dataset=smiles needs dataset.path=FILE.csv and dataset.targets=[COLUMN].")
-    options = (settings.model_dump(exclude={"metric", "transforms"}), version("rdkit"))
+    options = (settings.model_dump(exclude={"metric", "positive", "transforms"}), version("rdkit"))
     return cached(cache_dir, [path], options, lambda: _read(path, settings))
 
 
@@ -37,18 +39,26 @@ def load_chembl(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> D
     return cached(cache_dir, paths, version("rdkit"), lambda: _read_chembl(*paths))
 
 
-def read_new(path: Path, columns: Sequence[str], known_elements: Sequence[int]) -> NewGraphs:
-    """A molecule with an element that training did not have is a problem, like a misspelt one."""
+def read_new(path: Path, columns: Sequence[str], encoding: Mapping[str, Any]) -> NewGraphs:
+    """A molecule with an element that the data set lacked is a problem, like a misspelt one."""
     from ngnn.data.molecules import symbol
 
-    column = _read_smi(path)[0] if path.suffix == ".smi" else read_table(path, columns)[1]
-    new = _molecules(column)
+    if path.suffix == ".smi":
+        column, names = _read_smi(path)
+        others = [names] if any(names.cells) else []
+    else:
+        table, column = read_table(path, columns, every_row=True)
+        others = [table.column_at(i) for i, name in enumerate(table.header) if name != column.name]
+    new = replace(
+        _molecules(column, encoding.get("cip", False), reorder=True)[0],
+        other_columns=[other for other in others if other.name or any(other.cells)],
+    )
     element, graph = new.graphs.nodes.codes[:, 0], ragged.owners(new.graphs.node_ptr)
     return new.without(
         {
             graph[atom]: f"{column.place(new.rows[graph[atom]])}: "
             f"the element {symbol(element[atom])} did not occur in training"
-            for atom in np.flatnonzero(~np.isin(element, known_elements))[::-1]
+            for atom in np.flatnonzero(~np.isin(element, encoding["elements"]))[::-1]
         }
     )
 
@@ -58,41 +68,46 @@ def elements(molecules: Graphs) -> list[int]:
     return np.flatnonzero(np.bincount(molecules.nodes.codes[:, 0])).tolist()
 
 
-def _molecules(column: Column) -> NewGraphs:
+def _molecules(
+    column: Column, cip: bool = True, reorder: bool = False
+) -> tuple[NewGraphs, np.ndarray | None]:
+    """The graphs and, if any molecule is repeated, the first occurrence of each graph's."""
     from ngnn.data.molecules import from_smiles
 
-    graphs, reasons = from_smiles(column.cells)
+    parsed = from_smiles(column.cells, cip, reorder)
     problems = {
         row: f"{column.place(row)}: cannot read {column.cells[row]!r}: {reason}"
-        for row, reason in reasons.items()
+        for row, reason in parsed.problems.items()
     }
-    rows = np.array([row for row in range(len(column.cells)) if row not in problems], np.int64)
-    return NewGraphs(graphs, rows, column.cells, problems)
+    rows = np.array(list(parsed.canonical), np.int64)
+    first: dict[str, int] = {}
+    same = [first.setdefault(name, graph) for graph, name in enumerate(parsed.canonical.values())]
+    new = NewGraphs(parsed.graphs, rows, column.cells, problems, node_order=parsed.atom_order)
+    return new, np.array(same) if len(first) < len(same) else None
 
 
 def _read(path: Path, settings: DatasetSettings) -> Dataset:
     table, smiles = read_table(path, [settings.smiles_column])
     # The quick checks come first, so that a misspelt column does not wait for RDKit.
-    label_cells = [table.column(name) for name in settings.targets]
+    names = dict.fromkeys(table.column(name).name for name in settings.targets)
     split_cells = table.column(settings.split_column) if settings.split_column else None
-    new = _molecules(smiles)
+    new, same_molecule = _molecules(smiles)
     if new.problems and not (settings.skip_invalid and len(new.rows)):
         raise UserError(
             f"{len(new.problems)} of {len(smiles.cells)} molecules cannot be read:\n"
             f"{some(new.problems.values())}\n"
             "Correct them, or leave them out with dataset.skip_invalid=true."
         )
-    columns = {
-        cells.name: labels.from_text(cells.take(new.rows), settings.label_kind)
-        for cells in label_cells
-    }
+    table = table.take(new.rows)
+    columns = [labels.from_text(table.column(name), settings, source=table) for name in names]
     return Dataset(
         path.stem if settings.name == "smiles" else settings.name,
         new.graphs,
-        *labels.table(list(columns.values()), len(new.rows)),
+        *labels.table(columns, len(new.rows)),
         given_split=_given_split(split_cells.take(new.rows)) if split_cells else None,
-        encoding={"format": "smiles", "smiles_column": smiles.name},
+        encoding={"format": "smiles", "smiles_column": smiles.name, "cip": True},
         smiles=np.array(smiles.cells)[new.rows],
+        same_molecule=same_molecule,
         skipped=tuple(new.problems.values()),
     )
 
@@ -111,26 +126,27 @@ def _given_split(column: Column) -> Split:
     return Split(*(np.flatnonzero(part == number) for number in range(3)))
 
 
-def _read_smi(path: Path) -> tuple[Column, list[str]]:
+def _read_smi(path: Path) -> tuple[Column, Column]:
     """A file without a header, whose lines hold a molecule and perhaps its name."""
-    lines = numbered_lines(read_text(path))
-    words = [line.split() for _, line in lines]
-    column = Column(path, "smiles", [line[0] for line in words], [number for number, _ in lines])
-    return column, [" ".join(line[1:]) for line in words]
+    rows = lines_as_rows(read_text(path))
+    words, lines = [line.split() or [""] for _, line in rows], [number for number, _ in rows]
+    smiles, names = [line[0] for line in words], [" ".join(line[1:]) for line in words]
+    return Column(path, "smiles", smiles, lines), Column(path, "name", names, lines)
 
 
 def _read_chembl(molecules: Path, activities: Path) -> Dataset:
     smiles, names = _read_smi(molecules)
     table, keys = read_table(activities, ["Name"])
     activity = dict(zip(keys.cells, table.column("Act").cells, strict=True))
-    new = _molecules(smiles)
+    new, same_molecule = _molecules(smiles)
     return Dataset(
         "chembl",
         new.graphs,
-        np.array([[float(activity[names[row]])] for row in new.rows]),
+        np.array([[float(activity[names.cells[row]])] for row in new.rows]),
         (Target("activity"),),
         "mae",
-        encoding={"format": "smiles", "smiles_column": "smiles"},
+        encoding={"format": "smiles", "smiles_column": "smiles", "cip": True},
         smiles=np.array(smiles.cells)[new.rows],
+        same_molecule=same_molecule,
         skipped=tuple(new.problems.values()),
     )

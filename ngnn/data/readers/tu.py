@@ -39,12 +39,18 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     name = folder.name if settings.name == "tu" else settings.name
     files = [folder.file(part) for part in FILES if folder.has(part)]
     options = settings.model_dump(exclude={"path", "metric", "transforms"})
-    own = bool(settings.path) and plain(settings.name) not in map(plain, BENCHMARKS)
+    own = is_own(settings)
     dataset = cached(cache_dir, files, (options, own), lambda: _read(name, folder, settings, own))
     edge_lists.announce(dataset.encoding.get("edge_forms", ()))
     if not len(dataset.graphs.neighbour):
         log.warning("%s joins no two nodes. Was the export cut short?", folder.file("A"))
-    return dataset
+    by_accuracy = dataset.metric == "rocauc" and not own
+    return replace(dataset, metric="accuracy") if by_accuracy else dataset
+
+
+def is_own(settings: DatasetSettings) -> bool:
+    """A benchmark is treated as in its papers, also where `dataset.path` names its folder."""
+    return bool(settings.path) and plain(settings.name) not in map(plain, BENCHMARKS)
 
 
 def read_new(path: Path, encoding: dict[str, Any]) -> NewGraphs:
@@ -120,9 +126,10 @@ def _label_columns(folder: Folder, count: int, settings: DatasetSettings) -> lis
     columns = folder.columns(part)
     folder.check_length(part, len(columns[0].cells) if columns else 0, count, "graphs")
     usual: Any = "classes" if stem == "label" else "values"
-    kind = usual if settings.label_kind == "auto" else settings.label_kind
     return [
-        labels.from_text(replace(cells, name=f"{stem}_{i}" if columns[1:] else stem), kind)
+        labels.from_text(
+            replace(cells, name=f"{stem}_{i}" if columns[1:] else stem), settings, usual
+        )
         for i, cells in enumerate(columns, 1)
     ]
 

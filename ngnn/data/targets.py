@@ -1,0 +1,110 @@
+"""What a run predicts of a data set: which columns, by which metric, and what is positive."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ngnn.config.data import Metric
+from ngnn.data.dataset import Dataset, Target
+from ngnn.data.labels import comparable_form, usual_metric
+from ngnn.data.text import position
+from ngnn.errors import UserError
+
+POSITIVE = (1, "true", "yes")
+MOST_CLASSES_SHOWN = 10
+
+
+def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Keep the named targets, or all if none is named."""
+    if not names:
+        return dataset
+    known = [target.name for target in dataset.targets]
+    chosen = list(dict.fromkeys(position(name, known, dataset.name) for name in names))
+    targets = tuple(dataset.targets[index] for index in chosen)
+    # Columns of several kinds had no metric in common; the chosen ones may.
+    alike = len({len(target.classes) for target in dataset.targets}) == 1
+    metric = dataset.metric if alike else usual_metric(targets)
+    return replace(dataset, y=dataset.y[:, chosen], targets=targets, metric=metric)
+
+
+def with_positive_last(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Reorder each pair of classes. `names` holds no class, one for all, or one for each target."""
+    targets = list(dataset.targets)
+    if names and not any(len(target.classes) == 2 for target in targets):
+        raise UserError(f"dataset.positive needs a column of two classes: {describe(dataset)}.")
+    if len(names) not in (0, 1, len(targets)):
+        raise UserError(
+            f"dataset.positive has {len(names)} names for {len(targets)} targets. "
+            "Give one name, or one for each target."
+        )
+    for column, (target, y) in enumerate(zip(dataset.targets, dataset.y.T, strict=True)):
+        if len(target.classes) == 2:
+            name = names[column % len(names)] if names else _usual_positive(target, y)
+            if _class_number(target, name) == 0:
+                targets[column] = replace(target, classes=target.classes[::-1])
+    return ordered_as(dataset, targets)
+
+
+def ordered_as(dataset: Dataset, wanted: Sequence[Target]) -> Dataset:
+    """Swap each pair of classes that `wanted` has the other way round."""
+    targets, y = list(dataset.targets), np.array(dataset.y)
+    for column, (own, other) in enumerate(zip(dataset.targets, wanted, strict=False)):
+        if len(own.classes) == 2 and own.classes == other.classes[::-1]:
+            targets[column], y[:, column] = other, 1 - y[:, column]
+    return replace(dataset, targets=tuple(targets), y=y)
+
+
+def _usual_positive(target: Target, y: np.ndarray) -> str:
+    size = {name: (y == number).sum() for number, name in enumerate(target.classes)}
+    # In a tie, the longer name is likelier to be the negation: `inactive`, `non-toxic`.
+    return min(
+        reversed(target.classes),
+        key=lambda name: (comparable_form(name) not in POSITIVE, size[name], len(name)),
+    )
+
+
+def _class_number(target: Target, name: str) -> int:
+    forms = list(map(comparable_form, target.classes))
+    if comparable_form(name) not in forms:
+        raise UserError(
+            f"dataset.positive={name} is no class of {target.name!r}, which has "
+            f"{' and '.join(target.classes)}. Give one of those, or a list with one class for "
+            "each target."
+        )
+    return forms.index(comparable_form(name))
+
+
+def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:
+    """Set the metric, or keep the data set's own, provided that it can score every target."""
+    if len({bool(target.classes) for target in dataset.targets}) > 1:
+        raise UserError(
+            f"No one metric scores both classes and values: {describe(dataset)}. Train on each "
+            "kind separately with dataset.targets, or make them one kind with dataset.label_kind."
+        )
+    metric = metric or dataset.metric
+    for target in dataset.targets:
+        suitable = {0: ("mae", "rmse"), 2: ("accuracy", "rocauc", "ap")}.get(
+            len(target.classes), ("accuracy",)
+        )
+        if metric not in suitable:
+            raise UserError(
+                f"dataset.metric={metric} cannot score {target.name!r}. "
+                f"Use {' or '.join(suitable)}."
+            )
+    return replace(dataset, metric=metric)
+
+
+def describe(dataset: Dataset) -> str:
+    """How the labels were understood, so that a wrong guess is seen at once."""
+    return "; ".join(map(_describe, dataset.targets, dataset.y.T)) or "no labels"
+
+
+def _describe(target: Target, y: np.ndarray) -> str:
+    holds = "real values"
+    if classes := target.classes:
+        shown = [f"{name}: {(y == i).sum()}" for i, name in enumerate(classes[:MOST_CLASSES_SHOWN])]
+        shown += ["…"] * (len(classes) > len(shown))
+        holds = f"{len(classes)} classes ({', '.join(shown)})"
+        holds += f", positive class {classes[-1]!r}" if len(classes) == 2 else ""
+    return f"{target.name!r} holds {holds}, {np.isnan(y).sum()} of {len(y)} missing"

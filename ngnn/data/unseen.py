@@ -1,0 +1,56 @@
+"""Categories of nodes and edges that a model never trained on. Their embeddings are untrained."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ngnn import ragged
+from ngnn.data.dataset import Dataset
+from ngnn.data.graphs import Graphs
+
+Categories = dict[str, list[list[int]]]
+"""For `node` and for `edge`, the codes in each categorical column."""
+
+
+def trained_on(dataset: Dataset, ids: np.ndarray) -> Categories:
+    """Those of the training graphs `ids`. A graph without any label teaches nothing."""
+    graphs = dataset.graphs
+    chosen = np.isin(np.arange(len(graphs)), ids) & ~np.isnan(dataset.y).all(axis=1)
+    found = {}
+    for of, (codes, ptr) in _codes(graphs).items():
+        rows = np.repeat(chosen, np.diff(ptr))
+        found[of] = [np.flatnonzero(np.bincount(column[rows])).tolist() for column in codes.T]
+    return found
+
+
+def find(
+    graphs: Graphs, seen: Sequence[Categories], encoding: Mapping[str, Any]
+) -> dict[int, list[str]]:
+    """The graphs with categories that none of `seen` has, each with their names."""
+    found: dict[int, list[str]] = {}
+    for of, (codes, ptr) in _codes(graphs).items():
+        owner = ragged.owners(ptr)
+        for column, own in enumerate(codes.T):
+            rows = ~np.isin(own, [code for each in seen for code in each[of][column]])
+            for graph, code in np.unique([owner[rows], own[rows]], axis=1).T.tolist():
+                found.setdefault(graph, []).append(_name(encoding, of, column, code))
+    return found
+
+
+def _codes(graphs: Graphs) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The codes, and where each graph's rows of them start."""
+    return {
+        "node": (graphs.nodes.codes, graphs.node_ptr),
+        "edge": (graphs.edges.codes, graphs.edge_ptr[graphs.node_ptr]),
+    }
+
+
+def _name(encoding: Mapping[str, Any], of: str, column: int, code: int) -> str:
+    if encoding["format"] == "smiles":
+        from ngnn.data.molecules import category_name
+
+        return category_name(of, column, code, encoding.get("cip", False))
+    labels = encoding[f"{of}_labels"]
+    place = f" in column {column + 1}" if labels[1:] else ""
+    return f"{of} label {labels[column][code]}{place}"

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from ngnn.errors import UserError
+
+CHEMBL = """\
+smiles;Standard Relation;Standard Value;Standard Units;pChEMBL Value;active
+CCO;'>';10000;nM;;0
+CCN;'=';18;ug.mL-1;;1
+CCC;'=';2.5;nM;8.6;1
+CCF;'<=';0.5;nM;;1
+CCCl;'=';40;nM;7.4;0
+"""
+
+
+@pytest.fixture
+def table(load, tmp_path):
+    def table(text, targets="y", **settings):
+        (tmp_path / "mine.csv").write_text(text, encoding="utf-8")
+        return load("smiles", path=tmp_path / "mine.csv", targets=targets, **settings)
+
+    return table
+
+
+def rows(cells, header="y"):
+    lines = [f"{'C' * size},{cell}" for size, cell in enumerate(cells.split(), 1)]
+    return "\n".join([f"smiles,{header}", *lines])
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings", "positive", "y"),
+    [
+        ("active inactive inactive", {}, "active", [1, 0, 0]),
+        ("active inactive active", {}, "inactive", [0, 1, 0]),
+        ("active inactive", {}, "active", [1, 0]),
+        ("YES yes zero", {}, "YES", [1, 1, 0]),
+        ("TRUE true False", {}, "TRUE", [1, 1, 0]),
+        ("1 1.0 2", {}, "1", [1, 1, 0]),
+        ("1 1 -1", {}, "1", [1, 1, 0]),
+        ("1 0 0", {"positive": 0}, "0", [0, 1, 1]),
+        ("active inactive active", {"positive": "Active"}, "active", [1, 0, 1]),
+        ("a ND b nt None b", {}, "a", [1, np.nan, 0, np.nan, np.nan, 0]),
+        ("a b Inconclusive b", {"missing": "inconclusive"}, "a", [1, 0, np.nan, 0]),
+        ("0 1 -999.0", {"missing": [-999]}, "1", [0, 1, np.nan]),
+    ],
+)
+def test_the_positive_class_is_last(table, cells, settings, positive, y):
+    dataset = table(rows(cells), **settings)
+    assert (dataset.targets[0].classes[-1], dataset.metric) == (positive, "rocauc")
+    np.testing.assert_equal(dataset.y.ravel(), y)
+
+
+def test_each_column_has_its_own_positive_class(table):
+    text = rows("on,high off,low off,high", "a,b")
+    for names, expected in [([], ["on", "low"]), (["off", "high"], ["off", "high"])]:
+        targets = table(text, ["a", "b"], positive=names).targets
+        assert [target.classes[-1] for target in targets] == expected
+    with pytest.raises(UserError, match="on is no class of 'b', which has high and low"):
+        table(text, ["a", "b"], positive="on")
+
+
+def test_the_log_counts_the_classes_and_names_the_positive_one(table, caplog):
+    caplog.set_level("INFO")
+    table(rows("active inactive inactive ND"))
+    assert "(inactive: 2, active: 1), positive class 'active', 1 of 4 missing" in caplog.text
+
+
+def test_a_few_whole_numbers_are_not_guessed_at(table):
+    text = rows("10 2.0 2 7")
+    with pytest.raises(UserError, match=r"2, 7, 10, .*dataset\.label_kind=classes"):
+        table(text)
+    assert table(text, label_kind="classes").targets[0].classes == ("2", "7", "10")
+    assert table(text, label_kind="values").y.ravel().tolist() == [10, 2, 2, 7]
+    assert table(rows(" ".join(map(str, range(11))))).metric == "mae"
+
+
+def test_bounds_and_mixed_units_stop_with_their_counts(table):
+    counts = r"(?s)line 2: 2 of the 5 .*'>': 1, '<=': 1.*'nM': 4, 'ug.mL-1': 1"
+    with pytest.raises(UserError, match=counts):
+        table(CHEMBL, "Standard Value")
+    with pytest.raises(UserError, match=r"(?s)1 of the 2 .*different units"):  # not two classes
+        table("\n".join(CHEMBL.splitlines()[:3]), "Standard Value")
+    with pytest.raises(UserError, match=r"line 3: 3 of the 4 .*'>': 2, '≤': 1.*dataset\.bounds"):
+        table(rows("3.2 >10 >10 ≤0.1"))
+    with pytest.raises(UserError, match="no value of 'Standard Value' is in that unit"):
+        table(CHEMBL, "Standard Value", unit="mM")
+
+
+def test_the_ways_on_from_bounds_and_mixed_units(table):
+    kept = table(CHEMBL, "Standard Value", bounds="missing", unit="nM")
+    np.testing.assert_equal(kept.y.ravel(), [np.nan, np.nan, 2.5, np.nan, 40])
+    taken = table(CHEMBL, "Standard Value", bounds="exact", unit="any")
+    assert taken.y.ravel().tolist() == [10000, 18, 2.5, 0.5, 40]
+    assert table(rows("3.2 >10 <-1"), bounds="exact").y.ravel().tolist() == [3.2, 10, -1]
+    assert table(rows(">10 <10 <10"), label_kind="classes").targets[0].classes == ("<10", ">10")
+
+
+def test_relations_and_units_apply_only_to_what_they_describe(table):
+    assert np.nansum(table(CHEMBL, "pChEMBL Value").y) == 16
+    assert table(CHEMBL, "active").y.sum() == 3
+    text = rows("1.5,>,µM,2.5 2.5,=,uM,3.5", "pKi,Ki_qualifier,Ki units,logP")
+    assert table(text, "logP").y.sum() == 6
+    with pytest.raises(UserError, match=r"bounds by column 'Ki_qualifier'.*exact\.$"):
+        table(text, "pKi")
