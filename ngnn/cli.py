@@ -1,5 +1,6 @@
 """The command `ngnn`, which `train.py` also runs."""
 
+import argparse
 import errno
 import logging
 import sys
@@ -7,18 +8,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import hydra
-from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from ngnn.config.composer import (
+    CONFIG_MODULE,
     CONFIG_NAME,
-    CONFIG_PATH,
     HYDRA_VERSION_BASE,
     Composer,
     parse,
     shipped,
+    without_hydra,
 )
 from ngnn.config.root import Config
 from ngnn.errors import UserError
@@ -65,18 +66,55 @@ def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
     return config
 
 
+def print_config(composed: DictConfig, resolve: bool, package: str | None) -> None:
+    """The answer to `--cfg job`. The values need not be valid."""
+    shown = without_hydra(composed)
+    checks.refuse_unknown_keys(OmegaConf.to_container(shown))
+    if package and package != "_global_":
+        if (shown := OmegaConf.select(shown, package)) is None:
+            raise UserError(f"--package: nothing is set at {package}.")
+        if not OmegaConf.is_config(shown):
+            print(shown)
+            return
+        print(f"# @package {package}")
+    print(OmegaConf.to_yaml(shown, resolve=resolve), end="")
+
+
+def _parser() -> argparse.ArgumentParser:
+    """Those of Hydra's flags that decide what runs."""
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("overrides", nargs="*")
+    command = parser.add_mutually_exclusive_group()
+    command.add_argument("--run", "-r", action="store_true")
+    command.add_argument("--multirun", "-m", action="store_true")
+    command.add_argument("--cfg", "-c")
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("--package", "-p")
+    parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--config-name", "-cn", default=CONFIG_NAME)
+    parser.add_argument("--config-path", "-cp", "--experimental-rerun", dest="unsupported")
+    return parser
+
+
 def _run() -> None:
-    flags = get_args_parser().parse_intermixed_args()
-    if flags.config_path or flags.experimental_rerun:
+    flags, other_flags = _parser().parse_known_intermixed_args()
+    if flags.unsupported:
         raise UserError("Add config files with --config-dir, and resume by repeating a command.")
-    composer = Composer(flags.config_dir, flags.config_name or CONFIG_NAME)
-    if flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion:
-        # Hydra answers these itself, and calls nothing.
+    composer = Composer(flags.config_dir, flags.config_name)
+    if other_flags or flags.cfg not in (None, "job"):
+        # Hydra answers or refuses these itself, as it does --help, and runs nothing.
+        by_hydra = hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_NAME, HYDRA_VERSION_BASE)
         with suppress(BrokenPipeError):  # as from `ngnn --help | head`
-            hydra.main(CONFIG_PATH, CONFIG_NAME, HYDRA_VERSION_BASE)(job.run_in_sweep)()
+            by_hydra(job.run_in_sweep)()
         return
 
     overrides = flags.overrides
+    if flags.cfg:
+        with checks.explained(composer, overrides), suppress(BrokenPipeError):
+            whole = composer.load(overrides)
+            HydraConfig.instance().set_config(whole)
+            print_config(whole, flags.resolve, flags.package)
+        return
     with checks.explained(composer, overrides):
         # A table hands its sweeps on to its jobs.
         swept = [o for o in overrides if "task=table" in overrides and parse(o).is_sweep_override()]
@@ -87,8 +125,7 @@ def _run() -> None:
         return
     composed.hydra.overrides.task.extend(swept)
     HydraConfig.instance().set_config(composed)
-    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    config = checks.validate(own, composed.hydra.runtime.choices)
+    config = checks.validate(without_hydra(composed), composed.hydra.runtime.choices)
     checks.refuse_unused(overrides, [config])
     _, for_hydra = sweep.split_overrides(overrides)
     if for_hydra and config.task != "table":

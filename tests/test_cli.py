@@ -1,3 +1,4 @@
+import logging
 import re
 import shlex
 import subprocess
@@ -14,11 +15,26 @@ from ngnn.launch import sweep
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.fixture(autouse=True)
+def own_root_logger(monkeypatch):
+    """Hydra's --help leaves a handler on this test's output, which later tests would write to."""
+    monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
+    level = logging.root.level
+    yield
+    logging.root.setLevel(level)
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         ("gnn.layrs=3", "no setting gnn.layrs. Did you mean gnn.layers?"),
-        ("+gnn.layrs=3", "layrs"),
+        ("+gnn.layrs=3", "Did you mean gnn.layers?"),
+        ("policy.hop=3 --cfg job", "Did you mean policy.hops?"),
+        ("-m aggregation.graph_pol=sum,max", "Did you mean aggregation.graph_pool?"),
+        ("task=table table=demo gnn.widht=8", "Did you mean gnn.width?"),
+        ("gnn._target_=torch_geometric.nn.GCNConv gnn.layrs=3", "Did you mean gnn.layers?"),
+        ("-m train.lr=interval(0,1)", "a grid needs values"),
+        ("--cfg job --package gn", "nothing is set at gn"),
         ("gnn.name=gcn", "choose gnn=gcn"),
         ("experiment=ngnn/tu policy.hops=many", "policy.hops: "),
         ("+train.epoch=3", "Did you mean train.epochs?"),
@@ -85,15 +101,39 @@ def test_a_recipe_prints_with_its_lists_resolved(ngnn):
     assert (gnn["mlp"], gnn["after"]) == (["linear", "relu", "linear"], ["relu", "norm"])
 
 
+def test_a_part_of_the_config_prints_as_typed_or_resolved(ngnn):
+    command = ["experiment=ngnn/tu", "policy.hops=5", "--cfg", "job", "--package"]
+    assert yaml.safe_load(ngnn(*command, "gnn")[1])["layers"] == "${plus:${policy.hops},1}"
+    assert yaml.safe_load(ngnn(*command, "gnn", "--resolve")[1])["layers"] == 6
+    assert ngnn(*command, "gnn.width") == (0, "32\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "text"),
+    [
+        ("--hydra-help", 0, "--shell-completion"),
+        ("gnn.layers=2 --cfg hydra", 0, "launcher:"),
+        ("--cfg jbo", 2, "invalid choice"),
+        ("--multi-run", 2, "unrecognized arguments"),
+    ],
+)
+def test_hydra_answers_its_other_flags_and_runs_nothing(ngnn, flags, code, text):
+    exit_code, output = ngnn(*flags.split())
+    assert exit_code == code and text in output
+    assert not any(Path().iterdir())
+
+
 def test_a_users_own_class_plugs_in_and_trains(ngnn):
     Path("mine/gnn").mkdir(parents=True)
     manual = (ROOT / "docs/configuration.md").read_text()
     Path("mine/gnn/cheb.yaml").write_text(re.search(r"# mine/gnn/cheb.yaml[^`]*", manual)[0])
     short = ["dataset=csl", "policy.hops=1", "train.epochs=1", "split.only=0", "gnn.width=8"]
-    code, output = ngnn("--config-dir", "mine", "gnn=cheb", "gnn.K=3", *short)
+    own = ["gnn=cheb", "gnn.K=3", "gnn.normalization=rw"]  # the file has only the first key
+    code, output = ngnn("--config-dir", "mine", *own, *short)
     assert code == 0, output
     (folder,) = Path("runs").iterdir()
-    assert '"gnn.K": 3' in (folder / "result.json").read_text()
+    record = (folder / "result.json").read_text()
+    assert '"gnn.K": 3' in record and '"gnn.normalization": "rw"' in record
 
 
 def test_folders_default_to_the_environment(monkeypatch):
@@ -102,6 +142,13 @@ def test_folders_default_to_the_environment(monkeypatch):
     config = cli.compose(["task=report"])
     assert config.data_dir == Path("/some/data")
     assert config.cache_dir == Path.home() / ".cache/ngnn/cache"
+
+
+@pytest.mark.parametrize("argument", ["--help", "gnn.layrs=3"])
+def test_help_and_a_mistyped_key_wait_for_no_large_library(tmp_path, argument):
+    command = [sys.executable, "-X", "importtime", ROOT / "train.py", argument]
+    imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert set(re.findall(r"\| +(hydra|numpy|submitit|torch)$", imports, re.MULTILINE)) == {"hydra"}
 
 
 def test_the_edge_and_reports_start_without_torch(tmp_path):

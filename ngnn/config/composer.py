@@ -1,36 +1,44 @@
 """Hydra's composition of the YAML files over the defaults of the schemas."""
 
+import copy
 import functools
-import re
+import json
+import pickle
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra import initialize_config_module
+
+# Private, since Hydra's public ways read every file again for each job, at four times the cost.
 from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.defaults_list import create_defaults_list
-from hydra._internal.utils import create_config_search_path
 from hydra.conf import HydraConf
-from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
-from hydra.core.utils import setup_globals
+from hydra.core.override_parser.types import Override, OverrideType, Quote, QuotedString
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ngnn.config.root import Config, sections
 from ngnn.errors import UserError
 
-CONFIG_PATH = "pkg://ngnn.conf"
+CONFIG_MODULE = "ngnn.conf"
 CONFIG_NAME = "config"
 SCHEMA = "schema"
 HYDRA_VERSION_BASE = "1.3"
 SET_BY_THE_LAUNCH = ("experiment", "sweep_job")
+OPEN_SECTIONS = ("policy", "gnn", "aggregation")
+"""Their keys depend on the class that is chosen, so an override may add one without a `+`."""
 
 Choices = Mapping[str, str | None]
 
@@ -62,16 +70,31 @@ def defaults(schema: type[BaseModel] = Config) -> dict[str, Any]:
 
 
 def register() -> None:
-    version.setbase(HYDRA_VERSION_BASE)
-    setup_globals()
     OmegaConf.register_new_resolver("case", case, replace=True)
     OmegaConf.register_new_resolver("plus", plus, replace=True)
-    ConfigStore.instance().store(name=SCHEMA, node=defaults())
+    ConfigStore.instance().store(name=SCHEMA, node=pickle.loads(_schema()))
+
+
+def _schema() -> bytes:
+    """As a pickle, from which a config is copied quickest. Some defaults follow the environment."""
+    return _pickled(json.dumps(defaults()))
+
+
+@functools.cache
+def _pickled(defaults_as_json: str) -> bytes:
+    schema = OmegaConf.create(json.loads(defaults_as_json))
+    for name in OPEN_SECTIONS:
+        OmegaConf.set_struct(schema[name], False)  # holds when Hydra closes the root
+    return pickle.dumps(schema)
 
 
 @functools.cache
 def parse(override: str) -> Override:
     return OverridesParser.create().parse_overrides([override])[0]
+
+
+def without_hydra(composed: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
 
 
 def quoted(text: str) -> str:
@@ -84,16 +107,11 @@ class Composer:
 
     def __init__(self, config_dir: str | None = None, config_name: str = CONFIG_NAME) -> None:
         register()
-        search_path = create_config_search_path(CONFIG_PATH)
-        if config_dir:
-            if not Path(config_dir).is_dir():
-                raise UserError(f"--config-dir: there is no folder {config_dir}")
-            before_schemas = SearchPathQuery(provider="schema")
-            search_path.prepend("user", f"file://{Path(config_dir).resolve()}", before_schemas)
+        if config_dir and not Path(config_dir).is_dir():
+            raise UserError(f"--config-dir: there is no folder {config_dir}")
         self.config_name = config_name
-        self.loader = ConfigLoaderImpl(search_path)
+        self.loader = _loader(Path(config_dir).resolve() if config_dir else None)
         self._files = CachingConfigRepository(self.loader.repository)
-        self._content = functools.cache(self._read)
         self._merged_files = functools.cache(self._merge_files)
 
     @classmethod
@@ -109,16 +127,18 @@ class Composer:
     def preview(self, overrides: Sequence[str]) -> tuple[DictConfig, Choices]:
         """`load` without Hydra's settings, and the option chosen in each group.
 
-        A table plans hundreds of jobs, and OmegaConf is slow. So the files are merged as plain
-        dictionaries, and the defaults that nothing mentions are left for pydantic to fill in.
+        A table plans hundreds of jobs, and Hydra is slow. So each set of options is merged once.
         """
-        tree, choices = self._merged_files(tuple(filter(self._is_choice, overrides)))
-        words = set(re.findall(r"\w+", f"{tree} {overrides}"))
-        config = OmegaConf.create(_merged(_named(self._content(SCHEMA, ""), words), tree))
-        OmegaConf.set_struct(config, True)
-        values = [parse(override) for override in overrides if not self._is_choice(override)]
-        ConfigLoaderImpl._apply_overrides_to_config(values, config)
-        return config, choices
+        options = tuple(line for line in overrides if parse(line).key_or_group in self.groups)
+        values = [parse(line) for line in overrides if line not in options]
+        if all(map(_sets_a_value, values)):
+            config, choices = pickle.loads(self._merged_files(_schema(), options))
+            with suppress(OmegaConfBaseException):  # Hydra's refusal, below, names the override
+                for override in values:
+                    OmegaConf.update(config, override.key_or_group, override.value())
+                return config, choices
+        composed = self.load(overrides)
+        return without_hydra(composed), composed.hydra.runtime.choices
 
     @functools.cached_property
     def groups(self) -> list[str]:
@@ -131,28 +151,26 @@ class Composer:
             options += [f"{folder}/{option}" for option in self.options(f"{group}/{folder}")]
         return options
 
-    def _is_choice(self, override: str) -> bool:
-        return parse(override).key_or_group in self.groups
-
-    def _merge_files(self, options: tuple[str, ...]) -> tuple[dict[str, Any], Choices]:
+    def _merge_files(self, schema: bytes, options: tuple[str, ...]) -> bytes:
+        """The config and the choices, pickled like the schema."""
         parsed = [parse(option) for option in options]
         chosen = create_defaults_list(
             self._files, self.config_name, parsed, prepend_hydra=True, skip_missing=False
         )
-        tree: dict[str, Any] = {}
+        config = pickle.loads(schema)
         for default in chosen.defaults:
-            if default.config_path != SCHEMA:
-                tree = _merged(tree, self._content(default.config_path, default.package))
-        del tree["hydra"]
-        return tree, chosen.overrides.known_choices
-
-    def _read(self, path: str, package: str) -> Any:
-        file = self._files.load_config(path)
-        assert file is not None
-        content = OmegaConf.to_container(file.config)
-        for name in reversed(package.split(".") if package else []):
-            content = {name: content}
-        return content
+            path, package = str(default.config_path), default.package
+            if path == SCHEMA or path.startswith("hydra/"):
+                continue
+            file = self._files.load_config(path)
+            assert file is not None
+            if package:
+                OmegaConf.update(config, package, file.config)
+            else:
+                config.merge_with(file.config)
+        config.pop("hydra", None)
+        OmegaConf.set_struct(config, True)
+        return pickle.dumps((config, chosen.overrides.known_choices))
 
 
 @functools.cache
@@ -161,16 +179,31 @@ def shipped() -> Composer:
     return Composer()
 
 
-def _named(schema: dict[str, Any], words: set[str]) -> dict[str, Any]:
-    """All sections, with only the keys that are among `words`."""
-    return {
-        key: _named(value, words) if isinstance(value, dict) else value
-        for key, value in schema.items()
-        if key in words or isinstance(value, dict)
-    }
+class _UsersFolder(SearchPathPlugin):
+    """Adds `--config-dir` behind the shipped files. Hydra makes a plug-in without arguments."""
+
+    path: ClassVar[Path | None] = None
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if self.path:
+            search_path.append("user", f"file://{self.path}")
 
 
-def _merged(old: Any, new: Any) -> Any:
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
-    return new
+def _loader(config_dir: Path | None) -> Any:
+    """Leaves Hydra's global state as it was, since the caller may be a Hydra application too."""
+    Plugins.instance().register(_UsersFolder)
+    callers = copy.copy(GlobalHydra.instance())
+    GlobalHydra.instance().clear()
+    _UsersFolder.path = config_dir
+    try:
+        initialize_config_module(CONFIG_MODULE, "ngnn", HYDRA_VERSION_BASE)
+        return GlobalHydra.instance().config_loader()
+    finally:
+        _UsersFolder.path = None
+        GlobalHydra.set_instance(callers)
+
+
+def _sets_a_value(override: Override) -> bool:
+    """Whether it is `key=value`, with no prefix, package or sweep."""
+    special = override.package or override.is_sweep_override()
+    return override.type == OverrideType.CHANGE and not special

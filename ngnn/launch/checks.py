@@ -14,12 +14,13 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ngnn import identity
-from ngnn.config.composer import Choices, Composer, defaults, parse
+from ngnn.config.composer import OPEN_SECTIONS, Choices, Composer, defaults, parse
 from ngnn.config.root import Config, flatten, is_under
 from ngnn.errors import UserError
 
 # These describe the machine, so a script may pass them to every task.
 ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")
+OPEN_PREFIXES = tuple(f"{section}." for section in OPEN_SECTIONS)
 
 
 def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) -> Config:
@@ -27,6 +28,7 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
         tree: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    refuse_unknown_keys(tree)
     tree |= {"experiment": choices.get("experiment"), "sweep_job": sweep_job}
     tree["table"]["name"] = choices.get("table")
     try:
@@ -36,14 +38,32 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
     if config.is_read("gnn.name"):
         from ngnn import assembly  # imports torch, which reports do without
 
-        assembly.check(config)
+        try:
+            assembly.check(config)
+        except UserError as error:
+            named = [key for key in _undeclared(tree) if repr(key.split(".")[1]) in str(error)]
+            hints = [suggestion(key, flatten(defaults())) for key in named]
+            raise UserError("".join([str(error), *hints])) from None
     return config
+
+
+def refuse_unknown_keys(tree: Any) -> None:
+    """Only a class from outside the package takes keys that are not declared."""
+    for key in _undeclared(tree):
+        if str(tree[key.split(".")[0]].get("_target_")).startswith("ngnn."):
+            raise UserError(_unknown_key(key))
+
+
+def _undeclared(tree: Any) -> list[str]:
+    """The keys that only an open section lets through."""
+    declared = flatten(defaults())
+    return [key for key in flatten(tree) if key not in declared and key.startswith(OPEN_PREFIXES)]
 
 
 def refuse_unused(overrides: Sequence[str], configs: Sequence[Config]) -> None:
     """Refuse a typed setting that has no effect on any of the command's jobs."""
     typed = {o.key_or_group: o.input_line for o in map(parse, overrides)}
-    for axis in ("policy", "gnn", "aggregation"):
+    for axis in OPEN_SECTIONS:
         if f"{axis}.name" in typed and f"{axis}._target_" not in typed:
             line = str(typed[f"{axis}.name"])
             raise UserError(f"{line} only renames the option; choose {line.replace('.name', '')}.")

@@ -13,7 +13,6 @@ from omegaconf import DictConfig
 
 from ngnn.config.root import Config
 from ngnn.errors import UserError
-from ngnn.files import write_text
 from ngnn.launch import checks, workers
 
 LOG_FILE = "job.log"
@@ -44,6 +43,8 @@ def run_task(config: Config) -> None:
 
 def run_in_sweep(composed: DictConfig) -> None:
     """A failure goes to the job's own log and status file, and never to the launcher."""
+    from ngnn.files import write_text  # imports NumPy, which --help does without
+
     hydra = HydraConfig.get()
     folder = Path(hydra.runtime.output_dir)
     command = " ".join(hydra.overrides.task)

@@ -1,5 +1,6 @@
 """Planning many jobs, and running them through one of Hydra's launchers."""
 
+import itertools
 import logging
 import shutil
 from collections.abc import Iterable, Sequence
@@ -8,12 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+# Private, but a launcher cannot be set up without it.
 from hydra._internal.callbacks import Callbacks
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
-from submitit.core.utils import UncompletedJobError
 
 from ngnn import identity
 from ngnn.config.composer import Composer, parse, quoted
@@ -38,7 +38,7 @@ def multirun(composer: Composer, overrides: Sequence[str]) -> None:
     own, _ = split_overrides(overrides)
     with checks.explained(composer, overrides):
         sweeper = composer.load(overrides, RunMode.MULTIRUN).hydra.sweeper
-    if not sweeper._target_.endswith(BasicSweeper.__name__):
+    if not sweeper._target_.endswith("BasicSweeper"):
         raise UserError("hydra/sweeper: only the basic sweeper, a grid, is supported.")
     own = [f"{key}={values}" for key, values in (sweeper.params or {}).items()] + own
     jobs = [plan(composer, line) for line in expand(composer, own)]
@@ -58,9 +58,18 @@ def split_overrides(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def expand(composer: Composer, overrides: Sequence[str]) -> list[list[str]]:
     """Every combination of the swept values. Of two overrides of a key, the later one counts."""
+    values: dict[str, list[str]] = {}
     with checks.explained(composer, overrides):
-        parsed = [replace(parse(line), config_loader=composer.loader) for line in overrides]
-        return BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
+        for override in map(parse, overrides):
+            key = override.get_key_element()
+            if not override.is_sweep_override():
+                values[key] = [f"{key}={override.get_value_element_as_str()}"]
+            elif override.is_discrete_sweep():
+                swept = replace(override, config_loader=composer.loader)  # for glob(*)
+                values[key] = [f"{key}={value}" for value in swept.sweep_string_iterator()]
+            else:
+                raise UserError(f"{override.input_line}: a grid needs values, as in {key}=1,2.")
+    return [list(line) for line in itertools.product(*values.values())]
 
 
 def plan(composer: Composer, overrides: list[str]) -> PlannedJob:
@@ -132,6 +141,8 @@ class _Attempts:
 
     def run(self, jobs: list[list[str]]) -> list[Path]:
         """The folder of each job's last attempt."""
+        from submitit.core.utils import UncompletedJobError  # too slow for every command
+
         first, self.launched = self.launched, self.launched + len(jobs)
         folders = [self.root / str(number) for number in range(first, self.launched)]
         context = HydraContext(self.composer.loader, Callbacks(self.master))

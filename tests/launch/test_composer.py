@@ -1,5 +1,8 @@
 import itertools
+import re
+from pathlib import Path
 
+import hydra
 import pytest
 from omegaconf import OmegaConf, open_dict
 
@@ -53,22 +56,44 @@ def test_only_a_switch_of_model_can_be_refused(experiment, refusal):
             assert reason is None or group in ("policy", "gnn", "aggregation"), reason
 
 
-@pytest.mark.parametrize("experiment", EXPERIMENTS[::8])
-def test_the_preview_is_what_hydra_composes(experiment):
-    overrides = [
-        f"experiment={experiment}",
-        "gnn=gcn",
-        "train.lr=0.5",
-        "table=table4",
-        "seed=${train.epochs}",
+def test_only_these_private_names_of_hydra_are_used():
+    """The next test holds the first two to their meaning, and a test of callbacks the third."""
+    package = Path(__file__).parents[2] / "ngnn"
+    source = "".join(path.read_text(encoding="utf-8") for path in package.rglob("*.py"))
+    assert sorted(re.findall(r"hydra[\w.]*\._internal\S*(?: import (.*))?", source)) == [
+        "CachingConfigRepository",
+        "Callbacks",
+        "create_defaults_list",
     ]
-    composer = Composer()  # COMPOSER has the default folders from before the tests moved them
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS[::8])
+def test_the_preview_is_what_hydra_composes(experiment, monkeypatch):
+    options = [f"experiment={experiment}", "gnn=gcn", "table=table4"]
+    overrides = [*options, "train.lr=0.5", "seed=${train.epochs}", "gnn.absent=[1]"]
+    composer = Composer()
     by_hydra = composer.load(overrides)
+    monkeypatch.delattr(Composer, "load")
+    composer.preview([*options, "gnn.of_an_earlier_job=1"])
     preview, choices = composer.preview(overrides)
     with open_dict(by_hydra):
         assert choices == by_hydra.pop("hydra").runtime.choices
-    ours, theirs = (checks.validate(each, choices).model_dump() for each in (preview, by_hydra))
-    assert ours == theirs
+    assert OmegaConf.to_container(preview) == OmegaConf.to_container(by_hydra)
+
+
+@pytest.mark.parametrize("axis", ["policy", "gnn", "aggregation"])
+@pytest.mark.parametrize("prefix", ["", "+", "++"])
+def test_a_part_composes_with_a_key_that_no_file_has(axis, prefix):
+    overrides = ["experiment=ngnn/tu", f"{prefix}{axis}.absent=3"]
+    assert COMPOSER.load(overrides)[axis].absent == 3
+    assert COMPOSER.preview(overrides)[0][axis].absent == 3
+
+
+def test_a_callers_own_hydra_application_is_left_alone(tmp_path):
+    (tmp_path / "config.yaml").write_text("theirs: 1")
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+        assert Composer().load([]).gnn.name == "gin"
+        assert hydra.compose("config") == {"theirs": 1}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from joblib.externals.loky import get_reusable_executor
 
-from ngnn.launch import workers
+from ngnn.config.composer import Composer
+from ngnn.launch import sweep, workers
 
 PARALLEL = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 
@@ -33,6 +34,34 @@ def fresh_workers():
     """Joblib keeps its workers, and with them the working directory of an earlier test."""
     yield
     get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+
+
+def test_a_grid_has_the_last_values_of_each_key():
+    overrides = ["seed=7", "optimizer=glob(s*)", "+gnn.mlp=[a,b],[c]", "seed=range(2)", "x='a,b'"]
+    assert [" ".join(line) for line in sweep.expand(Composer(), overrides)] == [
+        f"seed={seed} optimizer=sgd +gnn.mlp={mlp} x='a,b'"
+        for seed in (0, 1)
+        for mlp in ("[a,b]", "[c]")
+    ]
+
+
+def test_hydras_callbacks_are_called_around_each_job(ngnn, probe):
+    saves = "+hydra.callbacks.save._target_=hydra.experimental.callbacks.PickleJobInfoCallback"
+    assert ngnn(*probe, "-m", "task=probe", "seed=1,2", saves, "hydra.output_subdir=saved")[0] == 0
+    saved = sorted(path.name for path in Path("runs").glob("sweeps/*/*/saved/*.pickle"))
+    assert saved == ["config.pickle"] * 2 + ["job_return.pickle"] * 2
+
+
+def test_workers_compose_a_key_that_no_file_has(ngnn, probe, fresh_workers):
+    mine = [
+        "task=probe",
+        "reads=[reads,gnn._target_,gnn.own]",
+        "gnn._target_=my.Layer",
+        "gnn.own=1,2",
+    ]
+    code, output = ngnn(*probe, "-m", *mine, *PARALLEL)
+    assert code == 0, output
+    assert len(results()) == 2
 
 
 def test_a_failure_is_in_its_own_log_and_stops_no_other_job(ngnn, probe):
