@@ -115,3 +115,12 @@ def test_a_simulation_is_reported():
     folder = Path("lab/simulate")
     result = json.loads((folder / "result.json").read_bytes())
     assert "| 10 | 0.393 | 0.099 |" in simulate.summarise({folder: result}, folder)
+
+
+def test_a_qm9_run_that_dropped_the_wrong_molecules_opens_and_stays_apart():
+    path, keys = Path("run/result.json"), []
+    written = json.loads(path.read_bytes())
+    for extra in ({}, {"dataset.exclusion": "listed"}, {"dataset.exclusion": "following"}):
+        path.write_text(json.dumps(written | {"settings": written["settings"] | extra}))
+        keys.append(records.read(path).key)
+    assert keys[0] == keys[1] != keys[2]
