@@ -4,6 +4,7 @@ import argparse
 import errno
 import logging
 import sys
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -80,10 +81,18 @@ def print_config(composed: DictConfig, resolve: bool, package: str | None) -> No
     print(OmegaConf.to_yaml(shown, resolve=resolve), end="")
 
 
+def _print_help(composer: Composer) -> None:
+    """Hydra would take two seconds to list the options."""
+    lines = [f"{group}: {', '.join(composer.options(group))}" for group in composer.groups]
+    groups = "".join(f"{textwrap.fill(line, 100, subsequent_indent='  ')}\n" for line in lines)
+    print(composer.load([]).hydra.help.template.replace("$APP_CONFIG_GROUPS", groups), end="")
+
+
 def _parser() -> argparse.ArgumentParser:
-    """Those of Hydra's flags that decide what runs."""
+    """Those of Hydra's flags that are answered here."""
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--help", "-h", action="store_true")
     command = parser.add_mutually_exclusive_group()
     command.add_argument("--run", "-r", action="store_true")
     command.add_argument("--multirun", "-m", action="store_true")
@@ -101,10 +110,14 @@ def _run() -> None:
     if flags.unsupported:
         raise UserError("Add config files with --config-dir, and resume by repeating a command.")
     composer = Composer(flags.config_dir, flags.config_name)
+    if flags.help:
+        with checks.explained(composer, []), suppress(BrokenPipeError):  # `ngnn --help | head`
+            _print_help(composer)
+        return
     if other_flags or flags.cfg not in (None, "job"):
-        # Hydra answers or refuses these itself, as it does --help, and runs nothing.
+        # Hydra answers or refuses these itself, and runs nothing.
         by_hydra = hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_NAME, HYDRA_VERSION_BASE)
-        with suppress(BrokenPipeError):  # as from `ngnn --help | head`
+        with suppress(BrokenPipeError):
             by_hydra(job.run_in_sweep)()
         return
 

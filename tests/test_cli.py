@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(autouse=True)
 def own_root_logger(monkeypatch):
-    """Hydra's --help leaves a handler on this test's output, which later tests would write to."""
+    """Hydra's own help leaves a handler on this test's output, which later tests would write to."""
     monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
     level = logging.root.level
     yield
@@ -86,6 +86,7 @@ def test_the_examples_in_the_help_compose(ngnn):
     code, text = ngnn("--help")
     assert code == 0
     assert re.search(r"^ *policy: .*node_deleted", text, re.MULTILINE)
+    assert " ngnn/tu," in text
     examples = re.findall(r"^  ngnn (\S+(?: \S+=\S+)*)", text, re.MULTILINE)
     assert len(examples) > 5
     for example in examples:
