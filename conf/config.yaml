@@ -1,4 +1,4 @@
-# Later entries win. `schema` holds every key with its default, from the classes in ngnn/config.
+# Later entries win. `schema` holds every key with its default, from the classes in ngnn/settings.
 defaults:
   - schema
   - _self_
@@ -6,7 +6,7 @@ defaults:
   - schedule: constant
   - dataset: mutag
   - policy: ego
-  - gnn: gin
+  - gnn: auto
   - aggregation: nested
   - task: train
   - table: null

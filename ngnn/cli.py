@@ -22,9 +22,9 @@ from ngnn.config.composer import (
     shipped,
     without_hydra,
 )
-from ngnn.config.root import Config
 from ngnn.errors import UserError
 from ngnn.launch import checks, job, sweep
+from ngnn.settings.root import Config
 
 EXIT_INTERRUPTED = 130
 USERS_TO_MEND = {
@@ -69,8 +69,7 @@ def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
 
 def print_config(composed: DictConfig, resolve: bool, package: str | None) -> None:
     """The answer to `--cfg job`. The values need not be valid."""
-    shown = without_hydra(composed)
-    checks.refuse_unknown_keys(OmegaConf.to_container(shown))
+    shown = checks.with_defaults(without_hydra(composed))
     if package and package != "_global_":
         if (shown := OmegaConf.select(shown, package)) is None:
             raise UserError(f"--package: nothing is set at {package}.")

@@ -1,4 +1,4 @@
-"""Rewrite the list of keys in docs/configuration.md from the schemas in ngnn/config."""
+"""Rewrite the list of keys in docs/configuration.md from the schemas and the parts."""
 
 import json
 import typing
@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from ngnn.config.model import TermSettings
-from ngnn.config.root import Config, sections
-from ngnn.config.table import Part
+from ngnn.config.choices import choice
+from ngnn.config.composer import shipped
+from ngnn.nn.schemes.reign import TermSettings
+from ngnn.settings.model import AXES
+from ngnn.settings.root import Config, sections
+from ngnn.settings.tables import TablePart
 
 PAGE = Path(__file__).parents[1] / "docs" / "configuration.md"
 MARK = "<!-- The rest is written by scripts/document_config.py. -->\n"
@@ -18,21 +22,33 @@ MARK = "<!-- The rest is written by scripts/document_config.py. -->\n"
 
 def page() -> str:
     schemas: dict[str, type[BaseModel]] = {"": Config, **sections()}
-    schemas |= {"aggregation.terms[i]": TermSettings, "table.parts.NAME": Part}
+    schemas |= {"aggregation.terms[i]": TermSettings, "table.parts.NAME": TablePart}
     tables = [_table(prefix, schema) for prefix, schema in schemas.items()]
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(tables)
+
+
+def _fields_of_parts(axis: str) -> list[tuple[str, FieldInfo, str]]:
+    """Each key that a part declares, once for each default, with the options that have it."""
+    found: dict[tuple[str, str], tuple[FieldInfo, list[str]]] = {}
+    for option in shipped().options(axis):
+        target = shipped().preview([f"{axis}={option}"])[0][axis]._target_
+        for name, field in choice(axis, target).cls.Settings.model_fields.items():
+            found.setdefault((name, repr(field.default)), (field, []))[1].append(f"`{option}`")
+    ordered = sorted(found.items(), key=lambda item: item[0][0])
+    return [(name, field, f"{', '.join(options)}: ") for (name, _), (field, options) in ordered]
 
 
 def _table(prefix: str, schema: type[BaseModel]) -> str:
     lines = ["", f"### {f'`{prefix}`' if prefix else 'Top level'}", ""]
     lines += ["| Key | Default | Meaning |", "|---|---|---|"]
-    for name, field in schema.model_fields.items():
+    fields = [(name, field, "") for name, field in schema.model_fields.items()]
+    for name, field, owners in fields + (_fields_of_parts(prefix) if prefix in AXES else []):
         if field.exclude or (schema is Config and name in sections()):
             continue
         key = f"{prefix}.{field.alias or name}".lstrip(".")
         fixed = not (field.is_required() or field.default_factory)
         default = f"`{_typed(to_jsonable_python(field.default))}`" if fixed else ""
-        meaning = " ".join((field.description or "").split()).replace("|", r"\|")
+        meaning = owners + " ".join((field.description or "").split()).replace("|", r"\|")
         if choices := _choices(field.annotation):
             meaning += f" Values: {', '.join(f'`{choice}`' for choice in choices)}."
         lines.append(f"| `{key}` | {default} | {meaning} |")

@@ -13,12 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ngnn import assembly, data, ragged
+from ngnn import data, ragged
 from ngnn.cli import compose
-from ngnn.config.root import Config
+from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
-from ngnn.ops import norm_kernels
-from ngnn.ops.runtime import keep_freed_memory
+from ngnn.ops.cpu import norm_kernels
+from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.settings.root import Config
 from ngnn.training.objective import Objective, output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
@@ -48,9 +49,8 @@ class Ours:
         return self.model(bag).prediction
 
     def _batcher(self, graphs: Graphs) -> Any:
-        where = self.runtime.device, self.runtime.dtype
-        summary = self.graphs.summary
-        return assembly.build_batcher(self.config, graphs, summary, self.model, *where, cache=False)
+        summary, place = self.graphs.summary, self.runtime.placement
+        return Blueprint(self.config).batcher(graphs, summary, self.model, place)
 
 
 class PlainPyG:
@@ -66,8 +66,10 @@ class PlainPyG:
         from scripts.baseline.subgraphs import ego_bags
 
         policy = self.config.policy
-        aligned = assembly.build_extraction(self.config, self.graphs.summary).aligned
-        self.bags = ego_bags(self.graphs, policy.hops, aligned, bool(policy.distances))
+        aligned = Blueprint(self.config).extraction(self.graphs.summary).aligned
+        self.bags = ego_bags(
+            self.graphs, policy.model_dump()["hops"], aligned, bool(policy.distances)
+        )
 
     def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
         from torch_geometric.loader import DataLoader
@@ -119,7 +121,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
     labels = objective.labels(y).to(runtime.device, runtime.dtype)
     torch.manual_seed(0)
     num_outputs = sum(output_widths(dataset.targets, config.train))
-    model: nn.Module = runtime.place(assembly.build_model(config, graphs.summary, num_outputs))
+    model: nn.Module = runtime.place(Blueprint(config).model(graphs.summary, num_outputs))
     side = (Ours if side_name == "ours" else PlainPyG)(config, graphs, model, runtime)
     size, watch = config.train.batch_size, Stopwatch(runtime.device)
 

@@ -12,11 +12,12 @@ import networkx as nx
 import numpy as np
 import torch
 
-from ngnn import assembly, data, ragged
+from ngnn import data, ragged
 from ngnn.cli import compose
+from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
 from ngnn.files import write_text
-from ngnn.ops.runtime import keep_freed_memory
+from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 
@@ -59,13 +60,12 @@ def measure(case: Case) -> dict[str, Any]:
         graphs = random_graphs(*case.random_graphs)
     else:
         graphs = data.load(config.dataset, config.data_dir, config.cache_dir).graphs
-    model = assembly.build_model(config, graphs.summary, 1)
+    model = Blueprint(config).model(graphs.summary, 1)
     optimizer = build_optimizer(model, config.optimizer, config.train.lr)
 
     def extract_and_train(graphs: Graphs, steps: int | None) -> dict[str, Any]:
         start = time.perf_counter()
-        where = runtime.device, runtime.dtype
-        batcher = assembly.build_batcher(config, graphs, summary, model, *where, cache=False)
+        batcher = Blueprint(config).batcher(graphs, summary, model, runtime.placement)
         batcher.prepare(None)
         extracted, size = time.perf_counter(), config.train.batch_size
         order = np.random.default_rng(0).permutation(len(graphs))

@@ -5,10 +5,10 @@ import numpy as np
 import torch
 
 from ngnn.bags.extraction import Extraction
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.writer import Placement
 from ngnn.data.graphs import Features, Graphs
 from ngnn.nn import BaseGNN, Inputs
-from ngnn.nn.batcher import Batcher
-from ngnn.ops.placement import Placement
 
 FLOAT64 = Placement(torch.device("cpu"), torch.float64)
 
@@ -74,7 +74,7 @@ def make(scheme, graphs, policy, gnn=None, inputs=None, **settings):
 
 
 def batcher(model, graphs, policy, aligned=False, order=1, cached=True, place=FLOAT64, **settings):
-    made = Batcher(graphs, Extraction(policy, aligned, order), model, place, **settings)
+    made = Batcher(graphs, Extraction(policy, aligned, order), model.needs(), place, **settings)
     if cached:
         made.prepare(None)
     return made

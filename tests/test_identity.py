@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from ngnn.cli import compose
-from ngnn.config.training import TrainSettings
 from ngnn.runs import identity
+from ngnn.settings.training import TrainSettings
 
 
 def run_id(*overrides, fingerprint="data"):

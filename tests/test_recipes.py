@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from ngnn import assembly
 from ngnn.cli import compose
+from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import Composer
 from ngnn.data.graphs import Columns, Summary
 from ngnn.runs import records
@@ -36,7 +36,7 @@ def configure(line):
 
 def count_parameters(line, features, outputs=1):
     summary = Summary(*features, mean_nodes=20, max_degree=4, mean_degree=2, std_degree=1)
-    model = assembly.build_model(configure(line), summary, outputs)
+    model = Blueprint(configure(line)).model(summary, outputs)
     return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
 
 
@@ -99,7 +99,7 @@ def test_a_recipe_survives_a_switch_of_every_group(recipe):
         "policy=edge_deleted gnn=sage aggregation=dss": "DSS-GNN (ED)",
         "policy=ego gnn=gine aggregation=gnn_ak": "GNN-AK",
     }.items():
-        assert assembly.method_name(configure(f"{recipe} {others} {model}")).rstrip("*") == method
+        assert Blueprint(configure(f"{recipe} {others} {model}")).method.startswith(method)
 
 
 @pytest.mark.parametrize(

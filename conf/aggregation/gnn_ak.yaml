@@ -1,6 +1,3 @@
 # GNN-AK: each layer refills the subgraphs from the nodes, and gathers the nodes again.
 name: gnn_ak
 _target_: ngnn.nn.GNNAK
-subgraph_pool: sum
-graph_pool: sum
-head: ["linear:nobias", norm, relu]

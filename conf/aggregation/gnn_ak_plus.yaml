@@ -1,8 +1,5 @@
 # GNN-AK+: GNN-AK-ctx with distance embeddings and gates.
 name: gnn_ak_plus
 _target_: ngnn.nn.GNNAK
-subgraph_pool: sum
-graph_pool: sum
-head: ["linear:nobias", norm, relu]
 parts: [centroid, subgraph, context]
 gate_width: 16

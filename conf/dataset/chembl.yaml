@@ -1,2 +1,6 @@
-name: chembl
-reader: chembl
+# @package _global_
+dataset:
+  name: chembl
+  reader: chembl
+gnn:
+  edge_features: auto

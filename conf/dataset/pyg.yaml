@@ -1,3 +1,7 @@
+# @package _global_
 # Your own PyG data set: dataset=pyg dataset._target_=my.module.MyDataset +dataset.root=DIR
-name: pyg
-reader: pyg
+dataset:
+  name: pyg
+  reader: pyg
+gnn:
+  edge_features: auto

@@ -1,3 +1,7 @@
+# @package _global_
 # Your own table: dataset=smiles dataset.path=FILE dataset.targets=[COLUMN]
-name: smiles
-reader: smiles
+dataset:
+  name: smiles
+  reader: smiles
+gnn:
+  edge_features: auto

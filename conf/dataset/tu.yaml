@@ -1,6 +1,10 @@
+# @package _global_
 # Your own folder (dataset.path=DIR) or any published set (dataset.name=COLLAB), with all its features.
-name: tu
-reader: tu
-node_attributes: true
-edge_labels: true
-edge_attributes: true
+dataset:
+  name: tu
+  reader: tu
+  node_attributes: true
+  edge_labels: true
+  edge_attributes: true
+gnn:
+  edge_features: auto

@@ -1,3 +1,4 @@
 # Graph isomorphism network. It ignores edge features.
 name: gin
 _target_: ngnn.nn.GIN
+edge_features: false

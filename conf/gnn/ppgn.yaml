@@ -2,4 +2,3 @@
 name: ppgn
 _target_: ngnn.nn.PPGN
 layers: 1
-blocks: 4

@@ -1,6 +1,5 @@
 """From graphs to bags of subgraphs, in NumPy and Numba."""
 
-from ngnn.bags.classes import Reads, Tie
 from ngnn.bags.policies import (
     CustomPolicy,
     EdgeDeleted,
@@ -13,6 +12,7 @@ from ngnn.bags.policies import (
     Policy,
     Whole,
 )
+from ngnn.bags.reads import Reads, Tie
 
 __all__ = [
     "CustomPolicy",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 from itertools import count, takewhile
 
@@ -12,34 +11,11 @@ import numpy as np
 
 from ngnn import ragged
 from ngnn.bags import hashing
+from ngnn.bags.class_tables import ClassTable, distinct
 from ngnn.bags.copies import Copies, Labels
 from ngnn.bags.hashing import NO_COLOURS, NO_INDEX
-from ngnn.bags.tables import Table, distinct
+from ngnn.bags.reads import Reads, Tie
 from ngnn.data.graphs import Graphs
-
-
-class Tie(IntEnum):
-    """What two copies must have in common, besides their colour, to share a row."""
-
-    NONE = 0
-    GRAPH = 1
-    NODE = 2
-    COPY = 3
-    """They never do."""
-
-
-@dataclass(frozen=True)
-class Reads:
-    """What a module reads besides the states of a copy and its neighbours."""
-
-    labels: frozenset[str] = frozenset()
-    edges: bool = False
-    tie: Tie = Tie.NONE
-
-    def __or__(self, other: Reads) -> Reads:
-        return Reads(
-            self.labels | other.labels, self.edges or other.edges, max(self.tie, other.tie)
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +25,8 @@ class Classes:
     node: np.ndarray
     """An original node that has the features of each input class."""
     labels: Labels
-    layers: tuple[Table, ...]
-    subgraphs: Table
+    layers: tuple[ClassTable, ...]
+    subgraphs: ClassTable
     """The classes of subgraphs: each one's root as `own`, and its members, at the last depth."""
     subgraph_class: np.ndarray
     nesting: tuple[np.ndarray, ...]
@@ -117,7 +93,7 @@ class Classes:
             keys = takewhile(arrays.__contains__, (f"{name}.{i}" for i in count()))
             return [arrays[key] for key in keys]
 
-        *layers, subgraphs = map(Table, *map(series, Table._fields))
+        *layers, subgraphs = map(ClassTable, *map(series, ClassTable._fields))
         names = [key.removeprefix("label.") for key in sorted(arrays) if key.startswith("label.")]
         return cls(
             arrays["node"],
@@ -135,7 +111,7 @@ class Coloured:
 
     node: np.ndarray
     labels: Labels
-    tables: list[Table]
+    tables: list[ClassTable]
     colours: list[np.ndarray]
     subgraph_class: np.ndarray
     nesting: tuple[np.ndarray, ...]
@@ -172,7 +148,7 @@ class Classifier:
         labels = {name: columns[first] for name, columns in copies.labels.items()}
         node, tables, class_colours = copies.node[first], [], [colours.take(first, axis=0)]
 
-        def add_table(table: Table, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def add_table(table: ClassTable, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             refined = hashing.refine(
                 own, colours, table.ptr, table.source, table.edge, self.edge_colours
             )
@@ -184,13 +160,13 @@ class Classifier:
         every = np.arange(len(copies), dtype=np.int32)
         edge = self.like_edge[copies.edge] if len(self.like_edge) else NO_INDEX
         for _ in range(self.depth):
-            layer = Table(every, copies.edge_ptr, copies.neighbour, edge)
+            layer = ClassTable(every, copies.edge_ptr, copies.neighbour, edge)
             colours, numbers = add_table(layer, colours)
         if copies.root is None:
             roots, root_colours = every[copies.ptr[:-1]], hashing.blank(len(copies.sizes))
         else:
             roots, root_colours = copies.root, colours.take(copies.root, axis=0)
-        _, subgraph_class = add_table(Table(roots, copies.ptr, every), root_colours)
+        _, subgraph_class = add_table(ClassTable(roots, copies.ptr, every), root_colours)
         chunk = Coloured(node, labels, tables, class_colours, subgraph_class, copies.nesting)
         return chunk, numbers
 
@@ -224,7 +200,9 @@ def merge(chunks: list[Coloured]) -> Coloured:
         earlier, (numbers, added) = numbers, next_depth()
         parts = zip(chunks, added, earlier, strict=True)
         tables.append(
-            Table.concatenate([chunk.tables.pop(0).select(rows, to) for chunk, rows, to in parts])
+            ClassTable.concatenate(
+                [chunk.tables.pop(0).select(rows, to) for chunk, rows, to in parts]
+            )
         )
     subgraph_class = [to[chunk.subgraph_class] for chunk, to in zip(chunks, numbers, strict=True)]
     nesting = tuple(

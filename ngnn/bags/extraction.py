@@ -13,7 +13,7 @@ import numpy as np
 from ngnn import ragged
 from ngnn.bags.copies import Copies, Labels
 from ngnn.bags.distances import distances
-from ngnn.bags.policies import NodeDropped, Policy
+from ngnn.bags.policies import Policy
 from ngnn.errors import UserError
 
 T = TypeVar("T")
@@ -92,17 +92,12 @@ class Extraction:
         root = graphs.ptr[slots.graph] + slots.number if policy.node_based else None
         selection = policy.select(graphs, slots.graph, slots.number)
         copies = graphs.induce(slots.graph, selection, root, self.aligned)
-        labels = self._root_labels(copies)
-        if isinstance(policy, NodeDropped):
-            kept = policy.kept(seed, np.repeat(slots.number, copies.sizes), copies.node)
-            labels["kept"] = kept.astype(np.int32)
-            copies = _isolate(copies, ~kept) if policy.delete else copies
-        for name, column in labels.items():
+        for name, column in self._root_labels(copies).items():
             outer = copies.labels.get(name)
             copies.labels[name] = (
                 column[:, None] if outer is None else np.column_stack([outer, column])
             )
-        return copies
+        return policy.finish(copies, slots.number, seed)
 
     def _root_labels(self, copies: Copies) -> Labels:
         labels: Labels = {}
@@ -122,14 +117,6 @@ class Extraction:
                 if name in self.labels
             }
         return labels
-
-
-def _isolate(copies: Copies, dropped: np.ndarray) -> Copies:
-    stays = ~(dropped[copies.neighbour] | dropped[ragged.owners(copies.edge_ptr)])
-    edge_ptr = ragged.pointers(stays)[copies.edge_ptr]
-    return replace(
-        copies, edge_ptr=edge_ptr, neighbour=copies.neighbour[stays], edge=copies.edge[stays]
-    )
 
 
 def chunks(sizes: np.ndarray, limit: float) -> list[slice]:

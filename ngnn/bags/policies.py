@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
 
 from ngnn import ragged
 from ngnn.bags import hashing
 from ngnn.bags.balls import balls
 from ngnn.bags.copies import Copies, Selection
+from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
+from ngnn.settings.parts import Part, Probability
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-class Policy:
+class Policy(Part):
     """Unless a subclass says otherwise, the bag holds the whole graph once for each node.
 
     A subgraph is named by its `parent` graph and its `number` in that graph's bag.
@@ -29,7 +33,21 @@ class Policy:
     keeps_root: ClassVar[bool] = True
     """The root is a member of its subgraph, so that distances from it mean something."""
     marks_root: ClassVar[bool] = False
+    keeps_every_node: ClassVar[bool] = False
+    plain: ClassVar[bool] = False
+    """It makes no subgraphs."""
     random: ClassVar[bool] = False
+
+    def __init__(self, *values: Any, **settings: Any) -> None:
+        names = list(self.Settings.model_fields)[: len(values)]
+        super().__init__(**dict(zip(names, values, strict=True)), **settings)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings)})"
+
+    def for_data(self, summary: Summary) -> Policy:
+        """The policy with the settings filled in that follow from the data set."""
+        return self
 
     def count(self, graphs: Copies) -> np.ndarray:
         """The number of subgraphs of each graph."""
@@ -42,35 +60,45 @@ class Policy:
     def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
         return Selection(*ragged.gather(graphs.ptr, parent))
 
+    def finish(self, copies: Copies, number: np.ndarray, seed: int) -> Copies:
+        """A last change to the subgraphs, such as a label of the policy's own."""
+        return copies
 
-@dataclass(frozen=True)
+
 class Whole(Policy):
     """The graph itself, once: a plain GNN."""
 
     node_based = keeps_root = False
+    plain = keeps_every_node = True
 
     def count(self, graphs: Copies) -> np.ndarray:
         return np.ones_like(graphs.sizes)
 
 
-@dataclass(frozen=True)
 class Identity(Policy):
     """The whole graph once for each node, unmarked: the papers' NULL."""
 
+    title = "NULL"
+    keeps_every_node = True
 
-@dataclass(frozen=True)
+
 class NodeMarked(Policy):
     """The whole graph once for each node, with that node marked."""
 
-    marks_root = True
+    title = "NM"
+    marks_root = keeps_every_node = True
 
 
-@dataclass(frozen=True)
 class Ego(Policy):
     """For each node, the subgraph induced by the nodes at most `hops` away."""
 
-    hops: int = 3
-    max_per_hop: int | None = None
+    title = "EGO"
+
+    class Settings(Policy.Settings):
+        hops: NonNegativeInt = 3
+        """The depth of an ego network."""
+        max_per_hop: PositiveInt | None = None
+        """Keep at most this many nodes at each distance from the root, drawn once."""
 
     def sizes(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
         return np.diff(self._search(graphs, parent, number, keep=False).ptr)
@@ -82,21 +110,21 @@ class Ego(Policy):
         self, graphs: Copies, parent: np.ndarray, root: np.ndarray, keep: bool
     ) -> Selection:
         structure = graphs.ptr, graphs.edge_ptr, graphs.neighbour
-        cap = self.max_per_hop or len(graphs)
-        return Selection(*balls(*structure, parent, root, self.hops, cap, keep))
+        cap = self.settings.max_per_hop or len(graphs)
+        return Selection(*balls(*structure, parent, root, self.settings.hops, cap, keep))
 
 
-@dataclass(frozen=True)
 class EgoPlus(Ego):
     """Ego networks with their roots marked."""
 
+    title = "EGO+"
     marks_root = True
 
 
-@dataclass(frozen=True)
 class NodeDeleted(Policy):
     """For each node, the graph without it. A graph's only node stays."""
 
+    title = "ND"
     keeps_root = False
 
     def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
@@ -106,10 +134,11 @@ class NodeDeleted(Policy):
         return Selection(ptr - ragged.pointers(shrinks), np.delete(members, deleted))
 
 
-@dataclass(frozen=True)
 class EdgeDeleted(Policy):
     """For each edge, the graph without it. A graph with no edges gives itself."""
 
+    title = "ED"
+    keeps_every_node = True
     node_based = keeps_root = False
 
     def count(self, graphs: Copies) -> np.ndarray:
@@ -126,26 +155,48 @@ class EdgeDeleted(Policy):
         return Selection(*ragged.gather(graphs.ptr, parent), np.column_stack([cutting, chosen]))
 
 
-@dataclass(frozen=True)
 class NodeDropped(Policy):
     """DropGNN's bag: whole graphs in which random nodes lose their input, or their edges too."""
 
-    copies: int
-    probability: float | None = None
-    delete: bool = False
-
     node_based = keeps_root = False
-    random = True
+    random = keeps_every_node = True
+
+    class Settings(Policy.Settings):
+        copies: PositiveInt | None = None
+        """The subgraphs per graph; by default the mean number of nodes."""
+        probability: Probability | None = None
+        """The chance that a node is dropped; by default 2 / (1 + copies)."""
+        delete: bool = False
+        """Also cut the edges of a dropped node, whose input is zeroed."""
+
+    def for_data(self, summary: Summary) -> Policy:
+        fitted, copies = copy(self), self.settings.copies or round(summary.mean_nodes)
+        fitted.settings = self.settings.model_copy(update={"copies": copies})
+        return fitted
 
     def count(self, graphs: Copies) -> np.ndarray:
-        return np.full_like(graphs.sizes, self.copies)
+        if self.settings.copies is None:
+            raise UserError("NodeDropped needs its number of copies, as in NodeDropped(copies=8).")
+        return np.full_like(graphs.sizes, self.settings.copies)
 
     def kept(self, seed: int, number: np.ndarray, node: np.ndarray) -> np.ndarray:
         """Whether each `node` survives in the subgraph of that `number`."""
-        probability = 2 / (1 + self.copies) if self.probability is None else self.probability
+        given = self.settings.probability
+        probability = 2 / (1 + self.settings.copies) if given is None else given
         if probability >= 1:
             raise UserError("With one copy every node would be dropped; set policy.probability.")
         return hashing.uniform(seed, number, node) >= probability
+
+    def finish(self, copies: Copies, number: np.ndarray, seed: int) -> Copies:
+        kept = self.kept(seed, np.repeat(number, copies.sizes), copies.node)
+        copies.labels["kept"] = kept.astype(np.int32)[:, None]
+        if not self.settings.delete:
+            return copies
+        stays = kept[copies.neighbour] & kept[ragged.owners(copies.edge_ptr)]
+        edge_ptr = ragged.pointers(stays)[copies.edge_ptr]
+        return replace(
+            copies, edge_ptr=edge_ptr, neighbour=copies.neighbour[stays], edge=copies.edge[stays]
+        )
 
 
 class CustomPolicy(Policy):

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ngnn import ragged
-from ngnn.bags.classes import Classes, Classifier, Coloured, Reads, Tie, merge
+from ngnn.bags.class_tables import distinct
+from ngnn.bags.classes import Classes, Classifier, Coloured, merge
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel
-from ngnn.bags.policies import Policy
+from ngnn.bags.reads import Reads, Tie
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays
 
@@ -25,7 +26,7 @@ free memory, because the two ways order their sums differently."""
 
 
 @dataclass(frozen=True, eq=False)
-class Draw:
+class ChosenSubgraphs:
     """Some outermost subgraphs of some graphs: a batch, or a piece of one."""
 
     ids: np.ndarray
@@ -39,7 +40,7 @@ class Draw:
     def whole(self) -> Copies:
         return Copies.of(self.graphs)
 
-    def trimmed(self) -> Draw:
+    def trimmed(self) -> ChosenSubgraphs:
         """The same subgraphs, without the graphs that have none among them."""
         present, graph = np.unique(self.slots.graph, return_inverse=True)
         slots = Slots(graph, self.slots.number)
@@ -47,8 +48,8 @@ class Draw:
 
 
 @dataclass(frozen=True, eq=False)
-class Packed:
-    """A draw as arrays: its classes, its copies, or classes first and copies from there on."""
+class BagArrays:
+    """Chosen subgraphs as arrays: classes, copies, or classes first and copies from there on."""
 
     nodes: Features
     edges: Features
@@ -69,14 +70,16 @@ class BagStore:
         self._classes: Classes | None = None
         self._renumbering = threading.Lock()  # batches share the arrays that renumber them
 
-    def draw(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> Draw:
+    def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
         slots = Slots.of(self.counts[ids])
         slots = slots.sample(fraction, seed) if fraction < 1 else slots
-        return Draw(ids, self.graphs.take(ids), slots, seed, self.extraction.policy.node_based)
+        return ChosenSubgraphs(
+            ids, self.graphs.take(ids), slots, seed, self.extraction.policy.node_based
+        )
 
-    def sizes(self, draw: Draw) -> np.ndarray:
+    def sizes(self, chosen: ChosenSubgraphs) -> np.ndarray:
         """The copies of each slot, at most."""
-        return self.extraction.sizes(draw.whole, draw.slots)
+        return self.extraction.sizes(chosen.whole, chosen.slots)
 
     @property
     def prepared(self) -> bool:
@@ -89,19 +92,17 @@ class BagStore:
         """
         if self.extraction.policy.random:
             return
-        # A user's policy can change while its name stays, so its classes are not kept on disk.
-        ours = type(self.extraction.policy).__module__ == Policy.__module__
-        folder = cache_dir / "classes" / self._key() if cache_dir and ours else None
+        folder = cache_dir / "classes" / self._key() if cache_dir else None
         if folder and folder.is_dir():
             self._classes = Classes.from_arrays(cached_arrays(folder, dict))
             return
         too_many = folder and folder.with_suffix(".too_many")
         if too_many and too_many.exists():
             return
-        distinct = self.draw(np.arange(originals or len(self.graphs)))
-        sizes = self.sizes(distinct)
+        first = self.choose(np.arange(originals or len(self.graphs)))
+        sizes = self.sizes(first)
         most_rows = CACHE_LIMIT_BYTES / self.class_bytes(self.graphs)
-        if self.estimate_rows(distinct, sizes, most_rows) > most_rows:
+        if self.estimate_rows(first, sizes, most_rows) > most_rows:
             if too_many:  # the estimate itself takes seconds at this size
                 too_many.parent.mkdir(parents=True, exist_ok=True)
                 too_many.touch()
@@ -109,74 +110,82 @@ class BagStore:
 
         def find() -> dict[str, np.ndarray]:
             if not originals:
-                return self._classify(distinct, sizes).to_arrays()
-            everything = self.draw(np.arange(len(self.graphs)))
+                return self._classify(first, sizes).to_arrays()
+            everything = self.choose(np.arange(len(self.graphs)))
             rounds = len(self.graphs) // originals
             return self._classify(everything, self.sizes(everything), rounds).to_arrays()
 
         self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
 
-    def shared(self, draw: Draw) -> Packed:
-        """The classes of a draw through all layers."""
-        tied_twice = self.reads.tie and len(np.unique(draw.ids)) < len(draw.ids)
+    def shared(self, chosen: ChosenSubgraphs) -> BagArrays:
+        """The classes of the subgraphs through all layers."""
+        tied_twice = self.reads.tie and len(np.unique(chosen.ids)) < len(chosen.ids)
         if self._classes is None or tied_twice:
-            classes = self._classify(draw, self.sizes(draw))
-            return Packed(draw.graphs.nodes, draw.graphs.edges, classes)
+            classes = self._classify(chosen, self.sizes(chosen))
+            return BagArrays(chosen.graphs.nodes, chosen.graphs.edges, classes)
         with self._renumbering:
-            return self._take(self._classes, draw)
+            return self._take(self._classes, chosen)
 
-    def unshared(self, draw: Draw, shared_depth: int = 0) -> Packed:
-        """The copies of a draw, with the classes of the first `shared_depth` layers."""
-        copies = self.extraction.extract(draw.whole, draw.slots, draw.seed)
-        packed = Packed(draw.graphs.nodes, draw.graphs.edges, copies=copies)
+    def unshared(self, chosen: ChosenSubgraphs, shared_depth: int = 0) -> BagArrays:
+        """The copies of the subgraphs, with the classes of the first `shared_depth` layers."""
+        copies = self.extraction.extract(chosen.whole, chosen.slots, chosen.seed)
+        arrays = BagArrays(chosen.graphs.nodes, chosen.graphs.edges, copies=copies)
         if not shared_depth:
-            return packed
-        chunk, copy_class = Classifier(draw.graphs, self.reads, shared_depth).classify(copies)
-        return replace(packed, classes=chunk.classes(), copy_class=copy_class)
+            return arrays
+        chunk, copy_class = Classifier(chosen.graphs, self.reads, shared_depth).classify(copies)
+        return replace(arrays, classes=chunk.classes(), copy_class=copy_class)
 
     def class_bytes(self, graphs: Graphs) -> float:
         """The memory that one class at each depth takes, with its colour."""
         degree = len(graphs.neighbour) / graphs.node_ptr[-1]
         return self.depth * (28 + degree * (12 if self.reads.edges else 8))
 
-    def estimate_rows(self, draw: Draw, sizes: np.ndarray, harmless: float) -> float:
+    def estimate_rows(self, chosen: ChosenSubgraphs, sizes: np.ndarray, harmless: float) -> float:
         """The classes per depth, from a few chunks; or the copies, if there are only `harmless`."""
         if sizes.sum() <= harmless:
             return sizes.sum()
         parts = _chunks(sizes)
         probes = parts[len(parts) // 16 :: -(-len(parts) // 8)]
-        found = self._classify_chunks(draw, probes)
+        found = self._classify_chunks(chosen, probes)
         rows = sum(np.mean([len(table.own) for table in chunk.tables[:-1]]) for chunk in found)
         return rows * sizes.sum() / sum(sizes[part].sum() for part in probes)
 
-    def _take(self, every: Classes, draw: Draw) -> Packed:
-        classes = every.take(self._slot_ptr[draw.ids[draw.slots.graph]] + draw.slots.number)
+    def _take(self, every: Classes, chosen: ChosenSubgraphs) -> BagArrays:
+        classes = every.take(self._slot_ptr[chosen.ids[chosen.slots.graph]] + chosen.slots.number)
         if self.reads.tie == Tie.NONE:
             nodes, node = self.graphs.nodes.take(classes.node), np.arange(len(classes.node))
         else:
-            _, originals = ragged.gather(self.graphs.node_ptr, draw.ids)
+            _, originals = ragged.gather(self.graphs.node_ptr, chosen.ids)
             self._node_numbers[originals] = np.arange(len(originals))
-            nodes, node = draw.graphs.nodes, self._node_numbers[classes.node]
-        return Packed(nodes, self.graphs.edges, replace(classes, node=node))
+            nodes, node = chosen.graphs.nodes, self._node_numbers[classes.node]
+        edges, layers = self.graphs.edges.take(classes.layers[0].edge[:0]), classes.layers
+        if self.reads.edges:  # every layer has the kinds of edge that the first has
+            edges = self.graphs.edges.take(distinct(layers[0].edge, self._edge_numbers))
+            layers = tuple(table._replace(edge=self._edge_numbers[table.edge]) for table in layers)
+        return BagArrays(nodes, edges, replace(classes, node=node, layers=layers))
+
+    @cached_property
+    def _edge_numbers(self) -> np.ndarray:
+        return np.zeros(len(self.graphs.neighbour), np.int32)
 
     @cached_property
     def _node_numbers(self) -> np.ndarray:
         return np.zeros(self.graphs.node_ptr[-1], np.int32)
 
-    def _classify(self, draw: Draw, sizes: np.ndarray, rounds: int = 1) -> Classes:
+    def _classify(self, chosen: ChosenSubgraphs, sizes: np.ndarray, rounds: int = 1) -> Classes:
         """Merging after each of several rounds keeps repeated classes from piling up."""
         parts = _chunks(sizes)
         step = max(-(-len(parts) // rounds), self.threads)
         found: list[Coloured] = []
         for start in range(0, len(parts), step):
-            found = [merge(found + self._classify_chunks(draw, parts[start : start + step]))]
+            found = [merge(found + self._classify_chunks(chosen, parts[start : start + step]))]
         return found[0].classes()
 
-    def _classify_chunks(self, draw: Draw, parts: list[slice]) -> list[Coloured]:
-        classifier, whole = Classifier(draw.graphs, self.reads, self.depth), draw.whole
+    def _classify_chunks(self, chosen: ChosenSubgraphs, parts: list[slice]) -> list[Coloured]:
+        classifier, whole = Classifier(chosen.graphs, self.reads, self.depth), chosen.whole
 
         def classify(part: slice) -> Coloured:
-            copies = self.extraction.extract(whole, draw.slots[part], draw.seed)
+            copies = self.extraction.extract(whole, chosen.slots[part], chosen.seed)
             return classifier.classify(copies)[0]
 
         return in_parallel(classify, parts, self.threads)

@@ -1,1 +1,1 @@
-"""Typed, validated settings. Nothing here imports torch or reads data."""
+"""Composing a config from files and overrides, and building the model that it describes."""

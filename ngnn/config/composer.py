@@ -4,7 +4,8 @@ import copy
 import functools
 import json
 import pickle
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -24,21 +25,20 @@ from hydra.core.override_parser.types import Override, OverrideType, Quote, Quot
 from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from ngnn.config.root import Config, sections
 from ngnn.errors import UserError
+from ngnn.settings.model import AXES
+from ngnn.settings.root import Config, sections
 
 CONFIG_MODULE = "ngnn.conf"
 CONFIG_NAME = "config"
 SCHEMA = "schema"
 HYDRA_VERSION_BASE = "1.3"
 SET_BY_THE_LAUNCH = ("experiment", "sweep_job")
-OPEN_SECTIONS = ("policy", "gnn", "aggregation")
-"""Their keys depend on the class that is chosen, so an override may add one without a `+`."""
 
 Choices = Mapping[str, str | None]
 
@@ -82,8 +82,9 @@ def _schema() -> bytes:
 
 @functools.cache
 def _pickled(defaults_as_json: str) -> bytes:
-    schema = OmegaConf.create(json.loads(defaults_as_json))
-    for name in OPEN_SECTIONS:
+    # The keys and defaults of these sections depend on the class that is chosen.
+    schema = OmegaConf.create(json.loads(defaults_as_json) | {axis: {} for axis in AXES})
+    for name in AXES:
         OmegaConf.set_struct(schema[name], False)  # holds when Hydra closes the root
     return pickle.dumps(schema)
 
@@ -95,6 +96,36 @@ def parse(override: str) -> Override:
 
 def without_hydra(composed: DictConfig) -> DictConfig:
     return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+
+
+def resolved(composed: DictConfig, part_keys: Callable[[str, str], Mapping[str, Any]]) -> Any:
+    """As plain values. `${...}` may name a key that was left at its default.
+
+    `part_keys` gives the defaults of a group and a `_target_`, and is asked only if need be.
+    """
+    given: Any = OmegaConf.to_container(composed)
+    named = re.findall(r"\$\{\.*(?:(\w+)\.)?(\w+)\}", str(given))
+    borrowed = []
+    for axis in AXES:
+        keys = {key for section, key in named if section == axis or not section} - {
+            *given,
+            *given[axis],
+        }
+        fallback = defaults(sections()[axis]) if keys else {}
+        if keys - fallback.keys():
+            fallback |= part_keys(axis, composed[axis]._target_)
+        for key in keys & fallback.keys():
+            OmegaConf.update(composed, f"{axis}.{key}", fallback[key], force_add=True)
+            borrowed.append((axis, key))
+    try:
+        tree: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    finally:
+        for axis, key in borrowed:
+            with open_dict(composed[axis]):
+                del composed[axis][key]
+    for axis, key in borrowed:
+        del tree[axis][key]
+    return tree
 
 
 def quoted(text: str) -> str:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ngnn.config.data import Metric
 from ngnn.data.graphs import Graphs
 from ngnn.data.text import Column
+from ngnn.settings.data import Metric
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings, LabelKind, Metric
 from ngnn.data import measurements
 from ngnn.data.dataset import Target
 from ngnn.data.text import NUMBER, Column, TextTable
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings, LabelKind, Metric
 
 Labels = tuple[Target, np.ndarray]
 

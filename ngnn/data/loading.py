@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ngnn.config.base import Pluggable
-from ngnn.config.data import DatasetSettings
 from ngnn.data import targets, transforms
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.readers import graph6, smiles, tu
 from ngnn.data.text import some
 from ngnn.errors import UserError
+from ngnn.settings import Pluggable
+from ngnn.settings.data import DatasetSettings
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ READERS = {
     "graph6": "graph6.load",
     "sr25": "graph6.load_sr25",
     "graph8c": "graph6.load_graph8c",
-    "brec": "brec.load",
+    "brec": "brec_pairs.load",
     "pyg": "pyg_dataset.load",
     "ogb": "ogb.load",
     "zinc": "zinc.load",

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from unicodedata import normalize
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data.text import NUMBER, Column, TextTable, plain
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 BOUND = re.compile(rf"'?([<>≤≥]+=?)'? ?({NUMBER.pattern})", re.IGNORECASE)
 RELATION_HEADER = re.compile(r"(.*?) ?\b(relation|qualifier|operator|modifier)")

@@ -13,7 +13,7 @@ import numpy as np
 from ngnn.errors import UserError
 
 
-class Record:
+class Attributes:
     """Takes the attributes of a PyG `Data`."""
 
 
@@ -38,7 +38,7 @@ class _Unpickler(pickle.Unpickler):
             "collections.OrderedDict": OrderedDict,
             "torch._utils._rebuild_tensor_v2": lambda *fields: StoredTensor(*fields),
             "torch.storage._load_from_bytes": lambda storage: storage,
-            "torch_geometric.data.data.Data": type("Data", (Record,), {}),
+            "torch_geometric.data.data.Data": type("Data", (Attributes,), {}),
         }
         if f"{module}.{name}" not in stand_ins:
             raise pickle.UnpicklingError(f"it names {module}.{name}, which is not allowed")
@@ -47,7 +47,7 @@ class _Unpickler(pickle.Unpickler):
 
 @contextmanager
 def unpickled(path: Path) -> Iterator[Any]:
-    """Yield a file's plain containers, `Record`s and `StoredTensor`s.
+    """Yield a file's plain containers, `Attributes`s and `StoredTensor`s.
 
     A failure to take them apart inside the block is reported as a fault of the file.
     """

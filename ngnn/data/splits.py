@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngnn.config.data import SplitSettings
 from ngnn.data.dataset import Dataset, Split
 from ngnn.errors import UserError
+from ngnn.settings.data import SplitSettings
 
 DEFAULT_FOLDS = 10
 

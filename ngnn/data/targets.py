@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngnn.config.data import Metric
 from ngnn.data.dataset import Dataset, Target
 from ngnn.data.labels import comparable_form, usual_metric
 from ngnn.data.text import position
 from ngnn.errors import UserError
+from ngnn.settings.data import Metric
 
 POSITIVE = (1, "true", "yes")
 MOST_CLASSES_SHOWN = 10

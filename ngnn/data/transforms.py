@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ngnn.config.base import Pluggable
 from ngnn.data.cache import folder_for
 from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays
+from ngnn.settings import Pluggable
 
 
 def apply(graphs: Graphs, steps: Sequence[Pluggable], cache_dir: Path | None = None) -> Graphs:

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ngnn import assembly, ragged
-from ngnn.config.root import Config
+from ngnn import ragged
+from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import relabelled
 from ngnn.errors import UserError
-from ngnn.training import norm_statistics
+from ngnn.settings.root import Config
+from ngnn.training import norm_statistics, preflight
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
 from ngnn.training.schedules import Schedule
@@ -62,12 +63,12 @@ class PairRun:
         own = relabelled(graphs.take(2 * pair + np.array(sides)), random)
         self.pairs, self.control = np.split(np.arange(len(own)), 2)
         torch.manual_seed(self.seed)
-        model = assembly.build_model(config, graphs.summary, OUTPUTS)
-        self.model = runtime.place(model)
-        self.batcher = assembly.build_batcher(
-            config, own, graphs.summary, model, runtime.device, runtime.dtype, cache=False
-        )
+        blueprint = Blueprint(config)
+        self.model = runtime.place(blueprint.model(graphs.summary, OUTPUTS))
+        self.batcher = blueprint.batcher(own, graphs.summary, self.model, runtime.placement)
         self.batcher.prepare(None, originals=2)
+        if not blueprint.ours:
+            preflight.check_sharing(self.model, self.batcher, self.pairs[:2])
 
     def run(self) -> Outcome:
         epochs, loss = self._train()

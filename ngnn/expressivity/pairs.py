@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data import Dataset
-from ngnn.data.readers.brec import CATEGORIES
+from ngnn.data.readers.brec_pairs import CATEGORIES
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 
 def categories(settings: DatasetSettings) -> dict[str, range]:

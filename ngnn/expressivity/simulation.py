@@ -1,6 +1,7 @@
 """Figure 3 of Zhang and Li, "Nested Graph Neural Networks": collisions in random regular graphs."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,12 @@ import torch
 from ngnn.bags import Ego
 from ngnn.bags.extraction import Extraction
 from ngnn.bags.hashing import absorb, blank, number
-from ngnn.config.lab import SimulateSettings
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.writer import Placement
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import join
 from ngnn.nn import GIN, BaseGNN, Inputs, Nested
-from ngnn.nn.batcher import Batcher
-from ngnn.nn.features import Edges
-from ngnn.ops.placement import Placement
+from ngnn.settings.expressivity import SimulateSettings
 from ngnn.training.runtime import derive_seed
 
 LEVELS = ("node", "graph")
@@ -55,14 +55,12 @@ def regular_graphs(count: int, nodes: int, degree: int) -> Graphs:
 @torch.no_grad()
 def embed(graphs: Graphs, hops: int) -> tuple[np.ndarray, np.ndarray]:
     """The vectors of nodes and of graphs, from a new, untrained Nested GIN of one layer."""
-
-    def conv(in_channels: int, out_channels: int, edges: Edges) -> GIN:
-        return GIN(in_channels, out_channels, edges, ["linear", "relu", "linear"], train_eps=False)
-
-    gnn = BaseGNN(conv, layers=1, width=WIDTH, after=["relu"])
-    model = Nested(Inputs(graphs.summary), gnn, 1, "sum", "sum").double().eval()
+    conv = partial(GIN, mlp=["linear", "relu", "linear"], train_eps=False)
+    gnn = BaseGNN(conv=conv, layers=1, width=WIDTH, after=["relu"])
+    model = Nested(Inputs(graphs.summary), gnn, 1, subgraph_pool="sum", graph_pool="sum")
+    model.double().eval()
     place = Placement(torch.device("cpu"), torch.float64)
-    batcher = Batcher(graphs, Extraction(Ego(hops)), model, place)
+    batcher = Batcher(graphs, Extraction(Ego(hops)), model.needs(), place)
     bags = (batcher.batch(np.array([graph]), training=False) for graph in range(len(graphs)))
     nodes = torch.stack([model.embed_nodes(bag) for bag in bags])
     return nodes.flatten(0, 1).numpy(), nodes.sum(dim=1).numpy()

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ngnn.config.composer import Composer, parse, quoted
-from ngnn.config.root import Config, is_under
-from ngnn.config.table import TableSettings
 from ngnn.errors import UserError
 from ngnn.launch import checks, sweep
 from ngnn.runs import identity
+from ngnn.settings.root import Config, is_under
+from ngnn.settings.tables import TableSettings
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableJob:
     part: str
     label: dict[str, str]
     """The overrides that tell the cell from the others of its part."""
@@ -21,7 +21,7 @@ class Cell:
     config: Config
 
 
-def defined(composer: Composer, table: TableSettings) -> list[Cell]:
+def defined(composer: Composer, table: TableSettings) -> list[TableJob]:
     cells = []
     for name, part in table.parts.items():
         lines = [
@@ -32,13 +32,13 @@ def defined(composer: Composer, table: TableSettings) -> list[Cell]:
         common = set(lines[0]).intersection(*lines)
         for line in lines:
             label = _by_key([override for override in line if override not in common])
-            cells.append(Cell(name, label, line, _config(composer, line)))
+            cells.append(TableJob(name, label, line, _config(composer, line)))
     return cells
 
 
 def requested(
-    composer: Composer, table: TableSettings, cells: list[Cell], extra: Sequence[str]
-) -> list[Cell]:
+    composer: Composer, table: TableSettings, cells: list[TableJob], extra: Sequence[str]
+) -> list[TableJob]:
     """The chosen cells, with the seeds, the quick pass and the user's overrides applied."""
     changes = []
     if table.quick:
@@ -55,7 +55,7 @@ def requested(
             for line in sweep.expand(composer, [*cell.overrides, *changes, *extra])
         }
         chosen = [
-            Cell(cell.part, _with_seed(cell.label, line), line, _config(composer, line))
+            TableJob(cell.part, _with_seed(cell.label, line), line, _config(composer, line))
             for cell, line in changed.values()
         ]
     checks.refuse_unused(extra, [cell.config for cell in chosen])
@@ -73,14 +73,14 @@ def _departures(extra: Sequence[str]) -> list[str]:
     return [override for override in extra if not is_under(parse(override).key_or_group, harmless)]
 
 
-def _in_parts(table: TableSettings, cells: list[Cell]) -> list[Cell]:
+def _in_parts(table: TableSettings, cells: list[TableJob]) -> list[TableJob]:
     for name in table.only_parts:
         if name not in table.parts:
             raise UserError(f"{table.name} has no part {name}. It has {', '.join(table.parts)}.")
     return [cell for cell in cells if cell.part in (table.only_parts or table.parts)]
 
 
-def _on_datasets(table: TableSettings, cells: list[Cell]) -> list[Cell]:
+def _on_datasets(table: TableSettings, cells: list[TableJob]) -> list[TableJob]:
     names = list(dict.fromkeys(cell.config.dataset.name for cell in cells))
     for name in table.datasets:
         if name not in names:
@@ -88,7 +88,7 @@ def _on_datasets(table: TableSettings, cells: list[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell.config.dataset.name in (table.datasets or names)]
 
 
-def _matching(composer: Composer, table: TableSettings, cells: list[Cell]) -> list[Cell]:
+def _matching(composer: Composer, table: TableSettings, cells: list[TableJob]) -> list[TableJob]:
     wanted = [set(line) for line in sweep.expand(composer, table.only.split())]
     chosen = [cell for cell in cells if any(line.issubset(cell.overrides) for line in wanted)]
     if not chosen:

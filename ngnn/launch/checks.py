@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from hydra.errors import HydraException, OverrideParseException
@@ -13,57 +13,89 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from ngnn import identity
-from ngnn.config.composer import OPEN_SECTIONS, Choices, Composer, defaults, parse
-from ngnn.config.root import Config, flatten, is_under
+from ngnn.config import choices as parts
+from ngnn.config.composer import Choices, Composer, defaults, parse, resolved
 from ngnn.errors import UserError
+from ngnn.runs import identity
+from ngnn.settings.model import AXES
+from ngnn.settings.root import Config, flatten, is_under
 
 # These describe the machine, so a script may pass them to every task.
 ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")
-OPEN_PREFIXES = tuple(f"{section}." for section in OPEN_SECTIONS)
+NEAR = 0.8
 
 
 def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) -> Config:
-    try:
-        tree: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
-    refuse_unknown_keys(tree)
+    tree = plain_values(composed)
     tree |= {"experiment": choices.get("experiment"), "sweep_job": sweep_job}
     tree["table"]["name"] = choices.get("table")
     try:
-        config = Config.model_validate(tree)
+        config = _typed(tree)
+        if not config.is_read("gnn.name"):
+            return config
+        config = parts.completed(config)
     except ValidationError as error:
         raise UserError(_summary(error)) from None
-    if config.is_read("gnn.name"):
-        from ngnn import assembly  # imports torch, which reports do without
+    from ngnn.config.blueprint import Blueprint  # imports torch, which reports do without
 
-        try:
-            assembly.check(config)
-        except UserError as error:
-            named = [key for key in _undeclared(tree) if repr(key.split(".")[1]) in str(error)]
-            hints = [suggestion(key, flatten(defaults())) for key in named]
-            raise UserError("".join([str(error), *hints])) from None
+    try:
+        Blueprint(config).check()
+    except UserError as error:  # a PyG layer names the keyword that it does not take
+        named = [key for key in config.gnn.model_extra or () if repr(key) in str(error)]
+        hints = [suggestion(f"gnn.{key}", flatten(defaults())) for key in named]
+        raise UserError("".join([str(error), *hints])) from None
     return config
 
 
-def refuse_unknown_keys(tree: Any) -> None:
-    """Only a class from outside the package takes keys that are not declared."""
-    for key in _undeclared(tree):
-        if str(tree[key.split(".")[0]].get("_target_")).startswith("ngnn."):
-            raise UserError(_unknown_key(key))
+def _typed(tree: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        wrong = [detail["input"] for detail in error.errors()]
+        for axis in AXES:  # the value may have come by `${...}` from a part's own key
+            if any(v in wrong for k, v in tree[axis].items() if k not in parts.common_keys(axis)):
+                parts.choice(axis, tree[axis].get("_target_")).complete(tree[axis])
+        raise
 
 
-def _undeclared(tree: Any) -> list[str]:
-    """The keys that only an open section lets through."""
-    declared = flatten(defaults())
-    return [key for key in flatten(tree) if key not in declared and key.startswith(OPEN_PREFIXES)]
+def plain_values(composed: DictConfig) -> dict[str, Any]:
+    """With `${...}` resolved. A near miss of a common key is refused without waiting for torch."""
+    try:
+        tree = resolved(composed, parts.defaults_of)
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    for axis in AXES:
+        common = parts.common_keys(axis)
+        for key in tree[axis].keys() - common.keys():
+            close = difflib.get_close_matches(key, common, 1, NEAR)
+            if close and tree[axis].get("_target_") in parts.shipped_targets(axis):
+                raise UserError(
+                    f"There is no setting {axis}.{key}. Did you mean {axis}.{close[0]}?"
+                )
+    return tree
+
+
+def with_defaults(composed: DictConfig) -> DictConfig:
+    """For showing: with the keys of the chosen parts, whether or not the values are valid."""
+    tree = plain_values(composed)
+    for axis in AXES:
+        chosen, others = parts.choice(axis, tree[axis].get("_target_")), parts.shipped_keys(axis)
+        filled = parts.common_keys(axis) | chosen.defaults
+        for key in tree[axis].keys() - {*filled, *chosen.keys, *others}:
+            if not chosen.takes_any:
+                raise UserError(_unknown_key(f"{axis}.{key}"))
+        # A key for other parts shows only if `${...}` needs it.
+        filled |= {
+            k: v for k, v in others.items() if k not in filled and f"{axis}.{k}}}" in str(composed)
+        }
+        composed[axis] = filled | cast(dict, OmegaConf.to_container(composed[axis]))
+    return composed
 
 
 def refuse_unused(overrides: Sequence[str], configs: Sequence[Config]) -> None:
     """Refuse a typed setting that has no effect on any of the command's jobs."""
     typed = {o.key_or_group: o.input_line for o in map(parse, overrides)}
-    for axis in OPEN_SECTIONS:
+    for axis in AXES:
         if f"{axis}.name" in typed and f"{axis}._target_" not in typed:
             line = str(typed[f"{axis}.name"])
             raise UserError(f"{line} only renames the option; choose {line.replace('.name', '')}.")
@@ -132,6 +164,10 @@ def _unknown_option(composer: Composer, overrides: Sequence[str]) -> str | None:
 
 def _unknown_key(key: str, groups: Collection[str] = ()) -> str:
     known = [*flatten(defaults()), *groups]
+    section, near = key.partition(".")[0], difflib.get_close_matches(key, known, 1, NEAR)
+    for axis in AXES:  # only where they can help, since the parts take a second to import
+        if section == axis or not (near or section in AXES):
+            known += [f"{axis}.{name}" for name in parts.shipped_keys(axis)]
     same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
     hint = f" Did you mean {' or '.join(same_ending)}?" if same_ending else suggestion(key, known)
     return f"There is no setting {key}.{hint or ' `--cfg job` lists the settings.'}"

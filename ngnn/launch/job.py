@@ -1,19 +1,18 @@
 """Running one job: on its own, or as part of a sweep in whichever process a launcher chose."""
 
-import importlib
 import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from ngnn.config.root import Config
 from ngnn.errors import UserError
 from ngnn.launch import checks, workers
+from ngnn.launch.protocols import task_of
+from ngnn.settings.root import Config
 
 LOG_FILE = "job.log"
 STATUS_FILE = "status"
@@ -22,15 +21,9 @@ RUNNING, DONE = "running", "done"
 log = logging.getLogger(__name__)
 
 
-def task_module(config: Config) -> ModuleType:
-    return importlib.import_module(
-        config.task if "." in config.task else f"ngnn.tasks.{config.task}"
-    )
-
-
 def run_task(config: Config) -> None:
     try:
-        task_module(config).run(config)
+        task_of(config).run(config)
     except SystemError as error:
         # Ctrl-C inside a Numba kernel comes out wrapped, once for each array that it returns.
         cause = error.__cause__

@@ -8,24 +8,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ngnn import assembly
-from ngnn.config.report import ReportSettings
-from ngnn.config.root import RUNS, Config
-from ngnn.config.table import Part, TableSettings
+from ngnn.config.blueprint import Blueprint
 from ngnn.files import atomic, write_json, write_text
-from ngnn.launch.cells import Cell
-from ngnn.launch.job import task_module
+from ngnn.launch.cells import TableJob
+from ngnn.launch.protocols import Merges, Summarises, task_of
 from ngnn.reporting.formats import code_span, markdown_grid, markdown_text
 from ngnn.reporting.records import Missing, as_missing, gather
-from ngnn.reporting.report import write_report
+from ngnn.reporting.writing import write_report
 from ngnn.runs import identity, records
 from ngnn.runs.archive import archive
+from ngnn.settings.reports import ReportSettings
+from ngnn.settings.root import RUNS, Config
+from ngnn.settings.tables import TablePart, TableSettings
 
 RECORDS = "records"
 CELL_FILE = "cell.json"
 
 
-def keep(cell: Cell, part: Part, run_folder: Path, folder: Path) -> None:
+def keep(cell: TableJob, part: TablePart, run_folder: Path, folder: Path) -> None:
     config = cell.config
     if config.task == "train":
         path = archive(run_folder, _shelf(folder, config))
@@ -42,7 +42,7 @@ def keep(cell: Cell, part: Part, run_folder: Path, folder: Path) -> None:
     write_text(target / CELL_FILE, json.dumps({"job": _name(cell), "budget": config.budget}) + "\n")
 
 
-def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> None:
+def report(config: Config, name: str, cells: Sequence[TableJob], folder: Path) -> None:
     """Report on the records in `folder`. Each cell that has none is shown with its command."""
     part = config.table.parts[name]
     if cells[0].config.task != "train":
@@ -52,13 +52,14 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
     runs = {(identity.canonical(record.settings), record.budget) for record in kept}
     missing = [
         Missing(
-            method=assembly.method_name(cell.config),
+            method=Blueprint(cell.config).method,
             dataset=cell.config.dataset.name,
             command=_command(config.table, part, cell),
             targets=cell.config.dataset.targets or (),
             budget=cell.config.budget,
             experiment=cell.config.experiment,
             settings=identity.settings(cell.config),
+            defaults=Blueprint(cell.config).defaults,
             error=_last_error(cell.config) if config.table.run else "",
         )
         for cell in cells
@@ -76,8 +77,8 @@ def report(config: Config, name: str, cells: Sequence[Cell], folder: Path) -> No
 
 def _keep_result(config: Config, source: Path, target: Path) -> None:
     result = records.content(source)
-    if target.exists() and (merge := getattr(task_module(config), "merge", None)):
-        result = merge(config, records.content(target), result)
+    if target.exists() and isinstance(task := task_of(config), Merges):
+        result = task.merge(config, records.content(target), result)
     write_json(target, result)
 
 
@@ -90,7 +91,9 @@ def _last_error(config: Config) -> str:
     return ""
 
 
-def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folder: Path) -> None:
+def _list_results(
+    table: TableSettings, part: TablePart, cells: Sequence[TableJob], folder: Path
+) -> None:
     """For tasks other than training: a row for each job, with some of its result and its files."""
     rows, of_recipe = [], {}
     for path in sorted((folder / RECORDS).rglob(CELL_FILE)):
@@ -108,8 +111,8 @@ def _list_results(table: TableSettings, part: Part, cells: Sequence[Cell], folde
             hole = f"not run: {code_span(_command(table, part, cell))}"
             rows.append([code_span(_name(cell)), "", *[""] * len(part.show), hole])
     lines = [markdown_grid(["Job", "Budget", *map(markdown_text, part.show), ""], sorted(rows))]
-    if of_recipe and (summarise := getattr(task_module(cells[0].config), "summarise", None)):
-        lines = [summarise(of_recipe, folder), "", *lines]
+    if of_recipe and isinstance(task := task_of(cells[0].config), Summarises):
+        lines = [task.summarise(of_recipe, folder), "", *lines]
     text = "\n".join([f"# {markdown_text(part.title)}", "", *lines]) + "\n"
     write_text(folder / "report.md", text)
     print(f"{text}\nWrote report.md to {folder}")
@@ -131,7 +134,7 @@ def _kept_folder(folder: Path, config: Config) -> Path:
     return shelf / f"{name}-{identity.run_id(config, '')}"
 
 
-def _command(table: TableSettings, part: Part, cell: Cell) -> str:
+def _command(table: TableSettings, part: TablePart, cell: TableJob) -> str:
     """One command fills a whole row, with all of its seeds and searched settings."""
     only = [text for key, text in cell.label.items() if key not in ("seed", *part.search)]
     words = ["make", str(table.name)]
@@ -140,7 +143,7 @@ def _command(table: TableSettings, part: Part, cell: Cell) -> str:
     return " ".join([*words, "QUICK=1"] if table.quick else words)
 
 
-def _name(cell: Cell) -> str:
+def _name(cell: TableJob) -> str:
     return " ".join(cell.label.values() or cell.overrides)
 
 

@@ -15,11 +15,11 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from ngnn import identity
 from ngnn.config.composer import Composer, parse, quoted
-from ngnn.config.root import RUNS, Config, flatten
 from ngnn.errors import UserError
 from ngnn.launch import checks, job
+from ngnn.runs import identity
+from ngnn.settings.root import RUNS, Config, flatten
 
 KILLED = "It has not finished. Its process may have been killed, or the disk may be full."
 

@@ -1,11 +1,12 @@
 """Base GNNs, aggregation schemes, encoders and heads."""
 
-from ngnn.nn.convs import GAT, GCN, GIN, GINE, PNA, SAGE, Conv, EdgeConditioned, GraphConv
+from ngnn.nn.conv import Conv
+from ngnn.nn.convs import GAT, GCN, GIN, GINE, PNA, SAGE, EdgeConditioned, GraphConv
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
+from ngnn.nn.nest import Nest
 from ngnn.nn.ppgn import PPGN
-from ngnn.nn.pyg import Nest
 from ngnn.nn.schemes.base import Scheme
 from ngnn.nn.schemes.drop_gnn import DropGNN
 from ngnn.nn.schemes.ds import DS

@@ -1,107 +1,129 @@
-"""Message-passing layers. Each maps a block's input rows to its output rows."""
+"""Message-passing layers. In their formulas, w runs over the neighbours of v."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field, FiniteFloat
 from torch import Tensor, nn
 
-from ngnn.bags import Reads, Tie
+from ngnn.bags import Reads
+from ngnn.batch.block_views import TILE, Degrees, edge_tiles
+from ngnn.nn.conv import Conv
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
-from ngnn.nn.steps import MLP, Steps, layer_steps, run
+from ngnn.nn.steps import Steps, hooked, layer_steps, run
 from ngnn.ops import Block, Linear
-from ngnn.ops.edge_maps import mapped_sum
 from ngnn.ops.linear import linear
-from ngnn.ops.sparse import lookup
+from ngnn.ops.sparse import Grouping, declared
+from ngnn.settings.parts import MLP, LayerSteps, StackSettings
 
-DEGREES = Reads(labels=frozenset({"degree"}))
+EdgeFeatures = Annotated[
+    bool | Literal["auto"],
+    Field(description="Whether messages read edge features. `auto` does if there are any."),
+]
 
 
-class Conv(nn.Module):
-    """A layer, built as `cls(in_channels, out_channels, edges, **settings)`.
+def _reads_edges(setting: bool | str, edges: Edges) -> bool:
+    return bool(edges.columns if setting == "auto" else setting)
 
-    It declares in `reads` whatever it uses besides the states of a row and its neighbours, and
-    passes `block.size` to its batch norms. One that declares nothing is given single copies.
+
+class GINE(Conv):
+    """Hu et al., "Strategies for Pre-training Graph Neural Networks" (2020).
+
+    y_v = MLP((1 + ε) x_v + Σ ReLU(x_w + E(e_vw)))
     """
 
-    reads = Reads(edges=True, tie=Tie.COPY)
-    stores_messages = False
-    """Its memory grows with the edges rather than the rows."""
-
-    def forward(self, x: Tensor, block: Block) -> Tensor:
-        raise NotImplementedError
-
-    def then(self, steps: Iterable[nn.Module], x: Tensor, block: Block) -> Tensor:
-        """The output after further row-wise steps."""
-        return run(steps, self(x, block), block.size)
-
-    def at(self, rows: Tensor, x: Tensor, block: Block) -> Tensor:
-        """Some of the output rows."""
-        return lookup(self(x, block), rows)
-
-
-class GIN(Conv):
-    """MLP((1 + ε) x_v + Σ x_w), from Xu et al., "How Powerful are Graph Neural Networks?"."""
-
+    title = "GINE"
     reads = Reads()
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        edges: Edges,
-        mlp: Sequence[str] = MLP,
-        train_eps: bool = True,
-        eps: float = 0.0,
-    ) -> None:
-        super().__init__()
-        self.mlp = layer_steps(mlp, in_channels, out_channels)
-        self.eps = nn.Parameter(torch.full((), float(eps)), requires_grad=train_eps)
-        self.edge_embedding = edges.embedding(in_channels) if self.reads.edges else None
+    class Settings(Conv.Settings):
+        mlp: LayerSteps = MLP
+        """The steps of the MLP."""
+        eps: FiniteFloat = 0.0
+        """ε at the start. At 0, a node's own state is just one more neighbour's."""
+        train_eps: bool = True
+        """Whether ε is learned."""
 
-    def forward(self, x: Tensor, block: Block, then: Iterable[nn.Module] = ()) -> Tensor:
-        first, *others = *self.mlp.steps, *then
-        if (
-            self.edge_embedding
-            or not isinstance(first, nn.Linear)
-            or first.out_features >= first.in_features
-        ):
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.mlp = layer_steps(self.settings.mlp, in_channels, out_channels)
+        self.eps = nn.Parameter(torch.tensor(self.settings.eps), self.settings.train_eps)
+        self.edge_embedding = edges.embedding(in_channels) if self._takes(edges) else None
+
+    def forward(self, x: Tensor, block: Block) -> Tensor:
+        if hooked(self.mlp):
+            return self.mlp(self._combine(x, block), block.size)
+        return self._run(self.mlp.steps, x, block)
+
+    def followed_by(self, after: nn.Module, x: Tensor, block: Block) -> Tensor:
+        """So that a batch norm can take over the MLP's last map."""
+        if not self._fusible or hooked(after):
+            return super().followed_by(after, x, block)
+        others = after.steps if isinstance(after, Steps) else [after]
+        return self._run([*self.mlp.steps, *others], x, block)
+
+    def only_at(self, rows: Grouping, x: Tensor, block: Block) -> Tensor:
+        if not self._fusible:
+            return super().only_at(rows, x, block)
+        steps, cut = list(self.mlp.steps), self.mlp.rows_independent_from
+        return run(steps[cut:], rows.spread(run(steps[:cut], self._combine(x, block), block.size)))
+
+    def _takes(self, edges: Edges) -> bool:
+        return True
+
+    @property
+    def _fusible(self) -> bool:
+        return type(self).forward is GINE.forward and not hooked(self, self.mlp)
+
+    def _run(self, steps: Iterable[nn.Module], x: Tensor, block: Block) -> Tensor:
+        first, *others = steps
+        narrows = isinstance(first, nn.Linear) and first.out_features < first.in_features
+        if self.edge_embedding or not narrows or hooked(first):
             return run([first, *others], self._combine(x, block), block.size)
         # A linear map commutes with the sum, so one that narrows the states goes first.
+        assert isinstance(first, nn.Linear)
         z = self._combine(linear(x, first.weight), block)
         return run(others, z if first.bias is None else z.add_(first.bias), block.size)
-
-    def then(self, steps: Iterable[nn.Module], x: Tensor, block: Block) -> Tensor:
-        if type(self).forward is not GIN.forward:
-            return super().then(steps, x, block)
-        return self(x, block, steps)  # so that a batch norm can take over the MLP's last map
-
-    def at(self, rows: Tensor, x: Tensor, block: Block) -> Tensor:
-        steps, cut = list(self.mlp.steps), self.mlp.rows_independent_from
-        return run(steps[cut:], lookup(run(steps[:cut], self._combine(x, block), block.size), rows))
 
     def _combine(self, x: Tensor, block: Block) -> Tensor:
         edge_x = self.edge_embedding(block.edges) if self.edge_embedding else None
         return block.combine(x, 1 + self.eps, edge_x)
 
 
-class GINE(GIN):
-    """GIN with the messages ReLU(x_w + E(e_vw))."""
+class GIN(GINE):
+    """Xu et al., "How Powerful are Graph Neural Networks?" (2019). With `edge_features`, GINE.
 
-    reads = Reads(edges=True)
+    y_v = MLP((1 + ε) x_v + Σ x_w)
+    """
+
+    title = "GIN"
+
+    class Settings(GINE.Settings):
+        edge_features: EdgeFeatures = False
+
+    def _takes(self, edges: Edges) -> bool:
+        return _reads_edges(self.settings.edge_features, edges)
 
 
 class GCN(Conv):
-    """Σ W x_w / √(δ_v δ_w) + b over the neighbours and v itself, with δ = degree + 1.
+    """Kipf and Welling, "Semi-Supervised Classification with Graph Convolutional Networks" (2017).
+
+        y_v = Σ W x_w / √(δ_v δ_w) + b, over the neighbours and v itself, with δ = degree + 1
 
     With `edge_features` it is OGB's form: z = Lin(x), the messages are ReLU(z_w + E(e_vw)), and
     that of v itself is ReLU(z_v + r).
     """
 
-    def __init__(
-        self, in_channels: int, out_channels: int, edges: Edges, edge_features: bool = False
-    ) -> None:
-        super().__init__()
-        self.reads = DEGREES | Reads(edges=edge_features)
+    title = "GCN"
+    reads = Reads(labels=frozenset({"degree"}))
+
+    class Settings(Conv.Settings):
+        edge_features: EdgeFeatures = False
+
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
+        edge_features = _reads_edges(self.settings.edge_features, edges)
         self.linear = Linear(in_channels, out_channels, bias=edge_features)
         self.edge_embedding = edges.embedding(out_channels) if edge_features else None
         self.bias = nn.Parameter(torch.zeros(out_channels))
@@ -111,11 +133,11 @@ class GCN(Conv):
             nn.init.xavier_uniform_(self.linear.weight)
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        z = self.linear(x)
+        z, entries, source = self.linear(x), block.neighbours.target, block.neighbours.source
+        assert source is not None
         scale, source_scale = ((d + 1).rsqrt() for d in block.degrees(self.bias.dtype))
-        source, target = block.neighbours.source, block.neighbours.target
-        weight = source_scale.index_select(0, source) * scale.index_select(0, target)
-        neighbours = block.neighbours.scaled(weight)
+        weight = source_scale.index_select(0, source.index) * scale.index_select(0, entries.index)
+        neighbours = replace(block.neighbours, target=entries.scaled(weight))
         if self.edge_embedding is None:
             return neighbours.sum(z, own=block.previous, scale=scale**2).add_(self.bias)
         messages = neighbours.sum(z, self.edge_embedding(block.edges))
@@ -123,13 +145,17 @@ class GCN(Conv):
 
 
 class GraphConv(Conv):
-    """W₁ x_v + W₂ Σ x_w + b, from Morris et al., "Weisfeiler and Leman Go Neural"."""
+    """Morris et al., "Weisfeiler and Leman Go Neural" (2019).
 
+    y_v = W₁ x_v + W₂ Σ x_w + b
+    """
+
+    title = "GraphConv"
     reads = Reads()
     reduction = "sum"
 
-    def __init__(self, in_channels: int, out_channels: int, edges: Edges) -> None:
-        super().__init__()
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
         self.own = Linear(in_channels, out_channels, bias=False)
         self.neighbours = Linear(in_channels, out_channels)
 
@@ -139,18 +165,27 @@ class GraphConv(Conv):
 
 
 class SAGE(GraphConv):
-    """GraphSAGE: W₁ x_v + W₂ mean x_w + b."""
+    """Hamilton et al., "Inductive Representation Learning on Large Graphs" (2017).
 
+    y_v = W₁ x_v + W₂ mean x_w + b
+    """
+
+    title = "GraphSAGE"
     reduction = "mean"
 
 
 class GAT(Conv):
-    """Σ α_vw W x_w + b over the neighbours and v itself, with one head of attention."""
+    """Veličković et al., "Graph Attention Networks" (2018), with one head.
 
+    y_v = Σ α_vw W x_w + b, over the neighbours and v itself
+    α_v = softmax_w LeakyReLU(a · W x_w + a' · W x_v)
+    """
+
+    title = "GAT"
     reads = Reads()
 
-    def __init__(self, in_channels: int, out_channels: int, edges: Edges) -> None:
-        super().__init__()
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
         self.linear = Linear(in_channels, out_channels, bias=False)
         self.to_source, self.to_target = (
             nn.Parameter(torch.empty(1, out_channels)) for _ in range(2)
@@ -160,61 +195,64 @@ class GAT(Conv):
             nn.init.xavier_uniform_(weight)
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        neighbours, entries = block.neighbours, block.neighbours.entries
-        z = self.linear(x)
+        z, entries, source = self.linear(x), block.neighbours.target, block.neighbours.source
+        assert source is not None
         as_source, as_target = linear(z, torch.cat([self.to_source, self.to_target])).split(1, 1)
         as_target = block.own(as_target)
-        score = lookup(as_source, neighbours.source) + entries.spread(as_target)
-        score = nn.functional.leaky_relu(score, 0.2)
-        own_score = nn.functional.leaky_relu(block.own(as_source) + as_target, 0.2)
-        with torch.no_grad():
-            top = own_score + entries.pool(score - entries.spread(own_score), "max").relu()
-        weight, own_weight = (score - entries.spread(top)).exp(), (own_score - top).exp()
-        total = entries.pool(weight, "sum") + own_weight
-        attended = neighbours.scaled((weight / entries.spread(total)).squeeze(1))
-        own_share = (own_weight / total).squeeze(1)
+        scores = (
+            source.spread(as_source) + entries.spread(as_target),
+            block.own(as_source) + as_target,
+        )
+        share, own_share = entries.softmax(
+            *(nn.functional.leaky_relu(s[:, 0], 0.2) for s in scores)
+        )
+        attended = replace(block.neighbours, target=replace(entries, weight=share))
         return attended.sum(z, own=block.previous, scale=own_share).add_(self.bias)
 
 
 class PNA(Conv):
-    """MLP(x_v ‖ mean ‖ min ‖ max ‖ std ‖ Emb(degree)) of the messages MLP(x_v ‖ x_w ‖ E(e_vw)).
+    """Corso et al., "Principal Neighbourhood Aggregation for Graph Nets" (2020), in the form
+    without degree scalers that Zhao et al. call PNA*.
 
-    This is the form without degree scalers that Zhao et al. call PNA*.
+        m_vw = MLP(x_v ‖ x_w ‖ E(e_vw))
+        y_v = MLP(x_v ‖ mean m ‖ min m ‖ max m ‖ std m ‖ Emb(degree))
     """
 
-    reads = Reads(edges=True)
+    title = "PNA"
+    degrees = Degrees(vocabulary=200)
+    reads = Reads(block_views=(degrees,))
     stores_messages = True
-    LARGEST_DEGREE = 199
 
-    def __init__(self, in_channels: int, out_channels: int, edges: Edges) -> None:
-        super().__init__()
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
         self.edge_embedding = edges.embedding(in_channels)
-        self.degree_embedding = Embeddings([self.LARGEST_DEGREE + 1], in_channels)
+        self.degree_embedding = Embeddings([self.degrees.vocabulary], in_channels)
         self.message = Steps(["linear:3x", "norm", "relu", "linear"], 3 * in_channels, in_channels)
         hidden = f"linear:{6 * in_channels}"
         self.update = Steps([hidden, "norm", "relu", "linear"], 6 * in_channels, out_channels)
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        neighbours, entries, own = block.neighbours, block.neighbours.entries, block.own(x)
-        assert neighbours.edge is not None
-        edge_x = lookup(self.edge_embedding(block.edges), neighbours.edge)
-        ends = [entries.spread(own), lookup(x, neighbours.source), edge_x]
-        messages = self.message(torch.cat(ends, dim=1), block.entry_size)
+        own, entries, source = block.own(x), block.neighbours.target, block.neighbours.source
+        assert source is not None and block.neighbours.edge is not None
+        edge_x = block.neighbours.edge.spread(self.edge_embedding(block.edges))
+        ends = [entries.spread(own), source.spread(x), edge_x]
+        messages = self.message(torch.cat(ends, dim=1), block.entry_size())
         mean, low, high = (entries.pool(messages, how) for how in ("mean", "min", "max"))
         std = (entries.pool((messages - entries.spread(mean)).square(), "mean") + 1e-5).sqrt()
-        degree = self.degree_embedding(
-            neighbours.totals.int().clamp(max=self.LARGEST_DEGREE)[:, None]
-        )
+        degree = self.degree_embedding(block.views[self.degrees])
         return self.update(torch.cat([own, mean, low, high, std, degree], dim=1), block.size)
 
 
 class EdgeConditioned(Conv):
-    """The 1-GNN of Morris et al.: x_v W + Σ x_w Θ(e_vw) + b, where a network gives the matrix Θ."""
+    """The 1-GNN of Morris et al., "Weisfeiler and Leman Go Neural" (2019).
 
-    reads = Reads(edges=True)
+    y_v = x_v W + Σ x_w Θ(e_vw) + b, where a network gives the matrix Θ
+    """
 
-    def __init__(self, in_channels: int, out_channels: int, edges: Edges) -> None:
-        super().__init__()
+    reads = Reads(edges=True, block_views=(edge_tiles,))
+
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
         self.columns = edges.columns
         self.own = Linear(in_channels, out_channels)
         nn.init.zeros_(self.own.bias)
@@ -223,9 +261,13 @@ class EdgeConditioned(Conv):
             ["linear:128", "relu", "linear"], edge_width, in_channels * out_channels
         )
 
+    @classmethod
+    def title_in(cls, stack: StackSettings) -> str:
+        return "-".join(map(str, [1, *stack.sets, "GNN"]))
+
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        assert block.edges is not None
-        values = block.edges.values
-        edge_x = one_hot(block.edges, self.columns) if self.columns else values.new_ones(1, 1)
-        matrices = self.matrices(edge_x).unflatten(1, (self.own.in_features, -1))
-        return block.own(self.own(x)) + mapped_sum(x, matrices, block.neighbours)
+        edges, tiles = declared(block.edges, "edges=True"), block.views[edge_tiles]
+        edge_x = one_hot(edges, self.columns) if self.columns else x.new_ones(len(edges.values), 1)
+        matrices = tiles.kind.spread(self.matrices(edge_x)).unflatten(1, (x.shape[1], -1))
+        messages = tiles.source.spread(x).unflatten(0, (len(matrices), TILE)) @ matrices
+        return block.own(self.own(x)) + tiles.neighbours.sum(messages.flatten(0, 1))

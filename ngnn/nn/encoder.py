@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ngnn.bags import Reads
-from ngnn.bags.distances import RESISTANCE_GRID, UNREACHABLE
+from ngnn.bags.distances import RESISTANCE_GRID
+from ngnn.batch.bag_views import Hops
 from ngnn.data.graphs import Summary
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
 from ngnn.ops import Bag
-from ngnn.ops.sparse import lookup
 
 DISTANCE_ROWS = 1000
 LARGEST_ONE_HOT_DEGREE = 999
@@ -37,35 +36,27 @@ class Inputs:
         return Edges(self.summary.edges, self.xavier)
 
 
-def capped(hop: np.ndarray, cap: int) -> np.ndarray:
-    """Distances as rows of an embedding: up to `cap`, and then one for the unreachable."""
-    return np.where(hop == UNREACHABLE, cap + 1, np.minimum(hop, cap))
-
-
 class DistanceEncoding(nn.Module):
-    """Nested GNN's δ at one level of nesting: embedded labels plus a map of the resistance.
+    """Nested GNN's δ at one level of nesting: embedded labels plus a map of the resistance."""
 
-    `spd` has two slots in one table: hops + 1, and the same again if shortest paths fork, else 0.
-    """
-
-    def __init__(self, distances: tuple[str, ...], width: int) -> None:
+    def __init__(self, distances: tuple[str, ...], width: int, level: int) -> None:
         super().__init__()
+        self.level = level
         self.hop = Embeddings([DISTANCE_ROWS], width) if "hop" in distances else None
         self.spd = Embeddings([DISTANCE_ROWS], width) if "spd" in distances else None
         self.resistance = nn.Linear(1, width) if "resistance" in distances else None
+        self.hops, self.paths = (
+            Hops(DISTANCE_ROWS, level=level, forks=each) for each in (False, True)
+        )
+        views = (self.hops,) * ("hop" in distances) + (self.paths,) * ("spd" in distances)
+        self.reads = Reads(views=views)
 
-    def forward(self, bag: Bag, level: int) -> Tensor:
-        def label(name: str) -> np.ndarray:
-            return bag.rows(0).host_label(name)[:, [level]]
-
-        terms = []
-        if self.hop:
-            terms.append(self.hop(bag.place.index(capped(label("hop"), DISTANCE_ROWS - 2))))
-        if self.spd:
-            first = capped(label("hop"), DISTANCE_ROWS - 3) + 1
-            terms.append(self.spd(bag.place.index(np.hstack([first, first * label("forked")]))))
+    def forward(self, bag: Bag) -> Tensor:
+        terms = [self.hop(bag.views[self.hops])] if self.hop else []
+        terms += [self.spd(bag.views[self.paths])] if self.spd else []
         if self.resistance:
-            terms.append(self.resistance(bag.place.real(label("resistance") / RESISTANCE_GRID)))
+            resistance = bag.labels["resistance"][:, self.level, None] / RESISTANCE_GRID
+            terms.append(self.resistance(resistance))
         return sum(terms[1:], terms[0])
 
 
@@ -78,7 +69,7 @@ class Positions(nn.Module):
         super().__init__()
         self.marked, self.add = marked, add
         levels = range(order if distances else 0)
-        self.levels = nn.ModuleList(DistanceEncoding(distances, width) for _ in levels)
+        self.levels = nn.ModuleList(DistanceEncoding(distances, width, level) for level in levels)
         self.added_channels = 2 * order * marked + (width if distances and not add else 0)
         labels = [LABELS_OF_DISTANCE[name] for name in distances]
         self.reads = Reads(frozenset({"root"} if marked else ()).union(*labels))
@@ -86,11 +77,11 @@ class Positions(nn.Module):
     def forward(self, x: Tensor, bag: Bag) -> Tensor:
         parts = [x]
         if self.levels:
-            first, *others = (encode(bag, level) for level, encode in enumerate(self.levels))
+            first, *others = (encode(bag) for encode in self.levels)
             distance = sum(others, first)
             parts = [x + distance] if self.add else [distance, x]
         if self.marked:
-            root = bag.rows(0).label("root")
+            root = bag.labels["root"]
             parts = [root, 1 - root, *parts]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
@@ -121,21 +112,19 @@ class Encoder(nn.Module):
         self.reads = Reads(frozenset({"degree"} if inputs.degrees else ()))
 
     def forward(self, bag: Bag) -> Tensor:
-        rows, columns = bag.rows(0), self.inputs.summary.nodes
-        kinds, kind_of_row = rows.features
-        kind = bag.place.index(kind_of_row)
+        kinds, kind, columns = bag.features, bag.by_features, self.inputs.summary.nodes
         if self.embedding:
-            parts = [lookup(self.embedding(kinds.codes), kind)]
-            parts += [kinds.values[kind]] if columns.num_values else []
+            parts = [kind.spread(self.embedding(kinds.categories))]
+            parts += [kind.spread(kinds.values)] if columns.num_values else []
         else:
-            parts = [one_hot(kinds, columns)[kind]] if columns else []
+            parts = [kind.spread(one_hot(kinds, columns))] if columns else []
         if self.inputs.degrees:
-            parts.append(self._degrees(rows.label("degree")))
-        first, *others = parts or [kinds.values.new_ones(len(kind), 1)]
+            parts.append(self._degrees(bag.labels["degree"]))
+        first, *others = parts or [kinds.values.new_ones(len(kind.index), 1)]
         x = self.positions(first, bag)
         if others:
             x = torch.cat([x, *others], dim=1)
-        return x * rows.label("kept") if "kept" in bag.labels else x
+        return x * bag.labels["kept"] if "kept" in bag.labels else x
 
     def _degrees(self, degree: Tensor) -> Tensor:
         summary = self.inputs.summary

@@ -1,20 +1,17 @@
 """From the categories and values of nodes or edges to vectors."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
 
+from ngnn.bags import Reads
 from ngnn.data.graphs import Columns
-from ngnn.ops.blocks import Kinds
-from ngnn.ops.sparse import Relation
-
-FEW_ROWS = 256
-"""For so few, calling a tuned kernel costs more than it saves."""
+from ngnn.ops.blocks import DistinctFeatures
+from ngnn.ops.sparse import Relation, declared
 
 
-def one_hot(kinds: Kinds, columns: Columns) -> Tensor:
+def one_hot(kinds: DistinctFeatures, columns: Columns) -> Tensor:
     """Each category as a one-hot block, then the values."""
     blocks = [
         kinds.codes[:, [column]] == torch.arange(categories, device=kinds.codes.device)
@@ -30,27 +27,21 @@ def one_hot_width(columns: Columns) -> int:
 class Embeddings(nn.Module):
     """The sum of one embedding for each column of categories."""
 
-    offsets: Tensor
-
     def __init__(self, vocabulary: Sequence[int], width: int, xavier: bool = False) -> None:
         super().__init__()
         init = nn.init.xavier_uniform_ if xavier else nn.init.normal_
         tables = [init(torch.empty(categories, width)) for categories in vocabulary]
         self.weight = nn.Parameter(torch.cat(tables))
-        offsets = torch.tensor([0, *accumulate(vocabulary[:-1])], dtype=torch.int32)
-        self.register_buffer("offsets", offsets, persistent=False)
+        self.vocabulary = tuple(vocabulary)
 
-    def forward(self, codes: Tensor) -> Tensor:
-        """With a single table, any number of columns may look it up."""
-        rows = codes + self.offsets
-        if len(rows) <= FEW_ROWS:
-            return nn.functional.embedding(rows, self.weight).sum(1)
-        ptr = torch.arange(len(rows) + 1, device=rows.device) * rows.shape[1]
-        return Relation(ptr, rows.flatten()).sum(self.weight)
+    def forward(self, categories: Relation) -> Tensor:
+        return categories.sum(self.weight)
 
 
 class EdgeEmbedding(nn.Module):
     """One vector for each kind of edge; zero where edges have no features."""
+
+    reads = Reads(edges=True)
 
     def __init__(self, columns: Columns, width: int, xavier: bool = False) -> None:
         super().__init__()
@@ -58,11 +49,12 @@ class EdgeEmbedding(nn.Module):
         self.codes = Embeddings(columns.vocabulary, width, xavier) if columns.vocabulary else None
         self.values = nn.Linear(columns.num_values, width) if columns.num_values else None
 
-    def forward(self, edges: Kinds) -> Tensor:
+    def forward(self, edges: DistinctFeatures | None) -> Tensor:
+        edges = declared(edges, "edges=True")
         if self.codes is None:
             x = edges.values.new_zeros(len(edges.values), self.width)
         else:
-            x = self.codes(edges.codes)
+            x = self.codes(edges.categories)
         return x if self.values is None else x + self.values(edges.values)
 
 

@@ -1,37 +1,28 @@
 """The base GNN: its description, and the stack of layers that runs on each subgraph."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
-from ngnn.nn.convs import GIN, Conv
+from ngnn.nn.conv import Conv
+from ngnn.nn.convs import GIN
 from ngnn.nn.features import Edges
 from ngnn.nn.steps import ACTIVATIONS, Steps, layer_steps, projection
 from ngnn.ops import Bag, Dropout, State
-from ngnn.ops.rows import Rows
-from ngnn.ops.sparse import Grouping
+from ngnn.ops.bag import Rows
+from ngnn.settings.parts import StackSettings
 
 
-@dataclass(frozen=True)
-class BaseGNN:
-    """What a scheme builds its layers from. The fields are those of the `gnn` config group."""
+class BaseGNN(StackSettings):
+    """What a scheme builds its layers from: the common keys of the `gnn` group, and a layer."""
 
     conv: Callable[[int, int, Edges], Conv] = GIN
-    layers: int = 4
-    width: int = 64
-    first_width: int | None = None
-    dropout: float = 0.0
-    virtual_node: bool = False
-    after: Sequence[str] = ("norm", "relu")
-    last_activation: bool = True
-    residual: bool = False
-    jump: str = "last"
-    sets: Sequence[int] = ()
-    triple_type: str = "triangle"
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
     def widths(self, in_channels: int) -> list[int]:
         """The width of the input and of each layer's output."""
@@ -49,16 +40,18 @@ class VirtualNode(nn.Module):
         steps = ["linear:2x", "norm", "relu", "linear", "norm", "relu", f"dropout:{dropout}"]
         self.updates = nn.ModuleList(Steps(steps, width) for _ in range(layers - 1))
 
-    def forward(self, x: Tensor, u: Tensor, rows: Rows, layer: int) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, u: Tensor, rows: Rows, layer: int, graph_size: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         """The layer's input with the virtual node's state added, and that state's next value."""
-        linked: Grouping = rows.by_graph
+        linked = rows.by_graph
         if self.roots_only:
             x = torch.addcmul(x, linked.spread(u), rows.is_root[:, None])
-            linked = replace(linked, weight=rows.is_root * (1 if rows.size is None else rows.size))
+            linked = linked.scaled(rows.is_root)
         else:
             x = x + linked.spread(u)
         if layer < len(self.updates):
-            u = self.updates[layer](u + linked.pool(x, "sum"))
+            u = self.updates[layer](u + linked.pool(x, "sum"), graph_size)
         return x, u
 
 
@@ -69,9 +62,9 @@ class Stack(nn.Module):
         self, gnn: BaseGNN, in_channels: int, edges: Edges, roots_only: bool = False
     ) -> None:
         super().__init__()
-        self.gnn = gnn
+        self.residual = gnn.residual
         if gnn.virtual_node or gnn.residual:  # both add states of different layers
-            gnn = replace(gnn, first_width=None)
+            gnn = gnn.but(first_width=None)
         widths = gnn.widths(gnn.width if gnn.virtual_node or gnn.residual else in_channels)
         self.entry = projection(in_channels, widths[0])
         self.convs: Any = nn.ModuleList()
@@ -91,14 +84,17 @@ class Stack(nn.Module):
     def forward(self, x: Tensor, bag: Bag) -> list[State]:
         """The states that are to be pooled."""
         states = [State(self.entry(x), bag.rows(0))]
-        u = self.virtual_node.start.expand(bag.num_graphs, -1) if self.virtual_node else None
+        u = (
+            self.virtual_node.start.expand(bag.by_graph.num_groups, -1)
+            if self.virtual_node
+            else None
+        )
         for layer, (conv, after) in enumerate(zip(self.convs, self.afters, strict=True)):
             (x, rows), block = states[-1], bag.block(layer)
             if self.virtual_node:
-                x, u = self.virtual_node(x, u, rows, layer)
-            y, rows = bag.settle(conv.then(after.steps, x, block), layer + 1)
-            y = self.dropout(y)
-            if self.gnn.residual:
-                y = y + bag.settle(block.own(x), layer + 1).x
-            states = [*states[layer < self.first_kept :], State(y, rows)]
+                x, u = self.virtual_node(x, u, rows, layer, bag.graph_size)
+            y = self.dropout(block.unshared(conv.followed_by(after, x, block)))
+            if self.residual:
+                y = y + block.unshared(block.own(x))
+            states = [*states[layer < self.first_kept :], State(y, bag.rows(layer + 1))]
         return states

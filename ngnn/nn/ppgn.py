@@ -1,49 +1,28 @@
-"""The 3-WL encoder of Maron et al., "Provably Powerful Graph Networks"."""
+"""The 3-WL encoder."""
 
-import numpy as np
+from typing import Any
+
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from ngnn import ragged
-from ngnn.nn.convs import Conv
+from ngnn.bags import Reads, Tie
+from ngnn.batch.block_views import Pairs, pairs
+from ngnn.nn.conv import Conv
 from ngnn.nn.features import Edges
 from ngnn.nn.steps import Steps
 from ngnn.ops import Block, Linear
-from ngnn.ops.sparse import lookup
 
 
-class Pairs:
-    """The ordered pairs within each subgraph, one row each.
-
-    Subgraphs of equal size lie together and are multiplied as one batch, so nothing is padded.
-    """
-
-    def __init__(self, block: Block) -> None:
-        copies, place = block.copies, block.place
-        assert copies is not None and place is not None
-        sizes, order = copies.sizes, np.argsort(copies.sizes, kind="stable")
-        self.sizes, self.counts = (values.tolist() for values in np.unique_counts(sizes))
-        starts = np.empty_like(sizes)
-        starts[order] = ragged.pointers(sizes[order] ** 2)[:-1]
-        subgraph, total = ragged.owners(copies.ptr), int((sizes**2).sum())
-        local = np.arange(len(copies)) - copies.ptr[subgraph]
-        row_start = starts[subgraph] + local * sizes[subgraph]
-        edge_pairs = row_start[ragged.owners(copies.edge_ptr)] + local[copies.neighbour]
-        _, columns = ragged.gather(copies.ptr, np.repeat(order, sizes[order]))
-        self.diagonal = place.grouping(row_start + local, total)
-        self.edges = place.grouping(edge_pairs, total)
-        self.by_column = place.grouping(columns, len(copies))
-
-    def multiply(self, left: Tensor, right: Tensor) -> Tensor:
-        """Each subgraph's matrix product, channel by channel."""
-        lengths = [count * size**2 for size, count in zip(self.sizes, self.counts, strict=True)]
-        products = []
-        for size, *factors in zip(
-            self.sizes, left.split(lengths), right.split(lengths), strict=True
-        ):
-            p, q = (z.unflatten(0, (-1, size, size)).permute(0, 3, 1, 2) for z in factors)
-            products.append((p @ q).permute(0, 2, 3, 1).flatten(0, 2))
-        return torch.cat(products)
+def multiply(left: Tensor, right: Tensor, rows: Pairs) -> Tensor:
+    """Each subgraph's matrix product, channel by channel. Those of one size go as one batch."""
+    products = []
+    for size, *factors in zip(
+        rows.sizes, left.split(rows.lengths), right.split(rows.lengths), strict=True
+    ):
+        p, q = (z.unflatten(0, (-1, size, size)).permute(0, 3, 1, 2) for z in factors)
+        products.append((p @ q).permute(0, 2, 3, 1).flatten(0, 2))
+    return torch.cat(products)
 
 
 class ProductBlock(nn.Module):
@@ -53,22 +32,30 @@ class ProductBlock(nn.Module):
         self.right = Steps(["linear", "relu", "linear", "relu"], in_channels, out_channels)
         self.join = Linear(in_channels + out_channels, out_channels)
 
-    def forward(self, z: Tensor, pairs: Pairs) -> Tensor:
-        return self.join(torch.cat([z, pairs.multiply(self.left(z), self.right(z))], dim=1))
+    def forward(self, z: Tensor, rows: Pairs) -> Tensor:
+        return self.join(torch.cat([z, multiply(self.left(z), self.right(z), rows)], dim=1))
 
 
 class PPGN(Conv):
-    """States on the diagonal and edges off it pass through `blocks` products, then back to nodes.
+    """Maron et al., "Provably Powerful Graph Networks" (2019).
 
-    A last input channel holds the adjacency, so that edges without features count too.
+    z[v,v] = x_v and z[v,w] = E(e_vw) ‖ 1, so that edges without features count too
+    z[u,v] ← Lin(z[u,v] ‖ Σ_w MLP(z[u,w]) ⊙ MLP(z[w,v])), `blocks` times
+    y_v = MLP(z[v,v] ‖ Σ_{u≠v} z[u,v])
     """
 
-    stores_pairs = True
+    title = "PPGN"
+    on_pairs, counts_repeats = True, False
+    reads = Reads(tie=Tie.COPY, block_views=(pairs,))
 
-    def __init__(self, in_channels: int, out_channels: int, edges: Edges, blocks: int = 2) -> None:
-        super().__init__()
+    class Settings(Conv.Settings):
+        blocks: PositiveInt = 4
+        """The matrix products in each layer."""
+
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
         self.edge_embedding = edges.embedding(in_channels)
-        widths = [in_channels + 1] + [out_channels] * (blocks - 1)
+        widths = [in_channels + 1] + [out_channels] * (self.settings.blocks - 1)
         self.blocks = nn.ModuleList(ProductBlock(width, out_channels) for width in widths)
         self.readout = Steps(
             ["norm", "linear", "norm", "relu", "linear"], 2 * out_channels, out_channels
@@ -76,13 +63,13 @@ class PPGN(Conv):
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         assert block.neighbours.edge is not None
-        pairs, pad = Pairs(block), nn.functional.pad
-        edge_x = lookup(
-            pad(self.edge_embedding(block.edges), (0, 1), value=1), block.neighbours.edge
+        rows, pad = block.views[pairs], nn.functional.pad
+        edge_x = block.neighbours.edge.spread(
+            pad(self.edge_embedding(block.edges), (0, 1), value=1)
         )
-        z = pairs.diagonal.pool(pad(x, (0, 1)), "sum") + pairs.edges.pool(edge_x, "sum")
+        z = rows.diagonal.pool(pad(x, (0, 1)), "sum") + rows.edges.pool(edge_x, "sum")
         for product in self.blocks:
-            z = product(z, pairs)
-        diagonal = pairs.diagonal.spread(z)
-        others = pairs.by_column.pool(z, "sum") - diagonal
+            z = product(z, rows)
+        diagonal = rows.diagonal.spread(z)
+        others = rows.by_column.pool(z, "sum") - diagonal
         return self.readout(torch.cat([diagonal, others], dim=1), block.size)

@@ -1,14 +1,12 @@
 """Row-wise networks written as lists of steps, such as `[linear:2x, norm, relu, linear]`."""
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 
 from torch import Tensor, nn
+from torch.nn.modules import module as torch_module
 
 from ngnn.errors import UserError
 from ngnn.ops import BatchNorm, Dropout, Linear
-
-MLP = ("linear", "norm", "relu", "linear")
 
 
 class UnitLength(nn.Module):
@@ -64,15 +62,29 @@ class Steps(nn.Module):
 
 def run(steps: Iterable[nn.Module], x: Tensor, size: Tensor | None = None) -> Tensor:
     """Apply the steps in turn. A batch norm takes over the linear map before it."""
-    pending = deque(steps)
+    pending = list(steps)[::-1]
     while pending:
-        step = pending.popleft()
-        if isinstance(step, nn.Linear) and pending and isinstance(norm := pending[0], BatchNorm):
-            x = norm.after(step, x, size)
-            pending.popleft()
+        step = pending.pop()
+        norm = pending[-1] if pending and isinstance(step, nn.Linear) else None
+        if isinstance(norm, BatchNorm) and not hooked(step, norm):
+            x = norm.after(step, x, size)  # type: ignore[arg-type]
+            pending.pop()
         else:
             x = step(x, size) if isinstance(step, BatchNorm) else step(x)
     return x
+
+
+def hooked(*modules: nn.Module) -> bool:
+    """Whether a hook waits for a call to one of these modules, so that none may be fused away."""
+    for each in modules:
+        if (
+            each._forward_hooks
+            or each._forward_pre_hooks
+            or each._backward_hooks
+            or each._backward_pre_hooks
+        ):
+            return True
+    return bool(torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks)
 
 
 def layer_steps(steps: Sequence[str], in_channels: int, out_channels: int) -> Steps:

@@ -1,4 +1,4 @@
-"""The reductions that every model is made of, each in plain torch and as a tuned CPU kernel."""
+"""Operators on tensors, and the frozen tree of tensors that a layer is given to apply them to."""
 
 from ngnn.ops.bag import Bag, State
 from ngnn.ops.blocks import Block

@@ -2,38 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ngnn.bags import hashing
-from ngnn.bags.copies import Copies
-from ngnn.bags.tables import distinct
-from ngnn.data.graphs import Features
-from ngnn.ops.placement import Placement
-from ngnn.ops.sparse import Relation, lookup
+from ngnn.ops.sparse import Grouping, Relation, declared
 
 
-class Kinds(NamedTuple):
-    """Distinct rows of node or edge features. What depends on them alone is computed once each."""
+@dataclass(frozen=True, eq=False)
+class DistinctFeatures:
+    """The kinds of node, or of edge, in a batch. What depends on a kind alone is computed once."""
 
     codes: Tensor
     values: Tensor
-
-    @classmethod
-    def among(
-        cls, features: Features, rows: np.ndarray, place: Placement
-    ) -> tuple[Kinds, np.ndarray]:
-        """The kinds among the given rows, and the kind of each."""
-        numbers = np.zeros(rows.max(initial=0) + 1, np.int32)
-        features = features.take(distinct(rows.astype(np.int32, copy=False), numbers))
-        kind, first = hashing.number(hashing.feature_colours(features))
-        kinds = features.take(first)
-        return cls(place.index(kinds.codes), place.real(kinds.values)), kind[numbers[rows]]
+    categories: Relation
+    """From each kind to its categories, which are numbered through all columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,41 +28,43 @@ class Block:
 
     neighbours: Relation
     """From each output row to the input rows of its neighbours."""
-    edges: Kinds | None
+    edges: DistinctFeatures | None = None
     """What `neighbours.edge` refers to; only there for a model that reads edges."""
     size: Tensor | None = None
     """The copies that each output row stands for, if not one."""
-    previous: Tensor | None = None
+    previous: Grouping | None = None
     """The input row of each output row, if not the same."""
     previous_degree: Tensor | None = None
     is_root: Tensor | None = None
     """1 for an output row that is a root, else 0; only there for a model that reads `root`."""
-    copies: Copies | None = None
-    """The bag on the host, for a layer that is never shared."""
-    place: Placement | None = None
+    copy_class: Grouping | None = None
+    """If sharing ends with this layer, the output row of each copy."""
+    views: Mapping[Any, Any] = field(default_factory=dict)
+    """What each of the model's `Reads.block_views` made of this block."""
 
     def own(self, x: Tensor) -> Tensor:
         """Each output row's own input state."""
-        return x if self.previous is None else lookup(x, self.previous)
+        return x if self.previous is None else self.previous.spread(x)
 
     def combine(self, x: Tensor, scale: Tensor, edge_x: Tensor | None = None) -> Tensor:
         """`scale * own(x) + neighbours.sum(x, edge_x)`, with one scale or one for each row."""
         return self.neighbours.sum(x, edge_x, self.previous, scale)
 
+    def unshared(self, y: Tensor) -> Tensor:
+        """The output, with a row for each copy if sharing ends with this layer."""
+        return y if self.copy_class is None else self.copy_class.spread(y)
+
     def degrees(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """The degrees of the output rows and of the input rows. The model must read `degree`."""
-        degree = self.neighbours.totals.to(dtype)
-        return degree, degree if self.previous is None else self._shared_degree.to(dtype)
+        assert self.neighbours.target.totals is not None
+        degree = self.neighbours.target.totals[:, 0].to(dtype)
+        if self.previous is None:
+            return degree, degree
+        return degree, declared(self.previous_degree, "labels=frozenset({'degree'})").to(dtype)
 
-    @cached_property
     def entry_size(self) -> Tensor | None:
         """The edges between copies that each entry of `neighbours` stands for."""
+        entries = self.neighbours.target
         if self.size is None:
-            return self.neighbours.weight
-        return self.neighbours.scaled(self.size[self.neighbours.target]).weight
-
-    @property
-    def _shared_degree(self) -> Tensor:
-        if self.previous_degree is None:
-            raise RuntimeError("To read degrees, declare `Reads(labels=frozenset({'degree'}))`.")
-        return self.previous_degree
+            return entries.weight
+        return entries.scaled(self.size.index_select(0, entries.index)).weight

@@ -7,13 +7,15 @@ import torch
 from numba import prange
 from torch import Tensor, nn
 
-from ngnn.ops import runtime
-from ngnn.ops.runtime import array, full_precision, kernel
+from ngnn.ops.cpu.process import array, kernel, threads
+from ngnn.ops.forms import eager_on_cpu, full_precision
 
 
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.p and runtime.tuned(x) and x.dim() == 2):
+        if not (self.training and self.p):
+            return x
+        if not (eager_on_cpu(x) and x.dim() == 2):
             return super().forward(x)
         keys = torch.randint(-(2**31), 2**31, (sum(x.shape),), dtype=torch.int32).numpy()
         return _Drop.apply(full_precision(x), keys.view(np.uint32), self.p)
@@ -23,7 +25,7 @@ class _Drop(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, keys: np.ndarray, p: float) -> Tensor:
         ctx.keys, ctx.p = keys, p
-        runtime.threads()
+        threads()
         out = x.new_empty(x.shape)
         _drop(out.numpy(), array(x), keys[: len(x)], keys[len(x) :], p)
         return out

@@ -9,8 +9,9 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, backends, nn
 
-from ngnn.ops import linear_kernels, norm_kernels, runtime
-from ngnn.ops.runtime import array
+from ngnn.ops import forms
+from ngnn.ops.cpu import linear_kernels, norm_kernels
+from ngnn.ops.cpu.process import array, threads
 
 BLOCK = 512
 """Rows in one product. oneDNN compiles code for each new shape, so all blocks are alike."""
@@ -30,11 +31,11 @@ class Linear(nn.Linear):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (
-        x.dim() == 2
+        AMD_WITH_AVX512
+        and forms.eager_on_cpu(x)
+        and x.dim() == 2
         and len(x) >= BLOCK
         and x.dtype == torch.float32
-        and runtime.tuned(x)
-        and AMD_WITH_AVX512
         and not torch.is_autocast_enabled("cpu")
     ):
         if weight.numel() >= SMALLEST_MATRIX and backends.mkldnn.is_available():
@@ -48,7 +49,7 @@ class _Narrow(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        runtime.threads()
+        threads()
         out, shift = x.new_empty(len(x), len(weight)), x.new_empty(0) if bias is None else bias
         linear_kernels.map_rows(out.numpy(), array(x), array(weight.T), array(shift))
         return out
@@ -58,7 +59,7 @@ class _Narrow(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         for_x, _, for_bias = ctx.needs_input_grad
         grad_x = x.new_empty(len(x) if for_x else 0, x.shape[1])
-        parts = weight.new_zeros(runtime.threads(), *weight.shape)
+        parts = weight.new_zeros(threads(), *weight.shape)
         linear_kernels.gradients(*map(array, (grad_x, parts, grad, x, weight)))
         return grad_x if for_x else None, parts.sum(0), grad.sum(0) if for_bias else None
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from ngnn.config.data import Metric
-from ngnn.config.report import ReportSettings
 from ngnn.reporting import published, recipes
 from ngnn.reporting.published import Figure, Match
 from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import Row, build_rows
 from ngnn.reporting.significance import PairedTest, paired_test, standard_errors_apart
 from ngnn.runs.records import DatasetInfo, Record, Score, is_error
+from ngnn.settings.data import Metric
+from ngnn.settings.reports import ReportSettings
 
 FULL_RECIPE = "Full recipe"
 OWN_SETTINGS = "Own settings"
@@ -164,14 +164,15 @@ def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
 
 def _departures(row: Row, figures: list[Figure], searched: list[str]) -> list[str]:
     """For a row that stands beside no figure: one that is not run yet, or was never published."""
-    holes = [hole.settings for hole in row.holes if hole.settings]
-    jobs = [record.settings for record in row.candidates] or holes[:1]
+    jobs: Sequence[Record | Missing] = row.candidates or [h for h in row.holes if h.settings][:1]
     listed = published.listed_for(row, figures)
     on_fewer = next(
         (f.table.common.split() + f.table.on_fewer_graphs for f in listed if f.table.limit), []
     )
     found = [
-        recipes.departures(job, recipes.own_recipe(job, str(row.experiment), searched) + on_fewer)
+        recipes.departures(
+            job, recipes.own_recipe(job.settings or {}, str(row.experiment), searched) + on_fewer
+        )
         for job in jobs
     ]
     return list(dict.fromkeys(chain(*found)))

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ngnn.config.report import ReportSettings
 from ngnn.reporting.boards import Board
+from ngnn.reporting.grids import Table
 from ngnn.reporting.leaderboard import tables_of
 from ngnn.reporting.overview import overview
-from ngnn.reporting.tables import Table
+from ngnn.settings.reports import ReportSettings
 
 LEGEND = (
     "Scores are the mean ± sample standard deviation over folds and seeds. "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ngnn.reporting.document import Document
-from ngnn.reporting.tables import TEXT_COLUMNS, Table, with_protocols_below
+from ngnn.reporting.grids import TEXT_COLUMNS, Table, with_protocols_below
 
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

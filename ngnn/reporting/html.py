@@ -11,8 +11,8 @@ import numpy as np
 
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
+from ngnn.reporting.grids import TEXT_COLUMNS
 from ngnn.reporting.leaderboard import METRICS, score_cell
-from ngnn.reporting.tables import TEXT_COLUMNS
 from ngnn.runs.records import CURVES, Run, is_error
 
 MAX_POINTS = 200

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections import Counter
 
-from ngnn.config.data import Metric
-from ngnn.config.report import ReportSettings, Rule
 from ngnn.reporting.boards import Board, Entry, budget_section
+from ngnn.reporting.grids import Cell, Line, Table
 from ngnn.reporting.published import Figure
 from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import Result, Row, describe
 from ngnn.reporting.search import RULES
-from ngnn.reporting.tables import Cell, Line, Table
 from ngnn.runs.records import Score, Scores, is_error
+from ngnn.settings.data import Metric
+from ngnn.settings.reports import ReportSettings, Rule
 
 EMPTY = "–"
 PUBLISHED = "Published"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ngnn.config.report import ReportSettings
 from ngnn.reporting.boards import OWN_SETTINGS, Board
+from ngnn.reporting.grids import Cell, Line, Table
 from ngnn.reporting.leaderboard import (
     EMPTY,
     PUBLISHED,
@@ -16,7 +16,7 @@ from ngnn.reporting.leaderboard import (
     score_cell,
 )
 from ngnn.reporting.rows import variants
-from ngnn.reporting.tables import Cell, Line, Table
+from ngnn.settings.reports import ReportSettings
 
 
 class _Score(NamedTuple):

@@ -1,6 +1,6 @@
 """Figures from papers, and the test of whether a row of ours may stand beside one.
 
-The figures are in `figures/*.yaml`. Each file is a list of `Table`s.
+The figures are in `figures/*.yaml`. Each file is a list of `FigureTable`s.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class Line(BaseModel):
     valid: list[str] = []
 
 
-class Table(BaseModel):
+class FigureTable(BaseModel):
     """Figures that share a source and a protocol."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -62,7 +62,7 @@ class Table(BaseModel):
 
 @dataclass(frozen=True)
 class Figure:
-    table: Table
+    table: FigureTable
     method: str
     dataset: str
     target: str
@@ -102,7 +102,7 @@ def figures() -> tuple[Figure, ...]:
     paths = sorted((Path(__file__).parent / "figures").glob("*.yaml"))
     # BaseLoader builds only strings, so that 0.080 keeps its last digit.
     entries = [e for path in paths for e in yaml.load(path.read_bytes(), yaml.BaseLoader)]
-    return tuple(figure for entry in entries for figure in _figures_of(Table(**entry)))
+    return tuple(figure for entry in entries for figure in _figures_of(FigureTable(**entry)))
 
 
 def figures_for(dataset: str, targets: Sequence[str] = ()) -> list[Figure]:
@@ -120,7 +120,7 @@ def listed_for(row: Row, among: list[Figure]) -> list[Figure]:
     return alike or [figure for figure in listed if figure.table.limit is None]
 
 
-def _figures_of(table: Table) -> Iterator[Figure]:
+def _figures_of(table: FigureTable) -> Iterator[Figure]:
     for method, line in table.methods.items():
         valids = line.valid or [""] * len(line.test)
         for column, test, valid in zip(table.columns, line.test, valids, strict=True):
@@ -168,11 +168,11 @@ def _departures(row: Row, figure: Figure) -> list[str]:
             for key, values in figure.table.searched.items()
             if record.settings.get(key) in values
         ]
-        found += recipes.departures(record.settings, [*figure.recipe, *choices], free)
+        found += recipes.departures(record, [*figure.recipe, *choices], free)
     return list(dict.fromkeys(found))
 
 
-def _gaps(row: Row, table: Table) -> list[str]:
+def _gaps(row: Row, table: FigureTable) -> list[str]:
     gaps = []
     for key, values in table.searched.items():
         tried = [record.settings.get(key) for record in row.candidates]

@@ -5,31 +5,30 @@ from functools import cache
 from typing import Any
 
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from ngnn.config.composer import shipped
-from ngnn.config.root import Config, flatten, is_under
+from ngnn.config.composer import resolved, shipped
+from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import describe
 from ngnn.runs.identity import REVISION
+from ngnn.runs.records import Job
+from ngnn.settings.root import Config, flatten, is_under
 
 AXES = ("dataset", "policy", "gnn", "aggregation")
 # These change which random numbers are drawn or how the work is done, not the method.
 FREE = ("seed", "engine.share", "train.eval_batch_size")
 
 
-def departures(
-    settings: dict[str, Any], recipe: Sequence[str], free: Collection[str] = ()
-) -> list[str]:
+def departures(job: Job | Missing, recipe: Sequence[str], free: Collection[str] = ()) -> list[str]:
     """The settings that differ from those of a command line, each as `key=value`."""
-    expected = settings_of(tuple(recipe))
+    settings, expected = job.settings or {}, settings_of(tuple(recipe))
     if expected is None:
         return [" ".join(recipe)]
     return [
         describe(settings, [key])
         for key, value in settings.items()
-        if expected.get(key) != value and not is_under(key, [*FREE, *free])
+        if expected.get(key, job.defaults.get(key)) != value and not is_under(key, [*FREE, *free])
     ]
 
 
@@ -45,7 +44,7 @@ def settings_of(recipe: tuple[str, ...]) -> dict[str, Any] | None:
     """None if the shipped configs do not have the recipe, as with a user's own experiment."""
     try:
         composed, _ = shipped().preview(recipe)
-        config = Config.model_validate(OmegaConf.to_container(composed, resolve=True))
+        config = Config.model_validate(resolved(composed, lambda *part: {}))
     except (HydraException, OmegaConfBaseException, ValidationError):
         return None
     return flatten(config.model_dump(mode="json", by_alias=True)) | {"code.revision": REVISION}

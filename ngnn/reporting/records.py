@@ -29,6 +29,7 @@ class Missing:
     experiment: str | None = None
     settings: dict[str, Any] | None = None
     """With these, the hole is put in the very row that it belongs to."""
+    defaults: dict[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
     """That of the data, if it has been read."""
     error: str = ""
@@ -109,6 +110,7 @@ def as_missing(job: Job) -> Missing:
         budget=job.budget,
         experiment=job.experiment,
         settings=job.settings,
+        defaults=job.defaults,
         error=error,
         started=True,
     )

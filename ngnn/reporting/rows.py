@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from ngnn.config.report import ReportSettings, Rule
 from ngnn.reporting import search
 from ngnn.reporting.records import Missing
 from ngnn.reporting.search import Candidate, Trial, Unit
 from ngnn.runs.identity import canonical
 from ngnn.runs.records import Record, Run, Score, Scores, mean_scores
+from ngnn.settings.reports import ReportSettings, Rule
 
 MAX_VARIANT_KEYS = 4
 

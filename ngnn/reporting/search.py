@@ -6,8 +6,8 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from ngnn.config.report import Rule
 from ngnn.runs.records import Record, Run, is_error
+from ngnn.settings.reports import Rule
 
 RULES: dict[Rule, str] = {
     "per_fold": "each fold takes the settings that did best on its own validation part",

@@ -8,14 +8,14 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from ngnn.config.report import Rule
-from ngnn.config.training import WandbSettings
 from ngnn.data.text import inert
 from ngnn.reporting import wandb_run
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
 from ngnn.reporting.leaderboard import PUBLISHED, protocol
 from ngnn.reporting.published import Figure
+from ngnn.settings.reports import Rule
+from ngnn.settings.training import WandbSettings
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ngnn.reporting.document import Document
-from ngnn.reporting.tables import TEXT_COLUMNS, Cell, Table, with_protocols_below
+from ngnn.reporting.grids import TEXT_COLUMNS, Cell, Table, with_protocols_below
 
 LOG_WIDTH = 160
 GAP = 2

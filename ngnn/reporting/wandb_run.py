@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ngnn.config.training import WandbSettings
+from ngnn.settings.training import WandbSettings
 
 TIMEOUT_SECONDS = 30
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ngnn.config.root import RUNS, Config, flatten, is_under, sections
 from ngnn.runs import sources
+from ngnn.settings.root import RUNS, Config, flatten, is_under, sections
 
 REVISION = 1
 """Raise it when the same settings and data come to give other numbers, beyond rounding."""
@@ -38,9 +38,9 @@ def unused(config: Config) -> dict[str, str]:
         for key, reason in getattr(config, section).unused().items()
     }
     if config.is_read("gnn.name"):
-        from ngnn import assembly  # imports torch, which reports do without
+        from ngnn.config.blueprint import Blueprint  # imports torch, which reports do without
 
-        reasons |= assembly.unused(config)
+        reasons |= Blueprint(config).unused
     return reasons
 
 

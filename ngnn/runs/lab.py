@@ -4,11 +4,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from ngnn.config.root import Config
 from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.files import write_json
 from ngnn.runs import identity, records
+from ngnn.settings.root import Config
 
 Result = dict[str, Any]
 

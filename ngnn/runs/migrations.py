@@ -2,9 +2,29 @@
 
 from typing import Any
 
-from ngnn.config.root import flatten
+from ngnn.settings.model import AXES
+from ngnn.settings.root import flatten
 
 Content = dict[str, Any]
+
+_MLP = ["linear", "norm", "relu", "linear"]
+PART_DEFAULTS: dict[str, Content] = {
+    "policy": {"hops": 3, "delete": False},
+    "gnn": {"mlp": _MLP, "eps": 0.0, "train_eps": True, "edge_features": False, "blocks": 4},
+    "aggregation": {
+        "subgraph_pool": "mean", "graph_pool": "mean", "outer_layers": 0,
+        "head": ["linear:2x", "relu"], "set_widths": [64, 64], "set_encoder": "equivariant",
+        "node_pool": "mean", "adjacency": "original", "maps": _MLP, "row_terms": True,
+        "inner_layers": 1, "parts": ["centroid", "subgraph"], "join": "concat", "gate_width": 0,
+        "max_distance": 5, "root_term": False, "head_dropout": 0.5, "side_weight": 0.25,
+    },
+    "ngnn.nn.DS": {"subgraph_pool": "sum"},
+    "ngnn.nn.IDGNN": {"graph_pool": "sum"},
+    "ngnn.nn.GNNAK": {
+        "subgraph_pool": "sum", "graph_pool": "sum", "head": ["linear:nobias", "norm", "relu"],
+    },
+}  # fmt: skip
+"""In format 1: for each group, and for the classes whose options had others."""
 
 
 def upgraded(content: Content, file_name: str) -> Content:
@@ -26,6 +46,16 @@ def _from_format_1(content: Content, file_name: str) -> Content:
             del settings["dataset.exclusion"]
         if kind == "manifest":  # its config is built again
             config["dataset"].pop("exclusion", None)
+            for axis in AXES:  # a key without effect then may have one now
+                config[axis] = {k: v for k, v in config[axis].items() if f"{axis}.{k}" in settings}
+        defaults = {
+            f"{axis}.{key}": value
+            for axis in AXES
+            for name in (axis, settings.get(f"{axis}._target_"))
+            for key, value in PART_DEFAULTS.get(name, {}).items()
+            if f"{axis}.{key}" in settings
+        }
+        job |= {} if kind == "lab" else {"defaults": defaults}
         # Errors in different units were averaged as they came, and chose the epoch.
         raw_mean = (
             content.get("metric") in ("mae", "rmse") and len(job["dataset"].get("targets", ())) > 1
@@ -40,6 +70,8 @@ def _settings_since_format_1(settings: Content) -> Content:
         added["train.norm_statistics"] = "running"
     if settings.get("train.limit"):
         added["train.limit_to"] = "first"
+    if settings.get("gnn._target_") == "ngnn.nn.GIN":
+        added["gnn.edge_features"] = False
     if "gnn.train_eps" in settings and "gnn.eps" not in settings:
         added["gnn.eps"] = 0.0
     if settings.get("aggregation.subgraph_pool") == "center":

@@ -11,12 +11,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
-from ngnn.config.data import Metric
 from ngnn.data.dataset import Target
 from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
 from ngnn.files import write_text
 from ngnn.runs import identity, migrations
+from ngnn.settings.data import Metric
 
 RESULT_FILE = "result.json"
 FAILURE_FILE = "failed.json"
@@ -146,6 +146,8 @@ class Job(Model):
     """The label of a run that stays below its full recipe."""
     settings: dict[str, Any]
     """The settings that affect the numbers, by dotted key."""
+    defaults: dict[str, Any] = {}
+    """What the parts' own keys would be if no file set them. Reports compare recipes by it."""
     dataset: DatasetInfo
 
     @property

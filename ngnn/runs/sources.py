@@ -10,7 +10,7 @@ from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from ngnn.config.root import Config
+from ngnn.settings.root import Config
 
 INSTALLED = ("site-packages", "dist-packages")
 OURS = __name__.partition(".")[0]

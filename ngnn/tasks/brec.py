@@ -7,15 +7,16 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import mean
 
-from ngnn import assembly, data
-from ngnn.config.root import Config
+from ngnn import data
+from ngnn.config.blueprint import Blueprint
 from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.expressivity import pairs
 from ngnn.expressivity.paired_test import Outcome, PairRun
-from ngnn.ops.runtime import keep_freed_memory
+from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.runs.lab import Result, ResultFile, describe, fingerprint
+from ngnn.settings.root import Config
 from ngnn.training.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ def run(config: Config) -> None:
     chosen = pairs.chosen(config.brec.pairs, dataset, config.dataset)
     file, refusals = ResultFile(config, dataset), {}
     keep_freed_memory()
-    log.info(f"{assembly.method_name(config)} on {dataset.name}, in {file.folder}")
+    log.info(f"{Blueprint(config).method} on {dataset.name}, in {file.folder}")
     for pair in chosen:
         if pair in _outcomes(file.read()):
             continue
@@ -100,7 +101,7 @@ def _result(
     config: Config, dataset: Dataset, runtime: Runtime, outcomes: dict[int, Outcome]
 ) -> Result:
     return {
-        "method": assembly.method_name(config),
+        "method": Blueprint(config).method,
         "dataset": describe(dataset, len(dataset.graphs)),
         "environment": runtime.describe(),
         **_tallies(config, pairs.count(dataset, config.dataset), outcomes),

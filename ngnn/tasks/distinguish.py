@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn import assembly, data
-from ngnn.config.root import Config
-from ngnn.expressivity import distinguish, pairs
+from ngnn import data
+from ngnn.config.blueprint import Blueprint
+from ngnn.expressivity import pairs, separation
 from ngnn.reporting import rows
 from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.runs.lab import Result, ResultFile, describe
+from ngnn.settings.root import Config
 
 SHOWN = 8
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
-    distinguish.check(config)
+    separation.check(config)
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
     file, graphs = ResultFile(config, dataset), dataset.graphs
     if config.dataset.reader == "sr25" and dataset.given_split:  # each split has the same graphs
@@ -29,12 +30,12 @@ def run(config: Config) -> None:
         graphs = graphs.take(np.arange(len(graphs))[: config.distinguish.limit])
 
     start = time.process_time()
-    classes = distinguish.classify(config, graphs)
+    classes = separation.classify(config, graphs)
     sizes = np.bincount(classes)
     members = np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1])
     result = {
-        "refinement": distinguish.name(config),
-        "method": assembly.method_name(config),
+        "refinement": separation.name(config),
+        "method": Blueprint(config).method,
         "dataset": describe(dataset, len(graphs)),
         "cpu_seconds": round(time.process_time() - start, 2),
         "num_classes": len(sizes),

@@ -7,12 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
-from ngnn.config.root import Config
 from ngnn.data import Dataset, loading, splits, transforms
 from ngnn.errors import UserError
-from ngnn.ops.runtime import keep_freed_memory
+from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import identity, records
 from ngnn.runs.records import ENSEMBLE_FILE, Ensemble, EnsembleFold
+from ngnn.settings.root import Config
 from ngnn.training import ensembles, results
 from ngnn.training.saved import SavedRun, open_runs
 from ngnn.training.scoring import HeldOut

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ngnn import data, identity
-from ngnn.config.root import Config
 from ngnn.data import NewGraphs, unseen
 from ngnn.errors import UserError
 from ngnn.files import atomic
-from ngnn.ops.runtime import keep_freed_memory
+from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.settings.root import Config
 from ngnn.training import predictions
 from ngnn.training.evaluation import Batches
 from ngnn.training.saved import SavedRun, open_runs

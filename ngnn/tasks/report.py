@@ -1,8 +1,8 @@
 """`task=report`: leaderboards from the records of finished runs."""
 
-from ngnn.config.root import Config
 from ngnn.errors import UserError
-from ngnn.reporting.report import write_report
+from ngnn.reporting.writing import write_report
+from ngnn.settings.root import Config
 
 
 def run(config: Config) -> None:

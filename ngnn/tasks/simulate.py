@@ -5,11 +5,11 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from ngnn.config.root import Config
 from ngnn.expressivity import plot
 from ngnn.expressivity.simulation import LEVELS, Collisions, simulate
 from ngnn.reporting.formats import markdown_grid
 from ngnn.runs.lab import Result, ResultFile
+from ngnn.settings.root import Config
 from ngnn.training.runtime import Runtime
 
 PLOT = "figure3.png"

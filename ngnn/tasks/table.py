@@ -10,14 +10,15 @@ from hydra.core.hydra_config import HydraConfig
 
 from ngnn import data
 from ngnn.config.composer import Composer, parse
-from ngnn.config.data import DatasetSettings
-from ngnn.config.root import RUNS, Config, is_under
 from ngnn.data import splits
 from ngnn.errors import UserError
-from ngnn.launch import cells, job, outputs, sweep
-from ngnn.launch.cells import Cell
+from ngnn.launch import cells, outputs, sweep
+from ngnn.launch.cells import TableJob
+from ngnn.launch.protocols import KnowsProgress, task_of
 from ngnn.runs import identity, records
 from ngnn.runs.records import RESULT_FILE
+from ngnn.settings.data import DatasetSettings
+from ngnn.settings.root import RUNS, Config, is_under
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def run(config: Config) -> None:
         for cell in requested:
             run_folder, finished = _progress(cell.config)
             # A task that knows its own progress also reports it, so a part is worth keeping.
-            if run_folder and (finished or hasattr(job.task_module(cell.config), "is_finished")):
+            if run_folder and (finished or isinstance(task_of(cell.config), KnowsProgress)):
                 outputs.keep(cell, table.parts[cell.part], run_folder, folder / cell.part)
     for name in table.parts:
         if own := [cell for cell in expected if cell.part == name]:
@@ -62,7 +63,7 @@ def run(config: Config) -> None:
 
 
 def _run_what_is_left(
-    composer: Composer, name: str, requested: Sequence[Cell], for_hydra: Sequence[str]
+    composer: Composer, name: str, requested: Sequence[TableJob], for_hydra: Sequence[str]
 ) -> str:
     jobs = sweep.distinct(sweep.PlannedJob(cell.overrides, cell.config) for cell in requested)
     left = [each for each in jobs if not (each.config and _progress(each.config)[1])]
@@ -87,8 +88,8 @@ def _progress(config: Config) -> tuple[Path | None, bool]:
         # Not the record's `complete`: a run of fewer folds shares the folder.
         done = {run["fold"] for run in result["runs"]}
         return folder, done >= splits.folds(dataset, config.split).keys()
-    if is_finished := getattr(job.task_module(config), "is_finished", None):
-        return folder, is_finished(config, dataset, result)
+    if isinstance(task := task_of(config), KnowsProgress):
+        return folder, task.is_finished(config, dataset, result)
     return folder, result.get("complete", True)
 
 

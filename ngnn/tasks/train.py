@@ -3,10 +3,10 @@
 import errno
 
 from ngnn import data
-from ngnn.config.root import Config
 from ngnn.errors import UserError
-from ngnn.ops.runtime import keep_freed_memory
-from ngnn.training.job import TrainingJob
+from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.settings.root import Config
+from ngnn.training.folds import TrainingJob
 from ngnn.training.runtime import Runtime
 
 

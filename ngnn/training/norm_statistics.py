@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ngnn.config.training import TrainSettings
-from ngnn.nn.batcher import Batcher
-from ngnn.ops import BatchNorm
-from ngnn.ops.bag import Pieces
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.pieces import Pieces
+from ngnn.nn.declarations import NORMS
 from ngnn.ops.norm import moments
+from ngnn.settings.training import TrainSettings
 from ngnn.training.runtime import Runtime
 
 SAMPLE_SIZE = 512
-NORMS = (BatchNorm, nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 class Moments(NamedTuple):

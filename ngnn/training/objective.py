@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Target
 from ngnn.nn.schemes.base import Output
+from ngnn.settings.training import TrainSettings
 
 
 def output_widths(targets: tuple[Target, ...], settings: TrainSettings) -> list[int]:
@@ -70,10 +70,10 @@ class Objective:
 
     def training_loss(self, output: Output, labels: Tensor) -> Tensor:
         """The loss, mixed with that of a model's predictions from single subgraphs."""
-        loss, side = self.loss(output.prediction, labels), output.side
-        if side is None:
+        loss, each = self.loss(output.prediction, labels), output.of_subgraphs
+        if each is None:
             return loss
-        return loss.lerp(self.loss(side.prediction, labels[side.graph]), side.weight)
+        return loss.lerp(self.loss(each.prediction, labels[each.graph]), each.weight)
 
     def _losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         if not self.targets[0].classes:

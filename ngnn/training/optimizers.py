@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ngnn.config.training import OptimizerSettings
+from ngnn.settings.training import OptimizerSettings
 
 
 def build_optimizer(

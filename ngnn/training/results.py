@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 from statistics import fmean
 
-from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset
 from ngnn.runs.records import DatasetInfo, Model, Record, Score, is_error
+from ngnn.settings.training import TrainSettings
 from ngnn.training.scoring import STANDARD_UNIT
 from ngnn.training.selection import reselect_on_held_out_mean
 

@@ -13,8 +13,9 @@ import torch
 from torch import nn
 
 from ngnn import __version__
+from ngnn.batch.writer import Placement
 from ngnn.training import devices
-from ngnn.training.team import Team
+from ngnn.training.processes import Processes
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -30,7 +31,7 @@ def derive_seed(*keys: int) -> int:
 class Runtime:
     device: torch.device
     precision: str
-    team: Team
+    processes: Processes
 
     @classmethod
     def start(cls, device: str, precision: str) -> "Runtime":
@@ -39,9 +40,11 @@ class Runtime:
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
             torch.cuda.reset_peak_memory_stats(chosen)
-        runtime = cls(chosen, precision, Team.join(chosen))
-        if runtime.team.leads:
-            others = f", in each of {runtime.team.size} processes" * (runtime.team.size > 1)
+        runtime = cls(chosen, precision, Processes.join(chosen))
+        if runtime.processes.leads:
+            others = f", in each of {runtime.processes.size} processes" * (
+                runtime.processes.size > 1
+            )
             log.info("Device: %s%s", runtime.device_name, others)
         return runtime
 
@@ -53,6 +56,10 @@ class Runtime:
     def dtype(self) -> torch.dtype:
         """The type of weights and inputs."""
         return torch.float64 if self.precision == "float64" else torch.float32
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.device, self.dtype)
 
     def place(self, model: Model) -> Model:
         return model.to(self.device, self.dtype)
@@ -78,5 +85,5 @@ class Runtime:
             "device": self.device_name,
             "tf32": on_gpu and torch.backends.cuda.matmul.allow_tf32,
             "threads": torch.get_num_threads(),
-            "processes": self.team.size,
+            "processes": self.processes.size,
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,15 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from ngnn import assembly
-from ngnn.config.root import Config
-from ngnn.config.training import PredictSettings
+from ngnn.config import choices
+from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runs import checkpoints, sources
 from ngnn.runs.folder import RunFolder
+from ngnn.settings.root import Config
+from ngnn.settings.training import PredictSettings
 from ngnn.training import ensembles
 from ngnn.training.evaluation import Batches
 from ngnn.training.objective import Objective, Scale, output_widths
@@ -28,20 +30,22 @@ log = logging.getLogger(__name__)
 
 
 class SavedRun:
-    def __init__(self, path: Path, settings: PredictSettings, device: str) -> None:
+    def __init__(self, path: Path, settings: PredictSettings, runtime: Runtime) -> None:
         self.folder, self.settings = RunFolder(path), settings
         self.manifest = self.folder.manifest()
         self.record = self.folder.finished_record()
         try:
             self.config = Config.model_validate(self.manifest.config)
+            self.refuse_untrusted(choices.foreign_targets(self.config))
+            self.config = choices.completed(self.config)
         except ValidationError as error:
             key = ".".join(map(str, error.errors()[0]["loc"]))
             raise UserError(
                 f"The run in {path} has a setting, {key}, that this version of ngnn cannot read. "
                 "Use the version that trained it."
             ) from None
-        self.refuse_untrusted(assembly.foreign_targets(self.config))
-        self.runtime = Runtime.start(device, self.config.precision)
+        self.blueprint = Blueprint(self.config)
+        self.runtime = replace(runtime, precision=self.config.precision)
         trained_with = self.manifest.job.settings["code.source"]
         if trained_with and trained_with != sources.digest(self.config):
             log.warning(
@@ -57,7 +61,7 @@ class SavedRun:
     def model(self) -> Scheme:
         """The one model that each checkpoint is loaded into."""
         num_outputs = sum(output_widths(self.manifest.targets, self.config.train))
-        model = assembly.build_model(self.config, self.manifest.summary, num_outputs)
+        model = self.blueprint.model(self.manifest.summary, num_outputs)
         return self.runtime.place(model)
 
     def refuse_untrusted(self, classes: list[str]) -> None:
@@ -80,16 +84,10 @@ class SavedRun:
         return kept if kept and self.settings.members != "selected" else [files.selected]
 
     def batches(self, graphs: Graphs, ids: np.ndarray, cache_dir: Path | None = None) -> Batches:
-        config, runtime = self.config.model_copy(update={"cache_dir": cache_dir}), self.runtime
-        batcher = assembly.build_batcher(
-            config,
-            graphs,
-            self.manifest.summary,
-            self.model,
-            runtime.device,
-            runtime.dtype,
-            cache=cache_dir is not None,
-        )
+        config, runtime, summary = self.config, self.runtime, self.manifest.summary
+        batcher = self.blueprint.batcher(graphs, summary, self.model, runtime.placement)
+        if cache_dir:
+            batcher.prepare(self.blueprint.class_cache(cache_dir))
         return Batches(batcher, ids, config.train, config.seed, runtime)
 
     def outputs(self, paths: list[Path], batches: Batches) -> Iterator[np.ndarray]:
@@ -111,7 +109,8 @@ def open_runs(config: Config) -> list[SavedRun]:
             "or checkpoint=[RUN1,RUN2] for several."
         )
     paths = config.checkpoint if isinstance(config.checkpoint, list) else [config.checkpoint]
-    runs = [SavedRun(path, config.predict, config.device) for path in dict.fromkeys(paths)]
+    runtime = Runtime.start(config.device, config.precision)
+    runs = [SavedRun(path, config.predict, runtime) for path in dict.fromkeys(paths)]
     for run in runs:
         if run.manifest.targets != runs[0].manifest.targets:
             raise UserError(

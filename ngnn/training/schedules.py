@@ -4,7 +4,7 @@ import math
 
 from torch.optim import Optimizer, lr_scheduler
 
-from ngnn.config.training import ScheduleSettings
+from ngnn.settings.training import ScheduleSettings
 
 
 class Schedule:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ngnn.config.training import TrainSettings
 from ngnn.data.dataset import Dataset, Split
 from ngnn.runs.records import Score, Scores, is_error
+from ngnn.settings.training import TrainSettings
 from ngnn.training import metrics
 from ngnn.training.metrics import Prediction
 from ngnn.training.objective import Objective, Scale

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ngnn.config.data import Metric
-from ngnn.config.training import TrainSettings
 from ngnn.runs.records import Run, is_error
+from ngnn.settings.data import Metric
+from ngnn.settings.training import TrainSettings
 
 
 @dataclass

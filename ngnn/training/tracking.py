@@ -8,9 +8,9 @@ from statistics import fmean
 from types import TracebackType
 from typing import Any, Self
 
-from ngnn.config.root import Config
 from ngnn.reporting import wandb_run
 from ngnn.runs.records import CURVES, Job, Record
+from ngnn.settings.root import Config
 from ngnn.training import results
 
 log = logging.getLogger(__name__)

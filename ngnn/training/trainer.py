@@ -12,13 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from ngnn import ragged
-from ngnn.config.root import Config
-from ngnn.config.training import TrainSettings
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.pieces import Pieces
 from ngnn.data.dataset import Dataset, Split
 from ngnn.errors import UserError
-from ngnn.nn.batcher import Batcher
-from ngnn.ops.bag import Bag, Pieces
+from ngnn.ops import Bag
 from ngnn.runs.records import Run, Scores, is_error
+from ngnn.settings.root import Config
+from ngnn.settings.training import TrainSettings
 from ngnn.training import norm_statistics, selection
 from ngnn.training.evaluation import Batches
 from ngnn.training.objective import Objective
@@ -28,6 +29,10 @@ from ngnn.training.schedules import Schedule
 from ngnn.training.scoring import HeldOut, training_ids
 
 log = logging.getLogger(__name__)
+
+
+def epoch_order(seed: int, fold: int, epoch: int) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(seed, fold, epoch))
 
 
 def draw_batches(
@@ -65,7 +70,7 @@ class Trainer:
         self.batches = Batches(batcher, self.held_out.ids, self.settings, self.seed, runtime)
         self.rule, self.monitor = self._usable_curves(split, config)
 
-        self.replica = runtime.team.replicate(model)
+        self.replica = runtime.processes.replicate(model)
         self.optimizer = build_optimizer(model, config.optimizer, self.settings.lr)
         rising = self.monitor == "valid_score" and not is_error(dataset.metric)
         self.schedule = Schedule(self.optimizer, config.schedule, self.settings.epochs, rising)
@@ -97,7 +102,7 @@ class Trainer:
         with norm_statistics.for_evaluation(
             self.model, self.batcher, self.train_ids, self.settings, self.seed, self.runtime
         ):
-            self.runtime.team.adopt_leaders_statistics(self.model)
+            self.runtime.processes.adopt_leaders_statistics(self.model)
             outputs = self.batches.run(self.model)
             weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         self._require_finite(outputs, "a prediction for a held-out graph")
@@ -146,15 +151,16 @@ class Trainer:
         self.scores_by_epoch = list(map(Scores.model_validate, state.get("scores_by_epoch", [])))
 
     def _training_pass(self, advance: Callable[[float], object]) -> float:
-        team, device = self.runtime.team, self.runtime.device
-        order = np.random.default_rng(derive_seed(self.seed, self.fold, self.epoch))
-        batches = draw_batches(self.train_ids, self.settings, order)
-        shares = [batch[team.rank :: team.size] for batch in batches]
+        processes, device = self.runtime.processes, self.runtime.device
+        batches = draw_batches(
+            self.train_ids, self.settings, epoch_order(self.seed, self.fold, self.epoch)
+        )
+        shares = [batch[processes.rank :: processes.size] for batch in batches]
         # A process with no share of a short batch must still join in: it uses a graph at weight 0.
         fed = [
             share if len(share) else batch[:1] for share, batch in zip(shares, batches, strict=True)
         ]
-        seed = derive_seed(self.seed, self.fold, self.epoch, team.rank)
+        seed = derive_seed(self.seed, self.fold, self.epoch, processes.rank)
         torch.manual_seed(seed)
 
         labels = self.objective.labels(self.dataset.y[np.concatenate(fed)])
@@ -165,12 +171,12 @@ class Trainer:
         self.replica.train()
         steps = ((ids, derive_seed(seed, step)) for step, ids in enumerate(fed))
         for step, bag in enumerate(self.batcher.training_batches(steps)):
-            # So that the team's mean gradient is that of the mean loss over the whole batch.
-            weight = team.size * own[step] / max(total[step], 1)
+            # So that the processes' mean gradient is that of the mean loss over the whole batch.
+            weight = processes.size * own[step] / max(total[step], 1)
             closure = partial(self._gradients, bag, labels_by_step[step], weight)
             loss_sum.add_(self.optimizer.step(closure), alpha=own[step])
             advance(1 / len(fed))
-        return team.sum(loss_sum).item() / max(sum(total), 1)
+        return processes.sum(loss_sum).item() / max(sum(total), 1)
 
     def _gradients(self, bag: Bag | Pieces, labels: Tensor, weight: float) -> Any:
         self.optimizer.zero_grad()

@@ -1,5 +1,6 @@
 """PyG's and torch's own layers, holding the very weights of ours."""
 
+from itertools import accumulate, cycle
 from typing import Any
 
 import torch
@@ -29,7 +30,10 @@ def sequential(steps: Any) -> nn.Sequential:
 
 
 def embed(tables: Embeddings, codes: Tensor) -> Tensor:
-    first, *others = (codes + tables.offsets).unbind(1)
+    offsets = cycle(accumulate(tables.vocabulary[:-1], initial=0))
+    first, *others = (
+        column + at if at else column for column, at in zip(codes.T, offsets, strict=False)
+    )
     lookup = nn.functional.embedding
     return sum((lookup(column, tables.weight) for column in others), lookup(first, tables.weight))
 
@@ -45,7 +49,7 @@ class Conv(nn.Module):
         super().__init__()
         self.bonds = self.columns = None
         # PyG resets the networks that it is given, so each is put in afterwards.
-        if isinstance(conv, ours.GIN):
+        if isinstance(conv, ours.GINE):
             kind = pyg.GINEConv if conv.edge_embedding else pyg.GINConv
             layer = kind(nn.Identity(), train_eps=True)
             layer.nn, layer.eps = sequential(conv.mlp), conv.eps

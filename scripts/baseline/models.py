@@ -49,7 +49,7 @@ class Nested(Baseline):
         stack = model.stack
         self.convs = nn.ModuleList(Conv(conv) for conv in stack.convs)
         self.afters = nn.ModuleList(sequential(after) for after in stack.afters)
-        self.dropout, self.first_kept = nn.Dropout(stack.gnn.dropout), stack.first_kept
+        self.dropout, self.first_kept = nn.Dropout(stack.dropout.p), stack.first_kept
         virtual = stack.virtual_node
         self.start = virtual.start if virtual else None
         self.updates = nn.ModuleList(map(sequential, virtual.updates if virtual else []))

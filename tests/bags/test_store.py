@@ -43,7 +43,7 @@ def test_classes_are_exactly_those_of_colour_refinement(tie, edges, chunk, monke
     bags = BagStore(flat(GRAPHS), Extraction(Ego(2)), Reads(edges=edges, tie=tie), 3, threads=2)
     bags.prepare(None)
     for ids in ([6, 3, 4], [0], range(7)):
-        found = bags.shared(bags.draw(np.array(ids))).classes.sizes()
+        found = bags.shared(bags.choose(np.array(ids))).classes.sizes()
         assert [sorted(sizes) for sizes in found] == class_sizes(
             [GRAPHS[i] for i in ids], 2, 3, tie, edges
         )
@@ -54,13 +54,13 @@ def test_a_node_and_an_edge_with_like_features_do_not_cancel():
     features = Features.of(4, nodes), Features.of(2, edges)
     graphs = Graphs.from_edges(np.array([2, 2]), np.array([[0, 2], [1, 3]]), *features)
     bags = BagStore(graphs, Extraction(Whole()), Reads(edges=True), 1)
-    assert bags.shared(bags.draw(np.arange(2))).classes.num_rows == [2, 3]
+    assert bags.shared(bags.choose(np.arange(2))).classes.num_rows == [2, 3]
 
 
 def test_chunks_of_a_nested_bag_merge(monkeypatch):
     extraction = Extraction(NodeMarked(), order=2, labels=frozenset({"root"}))
     bags = BagStore(flat(GRAPHS), extraction, Reads(), 2)
-    draw = bags.draw(np.array([5, 3]))
+    draw = bags.choose(np.array([5, 3]))
     expected = bags.shared(draw).classes
     monkeypatch.setattr(store, "_chunks", lambda sizes: chunks(sizes, 100))
     bags.prepare(None)
@@ -77,7 +77,7 @@ def test_the_cache_is_keyed_on_data_and_settings(tmp_path, monkeypatch):
     def copies(hops, graphs=GRAPHS, depth=2):
         bags = BagStore(flat(graphs), Extraction(Ego(hops)), Reads(), depth)
         bags.prepare(tmp_path)
-        return bags.shared(bags.draw(np.arange(7))).classes.sizes()[-1].sum()
+        return bags.shared(bags.choose(np.arange(7))).classes.sizes()[-1].sum()
 
     assert copies(2) < copies(3) > copies(2)
     assert len(extractions) == 2
@@ -89,14 +89,14 @@ def test_the_cache_is_keyed_on_data_and_settings(tmp_path, monkeypatch):
 def test_relabellings_need_no_more_room_than_their_originals(monkeypatch):
     graphs = [relabelled(graph, seed) for seed in range(12) for graph in GRAPHS[4:6]]
     bags = BagStore(flat(graphs), Extraction(Ego(2)), Reads(), 3)
-    room = bags.sizes(bags.draw(np.arange(2))).sum() * bags.class_bytes(bags.graphs)
+    room = bags.sizes(bags.choose(np.arange(2))).sum() * bags.class_bytes(bags.graphs)
     monkeypatch.setattr(store, "CACHE_LIMIT_BYTES", 1.1 * room)
     monkeypatch.setattr(store, "_chunks", lambda sizes: chunks(sizes, 20))
     bags.prepare(None)
     assert not bags.prepared
     bags.prepare(None, originals=2)
     assert bags.prepared
-    found = bags.shared(bags.draw(np.arange(len(graphs)))).classes.sizes()
+    found = bags.shared(bags.choose(np.arange(len(graphs)))).classes.sizes()
     assert [sorted(sizes) for sizes in found] == class_sizes(graphs, 2, 3, Tie.NONE, False)
 
 
@@ -107,5 +107,5 @@ def test_classes_that_are_too_many_to_keep_are_found_for_each_batch(tmp_path, mo
     monkeypatch.delattr(BagStore, "estimate_rows")  # the verdict is kept, but no classes
     bags.prepare(tmp_path)
     assert not bags.prepared and not list(tmp_path.rglob("*.npy"))
-    found = bags.shared(bags.draw(np.arange(7))).classes.sizes()
+    found = bags.shared(bags.choose(np.arange(7))).classes.sizes()
     assert [sorted(sizes) for sizes in found] == class_sizes(GRAPHS, 2, 3, Tie.NONE, False)

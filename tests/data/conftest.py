@@ -3,8 +3,8 @@ import pytest
 from omegaconf import OmegaConf
 
 from ngnn import data
-from ngnn.config.data import DatasetSettings
 from ngnn.data import download
+from ngnn.settings.data import DatasetSettings
 
 
 @pytest.fixture
@@ -13,7 +13,9 @@ def load(tmp_path, pytestconfig):
 
     def load(option, data_dir=tmp_path, **overrides):
         shipped = OmegaConf.load(pytestconfig.rootpath / "conf/dataset" / f"{option}.yaml")
-        settings = DatasetSettings(**OmegaConf.to_container(shipped) | overrides)
+        settings = DatasetSettings(
+            **OmegaConf.to_container(shipped.get("dataset", shipped)) | overrides
+        )
         return data.load(settings, data_dir, tmp_path / "cache")
 
     return load

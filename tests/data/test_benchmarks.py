@@ -52,7 +52,7 @@ def test_ogb_in_another_process_asks_nothing_and_deletes_nothing(load, tmp_path)
     write(tmp_path / "OGB/ogbg_molhiv", OGB)
     before = sorted((tmp_path / "OGB").rglob("*"))
     script = (
-        "import sys, pathlib; from ngnn.data import load; from ngnn.config.data import *;"
+        "import sys, pathlib; from ngnn.data import load; from ngnn.settings.data import *;"
         "root = pathlib.Path(sys.argv[1]); settings = DatasetSettings(name='molhiv', reader='ogb');"
         "print(load(settings, root, root / 'other').fingerprint, {'ogb', 'torch'} & {*sys.modules})"
     )

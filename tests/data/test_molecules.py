@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from rdkit import Chem
 
-from ngnn.config.data import SplitSettings
 from ngnn.data import splits
 from ngnn.data.molecules import CIP_LABELS, from_smiles
+from ngnn.settings.data import SplitSettings
 
 ISOMERS = [
     *("C[C@H](N)C(=O)O", "C[C@@H](N)C(=O)O", "CC(N)C(=O)O"),

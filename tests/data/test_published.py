@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ngnn.config.data import SplitSettings
 from ngnn.data import splits
 from ngnn.data.pyg import from_pyg
-from ngnn.data.readers.brec import CATEGORIES
+from ngnn.data.readers.brec_pairs import CATEGORIES
+from ngnn.settings.data import SplitSettings
 
 pytestmark = pytest.mark.data
 

@@ -6,10 +6,10 @@ from pydantic import ValidationError
 from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import AddRandomWalkPE
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data import load_new
 from ngnn.data.pyg import from_pyg, to_pyg
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 PATH = torch.tensor([[1, 0, 2, 1], [0, 1, 1, 2]])
 WALKS = {"_target_": "torch_geometric.transforms.AddRandomWalkPE", "walk_length": 4}

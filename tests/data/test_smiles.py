@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ngnn.config.data import SplitSettings
 from ngnn.data import load_new, splits
 from ngnn.errors import UserError
+from ngnn.settings.data import SplitSettings
 
 CLEAN = """\
 smiles,activity,toxic,set

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedKFold
 
-from ngnn.config.data import SplitSettings
 from ngnn.data import Dataset, Graphs, Split, Target, splits
 from ngnn.errors import UserError
+from ngnn.settings.data import SplitSettings
 
 
 def labelled(y, classes=("a", "b", "c"), **fields):

@@ -73,8 +73,8 @@ def textbook(graphs, hops, scheme):
 @pytest.mark.parametrize("hops", [1, 3])
 @pytest.mark.parametrize("scheme", ["ds", "centre", "dss", "sun", "sswl_plus"])
 def test_refining_each_unit_alone_equals_refining_all_together(monkeypatch, scheme, hops):
-    for module in ("distinguish", "refinements"):
-        monkeypatch.setattr(f"ngnn.expressivity.{module}.CHUNK", 100)
+    for module in ("expressivity.separation", "wl.refinements"):
+        monkeypatch.setattr(f"ngnn.{module}.CHUNK", 100)
     graphs = [*ATLAS[:18], *rings(3), *rings(4), *csl(8, 2, 3)]
     graphs += [paths(4, 2), paths(3, 3), paths(5, 3), paths(4, 4), paths(6, 2)]
     choice = "ds aggregation.subgraph_pool=centre" if scheme == "centre" else scheme

@@ -6,8 +6,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from ngnn.config.lab import SimulateSettings
 from ngnn.expressivity import simulation
+from ngnn.settings.expressivity import SimulateSettings
 
 
 def test_the_oracle_counts_degrees_as_networkx_does():

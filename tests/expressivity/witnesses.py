@@ -1,18 +1,19 @@
 """Graphs that separate the refinements, and the classes that a refinement or a network finds."""
 
+from copy import deepcopy
 from functools import cache
 from itertools import product
-from unittest import mock
 
 import networkx as nx
 import numpy as np
 import torch
 
-from ngnn import assembly
 from ngnn.cli import compose
+from ngnn.config.blueprint import Blueprint
 from ngnn.data.joining import join
-from ngnn.expressivity import distinguish
-from tests.helpers import relabelled, shaken
+from ngnn.expressivity import separation
+from ngnn.ops.plain import MOMENTUM
+from tests.helpers import FLOAT64, relabelled, shaken
 
 SKIPS = (2, 3, 4, 5, 6, 9, 11, 12, 13, 16)
 
@@ -59,8 +60,8 @@ def config_of(command):
 
 def by_refinement(graphs, command):
     config = config_of(f"task=distinguish {command}")
-    distinguish.check(config)
-    return distinguish.classify(config, graphs).tolist()
+    separation.check(config)
+    return separation.classify(config, graphs).tolist()
 
 
 @torch.no_grad()
@@ -70,18 +71,19 @@ def by_network(graphs, command):
     keys = [] if "ppgn" in command else ["gnn.mlp"]
     keys += ["aggregation.maps"] if "=sun" in command else []
     smooth = " ".join(f"{key}=[linear,sigmoid,linear]" for key in keys)
-    config, cpu = config_of(f"gnn.width=16 {smooth} {command}"), torch.device("cpu")
+    config = config_of(f"gnn.width=16 {smooth} {command}")
     torch.manual_seed(0)
-    model = shaken(assembly.build_model(config, graphs.summary, 4))
+    model = shaken(Blueprint(config).model(graphs.summary, 4))
     for name, parameter in model.named_parameters():
         if ".blocks." in name and name.endswith("bias"):  # summed over all pairs, it drowns walks
             parameter.zero_()
-    batcher = assembly.build_batcher(
-        config, graphs, graphs.summary, model, cpu, torch.float64, cache=False
-    )
+    batcher = Blueprint(config).batcher(graphs, graphs.summary, model, FLOAT64)
     bag = batcher.batch(np.arange(len(graphs)), training=False)
-    with mock.patch("ngnn.ops.norm.MOMENTUM", 0.99):  # batch norm learns these graphs' statistics
-        model.train()(bag)
+    start = deepcopy(dict(model.named_buffers()))
+    model.train()(bag)
+    # Nearly these graphs' statistics: at a variance of 0, rounding would grow with each layer.
+    for name, statistic in model.named_buffers():
+        statistic.copy_(start[name].lerp(statistic, 0.99 / MOMENTUM))
     y = model.eval()(bag).embedding
     same = (y[:, None] - y).norm(dim=2) <= 1e-12 * y.norm()
     return same.int().argmax(dim=1).unique(return_inverse=True)[1].tolist()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ngnn import assembly
 from ngnn.cli import compose
+from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import Composer
 from ngnn.data.graphs import Columns, Summary
 
@@ -17,7 +17,7 @@ SUMMARY = Summary(
 
 
 def weights(line):
-    model = assembly.build_model(compose([*line.split(), "gnn.layers=2"]), SUMMARY, 1)
+    model = Blueprint(compose([*line.split(), "gnn.layers=2"])).model(SUMMARY, 1)
     return {name: list(weight.shape) for name, weight in model.state_dict().items()}
 
 
@@ -29,4 +29,4 @@ def test_the_weights_keep_their_names_and_shapes(line):
 @pytest.mark.parametrize("group", ["gnn", "aggregation"])
 def test_every_option_is_stored(group):
     options = {f"{group}={option}" for option in Composer().options(group)}
-    assert options <= {word for line in STORED for word in line.split()}
+    assert options - {"gnn=auto"} <= {word for line in STORED for word in line.split()}

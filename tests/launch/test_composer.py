@@ -6,7 +6,7 @@ import hydra
 import pytest
 from omegaconf import OmegaConf, open_dict
 
-from ngnn import assembly
+from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import Composer
 from ngnn.errors import UserError
 from ngnn.launch import checks
@@ -22,16 +22,16 @@ OPTIONS = {
 
 @pytest.fixture
 def refusal(monkeypatch):
-    """Only `assembly.check`, which knows what cannot go together, may refuse. Gives its reason."""
-    check = assembly.check
-    monkeypatch.setattr(assembly, "check", lambda config: None)
+    """Only `Blueprint.check`, which knows what cannot go together, may refuse. Gives its reason."""
+    check = Blueprint.check
+    monkeypatch.setattr(Blueprint, "check", lambda self: None)
     # Half of Hydra's time goes to preparing for ${...} in defaults lists, and ours have none.
     monkeypatch.setattr("hydra._internal.defaults_list._create_interpolation_map", lambda *_: None)
 
     def compose(*overrides):
         config = checks.validate(*COMPOSER.preview(overrides))
         try:
-            check(config)
+            check(Blueprint(config))
         except UserError as error:
             return str(error)
         return None

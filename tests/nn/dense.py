@@ -123,7 +123,7 @@ def drop_gnn(model, grid):
 
 
 def dss(model, grid):
-    x, edges = grid.x, grid.adjacency.sum(1) if model.adjacency == "summed" else None
+    x, edges = grid.x, grid.adjacency.sum(1) if model.summed else None
     for within, across in zip(model.within, model.across, strict=True):
         common = grid.plain_conv(across.conv, grid.pool(x, 1, model.node_pool), edges)
         own = on(grid.exists, within.norm, grid.conv(within.conv, x))
@@ -150,7 +150,7 @@ def sun(model, grid):
 
 
 def sswl(model, grid):
-    cap = model.max_distance
+    cap = model.settings.max_distance
     x = model.entry(grid.x) + model.distance.weight[grid.hop.clamp(max=cap)]  # -1 is the last row
     for layer in model.layers:
         y = grid.conv(layer.along, x) + grid.vertical_conv(layer.across, x)

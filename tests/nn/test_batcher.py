@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from ngnn import bags, nn
+from ngnn.batch.pieces import Pieces
+from ngnn.batch.writer import Placement
 from ngnn.errors import UserError
-from ngnn.ops.bag import Pieces
-from ngnn.ops.placement import Placement
 from tests.helpers import FLOAT64, assert_agree, assorted, batcher, flat, make, trace
 
 GRAPHS, ALL = flat(assorted()), np.arange(7)
@@ -40,8 +40,8 @@ def test_sampling_averages_over_the_drawn_subgraphs_alone():
     model, policy = make(nn.Nested, GRAPHS, bags.Ego(2)).eval(), bags.Ego(2)
     every = model.encode(batcher(model, GRAPHS, policy).batch([6], training=False))
     bag = batcher(model, GRAPHS, policy, sample=0.3).batch([6], training=False, seed=3)
-    assert len(bag.draw.slots) == 3
-    assert_agree(model(bag).embedding[0], every[bag.draw.slots.number].mean(0))
+    assert len(bag.by_root.index) == 3
+    assert_agree(model(bag).embedding[0], every[bag.by_root.index].mean(0))
 
 
 @pytest.mark.parametrize("policy", [bags.NodeMarked(), bags.EgoPlus(1), bags.EdgeDeleted()])
@@ -69,9 +69,9 @@ def test_sharing_stops_at_dropout_in_training_only(scheme):
     gnn = {"dropout": 0.4} | ({"residual": True, "jump": "all"} if scheme is nn.Nested else {})
     model, policy = make(scheme, GRAPHS, bags.Ego(2), gnn), bags.Ego(2)
     shared, bag = step(model, policy)
-    assert len(bag.classes.layers) == 1
+    assert len(bag.class_blocks) == 1
     assert_agree(shared, step(model, policy, share=False)[0])
-    assert step(model.eval(), policy)[1].packed.copies is None
+    assert step(model.eval(), policy)[1].copy_rows is None
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_batches_packed_ahead_for_another_device_come_in_order():
     steps = [(np.array([3, 4]), 0), (np.array([6]), 1), (ALL, 2)]
     ahead, in_turn = (
         [
-            (bag.draw.seed, bag.classes.num_rows)
+            [len(rows.size) for rows in bag.class_rows]
             for bag in batcher(model, GRAPHS, bags.Ego(2), place=place).training_batches(steps)
         ]
         for place in (elsewhere, FLOAT64)
@@ -160,3 +160,13 @@ def test_node_embeddings_follow_the_nodes(policy):
     nodes = model.embed_nodes(batcher(model, path, policy).batch([0], False, share=False))
     assert_agree(nodes, nodes.flip(0))
     assert not torch.allclose(nodes[0], nodes[1])
+
+
+def test_a_late_batch_that_is_too_large_is_refused_before_the_first():
+    graphs = flat([*[nx.path_graph(3)] * 30, *[nx.complete_graph(9)] * 3])
+    model = make(nn.Nested, graphs, bags.Ego(1))
+    batches = batcher(model, graphs, bags.Ego(1), share=False, memory_gb=2e-4)
+    fitting = [np.array([graph, 1, 2]) for graph in range(33)]
+    batches.require_room(fitting, batch_size=3)
+    with pytest.raises(UserError, match=r"lower train\.batch_size"):
+        batches.require_room([*fitting * 50, np.arange(30, 33)], batch_size=3)

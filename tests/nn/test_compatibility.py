@@ -1,6 +1,7 @@
 """Every cell of the compatibility table in the manual either trains or is refused, as it says."""
 
 import re
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ngnn import assembly
+from ngnn.batch import trees
+from ngnn.batch.writer import Placement
 from ngnn.cli import compose
+from ngnn.config.blueprint import Blueprint
 from ngnn.errors import UserError
-from ngnn.ops import runtime
-from tests.helpers import assert_agree, assorted, flat, trace
+from ngnn.ops import forms
+from ngnn.settings.model import AXES
+from tests.helpers import FLOAT64, assert_agree, assorted, flat, trace
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
 GRAPHS = flat(assorted())
@@ -21,7 +25,7 @@ CONF = Path(__file__).parents[2] / "conf"
 
 
 def options(group):
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+    return sorted({path.stem for path in (CONF / group).glob("*.yaml")} - {"auto"})
 
 
 def cells(corner):
@@ -45,7 +49,7 @@ def configure():
     """Composing takes longer than training here, so each option is composed once."""
     alone = {
         (axis, option): compose([f"{axis}={option}", "gnn.width=4", "gnn.layers=2"])
-        for axis in assembly.AXES
+        for axis in AXES
         for option in options(axis)
     }
 
@@ -57,14 +61,14 @@ def configure():
 
 
 def step(config, device="cpu", dtype=torch.float64, share=True):
-    assembly.check(config)
+    Blueprint(config).check()
     torch.manual_seed(0)
-    model = assembly.build_model(config, GRAPHS.summary, 2).to(device, dtype)
+    model = Blueprint(config).model(GRAPHS.summary, 2).to(device, dtype)
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0
-    where = torch.device(device), dtype
-    batcher = assembly.build_batcher(config, GRAPHS, GRAPHS.summary, model, *where, cache=False)
+    place = Placement(torch.device(device), dtype)
+    batcher = Blueprint(config).batcher(GRAPHS, GRAPHS.summary, model, place)
     return trace(model, model(batcher.batch(np.arange(7), True, share=share)).prediction)
 
 
@@ -79,7 +83,7 @@ def test_cell(configure, axis, scheme, option, works):
     config = configure(scheme, axis, option)
     if not works:
         with pytest.raises(UserError, match=rf"{axis}={option}\b"):
-            assembly.check(config)
+            Blueprint(config).check()
         return
     shared = step(config)
     assert all(tensor.isfinite().all() for tensor in shared.values())
@@ -91,9 +95,9 @@ ON_A_DEVICE += [("nested", "gnn", gnn) for gnn in options("gnn")]
 
 
 @pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
-def test_the_plain_forms_that_a_gpu_runs_give_the_same(configure, choice, monkeypatch):
+def test_the_plain_forms_give_the_same(configure, choice, monkeypatch):
     tuned = step(configure(*choice))
-    monkeypatch.setattr(runtime, "tuned", lambda x: False)
+    monkeypatch.setattr(forms, "KERNELS", {})
     assert_agree(step(configure(*choice)), tuned)
 
 
@@ -137,3 +141,21 @@ def test_bfloat16_stays_close(configure, choice, device):
 def test_cuda_equals_the_cpu(configure, choice, share):
     on_gpu = step(configure(*choice), "cuda", share=share)
     assert_agree({name: tensor.cpu() for name, tensor in on_gpu.items()}, step(configure(*choice)))
+
+
+BUILD_INDICES = ("sort", "searchsorted", "repeat_interleave", "nonzero", "unique", "cumsum", "item")
+
+
+@pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
+def test_a_batch_is_data_and_a_pass_neither_adds_to_it_nor_builds_an_index(configure, choice):
+    blueprint = Blueprint(configure(*choice))
+    model = blueprint.model(GRAPHS.summary, 2).double()
+    bag = blueprint.batcher(GRAPHS, GRAPHS.summary, model, FLOAT64).batch(np.arange(7), True)
+    leaves = []
+    trees.mapped(bag, leaves.append)
+    assert all(isinstance(leaf, torch.Tensor | int) for leaf in leaves)
+    before = deepcopy(trees.tensors(bag))
+    with torch.profiler.profile() as profile:
+        model(bag)
+    assert not [each.key for each in profile.key_averages() if each.key.endswith(BUILD_INDICES)]
+    assert_agree(trees.tensors(bag), before)

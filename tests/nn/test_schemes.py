@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from ngnn import bags, nn
-from ngnn.nn.schemes.reign import TERMS
+from ngnn.wl.terms import TERMS
 from tests.helpers import (
     assert_agree,
     assorted,
@@ -131,7 +131,7 @@ def test_drop_gnn_equals_the_dense_formula_on_the_same_draw(delete):
         )
         output = copy(bag)
         assert_agree(trace(copy, output.prediction), expected)
-        assert output.side.graph.tolist() == np.repeat(np.arange(7), 8).tolist()
+        assert output.of_subgraphs.graph.tolist() == np.repeat(np.arange(7), 8).tolist()
 
 
 def test_centre_pooling_of_a_shallow_gnn_is_the_plain_gnn():
@@ -147,7 +147,7 @@ def test_saturated_set_layers_give_plain_elus_output_and_no_denormal_gradient():
     model = make(nn.DS, graphs, bags.Ego(1), set_widths=[1], set_encoder="invariant").float()
     bag = batcher(model, graphs, bags.Ego(1)).batch(np.arange(len(graphs)), training=True)
     model.each[0], model.after_pooling = torch.nn.Identity(), torch.nn.Identity()
-    states = torch.linspace(-110, 1, len(bag.draw.slots))[:, None].requires_grad_()
+    states = torch.linspace(-110, 1, len(bag.by_graph.index))[:, None].requires_grad_()
     pooled = model.combine(states, bag)
     pooled.sum().backward()
     assert torch.equal(pooled, bag.by_graph.pool(torch.nn.functional.elu(states), "mean"))

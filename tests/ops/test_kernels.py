@@ -1,10 +1,13 @@
-"""Each tuned kernel against its plain torch form, which is what a GPU runs."""
+"""Each tuned kernel against its plain torch form."""
+
+from dataclasses import replace
 
 import pytest
 import torch
 
-from ngnn.ops import BatchNorm, Dropout, linear, runtime
-from ngnn.ops.sparse import Grouping, Relation
+from ngnn.ops import BatchNorm, Dropout, forms, linear
+from ngnn.ops.cpu import normalising, process, reducing
+from tests.ops.indices import grouping, lookup, relation
 
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
 
@@ -27,8 +30,8 @@ def dtype(request):
 @pytest.fixture
 def both_ways(dtype, monkeypatch):
     """Compares outputs and gradients of `function(leaf)`, where `leaf` makes random inputs."""
-    threads = runtime.threads
-    monkeypatch.setattr(runtime, "threads", lambda: threads() + 2)  # several parts on any machine
+    for module in (reducing, normalising, linear):  # several parts on any machine
+        monkeypatch.setattr(module, "threads", lambda: process.threads() + 2)
 
     def run(function):
         torch.manual_seed(0)
@@ -43,7 +46,7 @@ def both_ways(dtype, monkeypatch):
 
     def compare(function):
         actual = run(function)
-        monkeypatch.setattr(runtime, "tuned", lambda x: False)
+        monkeypatch.setattr(forms, "KERNELS", {})
         expected = run(function)
         assert operations(actual[0]) != operations(expected[0]), "one form ran twice"
         torch.testing.assert_close(actual, expected, rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype])
@@ -58,7 +61,7 @@ def index(high, count):
 @pytest.mark.parametrize("shape", [(4,), (12, 1), (12, 4)])
 def test_a_scale_of_another_shape_is_refused(shape):
     with pytest.raises(ValueError, match="one number or a vector of 12"):
-        Relation(None, index(12, 12)).sum(torch.ones(12, 4), scale=torch.ones(shape))
+        relation([1] * 12, 12).sum(torch.ones(12, 4), scale=torch.ones(shape))
 
 
 @pytest.mark.parametrize(
@@ -68,32 +71,41 @@ def test_a_scale_of_another_shape_is_refused(shape):
 @pytest.mark.parametrize("own", ["none", "one scale", "a scale for each row"])
 def test_gather(both_ways, weights, edges, own):
     def function(leaf):
-        ptr = torch.cat([torch.zeros(1), index(4, 50).cumsum(0)]).long()
-        count = int(ptr[-1])
-        weight = (
-            leaf(count)
-            if weights == "learned"
-            else torch.rand(count)
-            if weights == "fixed"
-            else None
-        )
-        relation = Relation(ptr, index(30, count), weight, index(3, count))
-        own_term = (
-            () if own == "none" else (index(30, 50), leaf() if own == "one scale" else leaf(50))
-        )
-        return [relation.sum(leaf(30, 11), leaf(3, 11) if edges else None, *own_term)]
+        links = relation(index(4, 50).tolist(), 30, kinds=3, weighted=weights == "fixed")
+        if weights == "learned":
+            links = replace(links, target=links.target.scaled(leaf(len(links.target.index))))
+        scale = leaf() if own == "one scale" else leaf(50) if own != "none" else None
+        own_term = () if scale is None else (lookup(50, 30), scale)
+        return [links.sum(leaf(30, 11), leaf(3, 11) if edges else None, *own_term)]
 
     both_ways(function)
 
 
-@pytest.mark.parametrize("how", ["sum", "mean"])
+@pytest.mark.parametrize("how", ["sum", "mean", "max", "min"])
 @pytest.mark.parametrize("width", [1, 9])
 def test_pool_and_spread(both_ways, how, width):
     def function(leaf):
-        groups = Grouping(index(20, 40), 21, index(5, 40) + 1.0)
+        groups = grouping(40, 21, weighted=True)
         return [groups.spread(groups.pool(leaf(40, width), how))]
 
     both_ways(function)
+
+
+def test_ties_share_the_gradient_of_a_maximum(both_ways):
+    both_ways(lambda leaf: [relation([0, 5, 9], 3).reduce(leaf(3, 4), "max")])
+
+
+def test_softmax(both_ways):
+    def function(leaf):
+        groups = grouping(40, 21, weighted=True)
+        return [torch.cat(groups.softmax(30 * leaf(40), leaf(21)))]
+
+    both_ways(function)
+
+
+def test_rows_of_another_number_are_refused():
+    with pytest.raises(ValueError, match="matrix of 30 rows"):
+        relation([2, 2], 30).sum(torch.ones(29, 4))
 
 
 @pytest.mark.parametrize("relu", [False, True])
@@ -143,7 +155,7 @@ def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outp
             "transposed": lambda: leaf(inputs, rows).T,
             "repeated": lambda: leaf(1, inputs).expand(rows, -1),
         }[layout]()
-        apply = getattr(linear, kernel).apply if runtime.tuned(x) else torch.nn.functional.linear
+        apply = getattr(linear, kernel).apply if forms.tuned(x) else torch.nn.functional.linear
         return [apply(x, leaf(outputs, inputs), leaf(outputs) if bias else None)]
 
     both_ways(function)
@@ -185,6 +197,6 @@ def test_a_size_is_a_number_of_repeats():
 
 def test_a_nan_is_not_swallowed_by_a_fused_relu():
     x = torch.tensor([[torch.nan], [1.0]])
-    relation = Relation(None, torch.tensor([0], dtype=torch.int32), edge=torch.zeros(1).int())
-    assert relation.sum(x, torch.zeros(1, 1)).isnan().all()
+    assert relation([1], 1, kinds=1).sum(x[:1], torch.zeros(1, 1)).isnan().all()
+    assert grouping(2, 1).pool(x, "max").isnan().all()
     assert BatchNorm(1, relu=True)(x).isnan().all()

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from ngnn.config.report import ReportSettings
-from ngnn.reporting.report import write_report
+from ngnn.reporting.writing import write_report
 from ngnn.runs import records
+from ngnn.settings.reports import ReportSettings
 
 
 class Runs:

@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from ngnn.config.training import WandbSettings
 from ngnn.errors import UserError
+from ngnn.settings.training import WandbSettings
 
 AWKWARD = "=1+1 </script><b>x</b> | 5% & _y_ \\input{z} [red] \x1b[2J\nend"
 

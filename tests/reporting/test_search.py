@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from ngnn.config.report import ReportSettings
 from ngnn.errors import UserError
+from ngnn.settings.reports import ReportSettings
 
 SEARCH = ["policy.hops"]
 

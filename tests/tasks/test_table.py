@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from ngnn import cli, identity
+from ngnn import cli
 from ngnn.config.composer import Composer
 from ngnn.launch import cells, sweep
+from ngnn.runs import identity
 
 ROOT = Path(__file__).parents[2]
 COMPOSER = Composer()

@@ -5,11 +5,11 @@ import logging
 import pytest
 import torch
 
+from ngnn.batch.memory import GB, budget
 from ngnn.errors import UserError
-from ngnn.nn.memory import GB, budget
 from ngnn.training import devices
+from ngnn.training.processes import Processes
 from ngnn.training.runtime import Runtime
-from ngnn.training.team import Team
 
 ARCHITECTURES = {
     None: "",
@@ -94,13 +94,13 @@ def test_a_machine_without_a_gpu_takes_the_cpu(machine):
 @pytest.mark.parametrize(
     ("team", "lines"),
     [
-        (Team(), ["Device: cpu"]),
-        (Team(0, 2), ["Device: cpu, in each of 2 processes"]),
-        (Team(1, 2), []),
+        (Processes(), ["Device: cpu"]),
+        (Processes(0, 2), ["Device: cpu, in each of 2 processes"]),
+        (Processes(1, 2), []),
     ],
 )
 def test_the_leader_names_the_device(monkeypatch, caplog, team, lines):
-    monkeypatch.setattr(Team, "join", lambda device: team)
+    monkeypatch.setattr(Processes, "join", lambda device: team)
     with caplog.at_level(logging.INFO, "ngnn"):
         Runtime.start("cpu", "float32")
     assert caplog.messages == lines

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from ngnn.config.training import TrainSettings
 from ngnn.data import Target
+from ngnn.settings.training import TrainSettings
 from ngnn.training import metrics
 from ngnn.training.metrics import Prediction
 from ngnn.training.objective import Objective

@@ -3,9 +3,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from ngnn.config.training import TrainSettings
 from ngnn.data import Target
-from ngnn.nn.schemes.base import Output, Side
+from ngnn.nn.schemes.base import Output, SubgraphPredictions
+from ngnn.settings.training import TrainSettings
 from ngnn.training.objective import Objective
 
 NAN = np.nan
@@ -65,6 +65,6 @@ def test_values_come_back_in_their_units_even_from_constant_or_empty_columns():
 def test_a_side_prediction_takes_its_share_of_the_loss():
     y = np.array([[1.0], [5.0]])
     objective = Objective.fit((Target("v"),), TrainSettings(standardize=False), y)
-    side = Side(0.25, torch.zeros(4, 1), torch.tensor([0, 1, 1, 1]))
+    side = SubgraphPredictions(0.25, torch.zeros(4, 1), torch.tensor([0, 1, 1, 1]))
     output = Output(torch.ones(2, 1), torch.ones(2, 8), side)
     assert objective.training_loss(output, objective.labels(y)) == 0.75 * 2 + 0.25 * 4

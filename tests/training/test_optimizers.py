@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.func import functional_call, grad
 
-from ngnn.config.training import OptimizerSettings
+from ngnn.settings.training import OptimizerSettings
 from ngnn.training.optimizers import build_optimizer
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ngnn.config.training import ScheduleSettings
+from ngnn.settings.training import ScheduleSettings
 from ngnn.training.schedules import Schedule
 
 

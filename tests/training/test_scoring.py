@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ngnn.config.training import TrainSettings
 from ngnn.data import Target
 from ngnn.data.dataset import Split
 from ngnn.data.ogb_library import ogb_module
+from ngnn.settings.training import TrainSettings
 from ngnn.training.objective import Objective
 from ngnn.training.scoring import HeldOut, training_ids
 from tests.training import toy

@@ -1,7 +1,7 @@
 import numpy as np
 
-from ngnn.config.training import TrainSettings
 from ngnn.runs.records import Run
+from ngnn.settings.training import TrainSettings
 from ngnn.training.selection import lowest, reselect_on_held_out_mean
 
 

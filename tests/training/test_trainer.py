@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ngnn.config.training import TrainSettings
+from ngnn.settings.training import TrainSettings
 from ngnn.training.trainer import draw_batches
 
 

@@ -10,7 +10,7 @@ gnn:
   width: 300
   dropout: 0.5
   mlp: ["linear:2x", norm, relu, linear]
-  edge_features: true
+  edge_features: "${case:${gnn.name},{gcn: true},false}"
   last_activation: false
 encoder:
   width: ${gnn.width}

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.download import fetch, github
 from ngnn.data.joining import join
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 URL = github(
     "balcilar/gnn-matlang",

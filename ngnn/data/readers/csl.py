@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data.dataset import Dataset, Target
 from ngnn.data.joining import join, relabelled
+from ngnn.settings.data import DatasetSettings
 
 NODES = 41
 SKIPS = (2, 3, 4, 5, 6, 9, 11, 12, 13, 16)

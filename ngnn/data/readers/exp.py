@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Target
 from ngnn.data.download import fetch, github
@@ -16,6 +15,7 @@ from ngnn.data.labels import BINARY
 from ngnn.data.pickles import unpickled
 from ngnn.data.text import numbered_lines, read_text
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 URL = github("ralphabb/GNN-RNI", "43c69c06462d3a165ba2b532d76cbc045fc767d7", "Data/{}")
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data import labels
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
@@ -15,6 +14,7 @@ from ngnn.data.graphs import Graphs
 from ngnn.data.joining import join, relabelled
 from ngnn.data.text import Column, lines_as_rows, read_text, some
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 SR25_URL = github(
     "twitter-research/cwn",

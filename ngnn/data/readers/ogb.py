@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings, Metric
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.download import fetch
@@ -15,6 +14,7 @@ from ngnn.data.joining import join_flat
 from ngnn.data.labels import BINARY
 from ngnn.data.ogb_library import ATOM_VOCABULARY, BOND_VOCABULARY
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings, Metric
 
 
 class Published(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data import edge_lists, labels, pyg
 from ngnn.data.dataset import Dataset
 from ngnn.data.readers import tu
 from ngnn.data.transforms import build
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:

@@ -9,7 +9,6 @@ import numpy as np
 from rdkit import Chem, RDConfig, rdBase
 from tqdm import tqdm
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.download import fetch
@@ -18,6 +17,7 @@ from ngnn.data.joining import join
 from ngnn.data.molecules import Molecule, Unreadable, bond_ends, sanitised
 from ngnn.data.text import read_text
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 URL = "https://deepchemdata.s3-us-west-1.amazonaws.com/datasets/molnet_publish/qm9.zip"
 EXCLUSION_URL = "https://ndownloader.figshare.com/files/3195404"

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ngnn import ragged
-from ngnn.config.data import DatasetSettings
 from ngnn.data import labels
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.graphs import Graphs
 from ngnn.data.text import Column, lines_as_rows, plain, read_table, read_text, some
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 PARTS = {
     **dict.fromkeys(("train", "training"), 0),

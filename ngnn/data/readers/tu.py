@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data import edge_lists, labels
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs
@@ -17,6 +16,7 @@ from ngnn.data.graphs import Features, Graphs
 from ngnn.data.readers.tu_folder import Folder
 from ngnn.data.text import numbered_lines, plain
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets/{}.zip"
 BENCHMARKS = (

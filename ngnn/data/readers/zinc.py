@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.config.data import DatasetSettings
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.download import fetch, github
@@ -13,6 +12,7 @@ from ngnn.data.joining import join
 from ngnn.data.pickles import unpickled
 from ngnn.data.text import read_text
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 URL = "https://www.dropbox.com/s/feo9qle74kg48gy/molecules.zip?dl=1"
 INDEX_URL = github(

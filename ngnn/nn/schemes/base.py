@@ -1,27 +1,49 @@
 """What every aggregation scheme has in common."""
 
-from collections.abc import Sequence
-from functools import reduce
-from operator import or_
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from ngnn.bags import Reads, Tie
+from ngnn.bags import Policy, Reads, Tie
+from ngnn.batch.batcher import Needs
+from ngnn.batch.memory import Footprint
+from ngnn.batch.pieces import Pieces, piecewise
+from ngnn.nn.declarations import counted_footprint, declared_reads
+from ngnn.nn.schemes.combination import Combination
 from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, State
-from ngnn.ops.bag import Outline, Pieces
-from ngnn.ops.recompute import piecewise
+from ngnn.ops.bag import Batch
+from ngnn.settings.parts import Part, Reduction, Step
+from ngnn.wl import Refinement
 
-HEAD = ("linear:2x", "relu")
-STACK_SETTINGS = frozenset(
-    {"first_width", "virtual_node", "after", "last_activation", "jump", "sets", "triple_type"}
-)
+SubgraphPool = Annotated[
+    Literal["mean", "sum", "max", "centre"],
+    Field(description="How a subgraph's copies are pooled."),
+]
+GraphPool = Annotated[
+    Reduction, Field(description="How a graph's subgraphs are pooled, or the nodes of a plain GNN.")
+]
+Head = Annotated[
+    list[Step], Field(description="The steps between a graph's embedding and the last linear map.")
+]
+SET_KEYS = frozenset({"sets", "triple_type"})
+STACK_KEYS = SET_KEYS | {"first_width", "virtual_node", "after", "last_activation", "jump"}
 
 
-class Side(NamedTuple):
-    """A prediction from each subgraph alone, which takes the share `weight` of the loss."""
+class Readout(Part.Settings):
+    graph_pool: GraphPool = "mean"
+    head: Head = ["linear:2x", "relu"]
+
+
+class Pooling(Readout):
+    subgraph_pool: SubgraphPool = "mean"
+
+
+class SubgraphPredictions(NamedTuple):
+    """A prediction from each subgraph alone. Together they take the share `weight` of the loss."""
 
     weight: float
     prediction: Tensor
@@ -31,24 +53,29 @@ class Side(NamedTuple):
 class Output(NamedTuple):
     prediction: Tensor
     embedding: Tensor
-    side: Side | None = None
+    of_subgraphs: SubgraphPredictions | None = None
 
 
-class Scheme(nn.Module):
+class Scheme(Part, nn.Module):
     """A whole model, built as `cls(inputs, gnn, num_outputs, **settings)`.
 
-    It `encode`s each subgraph as a vector, `combine`s those of a graph, and applies its head.
+    It `encode`s each subgraph as a vector, `combine`s those of a graph, and applies its head. In
+    formulas, x[s,v] is the state of node v's copy in subgraph s.
+
+    Shapes:
+        states: `[rows, width]`; subgraphs: `[subgraphs, width]`; prediction: `[graphs, outputs]`.
     """
 
-    title: ClassVar[str]
     layouts: ClassVar[tuple[str, ...]] = ("aligned", "compact")
     """The layouts that it works on, its paper's first."""
     needs_roots: ClassVar[bool] = False
     """It works only with a node-based policy."""
     nests: ClassVar[bool] = False
     """It works with policies of a higher order."""
-    ignores: ClassVar[frozenset[str]] = STACK_SETTINGS | {"dropout", "residual"}
-    """The fields of the base GNN that it has no use for."""
+    ignores: ClassVar[frozenset[str]] = SET_KEYS
+    """The common keys of the `gnn` group that it has no use for."""
+    usual_policy: ClassVar[type[Policy] | None] = None
+    """The policy that its title implies."""
 
     reads = Reads(tie=Tie.COPY)
     """What it reads beyond what its modules declare. By default nothing is shared."""
@@ -58,9 +85,14 @@ class Scheme(nn.Module):
     """The layers that come before it needs single copies, if it ever does."""
     shared_in_training: int | None = None
     """The layers that come before dropout makes all copies differ, if it does."""
+    independent = False
+    """Whether a subgraph is encoded without regard to the others."""
     head: nn.Module
-    subgraph_pool = "mean"
-    graph_pool = "mean"
+    subgraph_pool = graph_pool = "mean"
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        vars(self).update(self.settings.model_dump(include={"subgraph_pool", "graph_pool"}))
 
     def forward(self, bag: Bag | Pieces) -> Output:
         return self.predict(self._encode_all(bag), bag)
@@ -73,37 +105,78 @@ class Scheme(nn.Module):
         """One vector for each outermost subgraph."""
         return bag.pool(self.states(bag), self.subgraph_pool)
 
-    def combine(self, subgraphs: Tensor, bag: Outline) -> Tensor:
+    def combine(self, subgraphs: Tensor, batch: Batch) -> Tensor:
         """One vector for each graph."""
-        return bag.by_graph.pool(subgraphs, self.graph_pool)
+        return batch.by_graph.pool(subgraphs, self.graph_pool)
 
-    def predict(self, subgraphs: Tensor, bag: Outline) -> Output:
-        embedding = self.combine(subgraphs, bag)
-        return Output(self.head(embedding), embedding)
+    def predict(self, subgraphs: Tensor, batch: Batch) -> Output:
+        embedding = self.combine(subgraphs, batch)
+        size = () if batch.graph_size is None else (batch.graph_size,)
+        return Output(self.head(embedding, *size), embedding)
 
     def embed_nodes(self, bag: Bag | Pieces) -> Tensor:
         """A node's subgraph if it has one, or else the mean of its copies, in an unshared bag."""
-        if bag.draw.node_based:
+        if bag.root_nodes:
             return bag.by_root.pool(self._encode_all(bag), "sum")
-        total = copies = torch.zeros(())
+        totals, copies = [], []
         for piece in (make() for make in bag.pieces) if isinstance(bag, Pieces) else [bag]:
             x, rows = self.states(piece)[-1]
-            total, copies = total + rows.by_node.pool(x, "sum"), copies + rows.by_node.totals
-        return total / copies.clamp(min=1)[:, None]
+            totals.append(rows.by_node.pool(x, "sum"))
+            copies.append(rows.by_node.pool(torch.ones_like(x[:, :1]), "sum"))
+        # Pieces cut through graphs only where subgraphs are independent.
+        join: Any = sum if self.independent else torch.cat
+        return join(totals) / join(copies).clamp(min=1)
 
-    @property
-    def all_reads(self) -> Reads:
-        """What its modules declare, taken together."""
-        return reduce(or_, (getattr(module, "reads", Reads()) for module in self.modules()))
+    def needs(self) -> Needs:
+        """What its batches must hold, and how they may be shared and cut."""
+        shared = self.shared_layers, self.shared_in_training
+        return Needs(declared_reads(self), self.depth, *shared, self.independent, self.footprint())
 
-    def encoding_modules(self) -> list[nn.Module]:
-        """The modules that `encode` runs."""
-        return [module for name, module in self.named_children() if name != "head"]
+    def footprint(self) -> Footprint:
+        """The memory that `encode` takes."""
+        parts = [module for name, module in self.named_children() if name != "head"]
+        return counted_footprint(parts, self.depth, declared_reads(self))
 
-    @property
-    def independent(self) -> bool:
-        """Whether a subgraph is encoded without regard to the others."""
-        return False
+    def refinement(self) -> Refinement | None:
+        """The colour refinement that tells apart exactly what it can, if one is known."""
+        return None
+
+    @classmethod
+    def method(cls, given: Combination) -> str:
+        """The model as the papers call it, such as `DS-GNN (EGO+)`."""
+        details = [] if given.policy is cls.usual_policy else [given.titles["policy"]]
+        details += [f"order {given.order}"] if given.order > 1 else []
+        return cls.title_with(given) + (f" ({', '.join(details)})" if details else "")
+
+    @classmethod
+    def title_with(cls, given: Combination) -> str:
+        return given.titles["aggregation"]
+
+    @classmethod
+    def layout_matters(cls, given: Combination) -> bool:
+        """Where every node stays in every subgraph, both layouts are one."""
+        return len(cls.layouts) == 1 or not given.policy.keeps_every_node
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        """Why the combination has no meaning, if it has none, and what to do instead."""
+        policy, gnn, scheme = given.options.values()
+        if given.layout not in cls.layouts:
+            yield given.lacks_grid()
+        if cls.needs_roots and not given.has_roots:
+            yield given.lacks_roots()
+        centre = getattr(given.settings, "subgraph_pool", None) == "centre"
+        if centre and not (given.has_roots or given.policy.plain):
+            yield f"{given.lacks_roots('Centre pooling')} Or set aggregation.subgraph_pool=mean."
+        if given.order > 1 and not cls.nests:
+            yield f"{scheme} does not nest; use aggregation=nested, or set policy.order=1."
+        if given.order > 1 and given.policy.random:
+            yield f"{policy} does not nest; set policy.order=1."
+        if given.gnn.sets and "sets" in cls.ignores:
+            yield (
+                f"{gnn} pools its sets over whole subgraphs, which {scheme} has no place for; "
+                "use aggregation=nested, or gnn=k1."
+            )
 
     def _encode_all(self, bag: Bag | Pieces) -> Tensor:
         return piecewise(self, self.encode, bag) if isinstance(bag, Pieces) else self.encode(bag)

@@ -1,17 +1,18 @@
-"""DropGNN, from Papp et al., "DropGNN: Random Dropouts Increase the Expressiveness of Graph Neural
-Networks"."""
+"""DropGNN."""
 
-from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ngnn.bags import NodeDropped
 from ngnn.nn.encoder import Inputs
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import Output, Side
+from ngnn.nn.schemes.base import SET_KEYS, Output, SubgraphPredictions
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.nn.steps import Steps
-from ngnn.ops.bag import Outline
+from ngnn.ops.bag import Batch
+from ngnn.settings.parts import Probability
 
 
 class LayerHeads(nn.Module):
@@ -29,30 +30,33 @@ class LayerHeads(nn.Module):
 
 
 class DropGNN(Siamese):
-    """Every layer predicts, from the bag's mean and from each subgraph."""
+    """Papp et al., "DropGNN: Random Dropouts Increase the Expressiveness of Graph Neural Networks"
+    (2021). In training, each subgraph also predicts by itself.
+
+        y = Σ_layers Dropout(Lin(mean_s Σ_v x[s,v])), with the input as the first layer
+    """
 
     title = "DropGNN"
     nests = False
-    ignores = frozenset({"jump", "sets", "triple_type"})
+    ignores = SET_KEYS | {"jump"}
+    usual_policy = NodeDropped
+    subgraph_pool = "sum"
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        num_outputs: int,
-        head_dropout: float = 0.5,
-        side_weight: float = 0.25,
-    ) -> None:
-        super().__init__(inputs, replace(gnn, jump="all", sets=()), "sum", "mean")
-        self.side_weight = side_weight
-        self.head = LayerHeads(self.stack.widths, num_outputs, head_dropout)
-        self.side_head = None
-        if side_weight:
-            self.side_head = LayerHeads(self.stack.widths, num_outputs, head_dropout)
+    class Settings(Siamese.Settings):
+        head_dropout: Probability = 0.5
+        """Dropout on each layer's prediction."""
+        side_weight: Probability = 0.25
+        """The share of the loss that comes from single subgraphs."""
 
-    def predict(self, subgraphs: Tensor, bag: Outline) -> Output:
-        output = super().predict(subgraphs, bag)
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(inputs, gnn.but(jump="all", sets=[]), **settings)
+        heads = self.stack.widths, num_outputs, self.settings.head_dropout
+        self.head = LayerHeads(*heads)
+        self.side_head = LayerHeads(*heads) if self.settings.side_weight else None
+
+    def predict(self, subgraphs: Tensor, batch: Batch) -> Output:
+        output = super().predict(subgraphs, batch)
         if not (self.side_head and self.training):
             return output
-        side = Side(self.side_weight, self.side_head(subgraphs), bag.by_graph.index)
-        return output._replace(side=side)
+        each = self.settings.side_weight, self.side_head(subgraphs), batch.by_graph.index
+        return output._replace(of_subgraphs=SubgraphPredictions(*each))

@@ -1,54 +1,60 @@
-"""DS-GNN, from Bevilacqua et al., "Equivariant Subgraph Aggregation Networks"."""
+"""DS-GNN."""
 
-from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any, Literal
 
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from ngnn.nn.encoder import Inputs
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import HEAD, make_head
+from ngnn.nn.schemes.base import Pooling, SubgraphPool, make_head
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.nn.steps import Steps
 from ngnn.ops import Linear
-from ngnn.ops.bag import Outline
+from ngnn.ops.bag import Batch
 
 ELU_SATURATED = -40.0
 """Below this ELU is exactly -1, and its gradient soon so tiny that a CPU multiplies it slowly."""
 
 
 class DS(Siamese):
-    """A DeepSets network joins the subgraphs.
+    """Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022).
 
-    In its equivariant form each layer also reads the bag's mean. In the invariant one, layers come
-    before the pooling and again after it.
+        h[s] = pool_v GNN(x[s,·])[v]
+        h[s] ← ELU(Lin h[s] + Lin mean_t h[t]), for each of `set_widths`
+        y = Head(pool_s h[s])
+
+    The invariant set encoder has no mean term, and the same layers again after the pooling.
     """
 
     title = "DS-GNN"
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        num_outputs: int,
-        subgraph_pool: str = "sum",
-        graph_pool: str = "mean",
-        set_widths: Sequence[int] = (64, 64),
-        set_encoder: str = "equivariant",
-        head: Sequence[str] = HEAD,
-    ) -> None:
-        super().__init__(inputs, gnn, subgraph_pool, graph_pool)
-        widths = [self.width, *set_widths]
-        equivariant = set_encoder == "equivariant"
+    class Settings(Pooling):
+        subgraph_pool: SubgraphPool = "sum"
+        set_widths: list[PositiveInt] = [64, 64]
+        """The widths of the set encoder."""
+        set_encoder: Literal["equivariant", "invariant"] = "equivariant"
+        """Whether each set layer sees the bag's mean, or layers come before and after pooling."""
+
+        def unused(self) -> dict[str, str]:
+            return {} if self.set_widths else {"set_encoder": "aggregation.set_widths is empty"}
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(inputs, gnn, **settings)
+        widths = [self.width, *self.settings.set_widths]
+        equivariant = self.settings.set_encoder == "equivariant"
         self.each = nn.ModuleList(Linear(*pair) for pair in pairwise(widths))
         self.common = nn.ModuleList(Linear(*pair) for pair in pairwise(widths) if equivariant)
-        after = [step for width in set_widths for step in (f"linear:{width}", "elu")]
+        after = [step for width in widths[1:] for step in (f"linear:{width}", "elu")]
         self.after_pooling = Steps([] if equivariant else after, widths[-1])
-        self.head = make_head(head, widths[-1], num_outputs)
+        self.head = make_head(self.settings.head, widths[-1], num_outputs)
 
-    def combine(self, subgraphs: Tensor, bag: Outline) -> Tensor:
-        h, graphs = subgraphs, bag.by_graph
+    def combine(self, subgraphs: Tensor, batch: Batch) -> Tensor:
+        h, graphs = subgraphs, batch.by_graph
         for layer, each in enumerate(self.each):
-            common = graphs.spread(self.common[layer](graphs.pool(h, "mean"))) if self.common else 0
-            h = nn.functional.elu((each(h) + common).clamp(min=ELU_SATURATED))
-        return self.after_pooling(super().combine(h, bag))
+            y = each(h)
+            if self.common:
+                y = y + graphs.spread(self.common[layer](graphs.pool(h, "mean")))
+            h = nn.functional.elu(y.clamp(min=ELU_SATURATED))
+        return self.after_pooling(super().combine(h, batch))

@@ -1,16 +1,20 @@
-"""DSS-GNN, from Bevilacqua et al., "Equivariant Subgraph Aggregation Networks"."""
+"""DSS-GNN."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
+from ngnn.batch.bag_views import summed_adjacency
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import HEAD, Scheme, make_head
+from ngnn.nn.schemes.base import STACK_KEYS, Pooling, Scheme, make_head
+from ngnn.nn.schemes.combination import Combination
 from ngnn.ops import Bag, BatchNorm, Block, State
-from ngnn.ops.grid import summed_adjacency
+from ngnn.settings.parts import Reduction
+from ngnn.wl import Coupled, Hashed, Refinement
 
 
 class NormedConv(nn.Module):
@@ -22,44 +26,56 @@ class NormedConv(nn.Module):
         self.norm = BatchNorm(gnn.width)
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        return self.conv.then([self.norm], x, block)
+        return self.conv.followed_by(self.norm, x, block)
 
 
 class DSS(Scheme):
-    """x[s,v] ← ReLU(BN(C₁(x[s,·]))[v] + BN(C₂(μ))[v]), where μ pools the copies of each node.
+    """Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022).
+
+        μ[v] = pool_s x[s,v]
+        x[s,v] ← ReLU(BN(C₁(x[s,·]))[v] + BN(C₂(μ))[v])
 
     The authors' code takes the mean for μ and runs C₂ on the original edges. Their formula is
     `node_pool="sum", adjacency="summed"`.
     """
 
     title = "DSS-GNN"
-    reads = Reads(tie=Tie.NODE)
+    ignores = STACK_KEYS | {"dropout", "residual"}
+    reads = Reads(tie=Tie.NODE, plain=True)
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        num_outputs: int,
-        node_pool: str = "mean",
-        adjacency: str = "original",
-        subgraph_pool: str = "mean",
-        graph_pool: str = "mean",
-        head: Sequence[str] = HEAD,
-    ) -> None:
-        super().__init__()
-        self.node_pool, self.adjacency = node_pool, adjacency
-        self.subgraph_pool, self.graph_pool, self.depth = subgraph_pool, graph_pool, gnn.layers
-        self.encoder = Encoder(inputs)
+    class Settings(Pooling):
+        node_pool: Reduction = "mean"
+        """How the copies of a node are pooled for the shared branch."""
+        adjacency: Literal["original", "summed"] = "original"
+        """Whether the shared branch weights an edge by the subgraphs that hold it."""
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.summed, self.node_pool = self.settings.adjacency == "summed", self.settings.node_pool
+        if self.summed:
+            self.reads = self.reads | Reads(views=(summed_adjacency,))
+        self.encoder, self.depth = Encoder(inputs), gnn.layers
         widths = gnn.widths(self.encoder.out_channels)[:-1]
         self.within = nn.ModuleList(NormedConv(gnn, width, inputs.edges) for width in widths)
         self.across = nn.ModuleList(NormedConv(gnn, width, inputs.edges) for width in widths)
-        self.head = make_head(head, gnn.width, num_outputs)
+        self.head = make_head(self.settings.head, gnn.width, num_outputs)
 
     def states(self, bag: Bag) -> list[State]:
         x = self.encoder(bag)
-        graph = summed_adjacency(bag) if self.adjacency == "summed" else bag.plain.block(0)
+        graph = bag.views[summed_adjacency] if self.summed else bag.plain.block(0)
         for layer, (within, across) in enumerate(zip(self.within, self.across, strict=True)):
             common = across(bag.rows(layer).by_node.pool(x, self.node_pool), graph)
-            x = within(x, bag.block(layer))
-            x = x.add_(bag.rows(layer + 1).by_node.spread(common)).relu_()
+            x = bag.rows(layer + 1).by_node.spread(common).add_(within(x, bag.block(layer))).relu_()
         return [State(x, bag.rows(self.depth))]
+
+    def refinement(self) -> Refinement:
+        across = Hashed("VGL", along="summed" if self.summed else None)
+        return Coupled("DSS-WL", ["HL", across], self.subgraph_pool == "centre")
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        yield from super().refusals(given)
+        if given.settings.adjacency == "summed" and not given.conv.counts_repeats:
+            yield (
+                f"{given.options['gnn']} takes no edge weights; set aggregation.adjacency=original."
+            )

@@ -1,44 +1,42 @@
-"""GNN-AK, -ctx and +, from Zhao et al., "From Stars to Subgraphs"."""
+"""GNN-AK, GNN-AK-ctx and GNN-AK+."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, Literal
 
 import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from ngnn.bags import Reads, Tie
-from ngnn.nn.encoder import Encoder, Inputs, Positions, capped
+from ngnn.bags import Ego, Reads, Tie
+from ngnn.batch.bag_views import Hops
+from ngnn.nn.declarations import declared_reads
+from ngnn.nn.encoder import Encoder, Inputs, Positions
 from ngnn.nn.features import CommonEdges, Embeddings
 from ngnn.nn.gnn import BaseGNN, Stack
-from ngnn.nn.schemes.base import STACK_SETTINGS, Scheme, make_head
+from ngnn.nn.schemes.base import STACK_KEYS, GraphPool, Head, Scheme, SubgraphPool, make_head
+from ngnn.nn.schemes.combination import Combination
 from ngnn.nn.steps import Steps, projection
 from ngnn.ops import Bag
-from ngnn.ops.rows import Rows
-from ngnn.ops.sparse import lookup
+from ngnn.wl import Refilled, Refinement
 
-LARGEST_DISTANCE = 18
+DISTANCE_ROWS = 20
 
 
 class KernelLayer(nn.Module):
     """Fills the subgraphs from the nodes' states, runs the base GNN, and gathers nodes again."""
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        parts: Sequence[str],
-        add: bool,
-        gate_width: int,
-        pool: str,
-    ) -> None:
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, settings: Any) -> None:
         super().__init__()
-        self.parts, self.add, self.pool, width = parts, add, pool, gnn.width
+        parts, add, gate_width = settings.parts, settings.join == "add", settings.gate_width
+        self.parts, self.add, self.pool, width = parts, add, settings.subgraph_pool, gnn.width
         self.positions = Positions(inputs.marked, inputs.distances, inputs.distance_width, order=1)
-        self.distance = Embeddings([LARGEST_DISTANCE + 2], gate_width) if gate_width else None
-        self.reads = Reads(frozenset({"hop"} if gate_width else ()))
+        self.distance = Embeddings([DISTANCE_ROWS], gate_width) if gate_width else None
+        self.hops = Hops(DISTANCE_ROWS), Hops(DISTANCE_ROWS, depth=gnn.layers)
+        self.reads = Reads(frozenset({"hop"}), views=self.hops) if gate_width else Reads()
         inner_width = width + self.positions.added_channels + gate_width
         edges = CommonEdges(inputs.summary.edges, inputs.xavier)
-        self.stack = Stack(replace(gnn, width=inner_width, residual=True), inner_width, edges)
+        self.stack = Stack(gnn.but(width=inner_width, residual=True), inner_width, edges)
         self.narrow = projection(inner_width, width)
         dropout = f"dropout:{gnn.dropout}"
         transform = [dropout, "linear:nobias", "norm", "relu"]
@@ -54,14 +52,14 @@ class KernelLayer(nn.Module):
     def forward(self, h: Tensor, bag: Bag) -> Tensor:
         x = self.positions(bag.rows(0).by_node.spread(h), bag)
         if self.distance:
-            x = torch.cat([x, self.distance(self._hops(bag, bag.rows(0)))], dim=1)
+            x = torch.cat([x, self.distance(bag.views[self.hops[0]])], dim=1)
         ((x, rows),) = self.stack(x, bag)
         x, gathered = self.narrow(x), []
         for part in self.parts:
             y = x if part == "centroid" else self.transforms[part](x, rows.size)
             if self.distance:
                 gates = self.gates[part](self.distance.weight)
-                y = y * lookup(gates, self._hops(bag, rows)[:, 0])
+                y = y * bag.views[self.hops[1]].sum(gates)
             if part == "context":
                 gathered.append(rows.by_node.pool(y, self.pool))
             else:
@@ -69,50 +67,70 @@ class KernelLayer(nn.Module):
                 gathered.append(bag.by_root.pool(y, "sum"))
         return h + self.finish(torch.stack(gathered).sum(0) if self.add else torch.cat(gathered, 1))
 
-    @staticmethod
-    def _hops(bag: Bag, rows: Rows) -> Tensor:
-        return bag.place.index(capped(rows.host_label("hop"), LARGEST_DISTANCE))
-
 
 class GNNAK(Scheme):
-    """Between layers, the state is one vector per node.
+    """Zhao et al., "From Stars to Subgraphs" (2022). Between layers, a node has one state h.
 
-    GNN-AK gathers `centroid` and `subgraph`; -ctx adds `context`; + also gates them by distance.
+        x[s,v] = GNN(h[·] in subgraph s)[v]
+        h[v] ← h[v] + MLP(x[v,v] ‖ pool_u T(x[v,u]) ‖ pool_s T'(x[s,v]))
+
+    These parts are the `centroid`, the `subgraph` and, in -ctx and +, the `context`. GNN-AK+ also
+    joins an embedding of the distance from s to v to h, and gates each part by it.
     """
 
     title = "GNN-AK"
     layouts = ("compact", "aligned")
     needs_roots = True
-    ignores = STACK_SETTINGS | {"residual"}
-    reads = Reads(tie=Tie.NODE)
+    ignores = STACK_KEYS | {"residual"}
+    usual_policy = Ego
+    reads = Reads(tie=Tie.NODE, plain=True)
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        num_outputs: int,
-        inner_layers: int = 1,
-        parts: Sequence[str] = ("centroid", "subgraph"),
-        join: str = "concat",
-        gate_width: int = 0,
-        subgraph_pool: str = "sum",
-        graph_pool: str = "sum",
-        head: Sequence[str] = ("linear:nobias", "norm", "relu"),
-    ) -> None:
-        super().__init__()
-        self.graph_pool, self.depth = graph_pool, inner_layers
-        self.shared_in_training = 1 if gnn.dropout else None
+    class Settings(Scheme.Settings):
+        inner_layers: PositiveInt = 1
+        """The layers inside the subgraphs, for each of `gnn.layers`."""
+        parts: list[Literal["centroid", "subgraph", "context"]] = Field(
+            ["centroid", "subgraph"], min_length=1
+        )
+        """What a node gathers from the bag."""
+        join: Literal["concat", "add"] = "concat"
+        """How those parts are joined."""
+        gate_width: NonNegativeInt = 0
+        """The width of the distance embedding that gates the parts; 0 for none."""
+        subgraph_pool: SubgraphPool = "sum"
+        graph_pool: GraphPool = "sum"
+        head: Head = ["linear:nobias", "norm", "relu"]
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.depth, self.shared_in_training = self.settings.inner_layers, 1 if gnn.dropout else None
         self.encoder = Encoder(replace(inputs, marked=False, distances=()))
         self.entry = projection(self.encoder.out_channels, gnn.width)
-        inner = replace(gnn, layers=inner_layers)
+        inner = gnn.but(layers=self.depth)
         self.layers = nn.ModuleList(
-            KernelLayer(inputs, inner, parts, join == "add", gate_width, subgraph_pool)
-            for _ in range(gnn.layers)
+            KernelLayer(inputs, inner, self.settings) for _ in range(gnn.layers)
         )
-        self.head = make_head(head, gnn.width, num_outputs)
+        self.head = make_head(self.settings.head, gnn.width, num_outputs)
 
     def encode(self, bag: Bag) -> Tensor:
         h = self.entry(self.encoder(bag.plain))
         for layer in self.layers:
             h = layer(h, bag)
         return bag.by_root.spread(h)
+
+    def refinement(self) -> Refinement:
+        degrees, labels = self.encoder.inputs.degrees, declared_reads(self.layers).labels
+        return Refilled("Subgraph-1-WL", self.settings.parts, self.depth, degrees, labels)
+
+    @classmethod
+    def title_with(cls, given: Combination) -> str:
+        context = "-ctx" * ("context" in given.settings.parts)
+        return super().title_with(given) + ("+" if given.settings.gate_width else context)
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        yield from super().refusals(given)
+        if given.settings.subgraph_pool == "centre":
+            yield (
+                f"{given.options['aggregation']} takes the centre as its centroid; "
+                "set aggregation.subgraph_pool=sum."
+            )

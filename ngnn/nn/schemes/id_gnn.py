@@ -1,19 +1,20 @@
-"""ID-GNN, from You et al., "Identity-aware Graph Neural Networks"."""
+"""ID-GNN."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from torch import Tensor
 
-from ngnn.bags import Reads
-from ngnn.nn.convs import Conv
+from ngnn.bags import Ego, Reads
+from ngnn.nn.conv import Conv
 from ngnn.nn.encoder import Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import HEAD, make_head
+from ngnn.nn.schemes.base import GraphPool, Readout, make_head
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.ops import Block
+from ngnn.wl import Refinement, Separate
 
 
 class RootAware(Conv):
@@ -34,19 +35,24 @@ class RootAware(Conv):
 
 
 class IDGNN(Siamese):
-    """Roots have weights of their own."""
+    """You et al., "Identity-aware Graph Neural Networks" (2021).
+
+    x[s,v] ← C(x[s,·])[v], plus C'(x[s,·])[v] if v = s
+    y = Head(pool_s x[s,s])
+    """
 
     title = "ID-GNN"
     layouts = ("compact", "aligned")
     needs_roots = True
+    usual_policy = Ego
+    subgraph_pool = "centre"
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        num_outputs: int,
-        graph_pool: str = "sum",
-        head: Sequence[str] = HEAD,
-    ) -> None:
-        super().__init__(inputs, replace(gnn, conv=partial(RootAware, gnn)), "centre", graph_pool)
-        self.head = make_head(head, self.width, num_outputs)
+    class Settings(Readout):
+        graph_pool: GraphPool = "sum"
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(inputs, gnn.but(conv=partial(RootAware, gnn)), **settings)
+        self.head = make_head(self.settings.head, self.width, num_outputs)
+
+    def refinement(self) -> Refinement:
+        return Separate("ID-WL", centre=True)

@@ -1,48 +1,77 @@
-"""Nested GNN, from Zhang and Li, "Nested Graph Neural Networks", and Reconstruction GNN."""
+"""Nested GNN and Reconstruction GNN."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
+from pydantic import NonNegativeInt
 from torch import Tensor
 
+from ngnn.bags import Ego, NodeDeleted, Policy, Reads
 from ngnn.nn.encoder import Inputs
 from ngnn.nn.gnn import BaseGNN, Stack
-from ngnn.nn.schemes.base import HEAD, make_head
+from ngnn.nn.schemes.base import Pooling, make_head
+from ngnn.nn.schemes.combination import ROOTED_POLICIES, Combination
 from ngnn.nn.schemes.siamese import Siamese
-from ngnn.ops.bag import Outline
+from ngnn.ops.bag import Batch
+from ngnn.wl import Refinement, Separate
 
 
 class Nested(Siamese):
-    """A node's state is its pooled subgraph."""
+    """Zhang and Li, "Nested Graph Neural Networks" (2021). With `policy=none`, a plain GNN.
+
+    h[s] = pool_v GNN(x[s,·])[v]
+    y = Head(pool_s h[s])
+    """
 
     title = "Nested"
     layouts = ("compact", "aligned")
+    usual_policy: ClassVar[type[Policy]] = Ego
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        num_outputs: int,
-        subgraph_pool: str = "mean",
-        graph_pool: str = "mean",
-        outer_layers: int = 0,
-        head: Sequence[str] = HEAD,
-    ) -> None:
-        super().__init__(inputs, gnn, subgraph_pool, graph_pool)
+    class Settings(Pooling):
+        outer_layers: NonNegativeInt = 0
+        """Message-passing layers between the roots, before graph pooling."""
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(inputs, gnn, **settings)
         self.outer = None
-        if outer_layers:
-            outer = replace(gnn, layers=outer_layers, first_width=None, jump="last")
+        if layers := self.settings.outer_layers:
+            self.reads = self.reads | Reads(plain=True)
+            outer = gnn.but(layers=layers, first_width=None, jump="last")
             self.outer = Stack(outer, self.width, inputs.edges)
-        self.head = make_head(head, gnn.width if outer_layers else self.width, num_outputs)
+        self.head = make_head(self.settings.head, gnn.width if layers else self.width, num_outputs)
 
-    def combine(self, subgraphs: Tensor, bag: Outline) -> Tensor:
+    def combine(self, subgraphs: Tensor, batch: Batch) -> Tensor:
         if self.outer:
-            (nodes,) = self.outer(bag.by_root.pool(subgraphs, "sum"), bag.plain)
-            subgraphs = bag.by_root.spread(nodes.x)
-        return super().combine(subgraphs, bag)
+            (nodes,) = self.outer(batch.by_root.pool(subgraphs, "sum"), batch.plain)
+            subgraphs = batch.by_root.spread(nodes.x)
+        return super().combine(subgraphs, batch)
+
+    def refinement(self) -> Refinement:
+        return Separate("DS-WL", self.subgraph_pool == "centre", self.settings.outer_layers)
+
+    @classmethod
+    def method(cls, given: Combination) -> str:
+        plain = given.policy.plain and given.titles["aggregation"] == Nested.title
+        return given.titles["gnn"] if plain else super().method(given)
+
+    @classmethod
+    def title_with(cls, given: Combination) -> str:
+        title = given.titles["aggregation"]
+        return f"{title} {given.titles['gnn']}" if title == Nested.title else title
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        yield from super().refusals(given)
+        if given.settings.outer_layers and not given.policy.node_based:
+            yield (
+                "aggregation.outer_layers needs one subgraph per node, unlike "
+                f"{given.options['policy']}; {ROOTED_POLICIES}."
+            )
 
 
 class Reconstruction(Nested):
-    """Cotta et al., "Reconstruction for Powerful Graph Representations": node-deleted bags."""
+    """Cotta et al., "Reconstruction for Powerful Graph Representations" (2021): Nested GNN's
+    formula on node-deleted bags."""
 
     title = "Reconstruction GNN"
+    usual_policy = NodeDeleted

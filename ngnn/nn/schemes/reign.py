@@ -1,54 +1,50 @@
-"""ReIGN(2), from Frasca et al.: a layer written as a list of terms on the grid x[s,v]."""
+"""ReIGN(2): a layer written as a list of terms."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, Self
 
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from ngnn.bags import Reads
+from ngnn.batch.bag_views import transposed, vertical
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import HEAD, STACK_SETTINGS, Scheme, make_head
+from ngnn.nn.schemes.base import STACK_KEYS, Pooling, Scheme, make_head
+from ngnn.nn.schemes.combination import Combination
 from ngnn.nn.steps import layer_steps, projection
-from ngnn.ops import Bag, BatchNorm, Block, Dropout, State, grid
-from ngnn.ops.sparse import Relation
+from ngnn.ops import Bag, BatchNorm, Block, Dropout, State
+from ngnn.settings import Settings
+from ngnn.settings.parts import LayerStep
+from ngnn.wl import Coupled, Hashed, Refinement
+from ngnn.wl.terms import TERMS, WITHOUT_ROOTS
 
 
-class Term(NamedTuple):
-    """A term gathers states, convolves them if it is local, and hands them out to the copies."""
+class TermSettings(Settings):
+    term: Literal[*TERMS]  # type: ignore[valid-type]
+    """Which states feed an entry."""
+    reduce: Literal["sum", "mean"] = "sum"
+    """How a global term gathers them."""
+    steps: list[LayerStep] | None = None
+    """The term's map; by default the base GNN for a local term, and one linear map otherwise."""
+    norm: bool = False
+    """Whether batch norm follows the map."""
+    target: Literal["all", "diagonal", "off_diagonal"] = "all"
+    """The entries that receive the term."""
 
-    gather: str
-    along: str | None
-    give: str
-
-
-TERMS = {
-    "I": Term("copies", None, "same"),
-    "T": Term("copies", None, "transposed"),
-    "HL": Term("copies", "subgraph", "same"),
-    "VL": Term("copies", "column", "same"),
-    "HL_T": Term("copies", "subgraph", "transposed"),
-    "VL_T": Term("copies", "column", "transposed"),
-    "Rs": Term("roots", None, "row"),
-    "Rv": Term("roots", None, "column_of_root"),
-    "HG": Term("rows", None, "row"),
-    "HG_T": Term("rows", None, "column_of_root"),
-    "VG": Term("columns", None, "column"),
-    "VG_T": Term("columns", None, "row_of_node"),
-    "VGL": Term("columns", "graph", "column"),
-    "DL": Term("diagonal", "graph", "column"),
-    "DG": Term("diagonal_total", None, "graph"),
-    "AG": Term("total", None, "graph"),
-}
-WITHOUT_ROOTS = frozenset({"I", "HL", "HG", "VG", "VGL", "AG"})
-"""The terms that are defined for any policy and layout."""
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        convolves = self.term in ("HL", "VL", "HL_T", "VL_T", "DL") and self.steps is None
+        if self.reduce == "mean" and (convolves or self.term in ("I", "T", "Rs", "Rv")):
+            why = "the base GNN gathers it unless it has steps" if convolves else "it is one state"
+            raise ValueError(f"reduce has no effect on the term {self.term}: {why}")
+        return self
 
 
 @dataclass
-class Views:
+class Stages:
     """The three stages of a term, on one bag."""
 
     bag: Bag
@@ -68,14 +64,14 @@ class Views:
 
     def block(self, along: str) -> Block:
         if along == "column":
-            return self._vertical
+            return self.bag.views[vertical]
         return (self.bag if along == "subgraph" else self.bag.plain).block(0)
 
     def give(self, to: str, y: Tensor) -> Tensor:
         bag, rows = self.bag, self.bag.grid
         ways: dict[str, Callable[[], Tensor]] = {
             "same": lambda: y,
-            "transposed": lambda: self._transposed.sum(y),
+            "transposed": lambda: bag.views[transposed].sum(y),
             "row": lambda: rows.by_subgraph.spread(y),
             "column": lambda: rows.by_node.spread(y),
             "column_of_root": lambda: rows.by_node.spread(bag.by_root.pool(y, "sum")),
@@ -84,90 +80,102 @@ class Views:
         }
         return ways[to]()
 
-    @cached_property
-    def _vertical(self) -> Block:
-        return grid.vertical(self.bag)
-
-    @cached_property
-    def _transposed(self) -> Relation:
-        return grid.transposed(self.bag)
-
 
 class Branch(nn.Module):
     """One term with its map: `steps`, or for a local term without them, the base GNN's layer."""
 
     def __init__(
-        self,
-        gnn: BaseGNN,
-        in_channels: int,
-        edges: Edges,
-        term: str,
-        reduce: str = "sum",
-        steps: Sequence[str] | None = None,
-        norm: bool = False,
-        target: str = "all",
+        self, gnn: BaseGNN, in_channels: int, edges: Edges, settings: TermSettings
     ) -> None:
         super().__init__()
-        self.term, self.reduce, self.target = TERMS[term], reduce, target
-        self.reads = Reads(frozenset(() if target == "all" else {"root"}))
+        self.term, self.reduce, self.target = TERMS[settings.term], settings.reduce, settings.target
+        steps, (_, along, give) = settings.steps, self.term
+        self.reads = Reads(
+            frozenset(() if self.target == "all" else {"root"}),
+            plain=along == "graph",
+            views=(vertical,) * (along == "column") + (transposed,) * (give == "transposed"),
+        )
         self.convolves = self.term.along is not None and steps is None
         if self.convolves:
             self.map: nn.Module = gnn.conv(in_channels, gnn.width, edges)
         else:
             self.map = layer_steps(steps or ["linear"], in_channels, gnn.width)
-        self.norm = BatchNorm(gnn.width) if norm else None
+        self.norm = BatchNorm(gnn.width) if settings.norm else None
 
-    def forward(self, x: Tensor, views: Views) -> Tensor:
+    def forward(self, x: Tensor, stages: Stages) -> Tensor:
         gather, along, give = self.term
-        y = views.gather(gather, x, self.reduce)
+        y = stages.gather(gather, x, self.reduce)
         if along is None:
             y = self.map(y)
         elif self.convolves:
-            y = self.map(y, views.block(along))
+            y = self.map(y, stages.block(along))
         else:
-            y = self.map(views.block(along).neighbours.reduce(y, self.reduce))
+            y = self.map(stages.block(along).neighbours.reduce(y, self.reduce))
         mask = None
         if self.target != "all":
-            is_root = views.bag.grid.is_root
+            is_root = stages.bag.grid.is_root
             mask = is_root if self.target == "diagonal" else 1 - is_root
         if self.norm:  # over the rows that the map ran on, less the copies that get nothing
             y = self.norm(y, mask if gather == "copies" else None)
-        y = views.give(give, y)
+        y = stages.give(give, y)
         return y if mask is None else y * mask[:, None]
 
 
 class ReIGN(Scheme):
-    """Each layer is the sum of `terms`, followed by the base GNN's steps, dropout and residual."""
+    """Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking Their Symmetries"
+    (2022). The base GNN's steps, dropout and residual follow each layer.
+
+        x[s,v] ← Σ_terms map(term(x))[s,v]
+    """
 
     title = "ReIGN(2)"
-    ignores = STACK_SETTINGS - {"after"}
+    ignores = STACK_KEYS - {"after"}
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        gnn: BaseGNN,
-        num_outputs: int,
-        terms: Sequence[Mapping[str, Any]],
-        subgraph_pool: str = "mean",
-        graph_pool: str = "mean",
-        head: Sequence[str] = HEAD,
-    ) -> None:
-        super().__init__()
-        self.subgraph_pool, self.graph_pool, self.depth = subgraph_pool, graph_pool, gnn.layers
-        self.encoder = Encoder(inputs)
+    class Settings(Pooling):
+        terms: list[TermSettings] = Field([])
+        """The terms whose sum is a layer."""
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.encoder, self.depth = Encoder(inputs), gnn.layers
         widths = gnn.widths(gnn.width if gnn.residual else self.encoder.out_channels)[:-1]
         self.entry = projection(self.encoder.out_channels, widths[0])
         self.layers = nn.ModuleList(
-            nn.ModuleList(Branch(gnn, width, inputs.edges, **term) for term in terms)
+            nn.ModuleList(Branch(gnn, width, inputs.edges, term) for term in self.settings.terms)
             for width in widths
         )
         self.afters = nn.ModuleList(layer_steps(gnn.after, gnn.width, gnn.width) for _ in widths)
         self.dropout, self.residual = Dropout(gnn.dropout), gnn.residual
-        self.head = make_head(head, gnn.width, num_outputs)
+        self.head = make_head(self.settings.head, gnn.width, num_outputs)
 
     def states(self, bag: Bag) -> list[State]:
-        x, views = self.entry(self.encoder(bag)), Views(bag)
+        x, stages = self.entry(self.encoder(bag)), Stages(bag)
         for branches, after in zip(self.layers, self.afters, strict=True):
-            y = self.dropout(after(sum(branch(x, views) for branch in branches.children())))
+            y = self.dropout(after(sum(branch(x, stages) for branch in branches.children())))
             x = x + y if self.residual else y
         return [State(x, bag.grid)]
+
+    def refinement(self) -> Refinement:
+        terms = [Hashed(each.term, each.target, each.steps is None) for each in self.settings.terms]
+        return Coupled("ReIGN-WL", terms, self.subgraph_pool == "centre")
+
+    @classmethod
+    def layout_matters(cls, given: Combination) -> bool:
+        return True
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        terms = given.settings.terms
+        if any(each.term not in WITHOUT_ROOTS or each.target != "all" for each in terms):
+            if given.layout != "aligned":
+                yield given.lacks_grid()
+            if not given.has_roots:
+                yield given.lacks_roots()
+        yield from super().refusals(given)
+        if given.conv.on_pairs and any(TERMS[each.term].along == "column" for each in terms):
+            yield given.cannot_cross_subgraphs()
+        if not terms:
+            yield (
+                f"{given.options['aggregation']} needs aggregation.terms, such as "
+                "[{term: HL}, {term: VG}]."
+            )

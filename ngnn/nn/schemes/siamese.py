@@ -1,15 +1,20 @@
 """What the schemes share that run the base GNN on each subgraph by itself."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from ngnn.bags import Reads
+from ngnn.batch.memory import Footprint
+from ngnn.nn.declarations import counted_footprint, declared_reads
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.gnn import BaseGNN, Stack
 from ngnn.nn.schemes.base import Scheme
 from ngnn.nn.set_branch import SetBranch
 from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, State
+from ngnn.wl import Refinement, Separate
 
 
 class Siamese(Scheme):
@@ -23,13 +28,13 @@ class Siamese(Scheme):
     ignores = frozenset()
     reads = Reads()
 
-    def __init__(self, inputs: Inputs, gnn: BaseGNN, subgraph_pool: str, graph_pool: str) -> None:
-        super().__init__()
-        self.subgraph_pool, self.graph_pool = subgraph_pool, graph_pool
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.independent = not gnn.virtual_node
         self.depth, self.shared_in_training = gnn.layers, 1 if gnn.dropout else None
         self.shared_layers = gnn.layers if gnn.sets else None
         self.encoder = Encoder(inputs)
-        roots_only = subgraph_pool == "centre"
+        roots_only = self.subgraph_pool == "centre"
         self.stack = Stack(gnn, self.encoder.out_channels, inputs.edges, roots_only)
         last_width, by_index = self.stack.widths[-1], gnn.triple_type == "index"
         self.set_branches = nn.ModuleList(
@@ -50,12 +55,12 @@ class Siamese(Scheme):
         if self.set_branches:
             h = torch.cat([h, *(branch(states[-1].x, bag) for branch in self.set_branches)], dim=1)
         for level_map, level in zip(self.level_maps, bag.nesting, strict=False):
-            h = level.pool(level_map(h), self.graph_pool)
-        return self.level_maps[-1](h) if self.level_maps else h
+            h = level.pool(level_map(h, level.weight), self.graph_pool)
+        return self.level_maps[-1](h, bag.subgraph_size) if self.level_maps else h
 
-    def encoding_modules(self) -> list[nn.Module]:
-        return [self.encoder, self.stack, self.set_branches, self.level_maps]
+    def footprint(self) -> Footprint:
+        parts = [self.encoder, self.stack, self.set_branches, self.level_maps]
+        return counted_footprint(parts, self.depth, declared_reads(self))
 
-    @property
-    def independent(self) -> bool:
-        return self.stack.virtual_node is None
+    def refinement(self) -> Refinement:
+        return Separate("DS-WL", self.subgraph_pool == "centre")

@@ -1,0 +1,98 @@
+"""Sparse rows that say which classes a class is computed from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ngnn import ragged
+from ngnn.bags.hashing import NO_INDEX
+
+ONCE = np.empty(0, np.float32)
+
+
+class ClassTable(NamedTuple):
+    """Row `r` reads the earlier row `own[r]`, and the entries `ptr[r]:ptr[r + 1]`."""
+
+    own: np.ndarray
+    ptr: np.ndarray
+    source: np.ndarray
+    edge: np.ndarray = NO_INDEX
+    """An original edge with the features of each entry; empty if the model reads none."""
+    repeats: np.ndarray = ONCE
+    """How often each entry occurs; empty for once."""
+
+    def select(self, rows: np.ndarray, renumber: np.ndarray, merge: bool = False) -> ClassTable:
+        """The given rows, with the earlier rows renumbered; `merge` joins entries made equal."""
+        places = np.full(renumber.max() + 1, -1, np.int32) if merge else NO_INDEX
+        return ClassTable(*_select(*self, rows, renumber, places))
+
+    @classmethod
+    def concatenate(cls, tables: Sequence[ClassTable]) -> ClassTable:
+        return cls(
+            np.concatenate([table.own for table in tables]),
+            ragged.pointers(np.concatenate([np.diff(table.ptr) for table in tables])),
+            np.concatenate([table.source for table in tables]),
+            np.concatenate([table.edge for table in tables]),
+            np.concatenate([table.repeats for table in tables]),
+        )
+
+
+@njit(cache=True, nogil=True)
+def _select(
+    own: np.ndarray,
+    ptr: np.ndarray,
+    source: np.ndarray,
+    edge: np.ndarray,
+    repeats: np.ndarray,
+    rows: np.ndarray,
+    renumber: np.ndarray,
+    places: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    bound = 0
+    for row in rows:
+        bound += ptr[row + 1] - ptr[row]
+    new_own = np.empty(len(rows), np.int32)
+    new_ptr = np.zeros(len(rows) + 1, np.int64)
+    new_source = np.empty(bound, np.int32)
+    new_edge = np.empty(bound if len(edge) else 0, np.int32)
+    new_repeats = np.empty(bound, np.float32)
+    end = 0
+    for i, row in enumerate(rows):
+        new_own[i] = renumber[own[row]]
+        for entry in range(ptr[row], ptr[row + 1]):
+            other = renumber[source[entry]]
+            times = repeats[entry] if len(repeats) else np.float32(1)
+            if len(places):
+                place = places[other]
+                if place >= new_ptr[i] and (not len(edge) or new_edge[place] == edge[entry]):
+                    new_repeats[place] += times
+                    continue
+                places[other] = end
+            new_source[end], new_repeats[end] = other, times
+            if len(edge):
+                new_edge[end] = edge[entry]
+            end += 1
+        new_ptr[i + 1] = end
+    if end < bound:  # a slice would keep the whole allocation alive
+        new_source, new_edge = new_source[:end].copy(), new_edge[:end].copy()
+        new_repeats = new_repeats[:end].copy()
+    return new_own, new_ptr, new_source, new_edge, new_repeats
+
+
+@njit(cache=True, nogil=True)
+def distinct(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The distinct values as they appear, with `numbers[value]` set to each one's place.
+
+    Stale content in `numbers` does no harm, so one array serves every batch without a reset.
+    """
+    found = np.empty(len(values), np.int32)
+    count = 0
+    for value in values:
+        if numbers[value] >= count or found[numbers[value]] != value:
+            found[count], numbers[value] = value, count
+            count += 1
+    return found[:count]

@@ -1,0 +1,116 @@
+"""Indices that only some schemes read. Each is built if a module lists it in `Reads.views`."""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+from torch import Tensor
+
+from ngnn import ragged
+from ngnn.bags.distances import UNREACHABLE
+from ngnn.bags.sets import node_sets
+from ngnn.batch.builder import BagBuilder
+from ngnn.batch.writer import Dim
+from ngnn.ops import Block
+from ngnn.ops.sparse import Grouping, Relation
+
+
+@dataclass(frozen=True)
+class Hops:
+    """Each row's distance from its root, as a row of an embedding whose last is for unreachable."""
+
+    vocabulary: int
+    depth: int = 0
+    level: int = 0
+    forks: bool = False
+    """Nested GNN's `spd`, of two codes: hops + 1, and the same again if paths fork, else 0."""
+
+    def __call__(self, bag: BagBuilder) -> Relation:
+        hop, last = bag.label("hop", self.depth)[:, [self.level]], self.vocabulary - 1
+        codes = np.where(hop == UNREACHABLE, last, np.minimum(hop + np.int64(self.forks), last - 1))
+        if self.forks:
+            codes = np.hstack([codes, codes * bag.label("forked", self.depth)[:, [self.level]]])
+        return bag.writer.categories(repr(self), codes, bag.dim(self.depth), self.vocabulary)
+
+
+def transposed(bag: BagBuilder) -> Relation:
+    """On the grid of an aligned, node-based bag: from each copy (s, v) to (v, s)."""
+    other, rows = _cell(bag, bag.copies.node, _root_of_copy(bag)), bag.copy_dim
+    drawn = other >= 0
+    return bag.writer.relation("transposed", ragged.pointers(drawn), other[drawn], rows, rows)
+
+
+def vertical(bag: BagBuilder) -> Block:
+    """The block in which the neighbours of (s, v) are the (u, v) with u next to s in the graph."""
+    graphs, rows = bag.chosen.graphs, bag.copy_dim
+    ptr, edge = ragged.gather(graphs.edge_ptr, _root_of_copy(bag))
+    other = _cell(bag, graphs.neighbour[edge], np.repeat(bag.copies.node, np.diff(ptr)))
+    drawn = other >= 0
+    links = bag.writer.relation("vertical", ragged.pointers(drawn)[ptr], other[drawn], rows, rows)
+    return bag.block("vertical", links, edge[drawn], size=bag.writer.size(None, rows))
+
+
+def _cell(bag: BagBuilder, root: np.ndarray, node: np.ndarray) -> np.ndarray:
+    """The copy of `node` in the subgraph of `root`; negative if that subgraph was not drawn."""
+    copies = bag.copies
+    shift = np.full(bag.nodes, -len(copies) - bag.nodes)
+    shift[bag.root_nodes] = copies.ptr[:-1] - copies.node[copies.ptr[:-1]]
+    return shift[root] + node
+
+
+def _root_of_copy(bag: BagBuilder) -> np.ndarray:
+    return np.repeat(bag.root_nodes, bag.copies.sizes)
+
+
+def summed_adjacency(bag: BagBuilder) -> Block:
+    """The block on the original nodes that has an edge as often as the subgraphs have it."""
+    if bag.classes:
+        _, ptr, source, edge, repeats = bag.classes.layers[0]
+        weight = repeats * np.repeat(bag.classes.sizes()[1], np.diff(ptr))
+    else:
+        ptr, source, edge = bag.copies.edge_ptr, bag.copies.neighbour, bag.copies.edge
+        weight = np.ones(len(source))
+    target = np.repeat(bag.node(1), np.diff(ptr))
+    order, nodes = np.argsort(target, kind="stable"), bag.nodes
+    ptr = ragged.pointers(np.bincount(target, minlength=nodes))
+    links = bag.writer.relation(
+        "summed", ptr, bag.node(0)[source[order]], nodes, nodes, weight[order]
+    )
+    edge = edge[order] if bag.reads.edges else edge
+    return bag.block("summed", links, edge, size=bag.writer.size(None, nodes))
+
+
+@dataclass(frozen=True, eq=False)
+class SetGraph:
+    members: Relation
+    types: Tensor
+    block: Block
+    by_subgraph: Grouping
+
+
+@dataclass(frozen=True)
+class NodeSets:
+    """The pairs or the connected triples of each subgraph, as the nodes of a graph."""
+
+    order: int
+    num_labels: int
+    by_index: bool
+
+    def __call__(self, bag: BagBuilder) -> SetGraph:
+        copies, writer, name = bag.copies, bag.writer, f"sets of {self.order}"
+        sets = node_sets(copies, self.order)
+        rows = Dim(len(sets.members), name)
+        # A type is whether the set is a clique, and the rank of its labels among all multisets.
+        index_rule = self.by_index and self.order == 3
+        types = np.array(sets.linked[:, 1] if index_rule else sets.linked.all(axis=1), np.int64)
+        if self.num_labels > 1:
+            labels = np.sort(bag.arrays.nodes.codes[copies.node, 0][sets.members], axis=1)
+            for i in range(self.order):
+                ranks = np.array([comb(label + i, i + 1) for label in range(self.num_labels)])
+                types += 2 * ranks[labels[:, i]]
+        return SetGraph(
+            writer.categories(f"{name} members", sets.members, rows, bag.copy_dim),
+            writer.integers(types[:, None], rows),
+            Block(writer.relation(f"{name} edges", sets.edge_ptr, sets.neighbour, rows, rows)),
+            writer.grouping(ragged.owners(copies.ptr)[sets.members[:, 0]], rows, bag.innermost),
+        )

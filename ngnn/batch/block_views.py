@@ -1,0 +1,92 @@
+"""Indices that only some layers read. Each is built if one lists it in `Reads.block_views`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngnn import ragged
+from ngnn.batch.builder import BlockOnHost
+from ngnn.batch.writer import Dim
+from ngnn.ops.sparse import Grouping, Relation
+
+TILE = 16
+
+
+@dataclass(frozen=True)
+class Degrees:
+    """Each output row's degree, as a row of an embedding."""
+
+    vocabulary: int
+
+    def __call__(self, block: BlockOnHost) -> Relation:
+        rows = block.neighbours.target
+        assert rows.totals is not None
+        codes = np.minimum(rows.totals.numpy(), self.vocabulary - 1)
+        return block.writer.categories(
+            f"{block.name} degrees", codes, rows.num_groups, self.vocabulary
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeTiles:
+    """Entries in tiles of one kind of edge, so that a kind's matrix is read once for each tile."""
+
+    source: Grouping
+    """The input row of each place in the tiles."""
+    kind: Grouping
+    """The kind of each tile."""
+    neighbours: Relation
+    """From each output row to the places of its entries."""
+
+
+def edge_tiles(block: BlockOnHost) -> EdgeTiles:
+    target, source, edge = vars(block.neighbours).values()
+    kind, writer = edge.index.numpy(), block.writer
+    counts = np.bincount(kind, minlength=edge.num_groups)
+    tile_ptr, order = ragged.pointers(-(-counts // TILE)), np.argsort(kind, kind="stable")
+    place = np.empty(len(kind), np.int64)
+    place[order] = np.arange(len(kind)) + (TILE * tile_ptr - ragged.pointers(counts))[kind[order]]
+    tiles, places = (
+        Dim(tile_ptr[-1], f"{block.name} tiles"),
+        Dim(TILE * tile_ptr[-1], f"{block.name} places"),
+    )
+    sources = np.zeros(places, np.int32)
+    sources[place] = source.index.numpy()
+    return EdgeTiles(
+        writer.lookup(sources, places, source.num_groups),
+        writer.lookup(ragged.owners(tile_ptr), tiles, edge.num_groups),
+        Relation(target, writer.lookup(place, Dim(len(place), block.name), places)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """The ordered pairs within each subgraph, one row each, with equal subgraph sizes together."""
+
+    sizes: tuple[int, ...]
+    lengths: tuple[int, ...]
+    """The rows that the subgraphs of each size take."""
+    diagonal: Grouping
+    edges: Grouping
+    by_column: Grouping
+
+
+def pairs(block: BlockOnHost) -> Pairs:
+    copies, writer = block.copies, block.writer
+    assert copies is not None
+    sizes, order = copies.sizes, np.argsort(copies.sizes, kind="stable")
+    distinct, counts = np.unique_counts(sizes)
+    starts = np.empty_like(sizes)
+    starts[order] = ragged.pointers(sizes[order] ** 2)[:-1]
+    subgraph, total = ragged.owners(copies.ptr), Dim((sizes**2).sum(), f"{block.name} pairs")
+    local, rows = np.arange(len(copies)) - copies.ptr[subgraph], block.neighbours.target.num_groups
+    row_start = starts[subgraph] + local * sizes[subgraph]
+    edge_pairs = row_start[ragged.owners(copies.edge_ptr)] + local[copies.neighbour]
+    _, columns = ragged.gather(copies.ptr, np.repeat(order, sizes[order]))
+    return Pairs(
+        tuple(distinct.tolist()),
+        tuple((counts * distinct**2).tolist()),
+        writer.grouping(row_start + local, rows, total),
+        writer.grouping(edge_pairs, Dim(len(edge_pairs), block.name), total),
+        writer.grouping(columns, total, rows),
+    )

@@ -1,0 +1,258 @@
+"""Building the parts of a batch that its model declared."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ngnn import ragged
+from ngnn.bags import Reads, Tie, hashing
+from ngnn.bags.class_tables import ClassTable
+from ngnn.bags.copies import Copies
+from ngnn.bags.extraction import Slots
+from ngnn.bags.store import BagArrays, ChosenSubgraphs
+from ngnn.batch.writer import Dim, Writer
+from ngnn.data.graphs import Features
+from ngnn.ops.bag import Bag, Rows
+from ngnn.ops.blocks import Block, DistinctFeatures
+from ngnn.ops.sparse import Grouping, Relation, declared
+
+
+class BlockOnHost(NamedTuple):
+    """What a block view is made from."""
+
+    name: str
+    neighbours: Relation
+    copies: Copies | None
+    """The subgraphs, if the block's rows are their copies."""
+    writer: Writer
+
+
+class BatchBuilder:
+    """Builds a batch down to its outermost subgraphs."""
+
+    def __init__(self, chosen: ChosenSubgraphs, reads: Reads, writer: Writer) -> None:
+        self.chosen, self.reads, self.writer, self.prefix = chosen, reads, writer, ""
+        self.graphs = Dim(len(chosen.graphs), "graphs")
+        self.nodes = Dim(chosen.graphs.node_ptr[-1], "nodes")
+        self.subgraphs = Dim(len(chosen.slots), "subgraphs")
+
+    @cached_property
+    def root_nodes(self) -> np.ndarray:
+        return self.chosen.graphs.node_ptr[self.chosen.slots.graph] + self.chosen.slots.number
+
+    def outer_fields(self) -> tuple[Grouping, Grouping | None, Bag | None, Tensor | None]:
+        """Those of a `Batch`."""
+        chosen, writer, by_root = self.chosen, self.writer, None
+        ptr = ragged.pointers(np.bincount(chosen.slots.graph, minlength=self.graphs))
+        by_graph = writer.segments(ptr, self.subgraphs, self.graphs)
+        if chosen.node_based:
+            by_root = writer.grouping(self.root_nodes, self.subgraphs, self.nodes, by_graph.weight)
+        plain = self._plain() if self.reads.plain else None
+        return by_graph, by_root, plain, writer.size(None, self.graphs)
+
+    def _plain(self) -> Bag:
+        graphs, reads = self.chosen.graphs, self.reads
+        once = replace(
+            self.chosen, slots=Slots.of(np.ones(len(graphs), np.int64)), node_based=False
+        )
+        degree = {"degree": graphs.degree[:, None]} if "degree" in reads.labels else {}
+        arrays = BagArrays(
+            graphs.nodes, graphs.edges, copies=replace(self.chosen.whole, labels=degree)
+        )
+        own = Reads(edges=reads.edges, tie=min(reads.tie, Tie.GRAPH), block_views=reads.block_views)
+        builder = BagBuilder(once, own, self.writer, arrays)
+        builder.prefix, builder.subgraphs, builder.copy_dim = "plain ", self.graphs, self.nodes
+        return builder.bag()
+
+
+class BagBuilder(BatchBuilder):
+    """Builds a batch down to its copies. A view is a function of this object."""
+
+    def __init__(
+        self, chosen: ChosenSubgraphs, reads: Reads, writer: Writer, arrays: BagArrays
+    ) -> None:
+        super().__init__(chosen, reads, writer)
+        self.arrays, self.classes = arrays, arrays.classes
+        self.copy_dim = Dim(len(arrays.copies or ()), "copies")
+        self.layers = arrays.classes.layers if arrays.classes else ()
+        counts = arrays.classes.num_rows if arrays.classes else []
+        self.class_dims = [Dim(count, f"classes {depth}") for depth, count in enumerate(counts)]
+        self.shared_depths = len(counts) - (arrays.copy_class is not None)
+        """The depths whose states are held by class."""
+        levels = (arrays.copies or arrays.classes).nesting  # type: ignore[union-attr]
+        self._levels = [(ptr, Dim(ptr[-1], f"level {i}")) for i, ptr in enumerate(levels)]
+
+    def bag(self) -> Bag:
+        writer, inputs, copies = self.writer, self.dim(0), self.arrays.copies
+        features, kind = self._distinct(self.arrays.nodes, "node")
+        by_features = writer.lookup(
+            kind[self.node(0)], inputs, features.categories.target.num_groups
+        )
+        names = (self.classes or self.copies).labels
+        class_rows = self._class_rows() if self.classes else []
+        grid = self._copy_rows(copies) if copies else None
+        sizes = [self.subgraphs, *(dim for _, dim in self._levels)]
+        nesting = [
+            writer.segments(ptr, inner, outer)
+            for (ptr, _), (outer, inner) in zip(self._levels, pairwise(sizes), strict=True)
+        ]
+        return Bag(
+            *self.outer_fields(),
+            features=features,
+            by_features=by_features,
+            labels={name: writer.reals(self.label(name, 0), inputs) for name in sorted(names)},
+            class_rows=tuple(class_rows[: self.shared_depths]),
+            class_blocks=tuple(self._class_block(d, rows) for d, rows in enumerate(class_rows[1:])),
+            copy_rows=grid,
+            copy_block=self._copy_block(grid) if grid else None,
+            nesting=tuple(nesting[::-1]),
+            views={view: view(self) for view in self.reads.views},
+        )
+
+    @property
+    def copies(self) -> Copies:
+        return declared(self.arrays.copies, "tie=Tie.COPY")
+
+    @property
+    def innermost(self) -> Dim:
+        return self._levels[-1][1] if self._levels else self.subgraphs
+
+    def dim(self, depth: int) -> Dim:
+        """The rows of `bag.rows(depth)`."""
+        return self.class_dims[depth] if depth < self.shared_depths else self.copy_dim
+
+    def node(self, depth: int) -> np.ndarray:
+        """An original node for each of those rows."""
+        if self.classes and depth < self.shared_depths:
+            return self.classes.node[self._origins[depth]]
+        return self.copies.node
+
+    def label(self, name: str, depth: int) -> np.ndarray:
+        """A declared label of each of those rows, `[rows, levels of nesting]`."""
+        if self.classes and depth < self.shared_depths:
+            return self.classes.labels[name][self._origins[depth]]
+        return self.copies.labels[name]
+
+    def block(
+        self,
+        name: str,
+        neighbours: Relation,
+        edge: np.ndarray,
+        copies: Copies | None = None,
+        **fields: Any,
+    ) -> Block:
+        """A block whose entries stand for the original edges `edge`."""
+        edges = None
+        if self.reads.edges:
+            edges, kind = self._edges
+            kinds = edges.categories.target.num_groups
+            by_kind = self.writer.lookup(kind[edge], Dim(len(edge), name), kinds)
+            neighbours = Relation(neighbours.target, neighbours.source, by_kind)
+        on_host = BlockOnHost(name, neighbours, copies, self.writer)
+        views = {view: view(on_host) for view in self.reads.block_views}
+        return Block(neighbours, edges, views=views, **fields)
+
+    @cached_property
+    def _edges(self) -> tuple[DistinctFeatures, np.ndarray]:
+        return self._distinct(self.arrays.edges, "edge")
+
+    def _distinct(self, features: Features, of: str) -> tuple[DistinctFeatures, np.ndarray]:
+        kind, first = hashing.number(hashing.feature_colours(features))
+        name, writer, features = f"{self.prefix}{of} kinds", self.writer, features.take(first)
+        kinds, (*offsets, total) = Dim(len(first), name), accumulate(features.vocabulary, initial=0)
+        categories = writer.categories(f"{name} codes", features.codes + offsets, kinds, total)
+        tensors = writer.integers(features.codes, kinds), writer.reals(features.values, kinds)
+        return DistinctFeatures(*tensors, categories), kind
+
+    @cached_property
+    def _origins(self) -> list[Any]:
+        """At each depth, the input class of each class."""
+        owns = [table.own for table in self.layers]
+        return [slice(None), *accumulate(owns, lambda origin, own: origin[own])]
+
+    def _class_rows(self) -> list[Rows]:
+        assert self.classes is not None
+        classes, writer, table = self.classes, self.writer, self.classes.subgraphs
+        kinds, entries = Dim(len(table.own), "subgraph classes"), Dim(len(table.source), "members")
+        by_kind = writer.segments(table.ptr, entries, kinds, writer.size(table.repeats, entries))
+        kind = writer.lookup(classes.subgraph_class, self.innermost, kinds)
+        found, members, roots = [], table.source, table.own
+        for depth, size in reversed(list(enumerate(classes.sizes()))):
+            dim = self.class_dims[depth]
+            origin = self._origins[depth] if self.reads.tie or "root" in classes.labels else []
+            found.append(
+                self._rows(
+                    dim,
+                    writer.size(size, dim),
+                    Relation(by_kind, writer.lookup(members, entries, dim)),
+                    writer.lookup(roots, kinds, dim),
+                    kind,
+                    classes.labels["root"][origin] if "root" in classes.labels else None,
+                    classes.node[origin],
+                )
+            )
+            if depth:
+                own = self.layers[depth - 1].own
+                members, roots = own[members], own[roots]
+        return found[::-1]
+
+    def _copy_rows(self, copies: Copies) -> Rows:
+        writer, dim = self.writer, self.copy_dim
+        members = Relation(writer.segments(copies.ptr, dim, self.innermost))
+        roots = None if copies.root is None else writer.lookup(copies.root, self.innermost, dim)
+        root = copies.labels.get("root")
+        return self._rows(dim, members.target.weight, members, roots, None, root, copies.node)
+
+    def _rows(
+        self,
+        dim: Dim,
+        size: Tensor | None,
+        members: Relation,
+        roots: Grouping | None,
+        subgraph_class: Grouping | None,
+        root: np.ndarray | None,
+        node: np.ndarray,
+    ) -> Rows:
+        writer, tie, by_node, by_graph = self.writer, self.reads.tie, None, None
+        if tie >= Tie.NODE:
+            by_node = writer.grouping(node, dim, self.nodes, size)
+        if tie >= Tie.GRAPH:
+            by_graph = writer.grouping(self._graph_of_node[node], dim, self.graphs, size)
+        is_root = None if root is None else writer.reals(root[:, -1], dim)
+        return Rows(size, members, roots, subgraph_class, is_root, by_node, by_graph)
+
+    @cached_property
+    def _graph_of_node(self) -> np.ndarray:
+        return ragged.owners(self.chosen.graphs.node_ptr).astype(np.int32)
+
+    def _class_block(self, depth: int, after: Rows) -> Block:
+        table: ClassTable = self.layers[depth]
+        writer, name, degree, copy_class = self.writer, f"edges {depth}", None, None
+        inputs, rows = self.class_dims[depth : depth + 2]
+        if "degree" in self.reads.labels:
+            degree = writer.reals(self.label("degree", depth)[:, 0], inputs)
+        if self.arrays.copy_class is not None and depth + 1 == len(self.layers):
+            copy_class = writer.lookup(self.arrays.copy_class, self.copy_dim, rows)
+        return self.block(
+            name,
+            writer.relation(name, table.ptr, table.source, rows, inputs, table.repeats),
+            table.edge,
+            size=after.size,
+            previous=writer.lookup(table.own, rows, inputs),
+            previous_degree=degree,
+            is_root=after.root_mask,
+            copy_class=copy_class,
+        )
+
+    def _copy_block(self, grid: Rows) -> Block:
+        copies, dim, name = self.copies, self.copy_dim, f"{self.prefix}edges"
+        neighbours = self.writer.relation(name, copies.edge_ptr, copies.neighbour, dim, dim)
+        return self.block(
+            name, neighbours, copies.edge, copies, size=grid.size, is_root=grid.root_mask
+        )

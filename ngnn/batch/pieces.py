@@ -1,0 +1,85 @@
+"""A batch too large for one pass, and running a model on it one piece at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ngnn.ops.bag import Bag, Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces(Batch):
+    """Each piece is a bag of its own, which is built when its turn comes and then let go."""
+
+    pieces: Sequence[Callable[[], Bag]]
+    shares: Sequence[float]
+    """Each piece's part of the copies."""
+
+
+def piecewise(module: nn.Module, encode: Callable[[Bag], Tensor], batch: Pieces) -> Tensor:
+    """`encode`, a method of `module`, on each piece in turn; the backward pass runs it again.
+
+    Running statistics move once, by the mean of what the pieces would each have made of them.
+    """
+    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    return _Piecewise.apply(module, encode, batch, *parameters)
+
+
+def _statistics(module: nn.Module) -> list[Tensor]:
+    return [buffer for buffer in module.buffers() if buffer.is_floating_point()]
+
+
+def _assign(buffers: list[Tensor], values: list[Tensor]) -> None:
+    for buffer, value in zip(buffers, values, strict=True):
+        buffer.copy_(value)
+
+
+class _Piecewise(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        module: nn.Module,
+        encode: Callable[[Bag], Tensor],
+        batch: Pieces,
+        *weights: Tensor,
+    ) -> Tensor:
+        ctx.module, ctx.encode, ctx.batch, ctx.weights = module, encode, batch, weights
+        device = batch.by_graph.index.device
+        ctx.generator = torch.cuda if device.type == "cuda" else torch
+        ctx.random_state = ctx.generator.get_rng_state()
+        ctx.autocast = device.type, torch.bfloat16, torch.is_autocast_enabled(device.type)
+        buffers = _statistics(module)
+        ctx.before = [buffer.clone() for buffer in buffers]
+        after = [buffer.clone() for buffer in buffers]
+        outputs = []
+        for piece, share in zip(batch.pieces, batch.shares, strict=True):
+            outputs.append(encode(piece()))
+            for total, buffer, start in zip(after, buffers, ctx.before, strict=True):
+                total += share * (buffer - start)
+            _assign(buffers, ctx.before)
+        _assign(buffers, after)
+        ctx.lengths = [len(output) for output in outputs]
+        return torch.cat(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        buffers = _statistics(ctx.module)
+        after, random_state = [buffer.clone() for buffer in buffers], ctx.generator.get_rng_state()
+        ctx.generator.set_rng_state(ctx.random_state)  # dropout must drop the same entries again
+        totals: list[Tensor | None] = [None] * len(ctx.weights)
+        for piece, piece_grad in zip(ctx.batch.pieces, grad.split(ctx.lengths), strict=True):
+            _assign(buffers, ctx.before)
+            with torch.enable_grad(), torch.autocast(*ctx.autocast):
+                output = ctx.encode(piece())
+            parts = torch.autograd.grad(output, ctx.weights, piece_grad, allow_unused=True)
+            del output  # its graph holds the piece's indices
+            totals = [
+                part if total is None else total if part is None else total + part
+                for total, part in zip(totals, parts, strict=True)
+            ]
+        _assign(buffers, after)
+        ctx.generator.set_rng_state(random_state)
+        return None, None, None, *totals

@@ -1,0 +1,165 @@
+"""From arrays to the tensors, groupings and relations of one batch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from ngnn.ops import forms
+from ngnn.ops.sparse import Grouping, Relation
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a model runs, and in which precision."""
+
+    device: torch.device
+    dtype: torch.dtype
+
+    @property
+    def needs_inverses(self) -> bool:
+        """Whether its kernels read each grouping's `ptr` and `order`."""
+        return self.device.type in forms.KERNELS.keys() - {"cpu"}
+
+
+class Dim(int):
+    """A length that varies from batch to batch. Lengths of one name are padded alike."""
+
+    name: str
+
+    def __new__(cls, length: int, name: str) -> Self:
+        dim = super().__new__(cls, length)
+        dim.name = name
+        return dim
+
+
+class Field(NamedTuple):
+    """One tensor of a batch, with what it takes to pad it."""
+
+    tensor: Tensor
+    along: int
+    """Its rows; or, for a `ptr`, one fewer."""
+    into: int | None = None
+    """The rows that its values are numbers of."""
+    is_ptr: bool = False
+
+
+class Writer:
+    """Makes tensors on the host, without copying where it can, and lists them."""
+
+    def __init__(self, place: Placement, padded: bool = False) -> None:
+        self.padded, self.inverses = padded, place.needs_inverses
+        self.real_type = np.float64 if place.dtype == torch.float64 else np.float32
+        self.fields: list[Field] = []
+
+    def integers(self, values: np.ndarray, along: int, into: int | None = None) -> Tensor:
+        return self._add(np.ascontiguousarray(values, np.int32), along, into)
+
+    def reals(self, values: np.ndarray, along: int) -> Tensor:
+        return self._add(np.ascontiguousarray(values, self.real_type), along)
+
+    def size(self, values: np.ndarray | None, along: int) -> Tensor | None:
+        """Weights of rows. If each counts once there are none, unless padding must count less."""
+        if values is None and not self.padded:
+            return None
+        return self.reals(np.ones(along) if values is None else values, along)
+
+    def lookup(self, index: np.ndarray, along: int, into: int) -> Grouping:
+        """A grouping that only spreads."""
+        tensor = self.integers(index, along, into)
+        return Grouping(tensor, into, None, None, *self._inverse(tensor, along, into))
+
+    def grouping(
+        self, index: np.ndarray, along: int, into: int, weight: Tensor | None = None
+    ) -> Grouping:
+        tensor = self.integers(index, along, into)
+        weight = self.size(None, along) if weight is None else weight
+        totals = _totals(tensor.numpy(), self._weights(weight), int(into))
+        inverse = self._inverse(tensor, along, into)
+        return Grouping(tensor, into, weight, self._add(totals, into), *inverse)
+
+    def segments(
+        self, ptr: np.ndarray, along: int, into: int, weight: Tensor | None = None
+    ) -> Grouping:
+        """The grouping of sorted rows."""
+        weight = self.size(None, along) if weight is None else weight
+        narrow, index, totals = _segments(ptr, self._weights(weight))
+        pointers = self._add(narrow, into, is_ptr=True)
+        return Grouping(
+            self._add(index, along, into), into, weight, self._add(totals, into), pointers
+        )
+
+    def relation(
+        self,
+        name: str,
+        ptr: np.ndarray,
+        source: np.ndarray,
+        rows: int,
+        inputs: int,
+        weight: np.ndarray | None = None,
+    ) -> Relation:
+        """Row `t` of `rows` reads the rows `source[ptr[t]:ptr[t + 1]]` of `inputs`."""
+        entries = Dim(len(source), name)
+        target = self.segments(ptr, entries, rows, self.size(weight, entries))
+        return Relation(target, self.lookup(source, entries, inputs))
+
+    def categories(self, name: str, codes: np.ndarray, rows: int, vocabulary: int) -> Relation:
+        """From each row to its `[rows, columns]` codes, which sums their embeddings."""
+        ptr = np.arange(len(codes) + 1) * codes.shape[1]
+        return self.relation(name, ptr, codes.ravel(), rows, vocabulary)
+
+    def _add(
+        self, array: np.ndarray, along: int, into: int | None = None, is_ptr: bool = False
+    ) -> Tensor:
+        self.fields.append(Field(tensor := torch.from_numpy(array), along, into, is_ptr))
+        return tensor
+
+    def _weights(self, weight: Tensor | None) -> np.ndarray:
+        return np.empty(0, self.real_type) if weight is None else weight.numpy()
+
+    def _inverse(self, index: Tensor, along: int, into: int) -> tuple[Tensor, ...]:
+        if not self.inverses:
+            return ()
+        ptr, order = _sorted_by_group(index.numpy(), int(into))
+        return self._add(ptr, into, is_ptr=True), self._add(order, along)
+
+
+@njit(cache=True, nogil=True)
+def _totals(index: np.ndarray, weight: np.ndarray, groups: int) -> np.ndarray:
+    totals = np.zeros((groups, 1))
+    for row, group in enumerate(index):
+        totals[group, 0] += weight[row] if len(weight) else 1
+    return totals.astype(weight.dtype)
+
+
+@njit(cache=True, nogil=True)
+def _segments(ptr: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    index, totals = np.empty(ptr[-1], np.int32), np.empty((len(ptr) - 1, 1), weight.dtype)
+    for group in range(len(totals)):
+        total = 0.0
+        for row in range(ptr[group], ptr[group + 1]):
+            index[row] = group
+            total += weight[row] if len(weight) else 1
+        totals[group, 0] = total
+    return ptr.astype(np.int32), index, totals
+
+
+@njit(cache=True, nogil=True)
+def _sorted_by_group(index: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort."""
+    ends = np.zeros(groups + 2, np.int32)
+    for group in index:
+        ends[np.uint32(group + 2)] += 1
+    for group in range(groups):
+        ends[group + 2] += ends[group + 1]
+    order = np.empty(len(index), np.int32)
+    for row, group in enumerate(index):
+        place = np.uint32(group + 1)
+        order[np.uint32(ends[place])] = row
+        ends[place] += 1
+    return ends[:-1], order

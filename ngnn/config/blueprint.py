@@ -1,0 +1,171 @@
+"""A config's model, put together from what its three parts say of themselves."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from ngnn.bags.extraction import Extraction
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.writer import Placement
+from ngnn.config.choices import Choice, choice, shipped_keys
+from ngnn.data.graphs import Graphs, Summary
+from ngnn.errors import UserError
+from ngnn.nn import BaseGNN, Conv, Inputs, Scheme
+from ngnn.nn.pyg_conv import PygConv
+from ngnn.nn.schemes.combination import Combination
+from ngnn.settings.model import AXES
+from ngnn.settings.parts import StackSettings
+from ngnn.settings.root import Config
+
+
+class Blueprint:
+    """Of a config that `choices.completed` has filled in."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.parts = [choice(axis, getattr(config, axis).target) for axis in AXES]
+        self.policy, self.layer, self.scheme = self.parts
+
+    @property
+    def ours(self) -> bool:
+        return all(part.ours for part in self.parts)
+
+    @property
+    def method(self) -> str:
+        """The model as the papers call it, such as `Nested GIN*` or `DS-GNN (EGO+)`."""
+        return self.scheme.cls.method(self.combination)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Those of the parts' own keys, by dotted key."""
+        return {f"{p.axis}.{key}": value for p in self.parts for key, value in p.defaults.items()}
+
+    @cached_property
+    def combination(self) -> Combination:
+        config, scheme, gnn = self.config, self.scheme.cls, self.config.gnn
+        conv = self.layer.cls if issubclass(self.layer.cls, Conv) else PygConv
+        titles = {p.axis: p.own("title", "") or getattr(config, p.axis).name for p in self.parts}
+        base = conv.title_in(gnn) if self.layer.ours else self.layer.own("title", gnn.name.upper())
+        starred = gnn.virtual_node and "virtual_node" not in self._ignored
+        declared = config.aggregation.model_dump(include=set(scheme.Settings.model_fields))
+        return Combination(
+            scheme.Settings(**declared)
+            if self.scheme.declared
+            else scheme.Settings.model_construct(**declared),
+            self.policy.cls,
+            conv,
+            gnn,
+            config.policy.layout or scheme.layouts[0],
+            1 if self.policy.cls.plain else config.policy.order,
+            {axis: f"{axis}={getattr(config, axis).name}" for axis in AXES},
+            titles | {"gnn": (gnn.label or base) + "*" * starred},
+        )
+
+    def check(self) -> None:
+        """Refuse a combination that has no meaning."""
+        for message in self.scheme.cls.refusals(self.combination):
+            raise UserError(message)
+        if not issubclass(self.layer.cls, Conv):
+            # PyG's layers take any keyword in their signature, so only building one shows a slip.
+            gnn = self.config.gnn
+            try:
+                self.layer.cls(
+                    in_channels=gnn.width, out_channels=gnn.width, **self._arguments(self.layer)
+                )
+            except (TypeError, ValueError) as error:
+                raise UserError(f"gnn._target_={gnn.target} cannot be built: {error}") from None
+
+    @cached_property
+    def unused(self) -> dict[str, str]:
+        """The dotted keys of the model that have no effect, each with the reason."""
+        given, policy, gnn = self.combination, self.config.policy, self.config.gnn
+        reasons = {
+            f"{part.axis}.{key}": f"{given.options[part.axis]} has no such setting"
+            for part in self.parts
+            for key in shipped_keys(part.axis).keys() - part.keys
+        }
+        if self.scheme.ours:
+            reasons |= {f"aggregation.{key}": why for key, why in given.settings.unused().items()}
+        taken = {f"{part.axis}.{key}" for part in self.parts if not part.ours for key in part.keys}
+
+        def ignore(condition: object, reason: str, *keys: str) -> None:
+            reasons.update({k: reason for k in keys if condition and k not in {*reasons, *taken}})
+
+        of_policy, of_gnn, of_scheme = given.options.values()
+        ignore(True, f"{of_scheme} has no use for it", *(f"gnn.{key}" for key in self._ignored))
+        ignore(
+            not given.policy.keeps_root,
+            f"{of_policy} has no root to measure from",
+            "policy.distances",
+        )
+        of_bags = "policy.sample", "policy.votes", "policy.order", "policy.layout"
+        ignore(
+            given.policy.plain,
+            f"{of_policy} makes no subgraphs",
+            *of_bags,
+            "aggregation.subgraph_pool",
+        )
+        ignore(policy.sample == 1, "without policy.sample one pass is enough", "policy.votes")
+        ignore(3 not in gnn.sets, f"{of_gnn} has no triples", "gnn.triple_type")
+        one_width = (gnn.residual or gnn.virtual_node) and self.scheme.ours
+        ignore(one_width, "all layers must have one width", "gnn.first_width")
+        no_distances = not (given.policy.keeps_root and policy.distances) and self.scheme.ours
+        ignore(no_distances, "there are no policy.distances", "encoder.distance_width")
+        one_layout = self.policy.ours and not self.scheme.cls.layout_matters(given)
+        ignore(
+            one_layout, f"{of_policy} keeps every node, so both layouts are one", "policy.layout"
+        )
+        return reasons
+
+    def model(self, summary: Summary, num_outputs: int) -> Scheme:
+        config, given, encoder = self.config, self.combination, self.config.encoder
+        inputs = Inputs(
+            summary,
+            encoder.width,
+            xavier=encoder.init == "xavier",
+            degrees=not summary.nodes if encoder.degrees is None else encoder.degrees,
+            distances=tuple(config.policy.distances if given.policy.keeps_root else ()),
+            distance_width=encoder.distance_width,
+            marked=given.policy.marks_root,
+            order=given.order,
+        )
+        foreign_layer = {"layer": self.layer.cls} if given.conv is PygConv else {}
+        conv: Callable[..., Conv] = partial(
+            given.conv, **foreign_layer, **self._arguments(self.layer)
+        )
+        used = {key for key in StackSettings.model_fields if f"gnn.{key}" not in self.unused}
+        arguments = self._arguments(self.scheme)
+        if given.policy.plain and "subgraph_pool" in self.scheme.keys:  # its subgraph is its graph
+            arguments["subgraph_pool"] = arguments.get("graph_pool", "mean")
+        gnn = BaseGNN(conv=conv, **config.gnn.model_dump(include=used))
+        return self.scheme.cls(inputs, gnn, num_outputs, **arguments)
+
+    def extraction(self, summary: Summary) -> Extraction:
+        policy, given = self.policy.cls(**self._arguments(self.policy)), self.combination
+        return Extraction(policy.for_data(summary), given.layout == "aligned", given.order)
+
+    def batcher(self, graphs: Graphs, summary: Summary, model: Scheme, place: Placement) -> Batcher:
+        policy, engine = self.config.policy, self.config.engine
+        return Batcher(
+            graphs,
+            self.extraction(summary),
+            model.needs(),
+            place,
+            sample=1.0 if self.policy.cls.plain else policy.sample,
+            votes=policy.votes,
+            **engine.model_dump(include={"share", "memory_gb", "piece_size"}),
+        )
+
+    def class_cache(self, cache_dir: Path) -> Path | None:
+        """A user's policy can change while its name stays, so its classes are not kept on disk."""
+        return cache_dir if self.policy.ours else None
+
+    @property
+    def _ignored(self) -> frozenset[str]:
+        return self.scheme.own("ignores", frozenset())
+
+    def _arguments(self, part: Choice) -> dict[str, Any]:
+        section = getattr(self.config, part.axis)
+        given = section.model_dump(include=set(part.keys), exclude_unset=True)
+        return given | (section.model_extra or {})

@@ -1,0 +1,164 @@
+"""The classes that a config names as its policy, base GNN and scheme, and the keys that they take.
+
+Nothing is imported until a class is asked for, so that reports do without torch.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import yaml
+from hydra.utils import get_class
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from ngnn.errors import UserError
+from ngnn.settings import Settings
+from ngnn.settings.model import AXES
+from ngnn.settings.parts import Part
+from ngnn.settings.root import Config, sections
+
+BASES = {"policy": "ngnn.bags.Policy", "gnn": "torch.nn.Module", "aggregation": "ngnn.nn.Scheme"}
+POSITIONAL = {"policy": 0, "gnn": 3, "aggregation": 3}
+"""The arguments that a constructor is given before its settings."""
+
+
+@cache
+def shipped_targets(axis: str) -> tuple[str, ...]:
+    """Those that our own options name."""
+    options = sorted(files("ngnn.conf").joinpath(axis).iterdir(), key=str)
+    trees = [yaml.safe_load(file.read_bytes()) for file in options if file.name.endswith(".yaml")]
+    return tuple(dict.fromkeys(tree.get(axis, tree)["_target_"] for tree in trees))
+
+
+def foreign_targets(config: Config) -> list[str]:
+    """The named classes that are not ours, found without importing them."""
+    targets = {axis: getattr(config, axis).target for axis in AXES}
+    return [name for axis, name in targets.items() if name and name not in shipped_targets(axis)]
+
+
+@cache
+def shipped_classes(axis: str) -> list[type[Part]]:
+    return [get_class(target) for target in shipped_targets(axis)]
+
+
+@cache
+def shipped_keys(axis: str) -> dict[str, Any]:
+    """The keys that some part of ours takes, each with its commonest default."""
+    defaults = [cls.Settings().model_dump(mode="json") for cls in shipped_classes(axis)]
+    keys = dict.fromkeys(key for each in defaults for key in each)
+    values = {key: [each[key] for each in defaults if key in each] for key in keys}
+    return {key: max(found, key=found.count) for key, found in values.items()}
+
+
+def common_keys(axis: str) -> dict[str, Any]:
+    """The keys that hold for any part, with their defaults."""
+    return sections()[axis]().model_dump(mode="json", by_alias=True)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A class, with what its `Settings`, or else its own constructor, says about its keys."""
+
+    axis: str
+    cls: Any
+    keys: frozenset[str]
+    defaults: dict[str, Any]
+    declared: bool
+    """Whether its `Settings` say it all."""
+    takes_any: bool = False
+
+    @property
+    def ours(self) -> bool:
+        return self.cls in shipped_classes(self.axis)
+
+    def own(self, name: str, otherwise: Any) -> Any:
+        """A fact of the class. A subclass from outside may have changed what it inherits."""
+        return getattr(self.cls, name) if self.ours else vars(self.cls).get(name, otherwise)
+
+    def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A section with the class's defaults, and without the keys that are for other parts."""
+        common, others = common_keys(self.axis), shipped_keys(self.axis)
+        shared = {key: value for key, value in given.items() if key in common}
+        own = {k: v for k, v in given.items() if k in self.keys or not (k in others or k in common)}
+        if self.declared:
+            return shared | _validated(self.axis, self.cls.Settings, own)
+        if not self.takes_any:
+            _validated(self.axis, Settings, {k: v for k, v in own.items() if k not in self.keys})
+        return self.defaults | shared | own
+
+
+def choice(axis: str, target: str | None) -> Choice:
+    try:
+        cls, base = get_class(target or ""), get_class(BASES[axis])
+    except (ImportError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise UserError(f"{axis}._target_={target} is not a class that imports: {cause}") from None
+    if not issubclass(cls, base):
+        raise UserError(f"{axis}._target_={target} must be a subclass of {base.__name__}.")
+    return _choice(axis, cls)  # type: ignore[arg-type]
+
+
+@cache
+def _choice(axis: str, cls: Any) -> Choice:
+    constructor = next(each for each in cls.__mro__ if "__init__" in vars(each))
+    inherited = any(issubclass(ours, constructor) for ours in shipped_classes(axis))
+    if issubclass(cls, Part) and (inherited or "Settings" in vars(cls)):
+        fields = cls.Settings.model_fields
+        defaults = {
+            k: f.get_default(call_default_factory=True)
+            for k, f in fields.items()
+            if not f.is_required()
+        }
+        return Choice(axis, cls, frozenset(fields), to_jsonable_python(defaults), declared=True)
+    return _from_constructor(axis, cls)
+
+
+def _from_constructor(axis: str, cls: Any) -> Choice:
+    """For a class that declares no `Settings`. A PyG layer gets none of the common keys."""
+    is_part, usual = issubclass(cls, Part), common_keys(axis) | shipped_keys(axis)
+    parameters = list(inspect.signature(cls).parameters.values())[POSITIONAL[axis] * is_part :]
+    named = {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    }
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    if not is_part:
+        return Choice(axis, cls, frozenset(named.keys() - common_keys(axis)), {}, False, takes_any)
+    # Any other default stays with the constructor, since a config could not hold it.
+    defaults = {k: v for k, v in named.items() if isinstance(v, bool | int | float | str)}
+    defaults |= {
+        k: usual[k] for k, v in named.items() if v is inspect.Parameter.empty and k in usual
+    }
+    keys = {*named, *(cls.Settings.model_fields if takes_any else ())} - {"name"}
+    return Choice(axis, cls, frozenset(keys), defaults, False, takes_any)
+
+
+@cache
+def _adapter(schema: Any) -> TypeAdapter:
+    return TypeAdapter(dict[str, schema])
+
+
+def _validated(axis: str, schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Validated under the group's name, so that an error names the whole key."""
+    return _adapter(schema).validate_python({axis: values})[axis].model_dump(mode="json")
+
+
+def completed(config: Config) -> Config:
+    """The config with each part's own settings checked and filled in. This imports the parts."""
+    filled = {}
+    for axis in AXES:
+        section = getattr(config, axis)
+        given = section.model_dump(by_alias=True, exclude_unset=True)
+        values = choice(axis, section.target).complete(given)
+        filled[axis] = _adapter(type(section)).validate_python({axis: values})[axis]  # type: ignore[arg-type]
+    return config.model_copy(update=filled)
+
+
+def defaults_of(axis: str, target: str | None) -> dict[str, Any]:
+    """A value for every key of a group's parts: the chosen class's default, if it has one."""
+    return shipped_keys(axis) | choice(axis, target).defaults

@@ -1,0 +1,121 @@
+"""Which graphs a configured model can tell apart, whatever its weights."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ngnn.bags.copies import Copies
+from ngnn.bags.extraction import MOST_THREADS, chunks, in_parallel
+from ngnn.bags.hashing import number
+from ngnn.batch.batcher import MOST_COPIES
+from ngnn.batch.memory import GB, budget
+from ngnn.config.blueprint import Blueprint
+from ngnn.data.graphs import Columns, Graphs, Summary
+from ngnn.errors import UserError
+from ngnn.settings.root import Config
+from ngnn.wl import Coupled, Separate
+from ngnn.wl.colours import pooled
+from ngnn.wl.refinements import CHUNK, GraphChunk, ModelInput
+
+BYTES_PER_COPY, BYTES_PER_EDGE, BYTES_PER_PAIR = 240, 48, 80
+ANY_DATA = Summary(Columns(), Columns(), mean_nodes=2, max_degree=1, mean_degree=1, std_degree=1)
+
+
+def check(config: Config) -> None:
+    """Refuse a model that no refinement describes."""
+    blueprint, policy, gnn = Blueprint(config), config.policy, config.gnn
+    known = blueprint.scheme.own("refinement", None)
+    refinement = known and blueprint.model(ANY_DATA, 1).refinement()
+    for refused, cause, fix in (
+        (blueprint.policy.cls.random, f"policy={policy.name} is random", "try policy=node_deleted"),
+        (
+            policy.sample < 1 and "policy.sample" not in blueprint.unused,
+            "a sampled bag is random",
+            "set policy.sample=1",
+        ),
+        (
+            getattr(policy, "max_per_hop", None),
+            "the nodes that policy.max_per_hop keeps depend on their numbering",
+            "set it to null",
+        ),
+        (
+            not blueprint.layer.ours,
+            f"nothing is known of what {gnn.target} reads",
+            "gnn=gine bounds every message-passing layer",
+        ),
+        (
+            not refinement,
+            f"{config.aggregation.target} names none",
+            "give it a `refinement` method",
+        ),
+        (
+            gnn.sets,
+            f"gnn={gnn.name} works on sets of nodes",
+            "use gnn=k1 for its message passing, or gnn=ppgn for 3-WL",
+        ),
+        (
+            isinstance(refinement, Coupled) and refinement.centre and not config.distinguish.rounds,
+            "pooled roots can go on changing after the colours of a coupled bag are stable",
+            "set distinguish.rounds, or aggregation.subgraph_pool=sum",
+        ),
+    ):
+        if refused:
+            raise UserError(f"There is no exact refinement for this model: {cause}; {fix}.")
+
+
+def name(config: Config) -> str:
+    blueprint = Blueprint(config)
+    refinement, on_pairs = blueprint.model(ANY_DATA, 1).refinement(), blueprint.layer.cls.on_pairs
+    assert refinement is not None
+    if blueprint.policy.cls.plain and isinstance(refinement, Separate):
+        return "3-WL" if on_pairs else "1-WL"
+    return f"{refinement.name} with 3-WL" if on_pairs else refinement.name
+
+
+def classify(config: Config, graphs: Graphs) -> np.ndarray:
+    """The class of each graph, numbered as they appear. The model gives a class one output."""
+    blueprint = Blueprint(config)
+    model, on_pairs = blueprint.model(graphs.summary, 1), blueprint.layer.cls.on_pairs
+    reads, refinement = model.needs().reads, model.refinement()
+    assert refinement is not None
+    extraction = replace(blueprint.extraction(graphs.summary), labels=reads.labels)
+    seen = ModelInput(extraction, reads.edges, on_pairs, config.distinguish.rounds)
+
+    whole = Copies.of(graphs)
+    slots = extraction.slots(whole)
+    slot_sizes = extraction.sizes(whole, slots)
+    sizes = np.bincount(slots.graph, slot_sizes)
+    held, widest = np.zeros((2, len(graphs)))
+    (np.add if refinement.whole_bags else np.maximum).at(held, slots.graph, slot_sizes)
+    if on_pairs:
+        np.maximum.at(widest, slots.graph, extraction.nodes(whole, slots))
+        if not isinstance(refinement, Separate) or refinement.outer_layers:
+            widest = graphs.num_nodes  # some layers may run on the whole graph
+    threads = _threads(config, graphs, held, widest)
+
+    with tqdm(total=sizes.sum(), unit=" copies", unit_scale=True, disable=None, leave=False) as bar:
+
+        def colour(part: slice) -> np.ndarray:
+            chunk = GraphChunk(seen, graphs.take(np.arange(part.start, part.stop)))
+            graph = extraction.slots(chunk.whole).graph
+            colours = pooled(refinement(chunk), graph, len(chunk.graphs))
+            bar.update(sizes[part].sum())
+            return colours
+
+        return number(np.concatenate(in_parallel(colour, chunks(sizes, CHUNK), threads)))[0]
+
+
+def _threads(config: Config, graphs: Graphs, copies: np.ndarray, widest: np.ndarray) -> int:
+    """As many as the memory allows, given the copies and the nodes that a graph needs at once."""
+    degree = np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes
+    needed = copies * (BYTES_PER_COPY + degree * BYTES_PER_EDGE) + widest**2 * BYTES_PER_PAIR
+    allowed, worst = budget(config.engine.memory_gb, torch.device("cpu")), needed.argmax()
+    if needed[worst] > allowed or copies.max() > MOST_COPIES:
+        raise UserError(
+            f"Graph {worst} has {graphs.num_nodes[worst]:,} nodes, and its refinement needs about "
+            f"{needed[worst] / GB:,.2g} GB, of {allowed / GB:.2g} allowed. Raise engine.memory_gb, "
+            "or take smaller subgraphs or aggregation=nested, which refines one at a time."
+        )
+    return int(min(torch.get_num_threads(), MOST_THREADS, allowed // needed[worst]))

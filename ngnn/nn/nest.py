@@ -1,0 +1,153 @@
+"""Whole PyG models as nested ones."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ngnn import ragged
+from ngnn.bags import Policy, Reads, Tie
+from ngnn.bags.copies import Copies
+from ngnn.bags.extraction import Extraction
+from ngnn.bags.store import BagStore
+from ngnn.batch import transfer
+from ngnn.batch.builder import BagBuilder
+from ngnn.batch.writer import Placement, Writer
+from ngnn.data.edge_lists import EdgeList
+from ngnn.data.graphs import Features
+from ngnn.data.pyg import edge_weights
+from ngnn.errors import UserError
+from ngnn.nn.declarations import declared_reads
+from ngnn.nn.encoder import LABELS_OF_DISTANCE, Positions
+from ngnn.nn.pyg_conv import takes
+from ngnn.ops import Bag, State
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+
+class Nest(nn.Module):
+    """Runs a PyG model on every subgraph of a `Data` or `Batch`, and pools to one row per graph.
+
+    The policy sees each graph as simple and undirected. The model sees a subgraph's edges as they
+    were given, with their directions, self-loops and repeats.
+
+    Args:
+        gnn: Maps `x, edge_index` to node states. It is also given `edge_attr`, `edge_weight`
+            and `batch`, the subgraph of each row, if its `forward` names them. If it takes no
+            `edge_weight`, the weights are the last column of `edge_attr`.
+        policy: The subgraphs to take. One that marks roots puts 2 columns in front of `x`.
+        subgraph_pool: `mean`, `sum`, `max` or `centre`.
+        graph_pool: `mean`, `sum` or `max`.
+        distances: Out of `hop`, `spd` and `resistance`. They put 8 columns in front of `x`.
+    """
+
+    def __init__(
+        self,
+        gnn: nn.Module,
+        policy: Policy,
+        *,
+        subgraph_pool: str = "mean",
+        graph_pool: str = "mean",
+        distances: Sequence[str] = (),
+    ) -> None:
+        super().__init__()
+        pools, rooted = ["mean", "sum", "max"], policy.node_based and policy.keeps_root
+        for name, given, allowed in (
+            ("subgraph_pool", [subgraph_pool], pools + ["centre"] * rooted),
+            ("graph_pool", [graph_pool], pools),
+            ("distances", distances, list(LABELS_OF_DISTANCE) * rooted),
+        ):
+            if wrong := set(given) - set(allowed):
+                raise UserError(f"With {policy}, {name} takes {allowed}, not {sorted(wrong)}.")
+        self.gnn, self.subgraph_pool, self.graph_pool = gnn, subgraph_pool, graph_pool
+        self.positions = Positions(policy.marks_root, tuple(distances), width=8, order=1)
+        self.reads = declared_reads(self.positions) | Reads(tie=Tie.COPY)
+        self.extraction = Extraction(policy, labels=self.reads.labels)
+        self._accepted = {
+            name for name in ("batch", "edge_attr", "edge_weight") if takes(gnn, name)
+        }
+
+    def forward(self, data: Data) -> Tensor:
+        device = next(chain(self.parameters(), [torch.empty(0)])).device
+        x = torch.ones(data.num_nodes, 1, device=device) if data.x is None else data.x
+        if self.positions.added_channels and not x.is_floating_point():
+            raise UserError("Marks and distances go in front of x, so x must hold real values.")
+        dtype = x.dtype if x.is_floating_point() else torch.float32
+        bag, node, edge_index, rows = self._bag(_structure(data), Placement(x.device, dtype))
+        x = self.positions(x[node], bag)
+        if "kept" in bag.labels:
+            x = x * bag.labels["kept"].to(x.dtype)
+        extra = {name: value[rows] for name, value in self._edge_inputs(data, dtype).items()}
+        if "batch" in self._accepted:
+            extra["batch"] = bag.grid.by_subgraph.index.long()
+        x = self.gnn(x, edge_index.long(), **extra)
+        if x.dim() != 2 or len(x) != len(node):
+            raise UserError("The model inside Nest must return [nodes, width], without pooling.")
+        subgraphs = bag.pool([State(x, bag.grid)], self.subgraph_pool)
+        return bag.by_graph.pool(subgraphs, self.graph_pool)
+
+    def _edge_inputs(self, data: Data, dtype: torch.dtype) -> dict[str, Tensor]:
+        """What the model takes of the edges' attributes and weights."""
+        (weight,) = edge_weights([data])
+        given = {"edge_attr": data.edge_attr, "edge_weight": weight}
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, value in given.items():
+            if len(value) != data.num_edges:
+                raise UserError(f"{name} has {len(value)} rows, for {data.num_edges} edges.")
+        if weight is not None and "edge_weight" in self._accepted:
+            given["edge_weight"] = weight.to(dtype)
+        elif weight is not None:
+            joined = torch.column_stack([value.to(dtype) for value in given.values()])
+            if self._has_room_for(joined, data.edge_attr):
+                given["edge_attr"] = joined
+            else:
+                warnings.warn(
+                    f"{type(self.gnn).__name__} cannot see the edge weights: it takes neither "
+                    f"edge_weight nor a real edge_attr of {joined.shape[1]} columns.",
+                    stacklevel=2,
+                )
+        return {name: value for name, value in given.items() if name in self._accepted}
+
+    def _has_room_for(self, joined: Tensor, edge_attr: Tensor | None) -> bool:
+        widths = {module.edge_dim for module in self.gnn.modules() if hasattr(module, "edge_dim")}
+        real = edge_attr is None or edge_attr.is_floating_point()
+        return "edge_attr" in self._accepted and real and widths <= {joined.shape[1], -1}
+
+    def _bag(self, listed: EdgeList, place: Placement) -> tuple[Bag, Tensor, Tensor, Tensor]:
+        """The bag, the node of each copy, and what `_listed_edges` gives."""
+        store = BagStore(listed.graphs(), self.extraction, self.reads, depth=0)
+        seed = int(torch.randint(2**62, ())) if self.extraction.policy.random else 0
+        chosen, writer = store.choose(np.arange(len(store.graphs)), seed=seed), Writer(place)
+        builder = BagBuilder(chosen, self.reads, writer, store.unshared(chosen))
+        indices = builder.copies.node, *_listed_edges(listed, builder.copies)
+        parts = builder.bag(), *(writer.integers(each, len(each)) for each in indices)
+        return transfer.send(parts, writer.fields, place.device)  # type: ignore[return-value]
+
+
+def _listed_edges(listed: EdgeList, copies: Copies) -> tuple[np.ndarray, np.ndarray]:
+    """The edges between copies as the user listed them, and the row of each in that list."""
+    present = (
+        np.flatnonzero(copies.labels["kept"]) if "kept" in copies.labels else np.arange(len(copies))
+    )
+    source = np.concatenate([copies.neighbour, present])
+    target = np.concatenate([ragged.owners(copies.edge_ptr), present])
+    pair, rows = listed.rows_of(copies.node[source], copies.node[target])
+    return np.stack([source[pair], target[pair]]), rows
+
+
+def _structure(data: Data) -> EdgeList:
+    graph = np.zeros(data.num_nodes, np.int64) if data.batch is None else data.batch.cpu().numpy()
+    ends = np.zeros((2, 0), np.int64) if data.edge_index is None else data.edge_index.cpu().numpy()
+    if ends.size and not 0 <= ends.min() <= ends.max() < len(graph):
+        raise UserError(f"edge_index names a node outside 0 to {len(graph) - 1}.")
+    if (np.diff(graph) < 0).any() or (graph[ends[0]] != graph[ends[1]]).any():
+        raise UserError("batch must be sorted, and no edge may join two of its graphs.")
+    sizes = np.bincount(graph, minlength=getattr(data, "num_graphs", 1))
+    return EdgeList(sizes, ends, Features.of(len(graph)), Features.of(ends.shape[1]))

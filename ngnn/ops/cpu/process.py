@@ -1,0 +1,52 @@
+"""What the CPU kernels need from the process: threads, arrays and a patient allocator."""
+
+import ctypes
+import platform
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+# Reordering lets loops vectorise. The flags that assume no NaN stay off, so a NaN still spreads.
+kernel: Callable[[Any], Any] = numba.njit(
+    cache=True, parallel=True, fastmath={"reassoc", "contract", "nsz"}
+)
+serial_kernel: Callable[[Any], Any] = numba.njit(cache=True, error_model="numpy")
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """A view, for use inside an autograd function: there, gradients need not be detached."""
+    return tensor.contiguous().numpy()
+
+
+def optional(tensor: Tensor | None, like: np.ndarray, dimensions: int = 1) -> np.ndarray:
+    """An empty array stands for an absent one, so that one compiled form serves every use."""
+    return np.empty((0,) * dimensions, like.dtype) if tensor is None else array(tensor)
+
+
+def threads() -> int:
+    """As many threads as torch uses, for Numba too."""
+    return _set_threads(torch.get_num_threads())
+
+
+@cache
+def _set_threads(wanted: int) -> int:
+    granted = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    numba.set_num_threads(granted)
+    torch.set_num_threads(wanted)  # starting Numba's pool resets the count that OpenMP shares
+    return granted
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large blocks to the system, only to fault them in again.
+
+    On large bags, page faults otherwise take more time than the arithmetic.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

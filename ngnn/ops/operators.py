@@ -1,0 +1,188 @@
+"""The `torch.ops.ngnn` operators: their signatures, fake forms and gradients.
+
+Each runs the function of its name among the kernels of its first argument's device. `index` holds
+the `index`, `ptr` and `order` of up to four groupings: target, source, edge and own.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ngnn.ops import forms
+
+Function = Callable[..., Any]
+NORM_STATISTICS = 7
+"""The rows of `batch_norm`'s second result: mean, gain, bias, 1 / std, 1 / copies (0 if the
+running statistics were used), and the next running mean and variance."""
+
+
+def _define(name: str, signature: str, fake: Function) -> tuple[Function, Function]:
+    """The operator, and its kernel to be called directly."""
+
+    def kernel(x: Tensor, *arguments: Any) -> Any:
+        return getattr(forms.KERNELS["cpu" if x.is_cpu else "cuda"], name)(x, *arguments)
+
+    torch.library.define(f"ngnn::{name}", signature)
+    torch.library.impl(f"ngnn::{name}", ("cpu", "cuda"), kernel)
+    torch.library.register_fake(f"ngnn::{name}", fake)
+    return getattr(torch.ops.ngnn, name).default, kernel
+
+
+def _differentiable(
+    forward: tuple[Function, Function],
+    gradient: tuple[Function, Function],
+    keep: Function,
+    backward: Function,
+) -> Function:
+    """The operator when compiling. Otherwise its kernel: on small batches, going through the
+    dispatcher would take longer than the work."""
+    operator, kernel = forward
+    torch.library.register_autograd(operator, partial(backward, gradient[0]), setup_context=keep)  # type: ignore[arg-type]
+
+    class Direct(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            keep(ctx, inputs, output := kernel(*inputs))
+            return output
+
+        @staticmethod
+        def backward(ctx: Any, *grads: Tensor) -> Any:
+            return backward(gradient[1], ctx, *grads)
+
+    def call(*inputs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return operator(*inputs)
+        return Direct.apply(*inputs) if torch.is_grad_enabled() else kernel(*inputs)
+
+    return call
+
+
+def _keep_gather(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, edge_x, scale, ctx.index, _ = inputs
+    ctx.inputs, ctx.learns_weight = len(x), weight is not None and weight.requires_grad
+    linear = edge_x is None and scale is None and not ctx.learns_weight
+    ctx.save_for_backward(None if linear else x, weight, edge_x, scale)
+
+
+def _gather_backward(gradients: Function, ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    _, _, edge_x, scale = saved = ctx.saved_tensors
+    found = gradients(grad, *saved, ctx.index, ctx.inputs, ctx.learns_weight)
+    return (
+        found[0],
+        found[1] if ctx.learns_weight else None,
+        None if edge_x is None else found[2],
+        None if scale is None else found[3],
+        None,
+        None,
+    )
+
+
+def _fake_gather_gradients(grad: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
+    _, weight, edge_x, scale, _, inputs, learns_weight = arguments
+    others = weight if learns_weight else None, edge_x, scale
+    shapes = [(0,) if each is None else each.shape for each in others]
+    return tuple(grad.new_empty(shape) for shape in [(inputs, grad.shape[1]), *shapes])
+
+
+_GATHERED = "Tensor? weight, Tensor? edge_x, Tensor? scale, Tensor?[] index, SymInt rows"
+
+# out[t] = scale[t] x[own[t]] + Σ weight[e] m[e] over the entries e of the target t, where m[e] is
+# x[source[e]], or ReLU(x[source[e]] + edge_x[edge[e]]). An absent grouping is the identity.
+gather = _differentiable(
+    _define(
+        "gather",
+        f"(Tensor x, {_GATHERED}) -> Tensor",
+        lambda x, *others: x.new_empty(others[-1], x.shape[1]),
+    ),
+    _define(
+        "gather_gradients",
+        f"(Tensor grad, Tensor? x, {_GATHERED}, bool learns_weight) "
+        "-> (Tensor, Tensor, Tensor, Tensor)",
+        _fake_gather_gradients,
+    ),
+    _keep_gather,
+    _gather_backward,
+)
+
+
+def _keep_max(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, ctx.index, _ = inputs
+    ctx.save_for_backward(x, output)
+
+
+# out[t] = max x[source[e]] over the entries of t, or 0. Ties share the gradient.
+gather_max = _differentiable(
+    _define(
+        "gather_max",
+        "(Tensor x, Tensor?[] index, SymInt rows) -> Tensor",
+        lambda x, index, rows: x.new_empty(rows, x.shape[1]),
+    ),
+    _define(
+        "gather_max_gradient",
+        "(Tensor grad, Tensor x, Tensor out, Tensor?[] index) -> Tensor",
+        lambda grad, x, out, index: x.new_empty(x.shape),
+    ),
+    _keep_max,
+    lambda gradient, ctx, grad: (gradient(grad, *ctx.saved_tensors, ctx.index), None, None),
+)
+
+
+def _keep_softmax(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.index = inputs[-1]
+    ctx.save_for_backward(*output)
+
+
+def _fake_pair(first: Tensor, second: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    return first.new_empty(first.shape), second.new_empty(second.shape)
+
+
+# The shares of weight[e] exp(score[e]) and of exp(own_score[t]) in their sum for the target t.
+softmax = _differentiable(
+    _define(
+        "softmax",
+        "(Tensor score, Tensor own_score, Tensor? weight, Tensor?[] index) -> (Tensor, Tensor)",
+        _fake_pair,
+    ),
+    _define(
+        "softmax_gradients",
+        "(Tensor grad, Tensor own_grad, Tensor share, Tensor own_share, Tensor?[] index) "
+        "-> (Tensor, Tensor)",
+        _fake_pair,
+    ),
+    _keep_softmax,
+    lambda gradients, ctx, *grads: (*gradients(*grads, *ctx.saved_tensors, ctx.index), None, None),
+)
+
+
+def _keep_norm(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    x, _, _, size, *_, ctx.relu = inputs
+    ctx.save_for_backward(x, size, output[1])
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _norm_backward(gradients: Function, ctx: Any, grad: Tensor | None, _: None) -> tuple[Any, ...]:
+    found = (None,) * 3 if grad is None else gradients(grad, *ctx.saved_tensors, ctx.relu)
+    return *found, *(None,) * 5
+
+
+# Batch norm of the rows repeated `size` times, then ReLU if asked.
+batch_norm = _differentiable(
+    _define(
+        "batch_norm",
+        "(Tensor x, Tensor weight, Tensor bias, Tensor? size, Tensor running_mean, "
+        "Tensor running_var, bool training, bool relu) -> (Tensor, Tensor)",
+        lambda x, *others: (x.new_empty(x.shape), x.new_empty(NORM_STATISTICS, x.shape[1])),
+    ),
+    _define(
+        "batch_norm_gradients",
+        "(Tensor grad, Tensor x, Tensor? size, Tensor statistics, bool relu) "
+        "-> (Tensor, Tensor, Tensor)",
+        lambda grad, x, *others: tuple(map(x.new_empty, (x.shape, x.shape[1], x.shape[1]))),
+    ),
+    _keep_norm,
+    _norm_backward,
+)

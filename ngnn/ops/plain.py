@@ -1,0 +1,83 @@
+"""The operators in plain torch: for any device, and as the reference for the tuned kernels."""
+
+import torch
+from torch import Tensor, nn
+
+EPSILON, MOMENTUM = 1e-5, 0.1
+
+Index = list[Tensor | None]
+
+
+def _rows(x: Tensor, index: Tensor | None) -> Tensor:
+    return x if index is None else x.index_select(0, index)
+
+
+def gather(
+    x: Tensor,
+    weight: Tensor | None,
+    edge_x: Tensor | None,
+    scale: Tensor | None,
+    index: Index,
+    rows: int,
+) -> Tensor:
+    target, source, edge, own = index[::3]
+    messages = _rows(x, source)
+    if edge_x is not None:
+        messages = (messages + _rows(edge_x, edge)).relu_()
+    if weight is not None:
+        messages = messages * weight[:, None]
+    if target is not None:
+        messages = x.new_zeros(rows, x.shape[1]).index_add_(0, target, messages)
+    return messages if scale is None else messages + scale.reshape(-1, 1) * _rows(x, own)
+
+
+def gather_max(x: Tensor, index: Index, rows: int) -> Tensor:
+    target, source, _, _ = index[::3]
+    assert target is not None
+    messages = _rows(x, source)
+    # Starting from infinity keeps the start out of the ties that share a gradient.
+    top = x.new_full((rows, x.shape[1]), -torch.inf).scatter_reduce(
+        0, target.long()[:, None].expand_as(messages), messages, "amax"
+    )
+    return top.masked_fill(top == -torch.inf, 0)
+
+
+def softmax(
+    score: Tensor, own_score: Tensor, weight: Tensor | None, index: Index
+) -> tuple[Tensor, Tensor]:
+    target = index[0]
+    assert target is not None
+    top = own_score.detach().scatter_reduce(0, target.long(), score.detach(), "amax")
+    mass, own_mass = (score - _rows(top, target)).exp(), (own_score - top).exp()
+    mass = mass if weight is None else mass * weight
+    total = own_mass.index_add(0, target, mass)
+    return mass / _rows(total, target), own_mass / total
+
+
+def batch_norm(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    size: Tensor | None,
+    running_mean: Tensor,
+    running_var: Tensor,
+    training: bool,
+    relu: bool,
+) -> Tensor:
+    """Unlike the operator, it moves the running statistics itself."""
+    if not training or (size is None and len(x) > 1):
+        y = nn.functional.batch_norm(
+            x, running_mean, running_var, weight, bias, training, MOMENTUM, EPSILON
+        )
+        return y.relu() if relu else y
+    size = x.new_ones(len(x)) if size is None else size
+    total = size.sum()
+    enough = total > 1  # stays a tensor, so that a GPU need not wait for the host
+    share = (size / total).where(enough, 0)[:, None]
+    mean = (share * x).sum(0).where(enough, running_mean)
+    variance = (share * (x - mean).square()).sum(0).where(enough, running_var)
+    with torch.no_grad():
+        running_mean.lerp_(mean, MOMENTUM)
+        running_var.lerp_(variance * (total / (total - 1)).where(enough, 1), MOMENTUM)
+    y = torch.addcmul(bias, x - mean, weight * (variance + EPSILON).rsqrt())
+    return y.relu() if relu else y

@@ -1,0 +1,85 @@
+"""Records in, every format out."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ngnn.errors import UserError
+from ngnn.files import write_text
+from ngnn.reporting import formats, html, spreadsheet, terminal
+from ngnn.reporting.boards import build_boards
+from ngnn.reporting.document import Document
+from ngnn.reporting.records import Missing, gather
+from ngnn.runs.records import Record
+from ngnn.settings.reports import ReportSettings
+from ngnn.settings.training import WandbSettings
+
+FORMATS = {
+    "report.md": formats.markdown,
+    "report.tex": formats.latex,
+    "report.csv": spreadsheet.csv_text,
+    "report.html": html.page,
+}
+
+
+def write_report(
+    options: ReportSettings, missing: Sequence[Missing] = (), wandb: WandbSettings | None = None
+) -> Document:
+    """Report on the records below `options.folders`, in the terminal and in `options.output`.
+
+    A missing run keeps its row, visibly empty, and its command is listed below the leaderboard.
+    """
+    document = build_report(options, missing)
+    terminal.show(document)
+    try:
+        for name, render in FORMATS.items():
+            write_text(options.output / name, render(document))
+    except OSError as error:
+        raise UserError(
+            f"report.output={options.output} cannot be written ({error}). Choose another folder."
+        ) from error
+    print(f"Wrote {', '.join(FORMATS)} to {options.output}")
+    if wandb and wandb.mode != "disabled":
+        spreadsheet.log_to_wandb(document, wandb)
+    return document
+
+
+def build_report(options: ReportSettings, missing: Sequence[Missing] = ()) -> Document:
+    found = gather(options.folders)
+    if not (found.records or found.failures or missing):
+        folders = ", ".join(map(str, options.folders))
+        advice = "Train a model first, or name other folders: report.folders=[path/to/runs]."
+        raise UserError(
+            "\n".join([f"No run was found below {folders}. {advice}", *found.unreadable])
+        )
+    _check_search(options.search, found.records)
+    holes = _merge(found.failures, missing)
+    return Document(options, build_boards(found.records, holes, options), found.unreadable)
+
+
+def _check_search(keys: list[str], records: list[Record]) -> None:
+    known = {key for record in records for key in record.settings}
+    # A plain GNN's settings have no policy.hops, but its config does.
+    for record in records:
+        sections = {name: part for name, part in record.config.items() if isinstance(part, dict)}
+        known |= {f"{name}.{key}" for name, part in sections.items() for key in part}
+    for key in keys:
+        if records and key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            advice = f"Did you mean {close[0]}?" if close else "Name a key such as gnn.layers."
+            raise UserError(f"report.search names {key}, which no run has. {advice}")
+
+
+def _merge(failures: list[Missing], missing: Sequence[Missing]) -> list[Missing]:
+    """A run that was expected and failed is one hole, with both its error and its command."""
+    holes = list(missing)
+    for failure in failures:
+        for index, hole in enumerate(holes):
+            if (hole.settings, hole.budget) == (failure.settings, failure.budget):
+                holes[index] = replace(failure, command=hole.command)
+                break
+        else:
+            holes.append(failure)
+    return holes

@@ -1,0 +1,134 @@
+"""Which graphs to read, and how to divide them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+
+from ngnn.settings import Pluggable, Settings, UserPath
+
+Reader = Literal[
+    "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl",
+    "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
+]  # fmt: skip
+Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+LabelKind = Literal["auto", "classes", "values"]
+
+_OWN_READERS = ("smiles", "tu", "graph6", "pyg")
+_READ_BY = {
+    "label_kind": _OWN_READERS,
+    "positive": _OWN_READERS,
+    "missing": _OWN_READERS,
+    "bounds": ("smiles", "tu", "graph6"),
+    "unit": ("smiles",),
+    "smiles_column": ("smiles",),
+    "split_column": ("smiles",),
+    "skip_invalid": ("smiles",),
+    "node_attributes": ("tu",),
+    "edge_labels": ("tu",),
+    "edge_attributes": ("tu",),
+    "directed": ("tu", "pyg"),
+    "_target_": ("pyg",),
+}
+
+
+def _as_names(value: Any) -> list[str]:
+    """The command line gives one name without brackets, and the name `2024` as a number."""
+    names = value if isinstance(value, list | tuple) else [value]
+    return [str(name) for name in names if name is not None]
+
+
+class DatasetSettings(Pluggable):
+    name: str = "mutag"
+    """The set's name. With `dataset=ogb` or `dataset=tu` it chooses any of the publisher's sets."""
+    reader: Reader = "tu"
+    """The format or benchmark. The `dataset` option sets it."""
+    path: UserPath | None = None
+    """Your own SMILES table, TU folder or graph6 file; for `task=predict`, the new graphs."""
+    targets: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """The label columns to predict, by name. Empty means the set's usual ones."""
+    label_kind: LabelKind = "auto"
+    """What labels are. `auto` takes words, or two distinct whole numbers, as classes, and stops to
+    ask about three to ten."""
+    positive: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """The positive one of two classes: one name, or a list with one for each target. By default
+    `1`, `true` or `yes`, or else the rarer class."""
+    missing: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """Further words or numbers that stand for a missing label, such as `Inconclusive`."""
+    bounds: Literal["missing", "exact"] | None = None
+    """How to take a label such as `>10`. Unset, it stops the run."""
+    unit: str | None = None
+    """Keep only the labels in this unit, by the table's column of units; `any` keeps all. Unset,
+    mixed units stop the run."""
+    metric: Metric | None = None
+    """The score to report, if not the set's own."""
+    smiles_column: str = "smiles"
+    """The header of the column that holds the molecules."""
+    split_column: str | None = None
+    """The header of a column that says `train`, `valid` or `test` for each molecule."""
+    skip_invalid: bool = False
+    """Leave out molecules that cannot be read, instead of stopping."""
+    node_attributes: bool = False
+    """Use a TU set's real-valued node attributes. `dataset=tu` turns this on."""
+    edge_labels: bool = False
+    """Use a TU set's edge labels. `dataset=tu` turns this on."""
+    edge_attributes: bool = False
+    """Use a TU set's real-valued edge attributes. `dataset=tu` turns this on."""
+    directed: bool = True
+    """In your own TU folder or PyG set, an edge that is listed one way goes only that way."""
+    transforms: list[Pluggable] = []
+    """PyG transforms, each with a `_target_`. What they compute becomes real-valued features."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.model_extra and self.reader != "pyg":
+            raise ValueError(
+                f"dataset.{next(iter(self.model_extra))} is not a setting; "
+                "only dataset=pyg passes further keys to its class"
+            )
+        if any(transform.target is None for transform in self.transforms):
+            raise ValueError("each entry of dataset.transforms needs a _target_")
+        return self
+
+    def unused(self) -> dict[str, str]:
+        return {
+            key: f"it applies only to dataset={' or '.join(readers)}"
+            for key, readers in _READ_BY.items()
+            if self.reader not in readers
+        }
+
+
+class SplitSettings(Settings):
+    kind: Literal["auto", "given", "stratified", "random", "scaffold", "ordered"] = "auto"
+    """`auto` is the set's own split if it has one and `folds` is unset; otherwise `ordered` for
+    paired graphs, `stratified` for one column of classes, and `random` for the rest."""
+    folds: int | None = Field(None, ge=1)
+    """The number of folds, ten if unset. With 1 there is a single split by the two fractions."""
+    only: NonNegativeInt | list[NonNegativeInt] | None = None
+    """The fold, or list of folds, to run, counted from 0."""
+    seed: int = Field(12345, ge=0, lt=2**32)
+    """Shuffles the graphs into folds. The run's `seed` never moves them."""
+    validation: Literal["separate", "held_out"] = "separate"
+    """`held_out` trains on all other folds and validates on the test fold, as ESAN and SUN do on
+    TU sets. Scores chosen that way are optimistic."""
+    valid_fraction: float = Field(0.1, gt=0, lt=1)
+    """The share of validation graphs when `folds` is 1."""
+    test_fraction: float = Field(0.1, gt=0, lt=1)
+    """The share of test graphs when `folds` is 1."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.valid_fraction + self.test_fraction >= 1:
+            raise ValueError("split.valid_fraction and split.test_fraction leave no training set")
+        return self
+
+    def unused(self) -> dict[str, str]:
+        unused = {}
+        if self.kind == "given":
+            unused["folds"] = "split.kind=given is one fixed split"
+        if self.kind in ("scaffold", "ordered"):
+            unused["seed"] = f"split.kind={self.kind} does not shuffle"
+        if self.kind == "given" or self.folds == 1:
+            unused["validation"] = "it applies only to cross-validation"
+        if self.kind == "given" or self.folds != 1:
+            unused["valid_fraction"] = unused["test_fraction"] = "it needs split.folds=1"
+        return unused

@@ -1,0 +1,57 @@
+"""The keys that all parts of a group have in common. Each part declares its others itself."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from ngnn.settings import Pluggable, Settings
+from ngnn.settings.parts import StackSettings
+
+AXES = ("policy", "gnn", "aggregation")
+
+
+class PolicySettings(Pluggable):
+    name: str = "ego"
+    """The option's name."""
+    distances: list[Literal["hop", "spd", "resistance"]] = Field([])
+    """The encodings of each copy's distance from the root."""
+    sample: float = Field(1.0, gt=0, le=1)
+    """The fraction of each bag that is drawn at each pass."""
+    votes: PositiveInt = 5
+    """The evaluation passes over sampled bags."""
+    order: int = Field(1, ge=1, le=4)
+    """Levels of nesting: 2 applies the policy again inside each subgraph."""
+    layout: Literal["compact", "aligned"] | None = None
+    """Whether nodes outside a subgraph stay as isolated nodes; by default as the scheme's paper."""
+
+
+class GnnSettings(StackSettings, Pluggable):
+    name: str = "gin"
+    """The option's name."""
+    label: str | None = None
+    """What reports call the base GNN, where a paper's name for it is not the usual one."""
+
+
+class SchemeSettings(Pluggable):
+    name: str = "nested"
+    """The option's name."""
+
+
+class EncoderSettings(Settings):
+    width: PositiveInt | None = None
+    """Embed categories at this width and add the distances; by default they are one-hot."""
+    distance_width: PositiveInt = 8
+    """The width of the distance embedding that precedes one-hot categories."""
+    init: Literal["normal", "xavier"] = "normal"
+    """How the embeddings of node and edge categories start."""
+    degrees: bool | None = None
+    """Add each copy's degree in its subgraph; by default only where nodes have no features."""
+
+
+class EngineSettings(Settings):
+    share: bool = True
+    """Compute copies that hold equal states once."""
+    memory_gb: PositiveFloat | None = None
+    """The memory that one step may take; by default most of what the device has free."""
+    piece_size: PositiveInt | None = None
+    """Train on pieces of about this many copies, each with its own batch-norm statistics."""

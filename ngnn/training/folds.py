@@ -1,0 +1,189 @@
+"""One training job: whichever of the requested folds its run still lacks."""
+
+import logging
+import time
+from contextlib import nullcontext
+from functools import cached_property
+
+import torch
+
+from ngnn.batch.batcher import Batcher
+from ngnn.config.blueprint import Blueprint
+from ngnn.data import splits, unseen
+from ngnn.data.dataset import Dataset
+from ngnn.nn import Scheme
+from ngnn.runs import checkpoints, identity, records
+from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
+from ngnn.settings.root import Config
+from ngnn.training import ensembles, preflight, results
+from ngnn.training.objective import output_widths
+from ngnn.training.progress import Progress
+from ngnn.training.runtime import Runtime, derive_seed
+from ngnn.training.scoring import training_ids
+from ngnn.training.tracking import Tracker
+from ngnn.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class TrainingJob:
+    """Only the leading process touches the folder. It passes what it reads on to the others."""
+
+    def __init__(self, config: Config, dataset: Dataset, runtime: Runtime) -> None:
+        self.config, self.dataset, self.runtime, self.processes = (
+            config,
+            dataset,
+            runtime,
+            runtime.processes,
+        )
+        self.blueprint = Blueprint(config)
+        self.splits = splits.folds(dataset, config.split)
+        self.folder = RunFolder(identity.run_folder(config, dataset.fingerprint))
+        self.manifest = _manifest(config, dataset)
+        self.preprocess_seconds = 0.0
+
+    def run(self) -> None:
+        if self.processes.leads:
+            self.manifest = self.folder.claim(self.manifest, self.splits)
+            log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
+        if missing := sorted(self.splits.keys() - self._finished_folds()):
+            with Tracker(
+                self.config, self.manifest.job, self.folder.path, self.processes.leads
+            ) as wandb:
+                self._train_folds(missing, wandb)
+                if self.processes.leads:
+                    wandb.log_record(self.folder.finished_record(), self.splits)
+        elif self.processes.leads:
+            log.info("Nothing is left to train.")
+            if (label := self.folder.finished_record().budget) != self.config.budget:
+                log.warning(f"The record keeps the label that it was made under: budget={label}")
+        if self.processes.leads:
+            self.folder.clear_failure()
+            results.announce(self.folder.finished_record())
+
+    def _train_folds(self, folds: list[int], wandb: Tracker) -> None:
+        for fold in folds:
+            with (
+                self.folder.hold(fold, self.manifest.job) if self.processes.leads else nullcontext()
+            ):
+                if fold not in self._finished_folds():  # by another job, in the meantime
+                    self._train_fold(fold, wandb)
+
+    def _train_fold(self, fold: int, wandb: Tracker) -> None:
+        files, batcher = self.folder.fold(fold), self._batcher
+        model, split = self._new_model(fold), self.splits[fold]
+        trainer = Trainer(self.config, self.dataset, split, fold, model, batcher, self.runtime)
+        saved = self.processes.leads and files.resume.exists()
+        if state := self.processes.from_leader(checkpoints.load(files.resume) if saved else None):
+            trainer.load_state_dict(state)
+            for epoch in range(1, trainer.epoch + 1):
+                wandb.log_epoch(f"fold_{fold}", epoch, trainer.curves.at(epoch))
+        if saved:
+            log.info(f"Fold {fold} resumes after epoch {trainer.epoch}")
+
+        self._run_epochs(trainer, files, wandb)
+        run = trainer.result().model_copy(update=self._score_ensemble(trainer, files))
+        if self.processes.leads:
+            seen = unseen.trained_on(self.dataset, trainer.train_ids)
+            checkpoints.save(trainer.selected | {"categories": seen}, files.selected)
+            self._record(run, trainer)
+            files.resume.unlink(missing_ok=True)
+            log.info(f"Fold {fold}, epoch {run.best_epoch}: {results.describe([run])}")
+
+    def _run_epochs(self, trainer: Trainer, files: FoldFiles, wandb: Tracker) -> None:
+        settings, leads, metric = self.config.train, self.processes.leads, self.dataset.metric
+        label, every, saved_at = f"Fold {trainer.fold}", settings.ensemble_every, time.monotonic()
+        with Progress(label, trainer.epoch, settings.epochs, metric, leads) as progress:
+            while not trainer.finished:
+                lr = trainer.schedule.lr
+                trainer.run_epoch(progress.advance)
+                values = trainer.curves.at(trainer.epoch)
+                progress.finish_epoch(trainer.epoch, values)
+                wandb.log_epoch(f"fold_{trainer.fold}", trainer.epoch, values | {"lr": lr})
+                # Before the state, which would otherwise resume past a missing member.
+                if leads and every and trainer.epoch % every == 0:
+                    checkpoints.save(trainer.latest, files.member(trainer.epoch))
+                if leads and time.monotonic() - saved_at >= settings.checkpoint_seconds:
+                    checkpoints.save(trainer.state_dict(), files.resume)
+                    saved_at = time.monotonic()
+
+    def _score_ensemble(self, trainer: Trainer, files: FoldFiles) -> dict[str, float]:
+        paths = files.members(self.config.train.ensemble_every, trainer.epoch)
+        if not paths:
+            return {}
+        members = (
+            self.processes.from_leader(checkpoints.load(path) if self.processes.leads else {})
+            for path in paths
+        )
+        outputs = ensembles.outputs_of(members, trainer.model, trainer.batches)
+        scores = trainer.held_out.score(ensembles.mean(outputs))
+        return {"valid_ensemble": scores.valid_score, "test_ensemble": scores.test_score}
+
+    def _record(self, run: records.Run, trainer: Trainer) -> None:
+        new = records.Record(
+            **dict(self.manifest.job),
+            metric=self.dataset.metric,
+            num_folds=self._num_folds,
+            num_parameters=sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
+            preprocess_seconds=self.preprocess_seconds,
+            peak_memory_mb=self.runtime.peak_memory_mb(),
+            throughput=trainer.graphs_per_epoch * trainer.epoch / sum(run.epoch_seconds),
+            config=self.manifest.config,
+            environment=self.runtime.describe(),
+            runs=[run],
+        )
+        with self.folder.lock():
+            record = results.merge(self.folder.record(), new, self.config.train)
+            record.complete = self.folder.requested_folds() <= {run.fold for run in record.runs}
+            records.write(record, self.folder.path / records.RESULT_FILE)
+
+    def _finished_folds(self) -> set[int]:
+        return self.processes.from_leader(
+            self.folder.finished_folds() if self.processes.leads else set()
+        )
+
+    def _new_model(self, fold: int) -> Scheme:
+        torch.manual_seed(derive_seed(self.config.seed, fold))
+        num_outputs = sum(output_widths(self.dataset.targets, self.config.train))
+        model = self.blueprint.model(self.manifest.summary, num_outputs)
+        return self.runtime.place(model)
+
+    @cached_property
+    def _batcher(self) -> Batcher:
+        graphs, runtime, model = self.dataset.graphs, self.runtime, self._new_model(0)
+        start = time.perf_counter()
+        batcher = self.blueprint.batcher(graphs, graphs.summary, model, runtime.placement)
+        batcher.prepare(self.blueprint.class_cache(self.config.cache_dir))
+        self.preprocess_seconds = time.perf_counter() - start
+        if self.processes.leads:
+            preflight.mention_unread_edges(self.blueprint, batcher)
+        for fold, split in self.splits.items():
+            ids = training_ids(self.dataset, split, self.config.train)
+            steps = preflight.training_steps(ids, self.config, fold, self.processes)
+            batcher.require_room(steps, self.config.train.batch_size)
+        if not self.blueprint.ours:
+            preflight.check_sharing(model, batcher, ids[: self.config.train.batch_size])
+        return batcher
+
+    @cached_property
+    def _num_folds(self) -> int:
+        return len(splits.every_fold(self.dataset, self.config.split))
+
+
+def _manifest(config: Config, dataset: Dataset) -> Manifest:
+    return Manifest(
+        job=records.Job(
+            run_id=identity.run_id(config, dataset.fingerprint),
+            method=Blueprint(config).method,
+            experiment=config.experiment,
+            budget=config.budget,
+            settings=identity.settings(config),
+            defaults=Blueprint(config).defaults,
+            dataset=results.dataset_info(dataset),
+        ),
+        config=config.model_dump(mode="json", by_alias=True),
+        summary=dataset.graphs.summary,
+        targets=dataset.targets,
+        metric=dataset.metric,
+        encoding=dataset.encoding,
+    )

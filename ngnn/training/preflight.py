@@ -1,0 +1,101 @@
+"""What is checked before the first epoch."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack
+from copy import copy, deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.pieces import Pieces
+from ngnn.config.blueprint import Blueprint
+from ngnn.errors import UserError
+from ngnn.nn import Scheme
+from ngnn.settings.root import Config
+from ngnn.training.processes import Processes
+from ngnn.training.trainer import draw_batches, epoch_order
+
+log = logging.getLogger(__name__)
+
+MOST_CHECKED_COPIES = 50_000
+
+
+def training_steps(
+    ids: np.ndarray, config: Config, fold: int, processes: Processes
+) -> Iterator[np.ndarray]:
+    """Each process's share of each batch that a fold will train on."""
+    for epoch in range(config.train.epochs):
+        for batch in draw_batches(ids, config.train, epoch_order(config.seed, fold, epoch)):
+            yield from (batch[rank :: processes.size] for rank in range(processes.size))
+
+
+def mention_unread_edges(blueprint: Blueprint, batcher: Batcher) -> None:
+    if batcher.store.graphs.edges.columns and not batcher.needs.reads.edges:
+        log.warning(
+            f"{blueprint.combination.options['gnn']} does not read edge features, so graphs that "
+            "differ only in them, such as in a bond's type or an edge's weight or direction, get "
+            "one prediction. gnn=gine reads them."
+        )
+
+
+def check_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
+    """Stop if the model gives another result on shared rows than on single copies.
+
+    That happens when a layer reads more than it declares, or inherits a declaration.
+    """
+    if not batcher.shares:
+        return
+    store, batcher = batcher.store, copy(batcher)
+    chosen = store.choose(ids)
+    copies = np.bincount(chosen.slots.graph, store.sizes(chosen))
+    by_size = np.argsort(copies, kind="stable")
+    ids = ids[by_size[: max((copies[by_size].cumsum() <= MOST_CHECKED_COPIES).sum(), 1)]]
+    batcher.place, batcher.piece_size = replace(batcher.place, dtype=torch.float64), None
+    for training in (False, True):
+        shared, single = (_outputs(model, batcher, ids, training, share) for share in (True, False))
+        if _agree(shared[""], single[""]):
+            continue
+        name = next(
+            name for name in shared if name in single and not _agree(shared[name], single[name])
+        )
+        raise UserError(
+            f"{type(model.get_submodule(name)).__name__} (the module {name or 'itself'!r}) gives "
+            "other results on shared rows than on single copies, so it uses more than its `reads` "
+            "says, which a subclass inherits. Declare all that it reads, and pass `size` to its "
+            "batch norms. With `reads = Reads(edges=True, tie=Tie.COPY)` it runs on single copies."
+        )
+
+
+@torch.no_grad()
+def _outputs(
+    model: Scheme, batcher: Batcher, ids: np.ndarray, training: bool, share: bool
+) -> dict[str, Tensor]:
+    """The range of each column of each module's output, which sharing keeps; then the result."""
+    model = deepcopy(model).double().train(training)
+    found: dict[str, Tensor] = {}
+
+    def note(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
+        if isinstance(output, Tensor) and output.dim() == 2 and len(output):
+            found.setdefault(name, torch.stack(output.aminmax(dim=0)))
+
+    bag = batcher.batch(ids, training, share=share)
+    with (
+        ExitStack() as hooks,
+        torch.random.fork_rng([] if batcher.place.device.type == "cpu" else None),
+    ):
+        for name, module in model.named_modules():
+            if name and not isinstance(bag, Pieces):
+                hooks.enter_context(module.register_forward_hook(partial(note, name)))
+        torch.manual_seed(0)
+        prediction = model(bag).prediction
+    return found | {"": prediction}
+
+
+def _agree(first: Tensor, second: Tensor) -> bool:
+    return torch.allclose(first, second, rtol=1e-6, atol=1e-8, equal_nan=True)

@@ -1,0 +1,55 @@
+"""The processes that `torchrun` starts for one run. Without it, just this one."""
+
+import atexit
+import os
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Processes:
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: torch.device) -> "Processes":
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return cls()
+        if not dist.is_initialized():
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            atexit.register(dist.destroy_process_group)
+        return cls(dist.get_rank(), dist.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that reads and writes the run's folder."""
+        return self.rank == 0
+
+    def from_leader(self, value: T) -> T:
+        box = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def replicate(self, model: nn.Module) -> nn.Module:
+        """A view of the model whose gradients are averaged over the processes."""
+        if self.size == 1:
+            return model
+        return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+
+    def adopt_leaders_statistics(self, model: nn.Module) -> None:
+        """Batch norm runs per process, but all must evaluate the model that the leader saves."""
+        if self.size > 1:
+            for buffer in model.buffers():
+                dist.broadcast(buffer, src=0)

@@ -1,0 +1,2 @@
+name: damped
+_target_: outside.Damped

@@ -1,0 +1,2 @@
+name: balls
+_target_: outside.Balls

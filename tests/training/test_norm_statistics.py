@@ -1,0 +1,71 @@
+"""Evaluating with re-estimated statistics equals one training pass over the whole sample."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+
+from ngnn import bags, nn
+from ngnn.batch.pieces import Pieces
+from ngnn.runs import checkpoints
+from ngnn.settings.training import TrainSettings
+from ngnn.training.norm_statistics import for_evaluation
+from ngnn.training.processes import Processes
+from ngnn.training.runtime import Runtime
+from tests.helpers import FLOAT64, assert_agree, assorted, batcher, flat, make
+from tests.training import toy
+
+GRAPHS, ALL, POLICY = flat(assorted()), np.arange(7), bags.EgoPlus(2)
+RUNTIME = Runtime(FLOAT64.device, "float64", Processes())
+
+
+class WithTorchsNorm(nn.Conv):
+    def __init__(self, in_channels, out_channels, edges):
+        super().__init__()
+        self.linear = torch.nn.Linear(in_channels, out_channels)
+        self.norm = torch.nn.BatchNorm1d(out_channels)
+
+    def forward(self, x, block):
+        return self.norm(self.linear(x + block.neighbours.sum(x)))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "gnn", "settings"),
+    [
+        (nn.Nested, {"dropout": 0.5}, {}),
+        (nn.Nested, {}, {"sample": 0.5}),
+        (nn.Nested, {"conv": WithTorchsNorm}, {}),
+        (nn.DSS, {}, {}),
+        (nn.SUN, {}, {}),
+        (nn.Nested, {"conv": WithTorchsNorm}, {"memory_gb": 3e-5}),
+        (nn.Nested, {"virtual_node": True}, {"memory_gb": 8e-5, "share": False}),
+        (nn.DSS, {}, {"memory_gb": 1e-4, "share": False}),
+    ],
+)
+def test_it_equals_one_training_pass_without_dropout(scheme, gnn, settings):
+    model = make(scheme, GRAPHS, POLICY, gnn)
+    whole, sample = deepcopy(model), settings.get("sample", 1)
+    for module in whole.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0
+    expected = whole(batcher(whole, GRAPHS, POLICY, sample=sample, share=False).batch(ALL, True))
+
+    before, batches = deepcopy(model.state_dict()), batcher(model, GRAPHS, POLICY, **settings)
+    with for_evaluation(model, batches, ALL, TrainSettings(), 0, RUNTIME):
+        bag = batches.batch(ALL, training=False)
+        assert isinstance(bag, Pieces) == ("memory_gb" in settings)
+        assert_agree(model(bag).prediction, expected.prediction)
+    assert_agree(model.state_dict(), before)
+
+
+def test_training_is_the_same_under_both_and_checkpoints_hold_what_was_evaluated(graphs, tmp_path):
+    runs, means = {}, {}
+    for kind in ("running", "reestimated"):
+        changes = "split.only=0", "train.select=last", f"train.norm_statistics={kind}"
+        (runs[kind],) = toy.train(graphs, tmp_path / kind, *changes).runs
+        weights = checkpoints.load(tmp_path / kind / "fold-0/selected.pt")["model"]
+        means[kind] = weights["stack.afters.0.steps.0.running_mean"]
+    assert runs["running"].train_loss == runs["reestimated"].train_loss
+    assert runs["running"].valid_loss != runs["reestimated"].valid_loss
+    assert not torch.allclose(*means.values())

@@ -1,0 +1,66 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ngnn.runs import records
+from tests.training import toy
+
+LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+# Without batch norm, the number of processes must not show in the numbers. 17 training graphs
+# leave a last batch of one, so that one process has nothing of its own to train on.
+RECIPE = (
+    *("gnn.mlp=[linear,relu,linear]", "gnn.after=[relu]", "precision=float64", "split.only=[0,1]"),
+    *("train.ensemble_every=2", "train.eval_batch_size=13", "train.limit=17"),
+)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def assert_close(folder, alone):
+    together = records.read(folder / "result.json")
+    assert together.environment["processes"] == 2
+    for ours, theirs in zip(toy.numbers(together), toy.numbers(alone), strict=True):
+        for key, value in theirs.items():
+            expected, actual = (
+                (value["test"], ours[key]["test"]) if key == "scores" else (value, ours[key])
+            )
+            assert actual == pytest.approx(expected, abs=1e-8), key
+
+
+def test_two_processes_match_one_on_uneven_batches(graphs, tmp_path):
+    team = {**LOOPBACK, "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    command = toy.command(graphs, tmp_path / "two", *RECIPE)
+    processes = [toy.start(command, **team, RANK=rank, LOCAL_RANK=rank) for rank in "01"]
+    alone = toy.train(graphs, tmp_path / "one", *RECIPE)
+    assert toy.exit_codes(processes) == [0, 0]
+    assert_close(tmp_path / "two", alone)
+
+
+@pytest.mark.slow
+def test_torchrun(graphs, tmp_path):
+    recipe = (*RECIPE, "optimizer=asam")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    script = Path(__file__).parents[2] / "train.py"
+    command = [*torchrun, *address, script, *toy.command(graphs, tmp_path / "two", *recipe)]
+    subprocess.run(command, env=os.environ | LOOPBACK, check=True, timeout=300)
+    assert_close(tmp_path / "two", toy.train(graphs, tmp_path / "one", *recipe))
+
+
+def test_two_processes_evaluate_with_the_statistics_that_one_finds(graphs, tmp_path):
+    """The weights hardly move, so only the statistics could tell the runs apart."""
+    recipe = "precision=float64", "split.only=0", "train.epochs=1", "train.lr=1e-14"
+    team = {**LOOPBACK, "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    command = toy.command(graphs, tmp_path / "two", *recipe)
+    processes = [toy.start(command, **team, RANK=rank, LOCAL_RANK=rank) for rank in "01"]
+    alone = toy.train(graphs, tmp_path / "one", *recipe)
+    assert toy.exit_codes(processes) == [0, 0]
+    together = records.read(tmp_path / "two/result.json")
+    assert together.runs[0].valid_loss == pytest.approx(alone.runs[0].valid_loss, abs=1e-9)
