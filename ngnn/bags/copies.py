@@ -38,7 +38,7 @@ class Copies:
     edge: np.ndarray
     """The original edge of each entry of `neighbour`."""
     root: np.ndarray | None = None
-    """The root copy of each subgraph."""
+    """The root copy of each subgraph, if all have one."""
     labels: Labels = field(default_factory=dict)
     """Integers that describe a copy's place in its subgraph, one column per level of nesting."""
     nesting: tuple[np.ndarray, ...] = ()

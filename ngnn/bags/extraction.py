@@ -89,26 +89,27 @@ class Extraction:
 
     def _apply(self, graphs: Copies, slots: Slots, seed: int) -> Copies:
         policy = self.policy
-        root = graphs.ptr[slots.graph] + slots.number if policy.node_based else None
+        root = policy.roots(graphs, slots.graph, slots.number)
         selection = policy.select(graphs, slots.graph, slots.number)
         copies = graphs.induce(slots.graph, selection, root, self.aligned)
-        for name, column in self._root_labels(copies).items():
+        root_nodes = None if root is None else np.where(root < 0, -1, graphs.node[root])
+        for name, column in self._root_labels(copies, root_nodes).items():
             outer = copies.labels.get(name)
             copies.labels[name] = (
                 column[:, None] if outer is None else np.column_stack([outer, column])
             )
         return policy.finish(copies, slots.number, seed)
 
-    def _root_labels(self, copies: Copies) -> Labels:
+    def _root_labels(self, copies: Copies, root_nodes: np.ndarray | None) -> Labels:
         labels: Labels = {}
-        if not self.labels - {"degree"}:
-            return labels
-        if copies.root is None:
-            raise UserError(f"{type(self.policy).__name__} has no roots to mark or measure from.")
+        rootless = UserError(f"{type(self.policy).__name__} has no roots to mark or measure from.")
         if "root" in self.labels:
-            labels["root"] = np.zeros(len(copies), np.int32)
-            labels["root"][copies.root] = 1
+            if root_nodes is None:
+                raise rootless
+            labels["root"] = (copies.node == np.repeat(root_nodes, copies.sizes)).astype(np.int32)
         if self.labels.intersection(DISTANCE_LABELS):
+            if copies.root is None:
+                raise rootless
             structure = copies.ptr, copies.edge_ptr, copies.neighbour, copies.root
             found = distances(*structure, "resistance" in self.labels)
             labels |= {

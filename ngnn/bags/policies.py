@@ -60,6 +60,10 @@ class Policy(Part):
     def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
         return Selection(*ragged.gather(graphs.ptr, parent))
 
+    def roots(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray | None:
+        """The row of `graphs` that each subgraph belongs to, its root; -1 where one has none."""
+        return graphs.ptr[parent] + number if self.node_based else None
+
     def finish(self, copies: Copies, number: np.ndarray, seed: int) -> Copies:
         """A last change to the subgraphs, such as a label of the policy's own."""
         return copies

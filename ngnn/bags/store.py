@@ -15,6 +15,7 @@ from ngnn.bags.class_tables import distinct
 from ngnn.bags.classes import Classes, Classifier, Coloured, merge
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel
+from ngnn.bags.policies import Policy
 from ngnn.bags.reads import Reads, Tie
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays
@@ -34,11 +35,16 @@ class ChosenSubgraphs:
     graphs: Graphs
     slots: Slots
     seed: int
-    node_based: bool
+    policy: Policy
 
     @cached_property
     def whole(self) -> Copies:
         return Copies.of(self.graphs)
+
+    @cached_property
+    def root_nodes(self) -> np.ndarray | None:
+        """The node that each subgraph belongs to, or -1."""
+        return self.policy.roots(self.whole, self.slots.graph, self.slots.number)
 
     def trimmed(self) -> ChosenSubgraphs:
         """The same subgraphs, without the graphs that have none among them."""
@@ -73,9 +79,7 @@ class BagStore:
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
         slots = Slots.of(self.counts[ids])
         slots = slots.sample(fraction, seed) if fraction < 1 else slots
-        return ChosenSubgraphs(
-            ids, self.graphs.take(ids), slots, seed, self.extraction.policy.node_based
-        )
+        return ChosenSubgraphs(ids, self.graphs.take(ids), slots, seed, self.extraction.policy)
 
     def sizes(self, chosen: ChosenSubgraphs) -> np.ndarray:
         """The copies of each slot, at most."""

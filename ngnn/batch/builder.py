@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from ngnn import ragged
-from ngnn.bags import Reads, Tie, hashing
+from ngnn.bags import Reads, Tie, Whole, hashing
 from ngnn.bags.class_tables import ClassTable
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Slots
@@ -42,25 +42,24 @@ class BatchBuilder:
         self.nodes = Dim(chosen.graphs.node_ptr[-1], "nodes")
         self.subgraphs = Dim(len(chosen.slots), "subgraphs")
 
-    @cached_property
+    @property
     def root_nodes(self) -> np.ndarray:
-        return self.chosen.graphs.node_ptr[self.chosen.slots.graph] + self.chosen.slots.number
+        assert self.chosen.root_nodes is not None, "the policy has no roots"
+        return self.chosen.root_nodes
 
     def outer_fields(self) -> tuple[Grouping, Grouping | None, Bag | None, Tensor | None]:
         """Those of a `Batch`."""
         chosen, writer, by_root = self.chosen, self.writer, None
         ptr = ragged.pointers(np.bincount(chosen.slots.graph, minlength=self.graphs))
         by_graph = writer.segments(ptr, self.subgraphs, self.graphs)
-        if chosen.node_based:
+        if chosen.policy.node_based or chosen.policy.keeps_root:
             by_root = writer.grouping(self.root_nodes, self.subgraphs, self.nodes, by_graph.weight)
         plain = self._plain() if self.reads.plain else None
         return by_graph, by_root, plain, writer.size(None, self.graphs)
 
     def _plain(self) -> Bag:
         graphs, reads = self.chosen.graphs, self.reads
-        once = replace(
-            self.chosen, slots=Slots.of(np.ones(len(graphs), np.int64)), node_based=False
-        )
+        once = replace(self.chosen, slots=Slots.of(np.ones(len(graphs), np.int64)), policy=Whole())
         degree = {"degree": graphs.degree[:, None]} if "degree" in reads.labels else {}
         arrays = BagArrays(
             graphs.nodes, graphs.edges, copies=replace(self.chosen.whole, labels=degree)

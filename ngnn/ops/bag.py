@@ -84,8 +84,8 @@ class Batch:
 
     @property
     def by_root(self) -> Grouping:
-        """The subgraphs of a node-based policy, grouped by the node that they belong to."""
-        assert self.root_nodes is not None, "the policy is not node-based"
+        """The subgraphs, grouped by the node that they belong to."""
+        assert self.root_nodes is not None, "the policy has no roots"
         return self.root_nodes
 
     @property
