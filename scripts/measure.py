@@ -20,6 +20,7 @@ from ngnn.data.graphs import Graphs
 from ngnn.ops.cpu import norm_kernels
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.settings.root import Config
+from ngnn.training.fast_paths import FastPaths
 from ngnn.training.objective import Objective, output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
@@ -39,10 +40,11 @@ class Ours:
     def extract(self) -> None:
         self.batcher = self._batcher(self.graphs)
         self.batcher.prepare(None)
+        self.fast = FastPaths(self.batcher, self.config.engine)
 
     def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
         if training:
-            return self.batcher.training_batches((ids, 0) for ids in order)
+            return self.fast.batches((ids, 0) for ids in order)
         return (self.batcher.batch(ids, training) for ids in order)
 
     def predict(self, bag: Any) -> Tensor:

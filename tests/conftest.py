@@ -4,9 +4,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 # Read before any test runs: `isolated` hides the variable from tests that do not ask for data.
 DATA_DIR = os.environ.get("NGNN_DATA_DIR") and Path(os.environ["NGNN_DATA_DIR"]).resolve()
+
+# Without a GPU its kernels are interpreted. Triton reads this when it is first imported.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 # With torch and PyG loaded, every full collection walks a million objects.
 gc.set_threshold(50_000)
@@ -15,11 +20,8 @@ gc.set_threshold(50_000)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("data") and not DATA_DIR:
         pytest.skip("set NGNN_DATA_DIR to a folder with the published data sets")
-    if item.get_closest_marker("gpu"):
-        import torch
-
-        if not torch.cuda.is_available():
-            pytest.skip("needs a CUDA device")
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -39,7 +39,7 @@ def test_everything_that_the_source_imports_is_a_dependency():
                 modules.add(node.module.split(".")[0])
     declared = {canonicalize_name(requirement.name) for requirement in REQUIREMENTS}
     providers = metadata.packages_distributions()
-    for module in modules - sys.stdlib_module_names - {"ngnn", "pydantic_core"}:
+    for module in modules - sys.stdlib_module_names - {"ngnn", "pydantic_core", "triton"}:
         assert declared & set(map(canonicalize_name, providers[module])), module
 
 

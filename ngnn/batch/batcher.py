@@ -1,9 +1,7 @@
 """From graph numbers to the bag that a model asks for, within a budget of memory."""
 
 import heapq
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -72,18 +70,26 @@ class Batcher:
             self.store.prepare(cache_dir, originals)
 
     def batch(
-        self, ids: np.ndarray, training: bool, seed: int = 0, share: bool = True
+        self,
+        ids: np.ndarray,
+        training: bool,
+        seed: int = 0,
+        share: bool = True,
+        writer: Writer | None = None,
     ) -> Bag | Pieces:
-        """Without `share`, its rows are single copies, with all their groupings."""
+        """Without `share`, its rows are single copies, with all their groupings.
+
+        A bag that goes to the caller's own `writer` stays on the host.
+        """
         self._vet(training)
         chosen = self.store.choose(np.asarray(ids), self.sample, seed)
         depth = self._shared_depth(training) if share else 0
         reads = self.needs.reads if share else self.needs.reads | Reads(tie=Tie.COPY)
         if cached := self._cached(chosen, training, depth):
-            return self._bag(chosen, reads, depth, cached)
+            return self._bag(chosen, reads, depth, cached, writer)
         parts, rows = self._cut(chosen, training, depth)
         if len(parts) == 1:
-            return self._bag(chosen, reads, depth)
+            return self._bag(chosen, reads, depth, None, writer)
         pieces = [replace(chosen, slots=chosen.slots[part]) for part in parts]
         if not self.needs.independent:  # other graphs stay out of a piece's statistics
             pieces = [piece.trimmed() for piece in pieces]
@@ -94,19 +100,6 @@ class Batcher:
             pieces=[partial(self._bag, piece, reads, depth) for piece in pieces],
             shares=[float(rows[part].sum() / rows.sum()) for part in parts],
         )
-
-    def training_batches(self, steps: Iterable[tuple[np.ndarray, int]]) -> Iterator[Bag | Pieces]:
-        """The batch of each (graphs, seed). While a GPU works on one, a thread packs the next."""
-        if self.place.device.type == "cpu":
-            yield from (self.batch(ids, True, seed) for ids, seed in steps)
-            return
-        with ThreadPoolExecutor(1) as packer:
-            queue: deque[Future[Bag | Pieces]] = deque()
-            for ids, seed in steps:
-                queue.append(packer.submit(self.batch, ids, True, seed))
-                if len(queue) > 1:
-                    yield queue.popleft().result()
-            yield from (future.result() for future in queue)
 
     def require_room(self, batches: Iterable[np.ndarray], batch_size: int) -> None:
         """Refuse now, rather than hours into a run, if its largest training batches do not fit."""
@@ -160,11 +153,14 @@ class Batcher:
         reads: Reads,
         depth: int | None,
         arrays: BagArrays | None = None,
+        writer: Writer | None = None,
     ) -> Bag:
         if arrays is None:
             arrays = (
                 self.store.shared(chosen) if depth is None else self.store.unshared(chosen, depth)
             )
+        if writer:
+            return BagBuilder(chosen, reads, writer, arrays).bag()
         writer = Writer(self.place)
         bag = BagBuilder(chosen, reads, writer, arrays).bag()
         return transfer.send(bag, writer.fields, self.place.device)

@@ -21,11 +21,6 @@ class Placement:
     device: torch.device
     dtype: torch.dtype
 
-    @property
-    def needs_inverses(self) -> bool:
-        """Whether its kernels read each grouping's `ptr` and `order`."""
-        return self.device.type in forms.KERNELS.keys() - {"cpu"}
-
 
 class Dim(int):
     """A length that varies from batch to batch. Lengths of one name are padded alike."""
@@ -53,7 +48,7 @@ class Writer:
     """Makes tensors on the host, without copying where it can, and lists them."""
 
     def __init__(self, place: Placement, padded: bool = False) -> None:
-        self.padded, self.inverses = padded, place.needs_inverses
+        self.padded, self.inverses = padded, forms.needs_inverses(place.device)
         self.real_type = np.float64 if place.dtype == torch.float64 else np.float32
         self.fields: list[Field] = []
 

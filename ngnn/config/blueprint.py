@@ -32,6 +32,10 @@ class Blueprint:
         return all(part.ours for part in self.parts)
 
     @property
+    def pads(self) -> bool:
+        return self.layer.own("pads", False) and self.scheme.own("pads", False)
+
+    @property
     def method(self) -> str:
         """The model as the papers call it, such as `Nested GIN*` or `DS-GNN (EGO+)`."""
         return self.scheme.cls.method(self.combination)
@@ -66,6 +70,10 @@ class Blueprint:
         """Refuse a combination that has no meaning."""
         for message in self.scheme.cls.refusals(self.combination):
             raise UserError(message)
+        if self.config.engine.compile and (self.config.engine.piece_size or not self.pads):
+            model = " with ".join(self.combination.options[axis] for axis in ("aggregation", "gnn"))
+            cause = "Pieces" if self.config.engine.piece_size else f"The batches of {model}"
+            raise UserError(f"{cause} cannot be padded to fixed shapes; leave engine.compile out.")
         if not issubclass(self.layer.cls, Conv):
             # PyG's layers take any keyword in their signature, so only building one shows a slip.
             gnn = self.config.gnn

@@ -15,6 +15,7 @@ from ngnn.data.joining import relabelled
 from ngnn.errors import UserError
 from ngnn.settings.root import Config
 from ngnn.training import norm_statistics, preflight
+from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
 from ngnn.training.schedules import Schedule
@@ -67,6 +68,8 @@ class PairRun:
         self.model = runtime.place(blueprint.model(graphs.summary, OUTPUTS))
         self.batcher = blueprint.batcher(own, graphs.summary, self.model, runtime.placement)
         self.batcher.prepare(None, originals=2)
+        offer_kernels(runtime.device)
+        FastPaths(self.batcher, config.engine).check_kernels(self.model, self.pairs[:2])
         if not blueprint.ours:
             preflight.check_sharing(self.model, self.batcher, self.pairs[:2])
 

@@ -35,6 +35,7 @@ class GINE(Conv):
     """
 
     title = "GINE"
+    pads = True
     reads = Reads()
 
     class Settings(Conv.Settings):
@@ -116,6 +117,7 @@ class GCN(Conv):
     """
 
     title = "GCN"
+    pads = True
     reads = Reads(labels=frozenset({"degree"}))
 
     class Settings(Conv.Settings):
@@ -151,6 +153,7 @@ class GraphConv(Conv):
     """
 
     title = "GraphConv"
+    pads = True
     reads = Reads()
     reduction = "sum"
 
@@ -182,6 +185,7 @@ class GAT(Conv):
     """
 
     title = "GAT"
+    pads = True
     reads = Reads()
 
     def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
@@ -219,6 +223,7 @@ class PNA(Conv):
     """
 
     title = "PNA"
+    pads = True
     degrees = Degrees(vocabulary=200)
     reads = Reads(block_views=(degrees,))
     stores_messages = True

@@ -71,6 +71,7 @@ def protocol(entry: Entry, result: Result) -> str:
     kind = "" if kind == "auto" else f"{kind} "
     select, processes = settings.get("train.select", ""), record.environment.get("processes", 1)
     departures = f" with {' '.join(entry.departures)}" if entry.departures else ""
+    running = settings.get("train.norm_statistics") == "running"
     parts = [
         row.experiment and row.experiment + departures,
         f"{record.num_folds} {kind}folds" if record.num_folds > 1 else f"one {kind}split",
@@ -78,7 +79,7 @@ def protocol(entry: Entry, result: Result) -> str:
         f"scored on {limit:,} graphs" if (limit := settings.get("train.eval_limit")) else "",
         f"in pieces of {size:,} copies" if (size := settings.get("engine.piece_size")) else "",
         f"batches split over {processes} processes" if processes > 1 else "",
-        "running norm statistics" if settings.get("train.norm_statistics") == "running" else "",
+        "running norm statistics" if running and "norm_statistics" not in departures else "",
         "validated on the test fold (optimistic)"
         if settings.get("split.validation") == "held_out"
         else "",

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ngnn.settings import Pluggable, Settings
 from ngnn.settings.parts import StackSettings
@@ -55,3 +55,7 @@ class EngineSettings(Settings):
     """The memory that one step may take; by default most of what the device has free."""
     piece_size: PositiveInt | None = None
     """Train on pieces of about this many copies, each with its own batch-norm statistics."""
+    compile: bool | None = None
+    """Pad batches to a few shapes and compile the step. By default in long runs on one GPU."""
+    workers: NonNegativeInt | None = None
+    """Threads that build batches ahead. By default up to three for a GPU, and none for a CPU."""

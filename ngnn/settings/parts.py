@@ -43,6 +43,8 @@ class Part:
 
     title: ClassVar[str] = ""
     """What reports call it; by default its option's name."""
+    pads: ClassVar[bool] = False
+    """Rows of size 0 change none of its numbers, so its batches can be padded and compiled."""
     settings: Any = Settings()
 
     def __init__(self, **settings: Any) -> None:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import torch
 
-from ngnn.batch.batcher import Batcher
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import splits, unseen
 from ngnn.data.dataset import Dataset
@@ -16,10 +15,10 @@ from ngnn.runs import checkpoints, identity, records
 from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
 from ngnn.settings.root import Config
 from ngnn.training import ensembles, preflight, results
+from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.objective import output_widths
 from ngnn.training.progress import Progress
 from ngnn.training.runtime import Runtime, derive_seed
-from ngnn.training.scoring import training_ids
 from ngnn.training.tracking import Tracker
 from ngnn.training.trainer import Trainer
 
@@ -70,9 +69,9 @@ class TrainingJob:
                     self._train_fold(fold, wandb)
 
     def _train_fold(self, fold: int, wandb: Tracker) -> None:
-        files, batcher = self.folder.fold(fold), self._batcher
+        files, fast = self.folder.fold(fold), self._fast_paths
         model, split = self._new_model(fold), self.splits[fold]
-        trainer = Trainer(self.config, self.dataset, split, fold, model, batcher, self.runtime)
+        trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
         saved = self.processes.leads and files.resume.exists()
         if state := self.processes.from_leader(checkpoints.load(files.resume) if saved else None):
             trainer.load_state_dict(state)
@@ -129,7 +128,7 @@ class TrainingJob:
             peak_memory_mb=self.runtime.peak_memory_mb(),
             throughput=trainer.graphs_per_epoch * trainer.epoch / sum(run.epoch_seconds),
             config=self.manifest.config,
-            environment=self.runtime.describe(),
+            environment=self.runtime.describe() | trainer.fast.describe(),
             runs=[run],
         )
         with self.folder.lock():
@@ -149,21 +148,14 @@ class TrainingJob:
         return self.runtime.place(model)
 
     @cached_property
-    def _batcher(self) -> Batcher:
+    def _fast_paths(self) -> FastPaths:
         graphs, runtime, model = self.dataset.graphs, self.runtime, self._new_model(0)
+        offer_kernels(runtime.device)
         start = time.perf_counter()
         batcher = self.blueprint.batcher(graphs, graphs.summary, model, runtime.placement)
         batcher.prepare(self.blueprint.class_cache(self.config.cache_dir))
         self.preprocess_seconds = time.perf_counter() - start
-        if self.processes.leads:
-            preflight.mention_unread_edges(self.blueprint, batcher)
-        for fold, split in self.splits.items():
-            ids = training_ids(self.dataset, split, self.config.train)
-            steps = preflight.training_steps(ids, self.config, fold, self.processes)
-            batcher.require_room(steps, self.config.train.batch_size)
-        if not self.blueprint.ours:
-            preflight.check_sharing(model, batcher, ids[: self.config.train.batch_size])
-        return batcher
+        return preflight.run(self.blueprint, self.dataset, self.splits, model, batcher, runtime)
 
     @cached_property
     def _num_folds(self) -> int:

@@ -1,7 +1,7 @@
 """What is checked before the first epoch."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -15,27 +15,74 @@ from torch import Tensor, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.config.blueprint import Blueprint
+from ngnn.data import Dataset, Split
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.settings.root import Config
+from ngnn.training.fast_paths import FastPaths
+from ngnn.training.objective import Objective
 from ngnn.training.processes import Processes
+from ngnn.training.runtime import Runtime
+from ngnn.training.scoring import training_ids
 from ngnn.training.trainer import draw_batches, epoch_order
 
 log = logging.getLogger(__name__)
 
 MOST_CHECKED_COPIES = 50_000
+STEPS_THAT_REPAY_COMPILING = 10_000
 
 
-def training_steps(
+def run(
+    blueprint: Blueprint,
+    dataset: Dataset,
+    splits: Mapping[int, Split],
+    model: Scheme,
+    batcher: Batcher,
+    runtime: Runtime,
+) -> FastPaths:
+    """All the checks of a training job. Gives the fast paths that passed theirs."""
+    config, fast = blueprint.config, FastPaths(batcher, blueprint.config.engine)
+    ids = {fold: training_ids(dataset, split, config.train) for fold, split in splits.items()}
+    steps = {fold: partial(_steps, ids[fold], config, fold, runtime.processes) for fold in splits}
+    first = next(steps[min(splits)]())
+    if runtime.processes.leads:
+        _mention_unread_edges(blueprint, batcher)
+    fast.check_kernels(model, first)
+    for each in steps.values():
+        batcher.require_room(each(), config.train.batch_size)
+    if not blueprint.ours:
+        check_sharing(model, batcher, first)
+    if _compiles(blueprint, len(ids[min(splits)]), runtime):
+        log.info("Compiling the training step, which takes a minute or two.")
+        objective = Objective.fit(dataset.targets, config.train, dataset.y[ids[min(splits)]])
+        labels = objective.labels(dataset.y[first]).to(runtime.device, runtime.dtype)
+        fast.compile(model, objective, first, labels)
+    return fast
+
+
+def _compiles(blueprint: Blueprint, num_graphs: int, runtime: Runtime) -> bool:
+    engine, train = blueprint.config.engine, blueprint.config.train
+    if engine.compile and runtime.processes.size > 1:
+        raise UserError("The step is not compiled under torchrun; leave engine.compile out.")
+    if engine.compile is not None:
+        return engine.compile
+    steps = train.epochs * (train.batches_per_epoch or num_graphs / train.batch_size)
+    possible = blueprint.pads and not engine.piece_size and runtime.processes.size == 1
+    return possible and runtime.device.type == "cuda" and steps >= STEPS_THAT_REPAY_COMPILING
+
+
+def _steps(
     ids: np.ndarray, config: Config, fold: int, processes: Processes
 ) -> Iterator[np.ndarray]:
     """Each process's share of each batch that a fold will train on."""
     for epoch in range(config.train.epochs):
         for batch in draw_batches(ids, config.train, epoch_order(config.seed, fold, epoch)):
-            yield from (batch[rank :: processes.size] for rank in range(processes.size))
+            yield from (
+                batch[rank :: processes.size] for rank in range(min(processes.size, len(batch)))
+            )
 
 
-def mention_unread_edges(blueprint: Blueprint, batcher: Batcher) -> None:
+def _mention_unread_edges(blueprint: Blueprint, batcher: Batcher) -> None:
     if batcher.store.graphs.edges.columns and not batcher.needs.reads.edges:
         log.warning(
             f"{blueprint.combination.options['gnn']} does not read edge features, so graphs that "

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from ngnn import ragged
-from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.data.dataset import Dataset, Split
 from ngnn.errors import UserError
@@ -22,6 +21,7 @@ from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
 from ngnn.training import norm_statistics, selection
 from ngnn.training.evaluation import Batches
+from ngnn.training.fast_paths import FastPaths
 from ngnn.training.objective import Objective
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
@@ -58,16 +58,17 @@ class Trainer:
         split: Split,
         fold: int,
         model: nn.Module,
-        batcher: Batcher,
+        fast: FastPaths,
         runtime: Runtime,
     ) -> None:
         self.settings, self.seed, self.fold = config.train, config.seed, fold
-        self.dataset, self.model, self.batcher, self.runtime = dataset, model, batcher, runtime
+        self.dataset, self.model, self.fast, self.runtime = dataset, model, fast, runtime
+        self.batcher = fast.batcher
         self.train_ids = training_ids(dataset, split, self.settings)
         self.objective = Objective.fit(dataset.targets, self.settings, dataset.y[self.train_ids])
         self.labels_known = (~np.isnan(dataset.y)).sum(axis=1)
         self.held_out = HeldOut(dataset, split, self.objective)
-        self.batches = Batches(batcher, self.held_out.ids, self.settings, self.seed, runtime)
+        self.batches = Batches(self.batcher, self.held_out.ids, self.settings, self.seed, runtime)
         self.rule, self.monitor = self._usable_curves(split, config)
 
         self.replica = runtime.processes.replicate(model)
@@ -170,7 +171,7 @@ class Trainer:
         loss_sum = torch.zeros((), dtype=self.runtime.dtype, device=device)
         self.replica.train()
         steps = ((ids, derive_seed(seed, step)) for step, ids in enumerate(fed))
-        for step, bag in enumerate(self.batcher.training_batches(steps)):
+        for step, bag in enumerate(self.fast.batches(steps)):
             # So that the processes' mean gradient is that of the mean loss over the whole batch.
             weight = processes.size * own[step] / max(total[step], 1)
             closure = partial(self._gradients, bag, labels_by_step[step], weight)
@@ -181,8 +182,7 @@ class Trainer:
     def _gradients(self, bag: Bag | Pieces, labels: Tensor, weight: float) -> Any:
         self.optimizer.zero_grad()
         with self.runtime.autocast():
-            output = self.replica(bag)
-        loss = self.objective.training_loss(output, labels)
+            loss = self.fast.loss(self.replica, self.objective, bag, labels)
         (loss * weight).backward()
         return loss.detach()
 

@@ -9,9 +9,8 @@ import torch
 
 from ngnn import bags, nn
 from ngnn.batch.pieces import Pieces
-from ngnn.batch.writer import Placement
 from ngnn.errors import UserError
-from tests.helpers import FLOAT64, assert_agree, assorted, batcher, flat, make, trace
+from tests.helpers import assert_agree, assorted, batcher, flat, make, trace
 
 GRAPHS, ALL = flat(assorted()), np.arange(7)
 WITHOUT_NORM = {"conv": nn.SAGE, "after": ["elu"]}
@@ -95,23 +94,6 @@ def test_less_memory_gives_pieces_and_the_same_result(scheme, gnn, training, sha
             break
     assert len(bag.pieces) > 1
     assert_agree(actual, expected)
-
-
-def test_batches_packed_ahead_for_another_device_come_in_order():
-    model, elsewhere = (
-        make(nn.Nested, GRAPHS, bags.Ego(2)),
-        Placement(torch.device("meta"), torch.float64),
-    )
-    steps = [(np.array([3, 4]), 0), (np.array([6]), 1), (ALL, 2)]
-    ahead, in_turn = (
-        [
-            [len(rows.size) for rows in bag.class_rows]
-            for bag in batcher(model, GRAPHS, bags.Ego(2), place=place).training_batches(steps)
-        ]
-        for place in (elsewhere, FLOAT64)
-    )
-    assert ahead == in_turn
-    assert len(ahead) == 3
 
 
 def test_batch_norm_is_never_split_unasked():

@@ -17,6 +17,7 @@ from ngnn.config.blueprint import Blueprint
 from ngnn.errors import UserError
 from ngnn.ops import forms
 from ngnn.settings.model import AXES
+from ngnn.training.fast_paths import offer_kernels
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, trace
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
@@ -68,6 +69,7 @@ def step(config, device="cpu", dtype=torch.float64, share=True):
         if isinstance(module, torch.nn.Dropout):
             module.p = 0
     place = Placement(torch.device(device), dtype)
+    offer_kernels(place.device)
     batcher = Blueprint(config).batcher(GRAPHS, GRAPHS.summary, model, place)
     return trace(model, model(batcher.batch(np.arange(7), True, share=share)).prediction)
 

@@ -12,17 +12,33 @@ RECIPE = ("precision=float64", "split.only=0", "train.ensemble_every=2")
 
 def assert_same_run(actual, expected):
     (actual,), (expected,) = toy.numbers(actual), toy.numbers(expected)
+    actual["scores"], expected["scores"] = actual["scores"]["test"], expected["scores"]["test"]
     for name, value in expected.items():
         assert actual[name] == (value and pytest.approx(value, rel=1e-4)), name
 
 
 @pytest.mark.parametrize(
-    "change", ["engine.share=true", "engine.piece_size=60", "policy.sample=0.5", "optimizer=asam"]
+    "change",
+    [
+        "engine.share=true",
+        "engine.compile=true",
+        "engine.piece_size=60",
+        "policy.sample=0.5",
+        "optimizer=asam",
+    ],
 )
 def test_a_run_on_a_gpu_follows_the_one_on_the_cpu(graphs, tmp_path, change):
     on_gpu = toy.train(graphs, tmp_path / "gpu", *RECIPE, change, "device=cuda")
     assert on_gpu.environment["device"] != "cpu"
-    assert_same_run(on_gpu, toy.train(graphs, tmp_path / "cpu", *RECIPE, change))
+    assert (on_gpu.environment["kernels"], on_gpu.environment["fallbacks"]) == ("tuned", [])
+    assert_same_run(on_gpu, toy.train(graphs, tmp_path / "cpu", *RECIPE, change, "engine.compile="))
+
+
+@pytest.mark.parametrize("compiled", ["false", "true"])
+def test_a_run_on_a_gpu_repeats_digit_for_digit(graphs, tmp_path, compiled):
+    recipe = "split.only=0", "device=cuda", "aggregation=sun", f"engine.compile={compiled}"
+    first, second = (toy.train(graphs, tmp_path / name, *recipe) for name in ("one", "two"))
+    assert toy.numbers(first) == toy.numbers(second)
 
 
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])

@@ -29,6 +29,7 @@ class DS(Siamese):
     """
 
     title = "DS-GNN"
+    pads = True
 
     class Settings(Pooling):
         subgraph_pool: SubgraphPool = "sum"

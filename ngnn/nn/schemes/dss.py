@@ -40,6 +40,7 @@ class DSS(Scheme):
     """
 
     title = "DSS-GNN"
+    pads = True
     ignores = STACK_KEYS | {"dropout", "residual"}
     reads = Reads(tie=Tie.NODE, plain=True)
 

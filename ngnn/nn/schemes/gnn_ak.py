@@ -65,7 +65,8 @@ class KernelLayer(nn.Module):
             else:
                 y = rows.to_subgraphs(y, "centre" if part == "centroid" else self.pool)
                 gathered.append(bag.by_root.pool(y, "sum"))
-        return h + self.finish(torch.stack(gathered).sum(0) if self.add else torch.cat(gathered, 1))
+        joined = torch.stack(gathered).sum(0) if self.add else torch.cat(gathered, dim=1)
+        return h + self.finish(joined, bag.plain.grid.size)
 
 
 class GNNAK(Scheme):
@@ -79,6 +80,7 @@ class GNNAK(Scheme):
     """
 
     title = "GNN-AK"
+    pads = True
     layouts = ("compact", "aligned")
     needs_roots = True
     ignores = STACK_KEYS | {"residual"}

@@ -42,6 +42,7 @@ class IDGNN(Siamese):
     """
 
     title = "ID-GNN"
+    pads = True
     layouts = ("compact", "aligned")
     needs_roots = True
     usual_policy = Ego

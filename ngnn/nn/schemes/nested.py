@@ -24,6 +24,7 @@ class Nested(Siamese):
     """
 
     title = "Nested"
+    pads = True
     layouts = ("compact", "aligned")
     usual_policy: ClassVar[type[Policy]] = Ego
 

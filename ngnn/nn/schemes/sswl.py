@@ -46,6 +46,7 @@ class SSWL(Scheme):
     """
 
     title = "GNN-SSWL"
+    pads = True
     layouts = ("aligned",)
     needs_roots = True
     ignores = STACK_KEYS | {"dropout", "residual"}

@@ -67,6 +67,7 @@ class SUN(Scheme):
     """
 
     title = "SUN"
+    pads = True
     needs_roots = True
     ignores = STACK_KEYS
     reads = Reads(labels=frozenset({"root"}), tie=Tie.COPY, plain=True)

@@ -1,0 +1,92 @@
+"""Calls of each operator on awkward inputs: empty rows, hubs, odd widths and ties."""
+
+from dataclasses import replace
+
+import torch
+
+from ngnn.batch import trees
+from ngnn.ops import BatchNorm
+from tests.ops.indices import grouping, lookup, relation
+
+DEGREES = [0, 3, 700, 1, 0, 2, 256, 5, 0]
+
+
+def gine(leaf, place):
+    links = place(relation(DEGREES, 3, kinds=2, weighted=True))
+    return links.sum(leaf(3, 70), leaf(2, 70), place(lookup(9, 3)), leaf())
+
+
+def gin_on_copies(leaf, place):
+    return place(relation([2, 0, 1, 3] * 20, 80)).sum(leaf(80, 5), scale=leaf())
+
+
+def attention(leaf, place):
+    links = place(relation(DEGREES, 12, weighted=True))
+    share, own_share = links.target.softmax(5 * leaf(sum(DEGREES)), leaf(9))
+    attended = replace(links, target=replace(links.target, weight=share))
+    return attended.sum(leaf(12, 3), own=place(lookup(9, 12)), scale=own_share)
+
+
+def tied_maxima(leaf, place):
+    return place(relation(DEGREES, 4)).reduce(leaf(4, 3), "max")
+
+
+def pooling(leaf, place):
+    groups, x = place(grouping(900, 2, weighted=True)), leaf(900, 7)[:, ::3]
+    return groups.spread(groups.pool(x, "mean") * groups.pool(x, "min"))
+
+
+def no_entries(leaf, place):
+    links, x = place(relation([0, 0], 2, kinds=1)), leaf(2, 3)
+    return links.sum(x, leaf(1, 3), scale=leaf()) + links.reduce(x, "max")
+
+
+def _norm(leaf, x, size, relu, training=True):
+    norm = BatchNorm(x.shape[1], relu).to(x.device, x.dtype).train(training)
+    weights = {"weight": leaf(x.shape[1]), "bias": leaf(x.shape[1])}
+    y = torch.func.functional_call(norm, weights, (x, size))
+    return torch.cat([y, *(buffer[None] for buffer in norm.buffers())])
+
+
+def weighted_norm(leaf, place):
+    return _norm(leaf, 3 * leaf(300, 67) + 50, place(torch.randint(4, (300,)).double()), relu=True)
+
+
+def plain_norm(leaf, place):
+    return _norm(leaf, leaf(9, 1), None, relu=False)
+
+
+def norm_of_one_row(leaf, place):
+    return _norm(leaf, leaf(1, 3), None, relu=False)
+
+
+def evaluated_norm(leaf, place):
+    return _norm(leaf, leaf(9, 3), None, relu=True, training=False)
+
+
+CASES = [
+    gine, gin_on_copies, attention, tied_maxima, pooling, no_entries,
+    weighted_norm, plain_norm, norm_of_one_row, evaluated_norm,
+]  # fmt: skip
+
+
+def run(case, dtype=torch.float64, device="cpu"):
+    """The output and the gradients."""
+    torch.manual_seed(0)
+    leaves = []
+
+    def leaf(*shape):
+        leaves.append(torch.randn(shape, dtype=dtype).to(device).requires_grad_())
+        return leaves[-1]
+
+    def place(tree):
+        def moved(x):
+            return (
+                x.to(device, dtype if x.is_floating_point() else None) if torch.is_tensor(x) else x
+            )
+
+        return trees.mapped(tree, moved)
+
+    out = case(leaf, place)
+    grads = torch.autograd.grad(out, leaves, torch.randn(out.shape, dtype=dtype).to(device))
+    return [tensor.detach().cpu() for tensor in (out, *grads)]

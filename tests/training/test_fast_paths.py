@@ -1,0 +1,97 @@
+"""A fast path is used only if it gives what the plain form does."""
+
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from ngnn.ops import cpu, forms
+from tests.training import toy
+
+BRIEFLY = "train.epochs=2", "split.only=0", "precision=float64", "gnn.layers=1"
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """The graphs that are compiled, by the backend that needs no C++ compiler."""
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    monkeypatch.setattr("ngnn.batch.feeding.DEVIATIONS", (5.0,))
+    return graphs
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "aggregation=nested policy.distances=[spd,resistance]",
+        "aggregation=ds",
+        "aggregation=dss",
+        "aggregation=sun gnn=gine",
+        "aggregation=sswl_plus policy.hops=",
+    ],
+)
+def test_a_compiled_step_is_one_graph_and_gives_the_same_losses(graphs, tmp_path, traced, model):
+    eager = toy.train(graphs, tmp_path / "eager", *BRIEFLY, *model.split())
+    compiled = toy.train(
+        graphs, tmp_path / "compiled", *BRIEFLY, *model.split(), "engine.compile=true"
+    )
+    assert compiled.environment["compiled"], compiled.environment["fallbacks"]
+    assert compiled.runs[0].train_loss == pytest.approx(eager.runs[0].train_loss, rel=1e-7)
+    (graph,) = traced
+    assert "ngnn.gather" in graph.code and ".item()" not in graph.code
+
+
+@pytest.mark.slow
+def test_torchs_own_compiler_gives_the_same_losses(graphs, tmp_path):
+    model = *BRIEFLY, "aggregation=sun", "gnn=gine"
+    eager = toy.train(graphs, tmp_path / "eager", *model)
+    compiled = toy.train(graphs, tmp_path / "compiled", *model, "engine.compile=true")
+    assert compiled.environment["compiled"], compiled.environment["fallbacks"]
+    assert compiled.runs[0].train_loss == pytest.approx(eager.runs[0].train_loss, rel=1e-7)
+
+
+def test_without_a_compiler_the_run_says_so_and_goes_on(graphs, tmp_path, monkeypatch, caplog):
+    def missing(*arguments, **options):
+        raise RuntimeError("No working C++ compiler found")
+
+    monkeypatch.setattr(torch, "compile", missing)
+    record = toy.train(graphs, tmp_path, *BRIEFLY, "engine.compile=true")
+    assert not record.environment["compiled"] and "C++" in record.environment["fallbacks"][0]
+    assert "goes on with eager code" in caplog.text
+
+
+def test_a_model_that_cannot_be_padded_is_refused(ngnn):
+    code, output = ngnn("gnn=ppgn", "engine.compile=true")
+    assert code == 1 and "gnn=ppgn cannot be padded" in output
+
+
+def wrong_gradient(*arguments):
+    grad_x, *others = cpu.gather_gradients(*arguments)
+    return 1.2 * grad_x, *others
+
+
+def failing(*arguments):
+    raise RuntimeError("PTX assembly aborted")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [(cpu.gather_gradients, None), (wrong_gradient, "differs"), (failing, "PTX assembly aborted")],
+)
+def test_kernels_that_differ_or_fail_give_way_to_the_plain_form(
+    graphs, tmp_path, monkeypatch, caplog, kernel, cause
+):
+    expected = toy.train(graphs, tmp_path / "usual", *BRIEFLY)
+    as_on_a_gpu = SimpleNamespace(**vars(cpu) | {"gather_gradients": kernel})
+    monkeypatch.setattr(forms, "KERNELS", {"cpu": as_on_a_gpu})
+    record = toy.train(graphs, tmp_path / "checked", *BRIEFLY)
+    assert record.runs[0].train_loss == pytest.approx(expected.runs[0].train_loss, rel=1e-7)
+    assert record.environment["kernels"] == ("plain" if cause else "tuned")
+    assert [cause in text for text in record.environment["fallbacks"]] == [True] * bool(cause)
+    assert ("goes on with plain torch" in caplog.text) == bool(cause)
