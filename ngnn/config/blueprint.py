@@ -5,6 +5,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from ngnn.bags.encodings import encoded
 from ngnn.bags.extraction import Extraction
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.writer import Placement
@@ -137,6 +140,7 @@ class Blueprint:
             distance_width=encoder.distance_width,
             marked=given.policy.marks_root,
             order=given.order,
+            encodings=tuple(encoder.encodings),
         )
         foreign_layer = {"layer": self.layer.cls} if given.conv is PygConv else {}
         conv: Callable[..., Conv] = partial(
@@ -153,10 +157,21 @@ class Blueprint:
         policy, given = self.policy.cls(**self._arguments(self.policy)), self.combination
         return Extraction(policy.for_data(summary), given.layout == "aligned", given.order)
 
-    def batcher(self, graphs: Graphs, summary: Summary, model: Scheme, place: Placement) -> Batcher:
+    def prepared(self, graphs: Graphs, cache_dir: Path | None = None) -> Graphs:
+        """The graphs with what is computed once for each."""
+        return encoded(graphs, self.config.encoder.encodings, cache_dir, torch.get_num_threads())
+
+    def batcher(
+        self,
+        graphs: Graphs,
+        summary: Summary,
+        model: Scheme,
+        place: Placement,
+        cache_dir: Path | None = None,
+    ) -> Batcher:
         policy, engine = self.config.policy, self.config.engine
         return Batcher(
-            graphs,
+            self.prepared(graphs, cache_dir),
             self.extraction(summary),
             model.needs(),
             place,

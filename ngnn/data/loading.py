@@ -30,6 +30,7 @@ READERS = {
     "pyg": "pyg_dataset.load",
     "ogb": "ogb.load",
     "zinc": "zinc.load",
+    "peptides": "peptides.load",
     "qm9": "qm9.load",
     "csl": "csl.load",
     "exp": "exp.load_exp",

@@ -32,10 +32,31 @@ class StoredTensor:
         return flat.as_strided(*self.layout).numpy()
 
 
+class StoredState:
+    """What NumPy would make an array or a type from. Only arrays of integers are decoded."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: tuple) -> None:
+        self.state = state
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        _, (length,), kind, _, content = self.state
+        stored = np.dtype(kind.state[1] + kind.arguments[0])
+        if stored.kind not in "iu":
+            raise TypeError(f"it holds an array of {stored}")
+        return np.frombuffer(content, stored, length).astype(dtype or stored)
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         stand_ins = {
             "collections.OrderedDict": OrderedDict,
+            "numpy.core.multiarray._reconstruct": lambda *_: StoredState(),
+            "numpy._core.multiarray._reconstruct": lambda *_: StoredState(),
+            "numpy.dtype": lambda *fields: StoredState(*fields),
+            "numpy.ndarray": None,
             "torch._utils._rebuild_tensor_v2": lambda *fields: StoredTensor(*fields),
             "torch.storage._load_from_bytes": lambda storage: storage,
             "torch_geometric.data.data.Data": type("Data", (Attributes,), {}),
@@ -47,7 +68,7 @@ class _Unpickler(pickle.Unpickler):
 
 @contextmanager
 def unpickled(path: Path) -> Iterator[Any]:
-    """Yield a file's plain containers, `Attributes`s and `StoredTensor`s.
+    """Yield a file's plain containers, `Attributes`s, `StoredTensor`s and `StoredState`s.
 
     A failure to take them apart inside the block is reported as a fault of the file.
     """

@@ -41,6 +41,11 @@ def check(config: Config) -> None:
             "set it to null",
         ),
         (
+            any(each.kind == "laplacian" for each in config.encoder.encodings),
+            "Laplacian eigenvectors depend on the nodes' numbering",
+            "use rwse or cse",
+        ),
+        (
             not blueprint.layer.ours,
             f"nothing is known of what {gnn.target} reads",
             "gnn=gine bounds every message-passing layer",
@@ -80,6 +85,7 @@ def classify(config: Config, graphs: Graphs) -> np.ndarray:
     model, on_pairs = blueprint.model(graphs.summary, 1), blueprint.layer.cls.on_pairs
     reads, refinement = model.needs().reads, model.refinement()
     assert refinement is not None
+    graphs = blueprint.prepared(graphs)
     extraction = replace(blueprint.extraction(graphs.summary), labels=reads.labels)
     seen = ModelInput(extraction, reads.edges, on_pairs, config.distinguish.rounds)
 

@@ -1,6 +1,6 @@
 """The input state of a copy: its node's features, and its place in its subgraph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,11 @@ from ngnn.bags import Reads
 from ngnn.bags.distances import RESISTANCE_GRID
 from ngnn.batch.bag_views import Hops
 from ngnn.data.graphs import Summary
+from ngnn.errors import UserError
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
+from ngnn.nn.steps import Steps
 from ngnn.ops import Bag
+from ngnn.settings.model import Encoding
 
 DISTANCE_ROWS = 1000
 LARGEST_ONE_HOT_DEGREE = 999
@@ -30,10 +33,13 @@ class Inputs:
     distance_width: int = 8
     marked: bool = False
     order: int = 1
+    encodings: tuple[Encoding, ...] = ()
+    """What follows the real columns that `summary` counts."""
 
     @property
     def edges(self) -> Edges:
-        return Edges(self.summary.edges, self.xavier)
+        columns, added = self.summary.edges, sum(e.size for e in self.encodings if e.on_edges)
+        return Edges(replace(columns, num_values=columns.num_values + added), self.xavier)
 
 
 class DistanceEncoding(nn.Module):
@@ -89,30 +95,51 @@ class Positions(nn.Module):
 class Encoder(nn.Module):
     """mark ‖ δ ‖ one-hot categories ‖ values ‖ degree; or mark ‖ (δ + embedding) ‖ values ‖ degree.
 
-    Nodes with no features at all get the constant 1.
+    Nodes with no features at all get the constant 1. Lin(BN(r)) follows for each positional
+    encoding r, and the embedding is narrower by as much.
     """
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__()
         self.inputs, columns = inputs, inputs.summary.nodes
-        self.embedding = None
+        encodings = [each for each in inputs.encodings if not each.on_edges]
+        self.encodings = nn.ModuleList(
+            Steps(["norm", "linear"], each.size, each.width) for each in encodings
+        )
+        self.value_columns = [columns.num_values, *(each.size for each in encodings)]
+        encoded = sum(each.width or each.size for each in encodings)
+        self.embedding, width = None, inputs.distance_width
         if inputs.width and columns.vocabulary:
-            self.embedding = Embeddings(columns.vocabulary, inputs.width, inputs.xavier)
-            self.out_channels = inputs.width + columns.num_values
+            if (width := inputs.width - encoded) < 1:
+                raise UserError(
+                    f"encoder.encodings take {encoded} channels, which leaves none of "
+                    f"encoder.width={inputs.width} for the categories. Give them a smaller width."
+                )
+            self.embedding = Embeddings(columns.vocabulary, width, inputs.xavier)
+            self.out_channels = width + columns.num_values
         else:
             self.out_channels = one_hot_width(columns)
-        width = inputs.width if inputs.width and self.embedding else inputs.distance_width
         self.positions = Positions(
             inputs.marked, inputs.distances, width, inputs.order, add=self.embedding is not None
         )
         max_degree = inputs.summary.max_degree
         self.degree_width = max_degree + 1 if max_degree <= LARGEST_ONE_HOT_DEGREE else 1
         self.out_channels = (self.out_channels + inputs.degrees * self.degree_width) or 1
-        self.out_channels += self.positions.added_channels
+        self.out_channels += self.positions.added_channels + encoded
         self.reads = Reads(frozenset({"degree"} if inputs.degrees else ()))
 
     def forward(self, bag: Bag) -> Tensor:
         kinds, kind, columns = bag.features, bag.by_features, self.inputs.summary.nodes
+        encoded = []
+        if self.encodings:
+            values, *raw = kinds.values.split(self.value_columns, dim=1)
+            kinds, size = replace(kinds, values=values), bag.rows(0).size
+            size = values.new_ones(len(kind.index)) if size is None else size
+            copies = kind.pool(size[:, None], "sum")[:, 0]
+            encoded = [
+                kind.spread(encode(each.contiguous(), copies))
+                for encode, each in zip(self.encodings, raw, strict=True)
+            ]
         if self.embedding:
             parts = [kind.spread(self.embedding(kinds.categories))]
             parts += [kind.spread(kinds.values)] if columns.num_values else []
@@ -122,8 +149,8 @@ class Encoder(nn.Module):
             parts.append(self._degrees(bag.labels["degree"]))
         first, *others = parts or [kinds.values.new_ones(len(kind.index), 1)]
         x = self.positions(first, bag)
-        if others:
-            x = torch.cat([x, *others], dim=1)
+        if others or encoded:
+            x = torch.cat([x, *others, *encoded], dim=1)
         return x * bag.labels["kept"] if "kept" in bag.labels else x
 
     def _degrees(self, degree: Tensor) -> Tensor:

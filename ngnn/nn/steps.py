@@ -14,7 +14,7 @@ class UnitLength(nn.Module):
         return nn.functional.normalize(x, dim=1)
 
 
-ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "sigmoid": nn.Sigmoid}
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU, "sigmoid": nn.Sigmoid}
 
 
 class Steps(nn.Module):
@@ -44,6 +44,7 @@ class Steps(nn.Module):
 
     def _linear(self, options: list[str], width: int) -> nn.Linear:
         size = next((option for option in options if option != "nobias"), "1x")
+        size = str(max(self.out_channels // 2, 1)) if size == "half" else size
         out_channels = max(round(float(size[:-1]) * width), 1) if "x" in size else int(size)
         linear = Linear(self.out_channels, out_channels, bias="nobias" not in options)
         self.out_channels = out_channels

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from ngnn.settings import Pluggable, Settings, UserPath
 
 Reader = Literal[
-    "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl",
+    "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl", "peptides",
     "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
 ]  # fmt: skip
 Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]

@@ -1,8 +1,8 @@
 """The keys that all parts of a group have in common. Each part declares its others itself."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ngnn.settings import Pluggable, Settings
 from ngnn.settings.parts import StackSettings
@@ -37,6 +37,29 @@ class SchemeSettings(Pluggable):
     """The option's name."""
 
 
+class Encoding(Settings):
+    kind: Literal["rwse", "cse", "laplacian", "edge_rwse"]
+    size: int = Field(20, ge=1, le=128)
+    """The longest walk, or the number of eigenvectors."""
+    width: PositiveInt | None = None
+    """The channels that it takes of a node's input; by default `size`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> "Encoding":
+        if self.on_edges and self.width:
+            raise ValueError("edge_rwse is added to the edge's embedding, so it takes no width")
+        return self
+
+    @property
+    def on_edges(self) -> bool:
+        return self.kind == "edge_rwse"
+
+
 class EncoderSettings(Settings):
     width: PositiveInt | None = None
     """Embed categories at this width and add the distances; by default they are one-hot."""
@@ -46,6 +69,9 @@ class EncoderSettings(Settings):
     """How the embeddings of node and edge categories start."""
     degrees: bool | None = None
     """Add each copy's degree in its subgraph; by default only where nodes have no features."""
+    encodings: list[Encoding] = Field([])
+    """Positional encodings of the whole graph: `rwse`, `cse`, `laplacian` or `edge_rwse`, each by
+    name or as `{kind: rwse, size: 20, width: 28}`."""
 
 
 class EngineSettings(Settings):

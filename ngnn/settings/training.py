@@ -23,6 +23,8 @@ class TrainSettings(Settings):
     """Graphs per evaluation batch. By default four times `batch_size`."""
     lr: PositiveFloat = 1e-3
     """The learning rate that the schedule starts from."""
+    clip: PositiveFloat | None = None
+    """Scale each step's gradient down to this norm if it is longer."""
     limit: PositiveInt | None = None
     """Use only N training graphs."""
     limit_to: Literal["sample", "first"] = "sample"
@@ -110,6 +112,8 @@ class ScheduleSettings(Settings):
     """End training when `plateau` would go under the floor, instead of staying on it."""
     warmup: NonNegativeInt = 0
     """Epochs over which `cosine` first rises to the full rate."""
+    warmup_from: float | None = Field(None, gt=0, le=1)
+    """The first epoch's share of the rate, which puts the rise one epoch later."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -122,7 +126,7 @@ class ScheduleSettings(Settings):
             "constant": [],
             "step": ["factor", "every"],
             "plateau": ["factor", "monitor", "patience", "threshold", "floor", "stop_under_floor"],
-            "cosine": ["floor", "warmup"],
+            "cosine": ["floor", "warmup", "warmup_from"],
         }[self.name]
         reason = f"schedule={self.name} has no such setting"
         return {key: reason for key in type(self).model_fields if key not in ("name", *used)}

@@ -152,7 +152,9 @@ class TrainingJob:
         graphs, runtime, model = self.dataset.graphs, self.runtime, self._new_model(0)
         offer_kernels(runtime.device)
         start = time.perf_counter()
-        batcher = self.blueprint.batcher(graphs, graphs.summary, model, runtime.placement)
+        batcher = self.blueprint.batcher(
+            graphs, graphs.summary, model, runtime.placement, self.config.cache_dir
+        )
         batcher.prepare(self.blueprint.class_cache(self.config.cache_dir))
         self.preprocess_seconds = time.perf_counter() - start
         return preflight.run(self.blueprint, self.dataset, self.splits, model, batcher, runtime)

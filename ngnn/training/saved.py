@@ -85,7 +85,7 @@ class SavedRun:
 
     def batches(self, graphs: Graphs, ids: np.ndarray, cache_dir: Path | None = None) -> Batches:
         config, runtime, summary = self.config, self.runtime, self.manifest.summary
-        batcher = self.blueprint.batcher(graphs, summary, self.model, runtime.placement)
+        batcher = self.blueprint.batcher(graphs, summary, self.model, runtime.placement, cache_dir)
         if cache_dir:
             batcher.prepare(self.blueprint.class_cache(cache_dir))
         return Batches(batcher, ids, config.train, config.seed, runtime)

@@ -53,6 +53,8 @@ def _multiplier(settings: ScheduleSettings, epochs: int, end: float, done: int) 
     if settings.name == "step":
         return settings.factor ** (done // settings.every)
     if done < settings.warmup:
+        if settings.warmup_from:
+            return max(settings.warmup_from, done / settings.warmup)
         return (done + 1) / settings.warmup
     progress = (done - settings.warmup) / max(epochs - settings.warmup, 1)
     return end + (1 - end) * (1 + math.cos(math.pi * progress)) / 2

@@ -184,6 +184,8 @@ class Trainer:
         with self.runtime.autocast():
             loss = self.fast.loss(self.replica, self.objective, bag, labels)
         (loss * weight).backward()
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip, foreach=True)
         return loss.detach()
 
     def _costs(self, curve: str) -> np.ndarray:

@@ -159,3 +159,12 @@ def test_a_users_model_knows_mirror_images_and_what_it_trained_on(tmp_path):
     bromine = "element Br; degree 1; hydrogens 0"
     assert [row["unseen"] for row in rows[:4]] == ["", "", "", bromine]
     assert "charge -1" in rows[4]["unseen"] and "bond type TRIPLE" in rows[5]["unseen"]
+
+
+def test_new_graphs_get_the_encodings_of_training(table, tmp_path):
+    changes = "dataset.targets=[mass]", "split.only=0", "encoder.encodings=[rwse,laplacian]"
+    [run] = toy.train(table, tmp_path / "run", *changes).runs
+    config = compose(toy.command(table, tmp_path, *changes))
+    dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+    errors = np.abs(column(predict(tmp_path / "run", table, tmp_path), "mass") - dataset.y[:, 0])
+    assert errors[folds(dataset, config.split)[0].test].mean() == pytest.approx(run.test, rel=1e-4)

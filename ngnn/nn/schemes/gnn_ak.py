@@ -35,7 +35,7 @@ class KernelLayer(nn.Module):
         self.hops = Hops(DISTANCE_ROWS), Hops(DISTANCE_ROWS, depth=gnn.layers)
         self.reads = Reads(frozenset({"hop"}), views=self.hops) if gate_width else Reads()
         inner_width = width + self.positions.added_channels + gate_width
-        edges = CommonEdges(inputs.summary.edges, inputs.xavier)
+        edges = CommonEdges(inputs.edges.columns, inputs.xavier)
         self.stack = Stack(gnn.but(width=inner_width, residual=True), inner_width, edges)
         self.narrow = projection(inner_width, width)
         dropout = f"dropout:{gnn.dropout}"

@@ -1,0 +1,2 @@
+name: peptides_func
+reader: peptides

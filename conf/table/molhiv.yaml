@@ -1,0 +1,10 @@
+defaults:
+  - zinc100k
+
+help: The subgraph GNNs and the tuned plain GNNs on molhiv
+parts:
+  main:
+    title: molhiv
+    sweeps:
+      - experiment=molhiv/ds,molhiv/dss,molhiv/sun,molhiv/gnn_ak_plus
+      - experiment=molhiv/plain gnn=gcn,gine

@@ -1,0 +1,9 @@
+defaults:
+  - zinc100k
+
+help: The subgraph GNNs and the tuned plain GNNs on Peptides-func
+common: seed=range(4)
+parts:
+  main:
+    title: Peptides-func, 500k parameters
+    sweeps: []

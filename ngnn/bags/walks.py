@@ -1,0 +1,82 @@
+"""Walks that return to their start, or end next to it."""
+
+import numpy as np
+from numba import njit
+
+from ngnn.bags.extraction import chunks, in_parallel
+from ngnn.data.graphs import Graphs
+
+NODES_PER_CHUNK = 2**16
+
+
+def random_walks(
+    graphs: Graphs, steps: int, on_edges: bool = False, threads: int = 1
+) -> np.ndarray:
+    """(Pᵏ)_vv for each node, or (Pᵏ)_wv for each edge w → v, with P = D⁻¹A and k = 1…`steps`."""
+    out = np.zeros((len(graphs.neighbour if on_edges else graphs.degree), steps), np.float32)
+    return _filled(out, graphs, True, on_edges, threads)
+
+
+def closed_walks(graphs: Graphs, steps: int, threads: int = 1) -> np.ndarray:
+    """(Aᵏ)_vv / k! for each node and k = 1…`steps`, in float64."""
+    return _filled(np.zeros((len(graphs.degree), steps)), graphs, False, False, threads)
+
+
+def _filled(
+    out: np.ndarray, graphs: Graphs, random: bool, on_edges: bool, threads: int
+) -> np.ndarray:
+    def fill(part: slice) -> None:
+        nodes = graphs.node_ptr[part.start], graphs.node_ptr[part.stop]
+        _walk(out, graphs.edge_ptr, graphs.neighbour, *nodes, random, on_edges)
+
+    in_parallel(fill, chunks(graphs.num_nodes, NODES_PER_CHUNK), threads)
+    return out
+
+
+@njit(cache=True, nogil=True)
+def _walk(
+    out: np.ndarray,
+    edge_ptr: np.ndarray,
+    neighbour: np.ndarray,
+    first: int,
+    last: int,
+    random: bool,
+    on_edges: bool,
+) -> None:
+    """Column v of each power, on only the nodes from which a walk can still get back in time.
+
+    All terms are whole numbers, so that below 2⁵³ no sum depends on how the nodes are numbered.
+    """
+    steps = out.shape[1]
+    reach = steps + on_edges
+    old, new = np.zeros(last - first), np.zeros(last - first)
+    seen_from, ball = np.full(last - first, -1), np.empty(last - first, np.int64)
+    within = np.ones(reach // 2 + 1, np.int64)
+    for v in range(first, last):
+        if edge_ptr[v] == edge_ptr[v + 1]:
+            continue
+        ball[0], seen_from[v - first], shell, size = v, v, 0, 1
+        for hops in range(1, len(within)):
+            for u in ball[shell : within[hops - 1]]:
+                for w in neighbour[edge_ptr[u] : edge_ptr[u + 1]]:
+                    if seen_from[w - first] != v:
+                        ball[size], seen_from[w - first] = w, v
+                        size += 1
+            shell, within[hops] = within[hops - 1], size
+        unit = float(2**52 // (edge_ptr[v + 1] - edge_ptr[v])) if random else 1.0
+        old[v - first] = unit
+        for k in range(1, steps + 1):
+            for u in ball[: within[min(k, reach - k)]]:
+                total = 0.0
+                for e in range(edge_ptr[u], edge_ptr[u + 1]):
+                    total += old[np.uint32(neighbour[e] - first)]
+                degree = edge_ptr[u + 1] - edge_ptr[u]
+                new[np.uint32(u - first)] = np.floor(total / degree) if random else total
+            old, new, unit = new, old, unit if random else unit * k
+            if on_edges:
+                for e in range(edge_ptr[v], edge_ptr[v + 1]):
+                    out[e, k - 1] = old[neighbour[e] - first] / unit
+            else:
+                out[v, k - 1] = old[v - first] / unit
+        for u in ball[:size]:
+            old[u - first] = new[u - first] = 0
