@@ -35,6 +35,7 @@ class Ours:
         keep_freed_memory()
         self.config, self.graphs, self.model, self.runtime = config, graphs, model, runtime
         self.optimizer = build_optimizer(model, config.optimizer, config.train.lr)
+        self.update = self.optimizer.update
         self._batcher(graphs.take(np.arange(2))).prepare(None)  # loads the compiled kernels
 
     def extract(self) -> None:
@@ -63,6 +64,7 @@ class PlainPyG:
         self.model = in_plain_pyg(model).to(self.device)
         weights = {id(weight): weight for weight in self.model.parameters()}.values()
         self.optimizer = torch.optim.Adam(weights, config.train.lr)
+        self.update = self.optimizer.step
 
     def extract(self) -> None:
         from scripts.baseline.subgraphs import ego_bags
@@ -141,7 +143,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
                 side.optimizer.zero_grad()
                 loss.backward()
             with part("optimiser"):
-                side.optimizer.step()
+                side.update()
 
     @torch.no_grad()
     def infer() -> Tensor:

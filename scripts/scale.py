@@ -73,7 +73,7 @@ def measure(case: Case) -> dict[str, Any]:
         for ids in batches:
             optimizer.zero_grad()
             torch.square(model(batcher.batch(ids, training=True)).prediction).mean().backward()
-            optimizer.step()
+            optimizer.update()
         return {
             "graphs": len(graphs),
             "classes_kept": batcher.store.prepared,

@@ -16,7 +16,7 @@ from ngnn.errors import UserError
 from ngnn.settings.root import Config
 from ngnn.training import norm_statistics, preflight
 from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.optimizers import build_optimizer
+from ngnn.training.optimizers import Optimizer, build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
 from ngnn.training.schedules import Schedule
 
@@ -98,7 +98,7 @@ class PairRun:
                 break
         return epoch, loss
 
-    def _step(self, optimizer: torch.optim.Optimizer, ids: np.ndarray, epoch: int) -> float:
+    def _step(self, optimizer: Optimizer, ids: np.ndarray, epoch: int) -> float:
         def closure() -> float:
             optimizer.zero_grad()
             y = self._outputs(ids, derive_seed(self.seed, epoch, ids[0]))

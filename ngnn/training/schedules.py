@@ -1,10 +1,10 @@
 """The learning rate from epoch to epoch."""
 
 import math
-
-from torch.optim import Optimizer, lr_scheduler
+from typing import Any
 
 from ngnn.settings.training import ScheduleSettings
+from ngnn.training.optimizers import Optimizer
 
 
 class Schedule:
@@ -12,27 +12,15 @@ class Schedule:
         self, optimizer: Optimizer, settings: ScheduleSettings, epochs: int, rising: bool
     ) -> None:
         """`rising` says that higher values of the monitored curve are better."""
-        self.optimizer, self.settings = optimizer, settings
-        self.scheduler: lr_scheduler.LRScheduler
-        if settings.name == "plateau":
-            self.scheduler = lr_scheduler.ReduceLROnPlateau(
-                optimizer,
-                mode="max" if rising else "min",
-                factor=settings.factor,
-                patience=settings.patience,
-                threshold=settings.threshold,
-                min_lr=0.0 if settings.stop_under_floor else settings.floor,
-                eps=0.0,
-            )
-        else:
-            end = settings.floor / self.lr
-            self.scheduler = lr_scheduler.LambdaLR(
-                optimizer, lambda done: _multiplier(settings, epochs, end, done)
-            )
+        self.optimizer, self.settings, self.epochs = optimizer, settings, epochs
+        self.full_lr, self.rising = optimizer.lr, rising
+        self.done, self.best, self.bad_epochs = 0, -math.inf if rising else math.inf, 0
+        if settings.name != "plateau":
+            optimizer.lr = self.full_lr * self._multiplier()
 
     @property
     def lr(self) -> float:
-        return float(self.optimizer.param_groups[0]["lr"])
+        return self.optimizer.lr
 
     @property
     def stopped(self) -> bool:
@@ -41,20 +29,44 @@ class Schedule:
 
     def step(self, monitored: float) -> None:
         """Set the rate of the next epoch."""
-        if isinstance(self.scheduler, lr_scheduler.ReduceLROnPlateau):
-            self.scheduler.step(monitored)
+        self.done += 1
+        if self.settings.name == "plateau":
+            self._cut_on_plateau(monitored)
         else:
-            self.scheduler.step()
+            self.optimizer.lr = self.full_lr * self._multiplier()
 
+    def state_dict(self) -> dict[str, Any]:
+        """Under the names that torch's schedulers use. The rate is in the optimiser's state."""
+        return {"last_epoch": self.done, "best": self.best, "num_bad_epochs": self.bad_epochs}
 
-def _multiplier(settings: ScheduleSettings, epochs: int, end: float, done: int) -> float:
-    if settings.name == "constant":
-        return 1.0
-    if settings.name == "step":
-        return settings.factor ** (done // settings.every)
-    if done < settings.warmup:
-        if settings.warmup_from:
-            return max(settings.warmup_from, done / settings.warmup)
-        return (done + 1) / settings.warmup
-    progress = (done - settings.warmup) / max(epochs - settings.warmup, 1)
-    return end + (1 - end) * (1 + math.cos(math.pi * progress)) / 2
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.done = state["last_epoch"]
+        if self.settings.name == "plateau":
+            self.best, self.bad_epochs = state["best"], state["num_bad_epochs"]
+
+    def _cut_on_plateau(self, monitored: float) -> None:
+        settings = self.settings
+        if self.rising:
+            improved = monitored > self.best * (1 + settings.threshold)
+        else:
+            improved = monitored < self.best * (1 - settings.threshold)
+        self.best, self.bad_epochs = (
+            (monitored, 0) if improved else (self.best, self.bad_epochs + 1)
+        )
+        if self.bad_epochs > settings.patience:
+            lowest = 0.0 if settings.stop_under_floor else min(settings.floor, self.lr)
+            self.optimizer.lr, self.bad_epochs = max(self.lr * settings.factor, lowest), 0
+
+    def _multiplier(self) -> float:
+        settings, done = self.settings, self.done
+        if settings.name == "constant":
+            return 1.0
+        if settings.name == "step":
+            return settings.factor ** (done // settings.every)
+        if done < settings.warmup:
+            if settings.warmup_from:
+                return max(settings.warmup_from, done / settings.warmup)
+            return (done + 1) / settings.warmup
+        progress = (done - settings.warmup) / max(self.epochs - settings.warmup, 1)
+        end = settings.floor / self.full_lr
+        return end + (1 - end) * (1 + math.cos(math.pi * progress)) / 2

@@ -137,7 +137,7 @@ class Trainer:
         return {
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
-            "schedule": self.schedule.scheduler.state_dict(),
+            "schedule": self.schedule.state_dict(),
             "curves": vars(self.curves),
             "selected": self.selected,
             "scores_by_epoch": [scores.model_dump() for scores in self.scores_by_epoch],
@@ -146,7 +146,7 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
-        self.schedule.scheduler.load_state_dict(state["schedule"])
+        self.schedule.load_state_dict(state["schedule"])
         self.curves = selection.Curves(**state["curves"])
         self.selected = state["selected"]
         self.scores_by_epoch = list(map(Scores.model_validate, state.get("scores_by_epoch", [])))

@@ -1,3 +1,6 @@
+from copy import deepcopy
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -43,3 +46,30 @@ def test_a_parameter_may_join_in_at_a_later_step(name):
     assert (model[1] == 1).all()
     step(optimizer, lambda: model[0].sum() + model[1].sum())
     torch.testing.assert_close(model[1].detach(), torch.full((2,), 0.9))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("settings", "torchs"),
+    [
+        ({"name": "adam"}, partial(torch.optim.Adam, fused=True)),
+        ({"name": "adamw"}, partial(torch.optim.AdamW, fused=True)),
+        ({"name": "sgd"}, partial(torch.optim.SGD, momentum=0.9, foreach=True)),
+        ({"name": "sgd", "momentum": 0}, partial(torch.optim.SGD, foreach=True)),
+    ],
+)
+def test_the_digits_are_torchs_from_the_start_and_from_its_state(settings, torchs, dtype):
+    torch.manual_seed(0)
+    settings = OptimizerSettings(weight_decay=0.1, **settings)
+    expected = nn.ParameterList([torch.randn(size, dtype=dtype) for size in (3, 40, 5)])
+    model = deepcopy(expected)
+    theirs = torchs(expected.parameters(), lr=0.1, weight_decay=0.1)
+    ours = build_optimizer(model, settings, lr=0.1)
+    for number, used in enumerate([[1], [1, 2], [1], [0, 1, 2], [0, 2], [1, 2]]):
+        if number in (2, 4):
+            state = deepcopy((theirs if number == 2 else ours).state_dict())
+            ours = build_optimizer(model, settings, lr=7.0)
+            ours.load_state_dict(state)
+        for optimizer, weights in ((theirs, expected), (ours, model)):
+            step(optimizer, lambda at=weights, used=used: sum(at[i].sin().sum() for i in used))
+        assert all(map(torch.equal, model, expected))
