@@ -1,12 +1,14 @@
 """The command `ngnn`, which `train.py` also runs."""
 
 import argparse
+import atexit
 import errno
+import gc
 import logging
 import sys
 import textwrap
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -41,6 +43,7 @@ log = logging.getLogger(__name__)
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python walks all of torch several times before it exits
     try:
         with job.log_to_console():
             _run()
@@ -87,6 +90,19 @@ def _print_help(composer: Composer) -> None:
     print(composer.load([]).hydra.help.template.replace("$APP_CONFIG_GROUPS", groups), end="")
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """For a block that may import torch, a fifth of which is the garbage collector's time."""
+    imported = "torch" in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not imported and "torch" in sys.modules:
+            gc.freeze()
+        gc.enable()
+
+
 def _parser() -> argparse.ArgumentParser:
     """Those of Hydra's flags that are answered here."""
     parser = argparse.ArgumentParser(add_help=False)
@@ -127,7 +143,7 @@ def _run() -> None:
             HydraConfig.instance().set_config(whole)
             print_config(whole, flags.resolve, flags.package)
         return
-    with checks.explained(composer, overrides):
+    with _without_collecting(), checks.explained(composer, overrides):
         # A table hands its sweeps on to its jobs.
         swept = [o for o in overrides if "task=table" in overrides and parse(o).is_sweep_override()]
         single = [override for override in overrides if override not in swept]
@@ -137,7 +153,8 @@ def _run() -> None:
         return
     composed.hydra.overrides.task.extend(swept)
     HydraConfig.instance().set_config(composed)
-    config = checks.validate(without_hydra(composed), composed.hydra.runtime.choices)
+    with _without_collecting():
+        config = checks.validate(without_hydra(composed), composed.hydra.runtime.choices)
     checks.refuse_unused(overrides, [config])
     _, for_hydra = sweep.split_overrides(overrides)
     if for_hydra and config.task != "table":

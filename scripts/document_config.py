@@ -1,7 +1,13 @@
 """Rewrite the list of keys in docs/configuration.md from the schemas and the parts."""
 
+import ast
+import inspect
 import json
+import textwrap
 import typing
+from copy import copy
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,12 +33,25 @@ def page() -> str:
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(tables)
 
 
+@cache
+def _described(schema: type[BaseModel]) -> dict[str, FieldInfo]:
+    """Its fields, each with the string below it. Pydantic would read these at every start."""
+    fields = {name: copy(field) for name, field in schema.model_fields.items()}
+    for cls in reversed(schema.__mro__[: schema.__mro__.index(BaseModel)]):
+        definition: Any = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    fields[name].description = text
+    return fields
+
+
 def _fields_of_parts(axis: str) -> list[tuple[str, FieldInfo, str]]:
     """Each key that a part declares, once for each default, with the options that have it."""
     found: dict[tuple[str, str], tuple[FieldInfo, list[str]]] = {}
     for option in shipped().options(axis):
         target = shipped().preview([f"{axis}={option}"])[0][axis]._target_
-        for name, field in choice(axis, target).cls.Settings.model_fields.items():
+        for name, field in _described(choice(axis, target).cls.Settings).items():
             found.setdefault((name, repr(field.default)), (field, []))[1].append(f"`{option}`")
     ordered = sorted(found.items(), key=lambda item: item[0][0])
     return [(name, field, f"{', '.join(options)}: ") for (name, _), (field, options) in ordered]
@@ -41,7 +60,7 @@ def _fields_of_parts(axis: str) -> list[tuple[str, FieldInfo, str]]:
 def _table(prefix: str, schema: type[BaseModel]) -> str:
     lines = ["", f"### {f'`{prefix}`' if prefix else 'Top level'}", ""]
     lines += ["| Key | Default | Meaning |", "|---|---|---|"]
-    fields = [(name, field, "") for name, field in schema.model_fields.items()]
+    fields = [(name, field, "") for name, field in _described(schema).items()]
     for name, field, owners in fields + (_fields_of_parts(prefix) if prefix in AXES else []):
         if field.exclude or (schema is Config and name in sections()):
             continue
