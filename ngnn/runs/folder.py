@@ -158,4 +158,4 @@ def _numbering(manifest: Manifest) -> list[Any]:
 def _differences(there: records.Job, here: records.Job) -> str:
     if there.dataset.fingerprint != here.dataset.fingerprint:
         return "the data differ"
-    return identity.differences(there.settings, here.settings)
+    return identity.differences(there.compared_settings, here.compared_settings)

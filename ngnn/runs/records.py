@@ -156,8 +156,11 @@ class Job(Model):
 
         The metric is to be compared apart: a default one is not among the settings.
         """
-        settings = {key: value for key, value in self.settings.items() if key not in _OF_LABELS}
-        return self.dataset.fingerprint, identity.canonical(settings)
+        return self.dataset.fingerprint, identity.canonical(self.compared_settings)
+
+    @property
+    def compared_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self.settings.items() if key not in _OF_LABELS}
 
 
 class Record(Job, Stored):
