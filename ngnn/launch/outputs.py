@@ -96,9 +96,12 @@ def _list_results(
 ) -> None:
     """For tasks other than training: a row for each job, with some of its result and its files."""
     rows, of_recipe = [], {}
+    homes = {(_name(cell), cell.config.budget): _kept_folder(folder, cell.config) for cell in cells}
     for path in sorted((folder / RECORDS).rglob(CELL_FILE)):
         about = json.loads(path.read_bytes())
         result = records.content(path.with_name(records.RESULT_FILE))
+        if homes.get((about["job"], about["budget"]), path.parent) != path.parent:
+            about["budget"] = "earlier recipe"
         if about["budget"] == cells[0].config.budget:
             of_recipe[path.parent] = result
         files = [file for pattern in part.keep for file in sorted(path.parent.glob(pattern))]

@@ -57,6 +57,13 @@ def test_a_failed_job_leaves_the_others_their_results(table):
     assert report("probes").count("`full`") == 2
 
 
+def test_a_record_is_not_passed_off_as_that_of_a_changed_recipe(table):
+    table("probes", "table.only='optimizer=sgd'")
+    table("probes", "table.run=false", "table.common='task=probe optimizer.weight_decay=0.1'")
+    assert report("probes").count("`earlier recipe`") == 2
+    assert "`full`" not in report("probes")
+
+
 def test_a_quick_pass_is_labelled_and_stays_out_of_the_results(table):
     table("probes", "table.quick=true")
     assert not Path("results").exists()
