@@ -110,7 +110,8 @@ class Batcher:
         densest = (np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes).argmax(
             keepdims=True
         )
-        if bound <= self._most_rows(self.store.choose(densest), training=True):
+        fits = bound <= self._most_rows(self.store.choose(densest), training=True)
+        if fits and not self.needs.footprint.own_rows:
             return
         for ids in heapq.nlargest(BATCHES_TRIED, batches, lambda ids: self._rows[ids].sum()):
             chosen = self.store.choose(ids, self.sample)
@@ -126,6 +127,8 @@ class Batcher:
     def _sizes(self, chosen: ChosenSubgraphs) -> tuple[np.ndarray, np.ndarray]:
         """The copies of each slot, and its rows if nothing were shared."""
         copies = self.store.sizes(chosen)
+        if own := self.needs.footprint.own_rows:
+            return copies, own.count(chosen.whole)[chosen.slots.graph]
         if not self.needs.footprint.per_pair:
             return copies, copies
         return copies, copies * self.store.extraction.nodes(chosen.whole, chosen.slots)
@@ -223,9 +226,13 @@ class Batcher:
             smaller += ", or lower policy.order"
         if self.needs.footprint.per_pair:
             smaller += ", or take a base GNN that does not work on pairs of nodes"
+        size = f"a bag of about {per_graph[worst]:,.0f} copies"
+        if own := self.needs.footprint.own_rows:
+            worst, smaller = own.count(chosen.whole).argmax(), own.advice
+            size = f"{chosen.graphs.take(np.array([worst])).degree.sum() // 2:,} edges"
         return UserError(
-            f"Graph {chosen.ids[worst]} has {chosen.graphs.num_nodes[worst]:,} nodes and a bag of "
-            f"about {per_graph[worst]:,.0f} copies, which {problem}. "
+            f"Graph {chosen.ids[worst]} has {chosen.graphs.num_nodes[worst]:,} nodes and {size}, "
+            f"which {problem}. "
             f"To go on: {'; '.join([*advice, smaller])}."
         )
 

@@ -1,11 +1,15 @@
 """The memory that a step may take, and that a model takes for each row of a bag."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import psutil
 import torch
 
+from ngnn.bags.copies import Copies
 from ngnn.batch.writer import Placement
 from ngnn.ops import forms
 
@@ -37,6 +41,15 @@ def _cgroup_limits() -> list[int]:
     return [int(limit) for limit in limits if limit.isdigit()]
 
 
+class OwnRows(NamedTuple):
+    """For a model whose rows are not copies."""
+
+    count: Callable[[Copies], np.ndarray]
+    """As many rows for each graph as take the same memory."""
+    advice: str
+    """How to get fewer."""
+
+
 @dataclass(frozen=True)
 class Footprint:
     values: int
@@ -48,9 +61,13 @@ class Footprint:
     """Whether rows are counted as pairs of copies within a subgraph."""
     separable: bool
     """Whether training on pieces of a batch gives what training on the whole of it does."""
+    edge_values: int = 0
+    """The numbers that it keeps for each edge, if they are few beside a row's."""
+    own_rows: OwnRows | None = None
 
     def row_bytes(self, place: Placement, mean_degree: float, training: bool) -> float:
         # Without a backward pass, one layer's workings and the others' outputs are held.
-        held = 1.2 * self.values * (1 if training else 1 / self.depth + 0.25)
+        values = self.values + self.edge_values * mean_degree
+        held = 1.2 * values * (1 if training else 1 / self.depth + 0.25)
         per_edge = self.per_edge or place.device.type not in forms.KERNELS
         return held * place.dtype.itemsize * (1 + mean_degree / 2 if per_edge else 1)

@@ -15,7 +15,7 @@ from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Columns, Graphs, Summary
 from ngnn.errors import UserError
 from ngnn.settings.root import Config
-from ngnn.wl import Coupled, Separate
+from ngnn.wl import Coupled, Neighbourhood, Separate
 from ngnn.wl.colours import pooled
 from ngnn.wl.refinements import CHUNK, GraphChunk, ModelInput
 
@@ -92,6 +92,8 @@ def classify(config: Config, graphs: Graphs) -> np.ndarray:
     whole = Copies.of(graphs)
     slots = extraction.slots(whole)
     slot_sizes = extraction.sizes(whole, slots)
+    if isinstance(refinement, Neighbourhood):
+        slot_sizes = refinement.sizes(whole)
     sizes = np.bincount(slots.graph, slot_sizes)
     held, widest = np.zeros((2, len(graphs)))
     (np.add if refinement.whole_bags else np.maximum).at(held, slots.graph, slot_sizes)

@@ -13,6 +13,7 @@ from ngnn.nn.schemes.ds import DS
 from ngnn.nn.schemes.dss import DSS
 from ngnn.nn.schemes.gnn_ak import GNNAK
 from ngnn.nn.schemes.id_gnn import IDGNN
+from ngnn.nn.schemes.n2 import N2GNN
 from ngnn.nn.schemes.nested import Nested, Reconstruction
 from ngnn.nn.schemes.reign import ReIGN
 from ngnn.nn.schemes.sswl import SSWL
@@ -20,7 +21,7 @@ from ngnn.nn.schemes.sun import SUN
 from ngnn.nn.steps import Steps
 
 __all__ = [
-    "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "PNA", "PPGN", "SAGE", "SSWL",
+    "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "N2GNN", "PNA", "PPGN", "SAGE", "SSWL",
     "SUN", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder", "GraphConv",
     "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction", "Scheme", "Steps",
 ]  # fmt: skip

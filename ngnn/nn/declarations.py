@@ -20,9 +20,9 @@ def declared_reads(model: nn.Module) -> Reads:
 
 
 def counted_footprint(parts: Sequence[nn.Module], depth: int, reads: Reads) -> Footprint:
-    """Counts linear maps and batch norms. A module tells of more by three optional attributes.
+    """Counts linear maps and batch norms. A module tells of more by four optional attributes.
 
-    They are `hidden_values` for each row, `stores_messages` and `on_pairs`.
+    They are `hidden_values` for each row, `edge_values` for each edge, `stores_messages` and `on_pairs`.
     """
     modules = [module for part in parts for module in part.modules()]
     linears = [module for module in modules if isinstance(module, nn.Linear)]
@@ -41,4 +41,5 @@ def counted_footprint(parts: Sequence[nn.Module], depth: int, reads: Reads) -> F
         per_edge=any(getattr(module, "stores_messages", False) for module in modules),
         per_pair=any(getattr(module, "on_pairs", False) for module in modules),
         separable=not couples_rows,
+        edge_values=sum(getattr(module, "edge_values", 0) for module in modules),
     )

@@ -1,5 +1,8 @@
 """Exact colour refinements of bags. A scheme names the one that bounds what it can tell apart."""
 
-from ngnn.wl.refinements import Coupled, Hashed, Refilled, Refinement, Separate
+from ngnn.wl.neighbourhood import Neighbourhood
+from ngnn.wl.refinements import Coupled, Hashed, Refilled, Separate
 
-__all__ = ["Coupled", "Hashed", "Refilled", "Refinement", "Separate"]
+Refinement = Separate | Coupled | Refilled | Neighbourhood
+
+__all__ = ["Coupled", "Hashed", "Neighbourhood", "Refilled", "Refinement", "Separate"]

@@ -61,10 +61,10 @@ class GraphChunk:
 
     def layer(self, colours: np.ndarray, graphs: Copies) -> np.ndarray:
         """One layer of the base GNN."""
-        return (three_wl if self.model.on_pairs else passed)(colours, graphs, self._edges)
+        return (three_wl if self.model.on_pairs else passed)(colours, graphs, self.edges)
 
     @cached_property
-    def _edges(self) -> np.ndarray:
+    def edges(self) -> np.ndarray:
         edges = self.graphs.edges
         return feature_colours(edges) if self.model.reads_edges and edges.columns else NO_COLOURS
 
@@ -202,6 +202,3 @@ class Refilled:
 
         nodes = absorb(chunk.nodes.copy(), chunk.graphs.degree[:, None] * self.degrees)
         return refined(nodes, step, chunk.graphs.node_ptr, chunk.model.rounds)
-
-
-Refinement = Separate | Coupled | Refilled

@@ -1,0 +1,140 @@
+"""N²-GNN."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from ngnn.bags import Reads, Tie, Whole
+from ngnn.bags.copies import Copies
+from ngnn.bags.near_pairs import count_near_pairs
+from ngnn.batch.memory import Footprint, OwnRows
+from ngnn.batch.pair_views import PairGraph, PairsWithin
+from ngnn.nn.convs import GIN, GINE
+from ngnn.nn.encoder import Encoder, Inputs
+from ngnn.nn.features import Edges, Embeddings
+from ngnn.nn.gnn import BaseGNN
+from ngnn.nn.schemes.base import STACK_KEYS, Head, Readout, Scheme, make_head
+from ngnn.nn.schemes.combination import Combination
+from ngnn.nn.steps import Steps, layer_steps, projection
+from ngnn.ops import Bag, Linear, State
+from ngnn.ops.blocks import DistinctFeatures
+from ngnn.ops.linear import linear
+from ngnn.ops.sparse import declared
+from ngnn.wl import Neighbourhood, Refinement
+
+PLACES = 5
+"""The pairs that one message reads."""
+INDICES_PER_MESSAGE = 32
+
+
+class N2Layer(nn.Module):
+    def __init__(self, gnn: BaseGNN, edges: Edges, inner: int, root_term: bool) -> None:
+        super().__init__()
+        # The base GNN is only asked for its MLP's steps and whether it reads edges.
+        width, base = gnn.width, gnn.conv(gnn.width, gnn.width, edges)
+        update = [*base.settings.mlp, *gnn.after]
+        self.narrow = Linear(width, inner)
+        self.gates = nn.Parameter(torch.randn(PLACES, inner) * (2 / inner) ** 0.5)
+        self.edge_embedding = edges.embedding(inner) if base.edge_embedding else None
+        self.message = Linear(PLACES * inner, width)
+        self.update = layer_steps(update, width, width)
+        self.root_update = layer_steps(update, width, width) if root_term else None
+
+    def forward(self, x: Tensor, pairs: PairGraph, edges: DistinctFeatures | None) -> Tensor:
+        q = self.narrow(x)
+        places = [source.spread(q) for source in pairs.sources]
+        if self.edge_embedding:
+            edge_x = self.edge_embedding(edges)
+            for place, kind in enumerate(pairs.edges):
+                places[place] = places[place] + declared(kind, "edges=True").spread(edge_x)
+        # Gating the map's columns is gating every message.
+        gated = self.message.weight * self.gates.tanh().flatten()
+        messages = linear(torch.cat(places, dim=1), gated, self.message.bias).relu_()
+        y = self.update(x + pairs.by_target.pool(messages, "sum"), pairs.size)
+        if self.root_update:
+            y = y + self.root_update(x + pairs.diagonal.spread(x), pairs.size)
+        return y
+
+
+class N2GNN(Scheme):
+    """Feng et al., "Extending the Design Space of Graph Neural Networks by Rethinking Folklore
+    Weisfeiler-Lehman" (2023). The pair (u, v) gets a message for each a next to v and b next to u,
+    if no two of the four are more than h hops apart. The last term is the root term.
+
+        x[u,v] = Emb(v) + Emb(min(distance from u to v, h + 1)), and q = Lin(x)
+        m = ReLU(Lin(tanh(τ) ⊙ (q[u,a] + E(e_va) ‖ q[b,v] + E(e_ub) ‖ q[u,b] ‖ q[a,v] ‖ q[a,b])))
+        x[u,v] ← BN(MLP(x[u,v] + Σ m)) + BN(MLP(x[u,v] + x[v,v]))
+        x[v] = ELU(Lin(Σ_u x[u,v]))
+
+    Shapes:
+        x: `[rows of pairs, width]`; q: `[rows of pairs, inner_width]`; m: `[messages, width]`.
+    """
+
+    title = "N²-GNN"
+    ignores = STACK_KEYS - {"after"} | {"dropout", "residual", "eps", "train_eps"}
+    usual_policy = Whole
+    independent = True
+
+    class Settings(Readout):
+        hops: PositiveInt = 3
+        """Messages pass between pairs of nodes that are at most this far apart."""
+        inner_width: PositiveInt = 20
+        """The width at which a message reads each of its pairs."""
+        pairs: Literal["dense", "sparse"] = "dense"
+        """Whether pairs that are farther apart count in batch norm and pooling, or are left out."""
+        root_term: bool = True
+        """Whether a copy reads its node's state as a root."""
+        head: Head = ["linear:0.5x", "elu"]
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(**settings)
+        own, self.subgraph_pool = self.settings, self.graph_pool  # its subgraph is its graph
+        self.pairs = PairsWithin(own.hops, own.pairs == "dense")
+        self.reads = Reads(tie=Tie.COPY, views=(self.pairs,))
+        self.encoder, self.depth = Encoder(inputs), gnn.layers
+        self.entry = projection(self.encoder.out_channels, gnn.width)
+        self.distance = Embeddings([own.hops + 2], gnn.width)
+        self.layers = nn.ModuleList(
+            N2Layer(gnn, inputs.edges, own.inner_width, own.root_term) for _ in range(gnn.layers)
+        )
+        self.readout = Steps(["linear", "elu"], gnn.width)
+        self.head = make_head(own.head, gnn.width, num_outputs)
+
+    def states(self, bag: Bag) -> list[State]:
+        pairs = bag.views[self.pairs]
+        x = pairs.by_node.spread(self.entry(self.encoder(bag))) + self.distance(pairs.distances)
+        for layer in self.layers:
+            x = layer(x, pairs, bag.block(0).edges)
+        return [State(self.readout(pairs.by_node.pool(x, "sum")), bag.grid)]
+
+    def footprint(self) -> Footprint:
+        footprint, own = super().footprint(), self.settings
+        # Each layer keeps a message's input and output, and one at a time needs twice that more.
+        kept = PLACES * own.inner_width + self.readout.out_channels
+        message = (kept * (self.depth + 2) + INDICES_PER_MESSAGE) / footprint.values
+
+        def count(graphs: Copies) -> Any:
+            pairs, messages = count_near_pairs(graphs, own.hops)
+            return pairs + graphs.sizes + message * messages
+
+        advice = "get fewer messages with a lower aggregation.hops"
+        return replace(footprint, own_rows=OwnRows(count, advice))
+
+    def refinement(self) -> Refinement:
+        return Neighbourhood(self.settings.hops, self.settings.root_term)
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        policy, gnn, scheme = given.options.values()
+        if not given.policy.plain:
+            yield (
+                f"{scheme} works on the pairs of nodes of a whole graph, not on the subgraphs of "
+                f"{policy}; use policy=none, and aggregation.hops for its reach."
+            )
+        if given.conv not in (GIN, GINE):
+            yield f"{scheme} has its own messages, so {gnn} has no place in it; use gin or gine."
+        yield from super().refusals(given)
