@@ -1,5 +1,6 @@
 """Base GNNs, aggregation schemes, encoders and heads."""
 
+from ngnn.nn.attention import Attention
 from ngnn.nn.conv import Conv
 from ngnn.nn.convs import GAT, GCN, GIN, GINE, PNA, SAGE, EdgeConditioned, GraphConv
 from ngnn.nn.encoder import Encoder, Inputs
@@ -17,11 +18,12 @@ from ngnn.nn.schemes.n2 import N2GNN
 from ngnn.nn.schemes.nested import Nested, Reconstruction
 from ngnn.nn.schemes.reign import ReIGN
 from ngnn.nn.schemes.sswl import SSWL
+from ngnn.nn.schemes.subgraphormer import Subgraphormer
 from ngnn.nn.schemes.sun import SUN
 from ngnn.nn.steps import Steps
 
 __all__ = [
     "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "N2GNN", "PNA", "PPGN", "SAGE", "SSWL",
-    "SUN", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder", "GraphConv",
-    "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction", "Scheme", "Steps",
+    "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder", "GraphConv",
+    "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction", "Scheme", "Steps", "Subgraphormer",
 ]  # fmt: skip

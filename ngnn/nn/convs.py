@@ -24,7 +24,7 @@ EdgeFeatures = Annotated[
 ]
 
 
-def _reads_edges(setting: bool | str, edges: Edges) -> bool:
+def reads_edges(setting: bool | str, edges: Edges) -> bool:
     return bool(edges.columns if setting == "auto" else setting)
 
 
@@ -104,7 +104,7 @@ class GIN(GINE):
         edge_features: EdgeFeatures = False
 
     def _takes(self, edges: Edges) -> bool:
-        return _reads_edges(self.settings.edge_features, edges)
+        return reads_edges(self.settings.edge_features, edges)
 
 
 class GCN(Conv):
@@ -125,7 +125,7 @@ class GCN(Conv):
 
     def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
         super().__init__(**settings)
-        edge_features = _reads_edges(self.settings.edge_features, edges)
+        edge_features = reads_edges(self.settings.edge_features, edges)
         self.linear = Linear(in_channels, out_channels, bias=edge_features)
         self.edge_embedding = edges.embedding(out_channels) if edge_features else None
         self.bias = nn.Parameter(torch.zeros(out_channels))

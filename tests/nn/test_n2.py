@@ -12,6 +12,7 @@ from torch.nn.functional import elu
 from ngnn import bags, nn
 from ngnn.bags.copies import Copies
 from ngnn.bags.near_pairs import count_near_pairs, near_pairs
+from ngnn.data.graphs import Columns
 from ngnn.errors import UserError
 from scripts.baseline.layers import sequential
 from tests.expressivity.test_distinguish import ATLAS, jointly_stable, multiset, numbered
@@ -27,7 +28,7 @@ from tests.expressivity.witnesses import (
 )
 from tests.helpers import assert_agree, assorted, batcher, flat, make, relabelled, trace
 from tests.nn import dense
-from tests.test_recipes import Columns, count_parameters
+from tests.test_recipes import count_parameters
 
 GNN = {"conv": nn.GINE, "layers": 2, "after": ["norm"]}
 
@@ -50,9 +51,6 @@ def formula(model, graphs):
     diagonal = torch.eye(near.shape[1], dtype=bool) & grid.exists
     kept = grid.exists if own.pairs == "dense" else sent.flatten(3).any(3) | diagonal
 
-    def on_kept(steps, x):
-        return torch.zeros_like(x).index_put((kept,), sequential(steps, x[kept]))
-
     x = model.entry(grid.x) + model.distance.weight[grid.hop.where(near, own.hops + 1)]
     for layer in model.layers:
         q, e = layer.narrow(x), layer.edge_embedding.codes.weight[grid.bond]
@@ -64,12 +62,12 @@ def formula(model, graphs):
             q[g, a, b],
         )
         m = layer.message((torch.stack(places, -2) * layer.gates.tanh()).flatten(-2)).relu()
-        y = on_kept(layer.update, x + (m * sent[..., None]).sum((3, 4)))
+        y = dense.on(kept, layer.update, x + (m * sent[..., None]).sum((3, 4)))
         if own.root_term:
-            y = y + on_kept(layer.root_update, x + torch.einsum("gvvc->gvc", x)[:, None])
+            y = y + dense.on(kept, layer.root_update, x + dense.diagonal(x)[:, None])
         x = y
     nodes = elu(model.readout.steps[0](x.sum(1))) * grid.nodes[..., None]
-    return sequential(model.head, nodes.sum(1) / grid.nodes.sum(1, keepdim=True))
+    return sequential(model.head)(nodes.sum(1) / grid.nodes.sum(1, keepdim=True))
 
 
 @pytest.mark.parametrize(

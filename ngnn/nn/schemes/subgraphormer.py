@@ -1,0 +1,130 @@
+"""Subgraphormer."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from ngnn.bags import Identity, Reads, Tie
+from ngnn.batch.bag_views import Hops, vertical
+from ngnn.batch.spectral_views import FACTORS, ProductEigenvectors
+from ngnn.errors import UserError
+from ngnn.nn.attention import Attention
+from ngnn.nn.encoder import Encoder, Inputs
+from ngnn.nn.features import Edges, Embeddings
+from ngnn.nn.gnn import BaseGNN
+from ngnn.nn.schemes.base import STACK_KEYS, Pooling, Scheme, make_head
+from ngnn.nn.schemes.combination import Combination
+from ngnn.nn.steps import layer_steps, projection
+from ngnn.ops import Bag, Dropout, State
+from ngnn.settings.parts import MLP, LayerSteps
+from ngnn.wl import Coupled, Refinement
+
+
+class SubgraphormerLayer(nn.Module):
+    def __init__(self, gnn: BaseGNN, edges: Edges, maps: list[str]) -> None:
+        super().__init__()
+        width, third = gnn.width, max(gnn.width // 3, 1)
+        self.along, self.across = (gnn.conv(width, third, edges) for _ in range(2))
+        self.root_map = layer_steps(_wide_until_last(maps, width), width, third)
+        self.eps = nn.Parameter(torch.zeros(()))
+        self.join = layer_steps([*maps, "norm", "relu"], 3 * third, width)
+        self.dropout, self.residual = Dropout(gnn.dropout), gnn.residual
+
+    def forward(self, x: Tensor, bag: Bag) -> Tensor:
+        grid = bag.grid
+        as_root = bag.by_root.pool(grid.to_subgraphs(x, "centre"), "sum")
+        branches = [
+            self.along(x, bag.block(0)),
+            self.across(x, bag.views[vertical]),
+            self.root_map(grid.by_node.spread(as_root).addcmul(x, 1 + self.eps), grid.size),
+        ]
+        y = self.dropout(self.join(torch.cat(branches, dim=1), grid.size))
+        return x + y if self.residual else y
+
+
+def _wide_until_last(steps: list[str], width: int) -> list[str]:
+    """The steps, with all plain linear maps but the last leading to `width`."""
+    last = max((i for i, step in enumerate(steps) if step.startswith("linear")), default=0)
+    return [f"linear:{width}" if s == "linear" and i < last else s for i, s in enumerate(steps)]
+
+
+class Subgraphormer(Scheme):
+    """Bar-Shalom et al., "Subgraphormer: Unifying Subgraph GNNs and Graph Transformers via Graph
+    Products" (2024). C is the base GNN's layer, in the paper `Attention`.
+
+        x[s,v] = (Emb(v) + Emb(distance from s to v)) ‖ u_a[s] u_b[v] for some eigenvectors u
+        y[s,v] = C₁(x[s,·])[v] ‖ C₂(x[·,v])[s] ‖ MLP((1 + ε) x[s,v] + x[v,v])
+        x[s,v] ← Dropout(ReLU(BN(MLP(y[s,v]))))
+
+    Shapes:
+        x: `[copies, width]`; each of the three parts of y: `[copies, width // 3]`.
+    """
+
+    title = "Subgraphormer"
+    layouts = ("aligned",)
+    needs_roots = True
+    ignores = STACK_KEYS
+    usual_policy = Identity
+
+    class Settings(Pooling):
+        eigenvectors: int = Field(0, ge=0, le=FACTORS**2)
+        """The channels of a copy's input that hold products of Laplacian eigenvectors."""
+        max_distance: PositiveInt = 5
+        """Distances from the root are capped at this."""
+        maps: LayerSteps = MLP
+        """The steps of the maps that are not convolutions."""
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(**settings)
+        own, self.hops = self.settings, Hops(self.settings.max_distance + 2)
+        if own.eigenvectors >= min(gnn.width, inputs.width or gnn.width):
+            raise UserError(
+                f"aggregation.eigenvectors={own.eigenvectors} leaves no channel for the features; "
+                "it must be less than gnn.width and encoder.width."
+            )
+        self.positions = ProductEigenvectors(own.eigenvectors)
+        views = self.hops, vertical, *[self.positions] * bool(own.eigenvectors)
+        self.reads, self.depth = Reads(frozenset({"hop"}), tie=Tie.COPY, views=views), gnn.layers
+        self.encoder = Encoder(
+            replace(inputs, width=inputs.width and inputs.width - own.eigenvectors)
+        )
+        self.entry = projection(self.encoder.out_channels, gnn.width - own.eigenvectors)
+        self.distance = Embeddings([self.hops.vocabulary], gnn.width - own.eigenvectors)
+        self.layers = nn.ModuleList(
+            SubgraphormerLayer(gnn, inputs.edges, own.maps) for _ in range(gnn.layers)
+        )
+        self.head = make_head(own.head, gnn.width, num_outputs)
+
+    def states(self, bag: Bag) -> list[State]:
+        x = self.entry(self.encoder(bag)) + self.distance(bag.views[self.hops])
+        if self.positions.count:
+            products = bag.views[self.positions]
+            if self.training:  # a sign is a convention, which the model is not to rely on
+                products = products.where(torch.rand_like(products[0]) < 0.5, -products)
+            x = torch.cat([x, products], dim=1)
+        for layer in self.layers:
+            x = layer(x, bag)
+        return [State(x, bag.grid)]
+
+    def refinement(self) -> Refinement:
+        if self.positions.count:
+            raise UserError(
+                "There is no exact refinement for this model: Laplacian eigenvectors depend on the "
+                "nodes' numbering; set aggregation.eigenvectors=0."
+            )
+        return Coupled("SSWL", ["HL", "VL", "Rv"], self.subgraph_pool == "centre")
+
+    @classmethod
+    def title_with(cls, given: Combination) -> str:
+        base = "" if given.conv is Attention else f" with {given.titles['gnn']}"
+        return super().title_with(given) + "+PE" * bool(given.settings.eigenvectors) + base
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        yield from super().refusals(given)
+        if given.conv.on_pairs:
+            yield given.cannot_cross_subgraphs()
