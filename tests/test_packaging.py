@@ -60,9 +60,9 @@ def test_every_dependency_is_pinned_within_its_range():
         ),
         (
             "ngnn.nn",
-            "BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GIN GINE GNNAK "
-            "GraphConv IDGNN Inputs Nest Nested PNA PPGN ReIGN Reconstruction SAGE SSWL SUN Scheme "
-            "Steps",
+            "Attention BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GIN GINE "
+            "GNNAK GraphConv IDGNN Inputs N2GNN Nest Nested PNA PPGN ReIGN Reconstruction SAGE "
+            "SSWL SUN Scheme Steps Subgraphormer",
         ),
         ("ngnn.ops", "Bag BatchNorm Block Dropout Linear State"),
     ],

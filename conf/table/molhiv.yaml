@@ -7,4 +7,5 @@ parts:
     title: molhiv
     sweeps:
       - experiment=molhiv/ds,molhiv/dss,molhiv/sun,molhiv/gnn_ak_plus
+      - experiment=molhiv/subgraphormer aggregation.eigenvectors=0,8
       - experiment=molhiv/plain gnn=gcn,gine

@@ -6,4 +6,5 @@ common: seed=range(4)
 parts:
   main:
     title: Peptides-func, 500k parameters
-    sweeps: []
+    sweeps:
+      - experiment=peptides/subgraphormer aggregation.eigenvectors=0,8

@@ -9,4 +9,6 @@ parts:
       - experiment=zinc500k/ds,zinc500k/dss,zinc500k/sun policy=ego,ego_plus
       - experiment=zinc500k/nested,zinc500k/id_gnn,zinc500k/sswl,zinc500k/sswl_plus
       - experiment=zinc500k/gnn_ak,zinc500k/gnn_ak_ctx,zinc500k/gnn_ak_plus
+      - experiment=zinc500k/subgraphormer aggregation.eigenvectors=0,8
+      - experiment=zinc500k/n2
       - experiment=zinc500k/plain gnn=gcn,gine,pna

@@ -100,6 +100,7 @@ def _counts(
     ptr: np.ndarray, edge_ptr: np.ndarray, neighbour: np.ndarray, hops: int
 ) -> tuple[np.ndarray, np.ndarray]:
     pairs, messages = np.zeros(len(ptr) - 1), np.zeros(len(ptr) - 1)
+    degree = edge_ptr[1:] - edge_ptr[:-1]
     seen_from, ball = np.full(ptr[-1], -1), np.empty(ptr[-1], np.int64)
     for graph in range(len(pairs)):
         for u in range(ptr[graph], ptr[graph + 1]):
@@ -113,5 +114,5 @@ def _counts(
                             size += 1
             pairs[graph] += size
             for v in ball[:size]:
-                messages[graph] += (edge_ptr[u + 1] - edge_ptr[u]) * (edge_ptr[v + 1] - edge_ptr[v])
+                messages[graph] += degree[u] * degree[v]
     return pairs, messages

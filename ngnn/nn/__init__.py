@@ -23,7 +23,8 @@ from ngnn.nn.schemes.sun import SUN
 from ngnn.nn.steps import Steps
 
 __all__ = [
-    "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "N2GNN", "PNA", "PPGN", "SAGE", "SSWL",
-    "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder", "GraphConv",
-    "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction", "Scheme", "Steps", "Subgraphormer",
+    "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "N2GNN", "PNA", "PPGN", "SAGE",
+    "SSWL", "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder",
+    "GraphConv", "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction", "Scheme", "Steps",
+    "Subgraphormer",
 ]  # fmt: skip

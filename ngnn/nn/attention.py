@@ -27,6 +27,7 @@ class Attention(Conv):
     """
 
     title = "Multi-head GAT"
+    pads = True
     reads = Reads()
 
     class Settings(Conv.Settings):

@@ -22,7 +22,8 @@ def declared_reads(model: nn.Module) -> Reads:
 def counted_footprint(parts: Sequence[nn.Module], depth: int, reads: Reads) -> Footprint:
     """Counts linear maps and batch norms. A module tells of more by four optional attributes.
 
-    They are `hidden_values` for each row, `edge_values` for each edge, `stores_messages` and `on_pairs`.
+    They are `hidden_values` for each row, `edge_values` for each edge, `stores_messages` and
+    `on_pairs`.
     """
     modules = [module for part in parts for module in part.modules()]
     linears = [module for module in modules if isinstance(module, nn.Linear)]

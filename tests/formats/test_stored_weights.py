@@ -10,7 +10,11 @@ from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import Composer
 from ngnn.data.graphs import Columns, Summary
 
-STORED = json.loads((Path(__file__).parent / "1/weights.json").read_bytes())
+STORED = {
+    line: shapes
+    for file in sorted(Path(__file__).parent.glob("*/weights*.json"))
+    for line, shapes in json.loads(file.read_bytes()).items()
+}
 SUMMARY = Summary(
     Columns((3,), 2), Columns((2,)), mean_nodes=5, max_degree=4, mean_degree=2, std_degree=1
 )

@@ -12,6 +12,7 @@ from torch.nn.functional import elu
 from ngnn import bags, nn
 from ngnn.bags.copies import Copies
 from ngnn.bags.near_pairs import count_near_pairs, near_pairs
+from ngnn.batch.feeding import Padder
 from ngnn.data.graphs import Columns
 from ngnn.errors import UserError
 from scripts.baseline.layers import sequential
@@ -28,7 +29,7 @@ from tests.expressivity.witnesses import (
 )
 from tests.helpers import assert_agree, assorted, batcher, flat, make, relabelled, trace
 from tests.nn import dense
-from tests.test_recipes import count_parameters
+from tests.test_recipes import ZINC, count_parameters
 
 GNN = {"conv": nn.GINE, "layers": 2, "after": ["norm"]}
 
@@ -84,8 +85,19 @@ def test_a_training_step_equals_the_dense_formula_under_any_numbering(pairs, roo
         assert_agree(trace(copy, predict(copy, flat(each))), expected)
 
 
+@pytest.mark.parametrize("pairs", ["dense", "sparse"])
+def test_padding_changes_no_number(pairs, monkeypatch):
+    monkeypatch.setattr("ngnn.batch.feeding.SAMPLED_BATCHES", 4)
+    graphs = flat(assorted())
+    model = make(nn.N2GNN, graphs, bags.Whole(), GNN, hops=2, pairs=pairs)
+    copy, padder = deepcopy(model), Padder(batcher(model, graphs, bags.Whole()), 8)
+    (bag,) = padder.batches([(np.arange(7), 0)], workers=0)
+    assert_agree(trace(model, model(bag).prediction[:7]), trace(copy, predict(copy, graphs)))
+
+
 def test_it_has_the_size_of_its_authors():
     assert count_parameters("zinc500k/n2", (Columns((28,)), Columns((4,)))) == 316_177
+    assert count_parameters("zinc500k/n2", ZINC) == 316_177 - (28 - 21) * 96
 
 
 def test_it_separates_the_rooks_graph_from_shrikhandes_and_node_marking_does_not():

@@ -11,6 +11,7 @@ from torch.nn.functional import leaky_relu
 from torch_geometric.nn import GATConv
 
 from ngnn import bags, nn
+from ngnn.batch.feeding import Padder
 from ngnn.data.graphs import Columns
 from ngnn.errors import UserError
 from scripts.baseline.layers import sequential
@@ -27,7 +28,7 @@ from tests.helpers import (
     trace,
 )
 from tests.nn import dense
-from tests.test_recipes import OGB, count_parameters
+from tests.test_recipes import OGB, ZINC, count_parameters
 
 # The eigenvalues of each are distinct, and no eigenvector's cubes add up to 0.
 LOPSIDED = [labelled(nx.gnm_random_graph(n, n + 4, seed), n) for n, seed in [(7, 1), (9, 2)]]
@@ -152,9 +153,22 @@ def test_a_prediction_is_repeatable_in_any_company_and_does_not_depend_on_number
     assert_agree(model(shuffled).prediction, expected[: len(invariant)])
 
 
+def test_padding_changes_no_number(monkeypatch):
+    monkeypatch.setattr("ngnn.batch.feeding.SAMPLED_BATCHES", 4)
+    graphs, traces = assorted(), []
+    model = build(graphs, eigenvectors=3)
+    padder = Padder(batcher(model, flat(graphs), bags.Identity(), aligned=True, sample=0.5), 8)
+    for bag in (*padder.batches([(np.arange(7), 0)], workers=0), bag_of(model, graphs, sample=0.5)):
+        torch.manual_seed(0)
+        copy = deepcopy(model)
+        traces.append(trace(copy, copy(bag).prediction[:7]))
+    assert_agree(*traces)
+
+
 def test_it_has_the_size_of_its_authors_and_a_table_for_each_bond_column():
     zinc = Columns((30,)), Columns((5,))
     assert count_parameters("zinc500k/subgraphormer", zinc) == 293_095
+    assert count_parameters("zinc500k/subgraphormer", ZINC) == 293_095 - 9 * 96 - 1152
     with_positions = count_parameters("zinc500k/subgraphormer aggregation.eigenvectors=8", zinc)
     assert with_positions == 293_095 - 8 * (30 + 7)
     sizes = [count_parameters("molhiv/subgraphormer", (OGB[0], e)) for e in (OGB[1], Columns((5,)))]

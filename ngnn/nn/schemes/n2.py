@@ -75,6 +75,7 @@ class N2GNN(Scheme):
     """
 
     title = "N²-GNN"
+    pads = True
     ignores = STACK_KEYS - {"after"} | {"dropout", "residual", "eps", "train_eps"}
     usual_policy = Whole
     independent = True
@@ -87,7 +88,7 @@ class N2GNN(Scheme):
         pairs: Literal["dense", "sparse"] = "dense"
         """Whether pairs that are farther apart count in batch norm and pooling, or are left out."""
         root_term: bool = True
-        """Whether a copy reads its node's state as a root."""
+        """Whether the pair (u, v) also reads (v, v)."""
         head: Head = ["linear:0.5x", "elu"]
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:

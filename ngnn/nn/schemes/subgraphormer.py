@@ -65,6 +65,7 @@ class Subgraphormer(Scheme):
     """
 
     title = "Subgraphormer"
+    pads = True
     layouts = ("aligned",)
     needs_roots = True
     ignores = STACK_KEYS

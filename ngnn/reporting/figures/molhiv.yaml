@@ -10,6 +10,18 @@
     DSS-GNN (EGO+): {run: experiment=molhiv/dss policy=ego_plus, test: [76.78 ± 1.66]}
     SUN (EGO+): {run: experiment=molhiv/sun policy=ego_plus, test: [80.03 ± 0.55]}
 
+- source: the Subgraphormer paper, Table 1, machine-transcribed
+  listed_with: molhiv/*
+  runs: 3
+  percent: true
+  note: Subgraphormer's settings were searched, and the winners were not released.
+  columns: [molhiv]
+  methods:
+    Subgraphormer: {run: experiment=molhiv/subgraphormer, test: [80.38 ± 1.92]}
+    Subgraphormer+PE:
+      run: experiment=molhiv/subgraphormer aggregation.eigenvectors=8
+      test: [79.48 ± 1.28]
+
 - source: From Stars to Subgraphs, Table 3
   listed_with: molhiv/*
   runs: 5

@@ -1,5 +1,16 @@
 # Test average precision on Peptides-func.
 
+- source: the Subgraphormer paper, machine-transcribed
+  listed_with: peptides/*
+  runs: 3
+  note: Subgraphormer's settings were searched, and the winners were not released.
+  columns: [peptides_func]
+  methods:
+    Subgraphormer: {run: experiment=peptides/subgraphormer, test: [0.6415 ± 0.0052]}
+    Subgraphormer+PE:
+      run: experiment=peptides/subgraphormer aggregation.eigenvectors=8
+      test: [0.6373 ± 0.0110]
+
 - source: Can Classic GNNs Be Strong Baselines for Graph-level Tasks?, Table 3, machine-transcribed
   listed_with: peptides/*
   columns: [peptides_func]

@@ -76,6 +76,24 @@
     GNN-SSWL: {run: experiment=zinc500k/sswl, test: [0.0822 ± 0.0029]}
     GNN-SSWL+: {run: experiment=zinc500k/sswl_plus, test: [0.0703 ± 0.0046]}
 
+- source: the Subgraphormer paper, Table 1, machine-transcribed
+  listed_with: zinc500k/*
+  runs: 3
+  note: Subgraphormer's settings were searched, and the winners were not released.
+  columns: [zinc]
+  methods:
+    Subgraphormer: {run: experiment=zinc500k/subgraphormer, test: [0.067 ± 0.007]}
+    Subgraphormer+PE:
+      run: experiment=zinc500k/subgraphormer aggregation.eigenvectors=8
+      test: [0.063 ± 0.001]
+
+- source: quoted in Connectivity-Guided Sparsification of 2-FWL GNNs, Table 4
+  listed_with: zinc500k/*
+  runs: 10
+  columns: [zinc]
+  methods:
+    N²-GNN: {run: experiment=zinc500k/n2, test: [0.059 ± 0.002]}
+
 - source: From Stars to Subgraphs, Table 3
   listed_with: zinc500k/*
   runs: 3
