@@ -128,7 +128,7 @@ class Batcher:
         """The copies of each slot, and its rows if nothing were shared."""
         copies = self.store.sizes(chosen)
         if own := self.needs.footprint.own_rows:
-            return copies, own.count(chosen.whole)[chosen.slots.graph]
+            return copies, own.of_graphs(chosen.whole)[chosen.slots.graph]
         if not self.needs.footprint.per_pair:
             return copies, copies
         return copies, copies * self.store.extraction.nodes(chosen.whole, chosen.slots)
@@ -228,7 +228,7 @@ class Batcher:
             smaller += ", or take a base GNN that does not work on pairs of nodes"
         size = f"a bag of about {per_graph[worst]:,.0f} copies"
         if own := self.needs.footprint.own_rows:
-            worst, smaller = own.count(chosen.whole).argmax(), own.advice
+            worst, smaller = own.of_graphs(chosen.whole).argmax(), own.advice
             size = f"{chosen.graphs.take(np.array([worst])).degree.sum() // 2:,} edges"
         return UserError(
             f"Graph {chosen.ids[worst]} has {chosen.graphs.num_nodes[worst]:,} nodes and {size}, "

@@ -44,7 +44,7 @@ def _cgroup_limits() -> list[int]:
 class OwnRows(NamedTuple):
     """For a model whose rows are not copies."""
 
-    count: Callable[[Copies], np.ndarray]
+    of_graphs: Callable[[Copies], np.ndarray]
     """As many rows for each graph as take the same memory."""
     advice: str
     """How to get fewer."""

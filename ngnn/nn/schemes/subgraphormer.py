@@ -88,7 +88,7 @@ class Subgraphormer(Scheme):
                 "it must be less than gnn.width and encoder.width."
             )
         self.positions = ProductEigenvectors(own.eigenvectors)
-        views = self.hops, vertical, *[self.positions] * bool(own.eigenvectors)
+        views: tuple[Any, ...] = self.hops, vertical, *[self.positions] * bool(own.eigenvectors)
         self.reads, self.depth = Reads(frozenset({"hop"}), tie=Tie.COPY, views=views), gnn.layers
         self.encoder = Encoder(
             replace(inputs, width=inputs.width and inputs.width - own.eigenvectors)
