@@ -8,3 +8,5 @@ parts:
     title: Peptides-func, 500k parameters
     sweeps:
       - experiment=peptides/subgraphormer aggregation.eigenvectors=0,8
+      - experiment=peptides/gin_plus,peptides/gcn_plus,peptides/gated_gcn_plus
+      - experiment=peptides/hymn,peptides/hymn_gcn

@@ -1,5 +1,6 @@
 """From graphs to bags of subgraphs, in NumPy and Numba."""
 
+from ngnn.bags.central import Central
 from ngnn.bags.policies import (
     CustomPolicy,
     EdgeDeleted,
@@ -15,6 +16,7 @@ from ngnn.bags.policies import (
 from ngnn.bags.reads import Reads, Tie
 
 __all__ = [
+    "Central",
     "CustomPolicy",
     "EdgeDeleted",
     "Ego",

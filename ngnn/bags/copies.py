@@ -43,6 +43,8 @@ class Copies:
     """Integers that describe a copy's place in its subgraph, one column per level of nesting."""
     nesting: tuple[np.ndarray, ...] = ()
     """From the outermost level inwards, the `ptr` from a subgraph to those inside it."""
+    picked: np.ndarray | None = None
+    """`Graphs.picked`, in the bag that holds each graph once."""
 
     @classmethod
     def of(cls, graphs: Graphs) -> Copies:
@@ -55,6 +57,7 @@ class Copies:
             graphs.neighbour,
             node=np.arange(graphs.node_ptr[-1], dtype=np.int32),
             edge=np.arange(len(graphs.neighbour), dtype=np.int32),
+            picked=graphs.picked,
         )
 
     def __len__(self) -> int:

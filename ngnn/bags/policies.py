@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from ngnn import ragged
 from ngnn.bags import hashing
 from ngnn.bags.balls import balls
 from ngnn.bags.copies import Copies, Selection
-from ngnn.data.graphs import Summary
+from ngnn.data.graphs import Graphs, Summary
 from ngnn.errors import UserError
 from ngnn.settings.parts import Part, Probability
 
@@ -33,6 +34,8 @@ class Policy(Part):
     keeps_root: ClassVar[bool] = True
     """The root is a member of its subgraph, so that distances from it mean something."""
     marks_root: ClassVar[bool] = False
+    picks_roots: ClassVar[bool] = False
+    """Only some nodes get a subgraph: those that `prepared` lists in `Graphs.picked`."""
     keeps_every_node: ClassVar[bool] = False
     plain: ClassVar[bool] = False
     """It makes no subgraphs."""
@@ -48,6 +51,10 @@ class Policy(Part):
     def for_data(self, summary: Summary) -> Policy:
         """The policy with the settings filled in that follow from the data set."""
         return self
+
+    def prepared(self, graphs: Graphs, cache_dir: Path | None = None, threads: int = 1) -> Graphs:
+        """The graphs with what the policy computes once for each."""
+        return graphs
 
     def count(self, graphs: Copies) -> np.ndarray:
         """The number of subgraphs of each graph."""

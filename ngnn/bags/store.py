@@ -69,6 +69,8 @@ class BagStore:
     def __init__(
         self, graphs: Graphs, extraction: Extraction, reads: Reads, depth: int, threads: int = 1
     ) -> None:
+        if graphs.picked is None:
+            graphs = extraction.policy.prepared(graphs, threads=threads)
         self.graphs, self.extraction, self.reads, self.depth = graphs, extraction, reads, depth
         self.threads = threads
         self.counts = extraction.policy.count(Copies.of(graphs))

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from ngnn.bags import hashing
 from ngnn.bags.extraction import chunks, in_parallel
 from ngnn.data.graphs import Graphs
 
@@ -26,11 +27,21 @@ def _filled(
     out: np.ndarray, graphs: Graphs, random: bool, on_edges: bool, threads: int
 ) -> np.ndarray:
     def fill(part: slice) -> None:
-        nodes = graphs.node_ptr[part.start], graphs.node_ptr[part.stop]
-        _walk(out, graphs.edge_ptr, graphs.neighbour, *nodes, random, on_edges)
+        some, first = graphs.take(np.arange(part.start, part.stop)), graphs.node_ptr[part.start]
+        rows = out[graphs.edge_ptr[first] if on_edges else first :]
+        _walk(rows, some.edge_ptr, some.neighbour, _twins(some), random, on_edges)
 
     in_parallel(fill, chunks(graphs.num_nodes, NODES_PER_CHUNK), threads)
     return out
+
+
+def _twins(graphs: Graphs) -> np.ndarray:
+    """For each node, the first with the same neighbours. A hub's leaves then cost as one."""
+    blank, no_edges = hashing.blank(len(graphs.degree)), (hashing.NO_INDEX, hashing.NO_COLOURS)
+    names = hashing.absorb(blank.copy(), np.arange(len(blank))[:, None])
+    colours = hashing.refine(blank, names, graphs.edge_ptr, graphs.neighbour, *no_edges)
+    kind, first = hashing.number(colours)
+    return first[kind]
 
 
 @njit(cache=True, nogil=True)
@@ -38,8 +49,7 @@ def _walk(
     out: np.ndarray,
     edge_ptr: np.ndarray,
     neighbour: np.ndarray,
-    first: int,
-    last: int,
+    twin: np.ndarray,
     random: bool,
     on_edges: bool,
 ) -> None:
@@ -49,34 +59,41 @@ def _walk(
     """
     steps = out.shape[1]
     reach = steps + on_edges
-    old, new = np.zeros(last - first), np.zeros(last - first)
-    seen_from, ball = np.full(last - first, -1), np.empty(last - first, np.int64)
+    old, new = np.zeros(len(twin)), np.zeros(len(twin))
+    seen_from, ball = np.full(len(twin), -1), np.empty(len(twin), np.int64)
     within = np.ones(reach // 2 + 1, np.int64)
-    for v in range(first, last):
+    for v in range(len(twin)):
         if edge_ptr[v] == edge_ptr[v + 1]:
             continue
-        ball[0], seen_from[v - first], shell, size = v, v, 0, 1
+        same = twin[v]
+        if same < v:
+            if on_edges:
+                out[edge_ptr[v] : edge_ptr[v + 1]] = out[edge_ptr[same] : edge_ptr[same + 1]]
+            else:
+                out[v] = out[same]
+            continue
+        ball[0], seen_from[v], shell, size = v, v, 0, 1
         for hops in range(1, len(within)):
             for u in ball[shell : within[hops - 1]]:
                 for w in neighbour[edge_ptr[u] : edge_ptr[u + 1]]:
-                    if seen_from[w - first] != v:
-                        ball[size], seen_from[w - first] = w, v
+                    if seen_from[w] != v:
+                        ball[size], seen_from[w] = w, v
                         size += 1
             shell, within[hops] = within[hops - 1], size
         unit = float(2**52 // (edge_ptr[v + 1] - edge_ptr[v])) if random else 1.0
-        old[v - first] = unit
+        old[v] = unit
         for k in range(1, steps + 1):
             for u in ball[: within[min(k, reach - k)]]:
                 total = 0.0
                 for e in range(edge_ptr[u], edge_ptr[u + 1]):
-                    total += old[np.uint32(neighbour[e] - first)]
+                    total += old[np.uint32(neighbour[e])]
                 degree = edge_ptr[u + 1] - edge_ptr[u]
-                new[np.uint32(u - first)] = np.floor(total / degree) if random else total
+                new[np.uint32(u)] = np.floor(total / degree) if random else total
             old, new, unit = new, old, unit if random else unit * k
             if on_edges:
                 for e in range(edge_ptr[v], edge_ptr[v + 1]):
-                    out[e, k - 1] = old[neighbour[e] - first] / unit
+                    out[e, k - 1] = old[neighbour[e]] / unit
             else:
-                out[v, k - 1] = old[v - first] / unit
+                out[v, k - 1] = old[v] / unit
         for u in ball[:size]:
-            old[u - first] = new[u - first] = 0
+            old[u] = new[u] = 0

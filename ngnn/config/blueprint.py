@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 
+from ngnn.bags import Policy
 from ngnn.bags.encodings import encoded
 from ngnn.bags.extraction import Extraction
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.writer import Placement
 from ngnn.config.choices import Choice, choice, shipped_keys
+from ngnn.config.width import widest
 from ngnn.data.graphs import Graphs, Summary
 from ngnn.errors import UserError
 from ngnn.nn import BaseGNN, Conv, Inputs, Scheme
@@ -67,6 +69,7 @@ class Blueprint:
             1 if self.policy.cls.plain else config.policy.order,
             {axis: f"{axis}={getattr(config, axis).name}" for axis in AXES},
             titles | {"gnn": (gnn.label or base) + "*" * starred},
+            tuple(config.policy.distances),
         )
 
     def check(self) -> None:
@@ -119,7 +122,9 @@ class Blueprint:
         )
         ignore(policy.sample == 1, "without policy.sample one pass is enough", "policy.votes")
         ignore(3 not in gnn.sets, f"{of_gnn} has no triples", "gnn.triple_type")
-        one_width = (gnn.residual or gnn.virtual_node) and self.scheme.ours
+        ignore(gnn.parameters, "gnn.parameters picks the width", "gnn.width")
+        ignore(given.conv is PygConv, "a PyG layer reads the features itself", "gnn.common_edges")
+        one_width = gnn.has_one_width and self.scheme.ours
         ignore(one_width, "all layers must have one width", "gnn.first_width")
         no_distances = not (given.policy.keeps_root and policy.distances) and self.scheme.ours
         ignore(no_distances, "there are no policy.distances", "encoder.distance_width")
@@ -129,7 +134,26 @@ class Blueprint:
         )
         return reasons
 
+    def fitted(self, summary: Summary, num_outputs: int) -> "Blueprint":
+        """With the width that `gnn.parameters` allows in its place."""
+        if not (budget := self.config.gnn.parameters):
+            return self
+        width = widest(lambda each: self._at(each).model(summary, num_outputs), budget)
+        return self._at(width)
+
+    def _at(self, width: int) -> "Blueprint":
+        gnn, encoder = self.config.gnn, self.config.encoder
+        sections = {
+            "gnn": gnn.model_copy(update={"width": width, "parameters": None}),
+            "encoder": encoder.model_copy(
+                update={"width": width} if encoder.width == gnn.width else {}
+            ),
+        }
+        return Blueprint(self.config.model_copy(update=sections))
+
     def model(self, summary: Summary, num_outputs: int) -> Scheme:
+        if self.config.gnn.parameters:
+            return self.fitted(summary, num_outputs).model(summary, num_outputs)
         config, given, encoder = self.config, self.combination, self.config.encoder
         inputs = Inputs(
             summary,
@@ -154,12 +178,14 @@ class Blueprint:
         return self.scheme.cls(inputs, gnn, num_outputs, **arguments)
 
     def extraction(self, summary: Summary) -> Extraction:
-        policy, given = self.policy.cls(**self._arguments(self.policy)), self.combination
-        return Extraction(policy.for_data(summary), given.layout == "aligned", given.order)
+        policy, given = self.scheme.cls.bag_of(self._policy().for_data(summary)), self.combination
+        return Extraction(policy, given.layout == "aligned", given.order)
 
     def prepared(self, graphs: Graphs, cache_dir: Path | None = None) -> Graphs:
         """The graphs with what is computed once for each."""
-        return encoded(graphs, self.config.encoder.encodings, cache_dir, torch.get_num_threads())
+        threads = torch.get_num_threads()
+        graphs = self._policy().prepared(graphs, cache_dir and self.class_cache(cache_dir), threads)
+        return encoded(graphs, self.config.encoder.encodings, cache_dir, threads)
 
     def batcher(
         self,
@@ -187,6 +213,9 @@ class Blueprint:
     @property
     def _ignored(self) -> frozenset[str]:
         return self.scheme.own("ignores", frozenset())
+
+    def _policy(self) -> Policy:
+        return self.policy.cls(**self._arguments(self.policy))
 
     def _arguments(self, part: Choice) -> dict[str, Any]:
         section = getattr(self.config, part.axis)

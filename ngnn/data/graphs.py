@@ -88,6 +88,8 @@ class Graphs:
     neighbour: np.ndarray
     nodes: Features
     edges: Features
+    picked: np.ndarray | None = None
+    """`[graphs, roots]`: the nodes that a policy picked, numbered within their graph."""
 
     @classmethod
     def from_edges(
@@ -139,7 +141,9 @@ class Graphs:
         edge_ptr, edges = ragged.gather(self.edge_ptr, nodes)
         shift = np.repeat(np.arange(len(nodes)) - nodes, np.diff(edge_ptr))
         neighbour = (self.neighbour[edges] + shift).astype(np.int32)
-        return Graphs(node_ptr, edge_ptr, neighbour, self.nodes.take(nodes), self.edges.take(edges))
+        features = self.nodes.take(nodes), self.edges.take(edges)
+        picked = None if self.picked is None else self.picked[np.asarray(graphs, np.int64)]
+        return Graphs(node_ptr, edge_ptr, neighbour, *features, picked)
 
     @cached_property
     def summary(self) -> Summary:

@@ -46,6 +46,13 @@ def check(config: Config) -> None:
             "use rwse or cse",
         ),
         (
+            blueprint.policy.cls.picks_roots
+            and blueprint.scheme.cls.needs_roots
+            and isinstance(refinement, Coupled),
+            f"policy={policy.name} fills only some rows of the grid",
+            "use policy=node_marked, which bounds it",
+        ),
+        (
             not blueprint.layer.ours,
             f"nothing is known of what {gnn.target} reads",
             "gnn=gine bounds every message-passing layer",

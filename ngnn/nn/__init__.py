@@ -13,6 +13,7 @@ from ngnn.nn.schemes.drop_gnn import DropGNN
 from ngnn.nn.schemes.ds import DS
 from ngnn.nn.schemes.dss import DSS
 from ngnn.nn.schemes.gnn_ak import GNNAK
+from ngnn.nn.schemes.hymn import HyMN
 from ngnn.nn.schemes.id_gnn import IDGNN
 from ngnn.nn.schemes.n2 import N2GNN
 from ngnn.nn.schemes.nested import Nested, Reconstruction
@@ -21,10 +22,11 @@ from ngnn.nn.schemes.sswl import SSWL
 from ngnn.nn.schemes.subgraphormer import Subgraphormer
 from ngnn.nn.schemes.sun import SUN
 from ngnn.nn.steps import Steps
+from ngnn.nn.tuned_convs import GatedGCN, SumGCN
 
 __all__ = [
     "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "N2GNN", "PNA", "PPGN", "SAGE",
     "SSWL", "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder",
-    "GraphConv", "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction", "Scheme", "Steps",
-    "Subgraphormer",
+    "GatedGCN", "GraphConv", "HyMN", "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction",
+    "Scheme", "Steps", "Subgraphormer", "SumGCN",
 ]  # fmt: skip

@@ -64,16 +64,40 @@ class Edges:
     def __init__(self, columns: Columns, xavier: bool = False) -> None:
         self.columns, self.xavier = columns, xavier
 
-    def embedding(self, width: int) -> EdgeEmbedding:
+    def embedding(self, width: int) -> nn.Module:
         return EdgeEmbedding(self.columns, width, self.xavier)
+
+
+class Embedded(nn.Module):
+    """Hands on an embedding that was made earlier, with zeros in any further channels."""
+
+    reads = Reads(edges=True)
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def forward(self, edges: DistinctFeatures | None) -> Tensor:
+        x = declared(edges, "edges=True").values
+        return nn.functional.pad(x, (0, self.width - x.shape[1])) if self.width > x.shape[1] else x
+
+
+class EmbeddedEdges(Edges):
+    """For convolutions whose blocks hold the edges' embedding in place of their real values."""
+
+    def __init__(self, columns: Columns, width: int) -> None:
+        super().__init__(Columns(num_values=width if columns else 0))
+
+    def embedding(self, width: int) -> nn.Module:
+        return Embedded(width)
 
 
 class CommonEdges(Edges):
     """Gives the same embedding to every convolution that asks."""
 
-    _common: EdgeEmbedding | None = None
+    _common: nn.Module | None = None
 
-    def embedding(self, width: int) -> EdgeEmbedding:
+    def embedding(self, width: int) -> nn.Module:
         if self._common is None or self._common.width != width:
             self._common = super().embedding(width)
         return self._common

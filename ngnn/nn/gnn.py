@@ -1,17 +1,21 @@
 """The base GNN: its description, and the stack of layers that runs on each subgraph."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
+from ngnn.batch.edge_views import earlier_entries
 from ngnn.nn.conv import Conv
 from ngnn.nn.convs import GIN
-from ngnn.nn.features import Edges
+from ngnn.nn.declarations import declared_reads
+from ngnn.nn.features import Edges, EmbeddedEdges
 from ngnn.nn.steps import ACTIVATIONS, Steps, layer_steps, projection
-from ngnn.ops import Bag, Dropout, State
+from ngnn.nn.tuned_convs import GatedGCN
+from ngnn.ops import Bag, BatchNorm, Block, Dropout, State
 from ngnn.ops.bag import Rows
 from ngnn.settings.parts import StackSettings
 
@@ -55,25 +59,90 @@ class VirtualNode(nn.Module):
         return x, u
 
 
+class FeedForward(nn.Module):
+    """BN(x + F(x)), with dropout after the activations of F and at its end."""
+
+    def __init__(self, steps: list[str], width: int, dropout: float) -> None:
+        super().__init__()
+        layer_steps(steps, width, width)  # refuses steps that end at another width
+        dropped = []
+        for place, step in enumerate(steps, 1):
+            dropped += [
+                step,
+                *[f"dropout:{dropout}"] * (step in ACTIVATIONS or place == len(steps)),
+            ]
+        self.network, self.norm = Steps(dropped, width), BatchNorm(width)
+
+    def forward(self, x: Tensor, size: Tensor | None) -> Tensor:
+        return self.norm(x + self.network(x, size), size)
+
+
+class EdgeUpdates(nn.Module):
+    """GatedGCN's e ← Dropout(ReLU(BN(ê))), plus the old e if the stack is residual.
+
+    The last layer's batch norm is never used. The authors' parameter counts include it.
+    """
+
+    reads = Reads(edges=True, views=(earlier_entries,))
+
+    def __init__(self, gnn: BaseGNN) -> None:
+        super().__init__()
+        self.norms = nn.ModuleList(BatchNorm(gnn.width, relu=True) for _ in range(gnn.layers))
+        self.dropout, self.residual = Dropout(gnn.dropout), gnn.residual
+
+    def forward(
+        self, score: Tensor, e: Tensor | None, block: Block, bag: Bag, layer: int
+    ) -> Tensor:
+        """The state of each entry of the next layer's block. At first, e is the embedding."""
+
+        def onward(x: Tensor) -> Tensor:
+            shared = layer < len(bag.class_blocks)
+            return bag.views[earlier_entries][layer].spread(x) if shared else x
+
+        new = self.dropout(onward(self.norms[layer](score, block.entry_size())))
+        if not self.residual:
+            return new
+        assert block.edges is not None and block.neighbours.edge is not None
+        return new + onward(block.neighbours.edge.spread(block.edges.values) if e is None else e)
+
+
 class Stack(nn.Module):
-    """The base GNN, run on every subgraph of a bag at once."""
+    """The base GNN, run on every subgraph of a bag at once.
+
+    With `marked`, each layer's input gets a last channel that is 1 on the roots.
+    """
 
     def __init__(
-        self, gnn: BaseGNN, in_channels: int, edges: Edges, roots_only: bool = False
+        self,
+        gnn: BaseGNN,
+        in_channels: int,
+        edges: Edges,
+        roots_only: bool = False,
+        marked: bool = False,
     ) -> None:
         super().__init__()
-        self.residual = gnn.residual
-        if gnn.virtual_node or gnn.residual:  # both add states of different layers
+        self.residual, self.marked = gnn.residual, marked
+        self.reads = Reads(frozenset({"root"} if marked else ()))
+        if gnn.has_one_width:
             gnn = gnn.but(first_width=None)
-        widths = gnn.widths(gnn.width if gnn.virtual_node or gnn.residual else in_channels)
+        widths = gnn.widths(gnn.width if gnn.has_one_width else in_channels)
         self.entry = projection(in_channels, widths[0])
         self.convs: Any = nn.ModuleList()
-        self.afters = nn.ModuleList()
+        self.afters, self.after_residuals, self.feed_forwards = (nn.ModuleList() for _ in range(3))
+        offered = EmbeddedEdges(edges.columns, gnn.width) if gnn.common_edges else edges
         for layer, width in enumerate(widths[1:]):
             bare = layer == gnn.layers - 1 and not gnn.last_activation
             after = [step for step in gnn.after if not (bare and step in ACTIVATIONS)]
-            self.convs.append(gnn.conv(widths[layer], width, edges))
+            self.convs.append(gnn.conv(widths[layer] + marked, width, offered))
             self.afters.append(layer_steps(after, width, width))
+            if gnn.after_residual:
+                self.after_residuals.append(layer_steps(gnn.after_residual, width, width))
+            if gnn.feed_forward:
+                self.feed_forwards.append(FeedForward(gnn.feed_forward, width, gnn.dropout))
+        embeds = gnn.common_edges and declared_reads(self.convs).edges
+        self.edge_embedding = edges.embedding(gnn.width) if embeds else None
+        gated = embeds and isinstance(self.convs[0], GatedGCN)
+        self.edge_updates = EdgeUpdates(gnn) if gated else None
         self.dropout = Dropout(gnn.dropout)
         self.virtual_node = None
         if gnn.virtual_node:
@@ -83,18 +152,31 @@ class Stack(nn.Module):
 
     def forward(self, x: Tensor, bag: Bag) -> list[State]:
         """The states that are to be pooled."""
-        states = [State(self.entry(x), bag.rows(0))]
+        states, e, edges = [State(self.entry(x), bag.rows(0))], None, bag.block(0).edges
+        if self.edge_embedding and edges:
+            edges = replace(edges, values=self.edge_embedding(edges))
         u = (
             self.virtual_node.start.expand(bag.by_graph.num_groups, -1)
             if self.virtual_node
             else None
         )
         for layer, (conv, after) in enumerate(zip(self.convs, self.afters, strict=True)):
-            (x, rows), block = states[-1], bag.block(layer)
+            (x, rows), block, next_rows = states[-1], bag.block(layer), bag.rows(layer + 1)
+            if self.edge_embedding:
+                block = replace(block, edges=edges)
             if self.virtual_node:
                 x, u = self.virtual_node(x, u, rows, layer, bag.graph_size)
-            y = self.dropout(block.unshared(conv.followed_by(after, x, block)))
+            given = torch.cat([x, rows.is_root[:, None]], dim=1) if self.marked else x
+            if self.edge_updates:
+                y, score = conv.gated(given, block, e)
+                y, more = after(y, block.size), layer + 1 < len(self.convs)
+                e = self.edge_updates(score, e, block, bag, layer) if more else None
+            else:
+                y = conv.followed_by(after, given, block)
+            y = self.dropout(block.unshared(y))
             if self.residual:
                 y = y + block.unshared(block.own(x))
-            states = [*states[layer < self.first_kept :], State(y, bag.rows(layer + 1))]
+            for closing in (self.after_residuals, self.feed_forwards):
+                y = closing[layer](y, next_rows.size) if closing else y
+            states = [*states[layer < self.first_kept :], State(y, next_rows)]
         return states

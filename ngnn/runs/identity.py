@@ -55,6 +55,8 @@ def settings(config: Config) -> dict[str, Any]:
         for key, value in values.items()
         if config.is_read(key) and not is_under(key, ignored)
     }
+    if used.get("gnn.parameters") and config.encoder.width == config.gnn.width:
+        used["encoder.width"] = "${gnn.width}"  # which is known only with the data
     return used | {"code.revision": REVISION, "code.source": sources.digest(config)}
 
 

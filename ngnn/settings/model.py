@@ -30,6 +30,9 @@ class GnnSettings(StackSettings, Pluggable):
     """The option's name."""
     label: str | None = None
     """What reports call the base GNN, where a paper's name for it is not the usual one."""
+    parameters: PositiveInt | None = None
+    """Take the largest `width` at which the whole model has at most this many trainable
+    parameters. An `encoder.width` that equals `gnn.width` follows it."""
 
 
 class SchemeSettings(Pluggable):

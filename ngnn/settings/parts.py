@@ -72,9 +72,21 @@ class StackSettings(Settings):
     """Whether the last layer keeps the activation among those steps."""
     residual: bool = False
     """Add each layer's input to its output."""
+    after_residual: list[LayerStep] = Field([])
+    """The steps that follow a layer's dropout and residual."""
+    feed_forward: list[LayerStep] = Field([])
+    """The steps of a network F that ends each layer with x ← BN(x + F(x)), such as
+    `[linear:2x, relu, linear]`. `gnn.dropout` follows its activations and its last step."""
+    common_edges: bool | None = None
+    """Embed edge features once for all layers. GatedGCN then updates them from layer to layer."""
     jump: Literal["last", "layers", "all"] = "last"
     """What is pooled: the last layer, every layer, or every layer and the input."""
     sets: list[Literal[2, 3]] = Field([])
     """k-GNN: the sizes of the node sets that get a branch."""
     triple_type: Literal["triangle", "index"] = "triangle"
     """k-GNN: type a triple by being a triangle, or by node numbers as the authors' code does."""
+
+    @property
+    def has_one_width(self) -> bool:
+        """Whether something is added to the states of different layers."""
+        return bool(self.residual or self.virtual_node or self.common_edges)

@@ -53,11 +53,11 @@ class Batches:
     def embed_nodes(self, model: Scheme) -> np.ndarray:
         """One row for each node of the graphs, in order."""
         model.eval()
-        pieces = []
+        pieces, by_root = [], not self.batcher.store.extraction.policy.picks_roots
         for ids in ragged.batched(self.ids, self.size):
             bag = self.batcher.batch(ids, training=False, seed=self.seed, share=False)
             with self.runtime.autocast():
-                pieces.append(model.embed_nodes(bag).float().cpu())
+                pieces.append(model.embed_nodes(bag, by_root).float().cpu())
         return torch.cat(pieces).numpy()
 
     def _bags(self) -> Iterator[tuple[tuple[int, int], Bag | Pieces]]:

@@ -35,16 +35,19 @@ class TrainingJob:
             runtime,
             runtime.processes,
         )
-        self.blueprint = Blueprint(config)
+        self.num_outputs = sum(output_widths(dataset.targets, config.train))
+        self.blueprint = Blueprint(config).fitted(dataset.graphs.summary, self.num_outputs)
         self.splits = splits.folds(dataset, config.split)
         self.folder = RunFolder(identity.run_folder(config, dataset.fingerprint))
-        self.manifest = _manifest(config, dataset)
+        self.manifest = _manifest(config, self.blueprint.config, dataset)
         self.preprocess_seconds = 0.0
 
     def run(self) -> None:
         if self.processes.leads:
             self.manifest = self.folder.claim(self.manifest, self.splits)
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
+            if budget := self.config.gnn.parameters:
+                log.info(f"gnn.width={self.blueprint.config.gnn.width} fits {budget:,} parameters")
         if missing := sorted(self.splits.keys() - self._finished_folds()):
             with Tracker(
                 self.config, self.manifest.job, self.folder.path, self.processes.leads
@@ -143,8 +146,7 @@ class TrainingJob:
 
     def _new_model(self, fold: int) -> Scheme:
         torch.manual_seed(derive_seed(self.config.seed, fold))
-        num_outputs = sum(output_widths(self.dataset.targets, self.config.train))
-        model = self.blueprint.model(self.manifest.summary, num_outputs)
+        model = self.blueprint.model(self.manifest.summary, self.num_outputs)
         return self.runtime.place(model)
 
     @cached_property
@@ -164,7 +166,8 @@ class TrainingJob:
         return len(splits.every_fold(self.dataset, self.config.split))
 
 
-def _manifest(config: Config, dataset: Dataset) -> Manifest:
+def _manifest(config: Config, fitted: Config, dataset: Dataset) -> Manifest:
+    """`fitted` has the width that the model is built with."""
     return Manifest(
         job=records.Job(
             run_id=identity.run_id(config, dataset.fingerprint),
@@ -175,7 +178,7 @@ def _manifest(config: Config, dataset: Dataset) -> Manifest:
             defaults=Blueprint(config).defaults,
             dataset=results.dataset_info(dataset),
         ),
-        config=config.model_dump(mode="json", by_alias=True),
+        config=fitted.model_dump(mode="json", by_alias=True),
         summary=dataset.graphs.summary,
         targets=dataset.targets,
         metric=dataset.metric,

@@ -31,6 +31,7 @@ Head = Annotated[
 ]
 SET_KEYS = frozenset({"sets", "triple_type"})
 STACK_KEYS = SET_KEYS | {"first_width", "virtual_node", "after", "last_activation", "jump"}
+STACK_KEYS |= {"after_residual", "feed_forward", "common_edges"}
 
 
 class Readout(Part.Settings):
@@ -70,6 +71,8 @@ class Scheme(Part, nn.Module):
     """The layouts that it works on, its paper's first."""
     needs_roots: ClassVar[bool] = False
     """It works only with a node-based policy."""
+    takes_picked_roots: ClassVar[bool] = False
+    """Though it needs roots, a subgraph for only some of the nodes will do."""
     nests: ClassVar[bool] = False
     """It works with policies of a higher order."""
     ignores: ClassVar[frozenset[str]] = SET_KEYS
@@ -114,9 +117,9 @@ class Scheme(Part, nn.Module):
         size = () if batch.graph_size is None else (batch.graph_size,)
         return Output(self.head(embedding, *size), embedding)
 
-    def embed_nodes(self, bag: Bag | Pieces) -> Tensor:
+    def embed_nodes(self, bag: Bag | Pieces, by_root: bool = True) -> Tensor:
         """A node's subgraph if it has one, or else the mean of its copies, in an unshared bag."""
-        if bag.root_nodes:
+        if bag.root_nodes and by_root:
             return bag.by_root.pool(self._encode_all(bag), "sum")
         totals, copies = [], []
         for piece in (make() for make in bag.pieces) if isinstance(bag, Pieces) else [bag]:
@@ -142,6 +145,11 @@ class Scheme(Part, nn.Module):
         return None
 
     @classmethod
+    def bag_of(cls, policy: Policy) -> Policy:
+        """The policy that it runs on when it is given this one."""
+        return policy
+
+    @classmethod
     def method(cls, given: Combination) -> str:
         """The model as the papers call it, such as `DS-GNN (EGO+)`."""
         details = [] if given.policy is cls.usual_policy else [given.titles["policy"]]
@@ -163,14 +171,15 @@ class Scheme(Part, nn.Module):
         policy, gnn, scheme = given.options.values()
         if given.layout not in cls.layouts:
             yield given.lacks_grid()
-        if cls.needs_roots and not given.has_roots:
+        picked = given.policy.picks_roots and cls.takes_picked_roots
+        if cls.needs_roots and not (given.has_roots or picked):
             yield given.lacks_roots()
         centre = getattr(given.settings, "subgraph_pool", None) == "centre"
-        if centre and not (given.has_roots or given.policy.plain):
+        if centre and not (given.has_roots or given.policy.keeps_root or given.policy.plain):
             yield f"{given.lacks_roots('Centre pooling')} Or set aggregation.subgraph_pool=mean."
         if given.order > 1 and not cls.nests:
             yield f"{scheme} does not nest; use aggregation=nested, or set policy.order=1."
-        if given.order > 1 and given.policy.random:
+        if given.order > 1 and (given.policy.random or given.policy.picks_roots):
             yield f"{policy} does not nest; set policy.order=1."
         if given.gnn.sets and "sets" in cls.ignores:
             yield (

@@ -24,6 +24,7 @@ class Combination:
     """For each group, its option as it is typed, such as `policy=ego`."""
     titles: Mapping[str, str]
     """For each group, what reports call its part."""
+    distances: tuple[str, ...] = ()
 
     @property
     def has_roots(self) -> bool:
@@ -31,6 +32,8 @@ class Combination:
 
     def lacks_roots(self, needing: str = "") -> str:
         needing, policy = needing or self.options["aggregation"], self.options["policy"]
+        if self.policy.keeps_root:
+            return f"{needing} needs one subgraph per node, unlike {policy}; {ROOTED_POLICIES}."
         return f"{needing} needs a root in each subgraph, and {policy} has none; {ROOTED_POLICIES}."
 
     def lacks_grid(self) -> str:

@@ -44,7 +44,7 @@ class IDGNN(Siamese):
     title = "ID-GNN"
     pads = True
     layouts = ("compact", "aligned")
-    needs_roots = True
+    needs_roots = takes_picked_roots = True
     usual_policy = Ego
     subgraph_pool = "centre"
 

@@ -1,6 +1,6 @@
 """What the schemes share that run the base GNN on each subgraph by itself."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +27,8 @@ class Siamese(Scheme):
     nests = True
     ignores = frozenset()
     reads = Reads()
+    joins_mark: ClassVar[bool] = False
+    """Every layer is told which copies are roots."""
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, **settings: Any) -> None:
         super().__init__(**settings)
@@ -35,7 +37,9 @@ class Siamese(Scheme):
         self.shared_layers = gnn.layers if gnn.sets else None
         self.encoder = Encoder(inputs)
         roots_only = self.subgraph_pool == "centre"
-        self.stack = Stack(gnn, self.encoder.out_channels, inputs.edges, roots_only)
+        self.stack = Stack(
+            gnn, self.encoder.out_channels, inputs.edges, roots_only, self.joins_mark
+        )
         last_width, by_index = self.stack.widths[-1], gnn.triple_type == "index"
         self.set_branches = nn.ModuleList(
             SetBranch(order, last_width, inputs.summary.nodes, by_index) for order in gnn.sets

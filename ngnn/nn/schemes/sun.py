@@ -68,7 +68,7 @@ class SUN(Scheme):
 
     title = "SUN"
     pads = True
-    needs_roots = True
+    needs_roots = takes_picked_roots = True
     ignores = STACK_KEYS
     reads = Reads(labels=frozenset({"root"}), tie=Tie.COPY, plain=True)
 

@@ -47,3 +47,20 @@
     GCN: {run: experiment=molhiv/plain gnn=gcn, test: [76.06 ± 0.97]}
     GIN: {run: experiment=molhiv/plain, test: [75.58 ± 1.40]}
     Reconstruction GNN: {test: [76.32 ± 1.40]}
+
+- source: Can Classic GNNs Be Strong Baselines for Graph-level Tasks?, Table 4, machine-transcribed
+  listed_with: molhiv/*
+  percent: true
+  note: A third party's rebuild got 78.2 for GCN+ and 77.5 for GatedGCN+.
+  columns: [molhiv]
+  methods:
+    GIN+: {run: experiment=molhiv/gin_plus, test: [79.28 ± 0.99]}
+    GCN+: {run: experiment=molhiv/gcn_plus, test: [80.12 ± 1.24]}
+    GatedGCN+: {run: experiment=molhiv/gated_gcn_plus, test: [80.40 ± 1.64]}
+
+- source: Balancing Efficiency and Expressiveness, machine-transcribed
+  listed_with: molhiv/*
+  percent: true
+  columns: [molhiv]
+  methods:
+    HyMN GIN: {run: experiment=molhiv/hymn, test: [81.01 ± 1.17]}

@@ -125,3 +125,17 @@
     GNN-AK: {run: experiment=zinc500k/gnn_ak, test: [0.413 ± 0.010]}
     GNN-AK-ctx: {run: experiment=zinc500k/gnn_ak_ctx, test: [0.328 ± 0.013]}
     SUN (EGO): {run: experiment=zinc500k/sun policy=ego, test: [0.459 ± 0.010]}
+
+- source: Can Classic GNNs Be Strong Baselines for Graph-level Tasks?, Table 2, machine-transcribed
+  listed_with: zinc500k/*
+  columns: [zinc]
+  methods:
+    GIN+: {run: experiment=zinc500k/gin_plus, test: [0.065 ± 0.004]}
+    GCN+: {run: experiment=zinc500k/gcn_plus, test: [0.076 ± 0.009]}
+    GatedGCN+: {run: experiment=zinc500k/gated_gcn_plus, test: [0.077 ± 0.005]}
+
+- source: Balancing Efficiency and Expressiveness, machine-transcribed
+  listed_with: zinc500k/*
+  columns: [zinc]
+  methods:
+    HyMN GIN: {run: experiment=zinc500k/hymn, test: [0.080 ± 0.003]}

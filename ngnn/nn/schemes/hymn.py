@@ -1,0 +1,60 @@
+"""HyMN."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ngnn.bags import Central, Policy
+from ngnn.bags.central import CentralAndUnmarked
+from ngnn.nn.encoder import Inputs
+from ngnn.nn.gnn import BaseGNN
+from ngnn.nn.schemes.base import SET_KEYS, Pooling, make_head
+from ngnn.nn.schemes.combination import Combination
+from ngnn.nn.schemes.siamese import Siamese
+from ngnn.wl import Refinement, Separate
+
+
+class HyMN(Siamese):
+    """Southern et al., "Balancing Efficiency and Expressiveness: Subgraph GNNs with Walk-Based
+    Centrality" (2025). The mark c[s,v], which is 1 on the root, is joined again in every layer.
+
+        x[s,·] ← Layer(x[s,·] ‖ c[s,·])
+        y = Head(pool_s pool_v x[s,v])
+
+    Under `Central` the bag also holds the graph with no mark. A marked copy of a node shares its
+    row with that one until the mark reaches it.
+    """
+
+    title = "HyMN"
+    layouts = ("compact", "aligned")
+    pads = needs_roots = takes_picked_roots = joins_mark = True
+    nests = False
+    ignores = SET_KEYS
+    usual_policy = Central
+
+    class Settings(Pooling):
+        pass
+
+    def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        super().__init__(replace(inputs, marked=False), gnn, **settings)
+        self.head = make_head(self.settings.head, self.width, num_outputs)
+
+    def refinement(self) -> Refinement:
+        return Separate("DS-WL", self.subgraph_pool == "centre")
+
+    @classmethod
+    def bag_of(cls, policy: Policy) -> Policy:
+        return CentralAndUnmarked(**dict(policy.settings)) if type(policy) is Central else policy
+
+    @classmethod
+    def title_with(cls, given: Combination) -> str:
+        return f"{given.titles['aggregation']} {given.titles['gnn']}"
+
+    @classmethod
+    def refusals(cls, given: Combination) -> Iterator[str]:
+        yield from super().refusals(given)
+        rootless = f"The unmarked subgraph of {given.options['aggregation']} has no root"
+        if given.policy is Central and given.settings.subgraph_pool == "centre":
+            yield f"{rootless} to pool; set aggregation.subgraph_pool=mean."
+        if given.policy is Central and given.distances:
+            yield f"{rootless} to measure from; set policy.distances=[]."
