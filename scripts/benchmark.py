@@ -30,6 +30,7 @@ CASES = {
     "ds": Case("DS-GNN 100k, ZINC", "experiment=zinc100k/ds policy=ego", 512, 12),
     "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512, 6),
     "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, 3, 512),
+    "hymn": Case("HyMN, ZINC", "experiment=zinc500k/hymn", 512, 2),
     "qm9": Case("Nested 1-GNN, QM9 (rebuilt bonds)", "experiment=ngnn/qm9 gnn=k1", 64, 10, 512),
     "molhiv": Case("Nested GIN*, molhiv", "experiment=ngnn/molhiv", 32, 2, 256),
 }

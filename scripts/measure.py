@@ -67,8 +67,13 @@ class PlainPyG:
         self.update = self.optimizer.step
 
     def extract(self) -> None:
+        from scripts.baseline.central_marks import marked_bags
         from scripts.baseline.subgraphs import ego_bags
 
+        picking = Blueprint(self.config).extraction(self.graphs.summary).policy
+        if picking.picks_roots:
+            self.bags = marked_bags(self.graphs, picking, self.config.encoder.encodings[0].size)
+            return
         policy = self.config.policy
         aligned = Blueprint(self.config).extraction(self.graphs.summary).aligned
         self.bags = ego_bags(

@@ -8,6 +8,7 @@ from torch_geometric.data import Batch
 from torch_geometric.utils import scatter
 
 import ngnn.nn as ours
+from scripts.baseline.central_marks import HyMN
 from scripts.baseline.layers import Conv, batch_norm, embed, one_hot, sequential
 
 
@@ -141,5 +142,6 @@ class SUN(Baseline):
 
 def in_plain_pyg(model: ours.Scheme) -> Baseline:
     """The baseline shares the model's parameters and statistics: copy the model first."""
-    kinds = {ours.Nested: Nested, ours.DS: DS, ours.DSS: DSS, ours.SUN: SUN}
+    kinds: dict[type, Any] = {ours.Nested: Nested, ours.DS: DS, ours.DSS: DSS, ours.SUN: SUN}
+    kinds[ours.HyMN] = HyMN
     return kinds[type(model)](model)

@@ -9,11 +9,15 @@ import numpy as np
 import pytest
 import torch
 from torch.nn.functional import batch_norm, gelu, relu
+from torch_geometric.data import Batch
 
+from ngnn.bags import Central
 from ngnn.batch.feeding import Padder
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Columns, Summary
+from scripts.baseline.central_marks import marked_bags
+from scripts.baseline.models import in_plain_pyg
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, relabelled, shaken, trace
 
 GRAPHS, STEPS = assorted(), 4
@@ -132,6 +136,13 @@ def test_hymn_is_its_formula(kind, recipe):
     expected = trace(model, dense_hymn(model, kind, batcher.store.graphs.picked))
     assert_agree(step(line), expected)
     assert_agree(step(line, [relabelled(graph, 1) for graph in GRAPHS]), expected)
+
+
+def test_hymn_is_its_twin_in_plain_pyg():
+    line = f"zinc500k/hymn {SMALL} {CSE} policy.copies=2"
+    model, _ = built(line)
+    bags = Batch.from_data_list(marked_bags(flat(GRAPHS), Central(2), STEPS))
+    assert_agree(trace(model, in_plain_pyg(model)(bags)), step(line))
 
 
 GATED_BAGS = f"zinc500k/gated_gcn_plus {SMALL} policy=ego_plus encoder.encodings=[]"

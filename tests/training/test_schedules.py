@@ -30,6 +30,11 @@ def test_cosine_rises_and_then_falls_towards_the_floor():
     assert used == pytest.approx([0.5, 1, 1, 0.8, 0.4])
 
 
+def test_the_rise_can_start_an_epoch_later():
+    used = rates([0] * 4, name="cosine", warmup=2, warmup_from=1e-6)
+    assert used == pytest.approx([1e-6, 0.5, 1, 0.5])
+
+
 def test_plateau_stays_on_its_floor():
     used = rates([1] * 8, name="plateau", patience=1, floor=0.3)
     assert used == [1, 1, 1, 0.5, 0.5, 0.3, 0.3, 0.3]
