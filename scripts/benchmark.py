@@ -31,6 +31,7 @@ CASES = {
     "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512, 6),
     "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, 3, 512),
     "hymn": Case("HyMN, ZINC", "experiment=zinc500k/hymn", 512, 2),
+    "i2": Case("I²-GNN, ZINC", "experiment=zinc500k/i2", 256, 5, 1024),
     "qm9": Case("Nested 1-GNN, QM9 (rebuilt bonds)", "experiment=ngnn/qm9 gnn=k1", 64, 10, 512),
     "molhiv": Case("Nested GIN*, molhiv", "experiment=ngnn/molhiv", 32, 2, 256),
 }

@@ -68,17 +68,18 @@ class PlainPyG:
 
     def extract(self) -> None:
         from scripts.baseline.central_marks import marked_bags
+        from scripts.baseline.ego_pairs import pair_bags
         from scripts.baseline.subgraphs import ego_bags
 
-        picking = Blueprint(self.config).extraction(self.graphs.summary).policy
-        if picking.picks_roots:
-            self.bags = marked_bags(self.graphs, picking, self.config.encoder.encodings[0].size)
-            return
-        policy = self.config.policy
-        aligned = Blueprint(self.config).extraction(self.graphs.summary).aligned
-        self.bags = ego_bags(
-            self.graphs, policy.model_dump()["hops"], aligned, bool(policy.distances)
-        )
+        extraction = Blueprint(self.config).extraction(self.graphs.summary)
+        policy, distances = extraction.policy, bool(self.config.policy.distances)
+        self.bags: list[Any]
+        if policy.picks_roots:
+            self.bags = marked_bags(self.graphs, policy, self.config.encoder.encodings[0].size)
+        elif policy.paired:
+            self.bags = pair_bags(self.graphs, policy.settings.hops)
+        else:
+            self.bags = ego_bags(self.graphs, policy.settings.hops, extraction.aligned, distances)
 
     def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
         from torch_geometric.loader import DataLoader

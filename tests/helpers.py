@@ -67,7 +67,7 @@ def shaken(model):
 
 def make(scheme, graphs, policy, gnn=None, inputs=None, **settings):
     torch.manual_seed(0)
-    inputs = Inputs(graphs.summary, marked=policy.marks_root, **inputs or {})
+    inputs = Inputs(graphs.summary, marked=policy.marks_root, paired=policy.paired, **inputs or {})
     return shaken(
         scheme(inputs, BaseGNN(**{"layers": 3, "width": 6, **(gnn or {})}), 2, **settings)
     )

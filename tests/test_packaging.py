@@ -55,13 +55,14 @@ def test_every_dependency_is_pinned_within_its_range():
     [
         (
             "ngnn.bags",
-            "Central CustomPolicy EdgeDeleted Ego EgoPlus Identity NodeDeleted NodeDropped "
+            "Central CustomPolicy EdgeDeleted Ego EgoPair EgoPlus Identity NodeDeleted "
+            "NodeDropped "
             "NodeMarked Policy Reads Tie Whole",
         ),
         (
             "ngnn.nn",
-            "Attention BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GIN GINE "
-            "GNNAK GatedGCN GraphConv HyMN IDGNN Inputs N2GNN Nest Nested PNA PPGN ReIGN "
+            "Attention BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GGNN GIN "
+            "GINE GNNAK GatedGCN GraphConv HyMN I2 IDGNN Inputs N2GNN Nest Nested PNA PPGN ReIGN "
             "Reconstruction SAGE SSWL SUN Scheme Steps Subgraphormer SumGCN",
         ),
         ("ngnn.ops", "Bag BatchNorm Block Dropout Linear State"),

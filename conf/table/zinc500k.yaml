@@ -11,6 +11,7 @@ parts:
       - experiment=zinc500k/gnn_ak,zinc500k/gnn_ak_ctx,zinc500k/gnn_ak_plus
       - experiment=zinc500k/subgraphormer aggregation.eigenvectors=0,8
       - experiment=zinc500k/n2
+      - experiment=zinc500k/i2
       - experiment=zinc500k/plain gnn=gcn,gine,pna
       - experiment=zinc500k/gin_plus,zinc500k/gcn_plus,zinc500k/gated_gcn_plus
       - experiment=zinc500k/hymn

@@ -8,5 +8,5 @@ reads:
     aggregation.name, aggregation._target_, aggregation.subgraph_pool, aggregation.outer_layers,
     aggregation.adjacency, aggregation.row_terms, aggregation.root_term, aggregation.terms,
     aggregation.inner_layers, aggregation.parts, aggregation.gate_width,
-    aggregation.hops, aggregation.eigenvectors,
+    aggregation.hops, aggregation.eigenvectors, aggregation.exchange,
   ]

@@ -1,6 +1,7 @@
 """From graphs to bags of subgraphs, in NumPy and Numba."""
 
 from ngnn.bags.central import Central
+from ngnn.bags.ego_pair import EgoPair
 from ngnn.bags.policies import (
     CustomPolicy,
     EdgeDeleted,
@@ -20,6 +21,7 @@ __all__ = [
     "CustomPolicy",
     "EdgeDeleted",
     "Ego",
+    "EgoPair",
     "EgoPlus",
     "Identity",
     "NodeDeleted",

@@ -40,7 +40,8 @@ class Copies:
     root: np.ndarray | None = None
     """The root copy of each subgraph, if all have one."""
     labels: Labels = field(default_factory=dict)
-    """Integers that describe a copy's place in its subgraph, one column per level of nesting."""
+    """Integers that describe a copy's place in its subgraph, one column per level of nesting.
+    Where subgraphs have partners, the partner's column comes before the root's."""
     nesting: tuple[np.ndarray, ...] = ()
     """From the outermost level inwards, the `ptr` from a subgraph to those inside it."""
     picked: np.ndarray | None = None

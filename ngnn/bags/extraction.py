@@ -92,25 +92,28 @@ class Extraction:
         root = policy.roots(graphs, slots.graph, slots.number)
         selection = policy.select(graphs, slots.graph, slots.number)
         copies = graphs.induce(slots.graph, selection, root, self.aligned)
-        root_nodes = None if root is None else np.where(root < 0, -1, graphs.node[root])
-        for name, column in self._root_labels(copies, root_nodes).items():
-            outer = copies.labels.get(name)
-            copies.labels[name] = (
-                column[:, None] if outer is None else np.column_stack([outer, column])
-            )
+        partner = [policy.partners(graphs, slots.graph, slots.number)] if policy.paired else []
+        for origin in (*partner, root):
+            nodes = None if origin is None else np.where(origin < 0, -1, graphs.node[origin])
+            for name, column in self._labels_from(nodes, copies).items():
+                outer = copies.labels.get(name)
+                copies.labels[name] = (
+                    column[:, None] if outer is None else np.column_stack([outer, column])
+                )
         return policy.finish(copies, slots.number, seed)
 
-    def _root_labels(self, copies: Copies, root_nodes: np.ndarray | None) -> Labels:
-        labels: Labels = {}
-        rootless = UserError(f"{type(self.policy).__name__} has no roots to mark or measure from.")
-        if "root" in self.labels:
-            if root_nodes is None:
-                raise rootless
-            labels["root"] = (copies.node == np.repeat(root_nodes, copies.sizes)).astype(np.int32)
-        if self.labels.intersection(DISTANCE_LABELS):
-            if copies.root is None:
-                raise rootless
-            structure = copies.ptr, copies.edge_ptr, copies.neighbour, copies.root
+    def _labels_from(self, nodes: np.ndarray | None, copies: Copies) -> Labels:
+        """The mark of one node in each subgraph, and the distances from it."""
+        measured = self.labels.intersection(DISTANCE_LABELS)
+        if not measured and "root" not in self.labels:
+            return {}
+        if nodes is None or (measured and copies.root is None):
+            raise UserError(f"{type(self.policy).__name__} has no roots to mark or measure from.")
+        marked = copies.node == np.repeat(nodes, copies.sizes)
+        labels: Labels = {"root": marked.astype(np.int32)} if "root" in self.labels else {}
+        if measured:
+            origins = np.flatnonzero(marked).astype(np.int32)
+            structure = copies.ptr, copies.edge_ptr, copies.neighbour, origins
             found = distances(*structure, "resistance" in self.labels)
             labels |= {
                 name: column

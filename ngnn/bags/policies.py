@@ -36,6 +36,8 @@ class Policy(Part):
     marks_root: ClassVar[bool] = False
     picks_roots: ClassVar[bool] = False
     """Only some nodes get a subgraph: those that `prepared` lists in `Graphs.picked`."""
+    paired: ClassVar[bool] = False
+    """Each subgraph has a partner: a second node that is marked and measured from."""
     keeps_every_node: ClassVar[bool] = False
     plain: ClassVar[bool] = False
     """It makes no subgraphs."""
@@ -70,6 +72,10 @@ class Policy(Part):
     def roots(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray | None:
         """The row of `graphs` that each subgraph belongs to, its root; -1 where one has none."""
         return graphs.ptr[parent] + number if self.node_based else None
+
+    def partners(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
+        """The row of `graphs` that is each subgraph's partner, if the policy is `paired`."""
+        raise NotImplementedError
 
     def finish(self, copies: Copies, number: np.ndarray, seed: int) -> Copies:
         """A last change to the subgraphs, such as a label of the policy's own."""

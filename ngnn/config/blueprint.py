@@ -165,6 +165,7 @@ class Blueprint:
             marked=given.policy.marks_root,
             order=given.order,
             encodings=tuple(encoder.encodings),
+            paired=given.policy.paired,
         )
         foreign_layer = {"layer": self.layer.cls} if given.conv is PygConv else {}
         conv: Callable[..., Conv] = partial(

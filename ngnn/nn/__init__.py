@@ -5,6 +5,7 @@ from ngnn.nn.conv import Conv
 from ngnn.nn.convs import GAT, GCN, GIN, GINE, PNA, SAGE, EdgeConditioned, GraphConv
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
+from ngnn.nn.ggnn import GGNN
 from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.nest import Nest
 from ngnn.nn.ppgn import PPGN
@@ -14,6 +15,7 @@ from ngnn.nn.schemes.ds import DS
 from ngnn.nn.schemes.dss import DSS
 from ngnn.nn.schemes.gnn_ak import GNNAK
 from ngnn.nn.schemes.hymn import HyMN
+from ngnn.nn.schemes.i2 import I2
 from ngnn.nn.schemes.id_gnn import IDGNN
 from ngnn.nn.schemes.n2 import N2GNN
 from ngnn.nn.schemes.nested import Nested, Reconstruction
@@ -25,8 +27,8 @@ from ngnn.nn.steps import Steps
 from ngnn.nn.tuned_convs import GatedGCN, SumGCN
 
 __all__ = [
-    "DS", "DSS", "GAT", "GCN", "GIN", "GINE", "GNNAK", "IDGNN", "N2GNN", "PNA", "PPGN", "SAGE",
-    "SSWL", "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned", "Edges", "Encoder",
-    "GatedGCN", "GraphConv", "HyMN", "Inputs", "Nest", "Nested", "ReIGN", "Reconstruction",
-    "Scheme", "Steps", "Subgraphormer", "SumGCN",
+    "DS", "DSS", "GAT", "GCN", "GGNN", "GIN", "GINE", "GNNAK", "I2", "IDGNN", "N2GNN", "PNA",
+    "PPGN", "SAGE", "SSWL", "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned",
+    "Edges", "Encoder", "GatedGCN", "GraphConv", "HyMN", "Inputs", "Nest", "Nested", "ReIGN",
+    "Reconstruction", "Scheme", "Steps", "Subgraphormer", "SumGCN",
 ]  # fmt: skip

@@ -35,6 +35,8 @@ class Inputs:
     order: int = 1
     encodings: tuple[Encoding, ...] = ()
     """What follows the real columns that `summary` counts."""
+    paired: bool = False
+    """Marks and distances are those of a partner too."""
 
     @property
     def edges(self) -> Edges:
@@ -119,8 +121,9 @@ class Encoder(nn.Module):
             self.out_channels = width + columns.num_values
         else:
             self.out_channels = one_hot_width(columns)
+        origins = inputs.order * (1 + inputs.paired)
         self.positions = Positions(
-            inputs.marked, inputs.distances, width, inputs.order, add=self.embedding is not None
+            inputs.marked, inputs.distances, width, origins, add=self.embedding is not None
         )
         max_degree = inputs.summary.max_degree
         self.degree_width = max_degree + 1 if max_degree <= LARGEST_ONE_HOT_DEGREE else 1

@@ -42,7 +42,8 @@ class Nest(nn.Module):
         gnn: Maps `x, edge_index` to node states. It is also given `edge_attr`, `edge_weight`
             and `batch`, the subgraph of each row, if its `forward` names them. If it takes no
             `edge_weight`, the weights are the last column of `edge_attr`.
-        policy: The subgraphs to take. One that marks roots puts 2 columns in front of `x`.
+        policy: The subgraphs to take. One that marks roots puts 2 columns in front of `x`,
+            and 2 more for a partner.
         subgraph_pool: `mean`, `sum`, `max` or `centre`.
         graph_pool: `mean`, `sum` or `max`.
         distances: Out of `hop`, `spd` and `resistance`. They put 8 columns in front of `x`.
@@ -58,7 +59,7 @@ class Nest(nn.Module):
         distances: Sequence[str] = (),
     ) -> None:
         super().__init__()
-        pools, rooted = ["mean", "sum", "max"], policy.node_based and policy.keeps_root
+        pools, rooted = ["mean", "sum", "max"], policy.keeps_root
         for name, given, allowed in (
             ("subgraph_pool", [subgraph_pool], pools + ["centre"] * rooted),
             ("graph_pool", [graph_pool], pools),
@@ -67,7 +68,7 @@ class Nest(nn.Module):
             if wrong := set(given) - set(allowed):
                 raise UserError(f"With {policy}, {name} takes {allowed}, not {sorted(wrong)}.")
         self.gnn, self.subgraph_pool, self.graph_pool = gnn, subgraph_pool, graph_pool
-        self.positions = Positions(policy.marks_root, tuple(distances), width=8, order=1)
+        self.positions = Positions(policy.marks_root, tuple(distances), 8, 1 + policy.paired)
         self.reads = declared_reads(self.positions) | Reads(tie=Tie.COPY)
         self.extraction = Extraction(policy, labels=self.reads.labels)
         self._accepted = {

@@ -44,7 +44,8 @@ class Steps(nn.Module):
 
     def _linear(self, options: list[str], width: int) -> nn.Linear:
         size = next((option for option in options if option != "nobias"), "1x")
-        size = str(max(self.out_channels // 2, 1)) if size == "half" else size
+        of_input = {"half": max(self.out_channels // 2, 1), "double": 2 * self.out_channels}
+        size = str(of_input.get(size, size))
         out_channels = max(round(float(size[:-1]) * width), 1) if "x" in size else int(size)
         linear = Linear(self.out_channels, out_channels, bias="nobias" not in options)
         self.out_channels = out_channels

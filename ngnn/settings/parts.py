@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, PositiveInt
 from ngnn.settings import Settings
 
 STEP = re.compile(
-    r"linear(:([1-9]\d*|\d*\.?\d+x|half))?(:nobias)?|dropout:0(\.\d+)?"
+    r"linear(:([1-9]\d*|\d*\.?\d+x|half|double))?(:nobias)?|dropout:0(\.\d+)?"
     r"|norm|relu|elu|gelu|sigmoid|l2"
 )
 
@@ -17,7 +17,7 @@ def _known_step(step: str) -> str:
     if not STEP.fullmatch(step):
         raise ValueError(
             f"{step!r} is not a step; use linear, linear:64, linear:2x, linear:half, "
-            "linear:nobias, norm, relu, elu, gelu, sigmoid, l2 or dropout:0.5"
+            "linear:double, linear:nobias, norm, relu, elu, gelu, sigmoid, l2 or dropout:0.5"
         )
     return step
 

@@ -9,6 +9,7 @@ from torch_geometric.utils import scatter
 
 import ngnn.nn as ours
 from scripts.baseline.central_marks import HyMN
+from scripts.baseline.ego_pairs import I2
 from scripts.baseline.layers import Conv, batch_norm, embed, one_hot, sequential
 
 
@@ -140,8 +141,8 @@ class SUN(Baseline):
         return x
 
 
-def in_plain_pyg(model: ours.Scheme) -> Baseline:
+def in_plain_pyg(model: ours.Scheme) -> nn.Module:
     """The baseline shares the model's parameters and statistics: copy the model first."""
     kinds: dict[type, Any] = {ours.Nested: Nested, ours.DS: DS, ours.DSS: DSS, ours.SUN: SUN}
-    kinds[ours.HyMN] = HyMN
+    kinds |= {ours.HyMN: HyMN, ours.I2: I2}
     return kinds[type(model)](model)

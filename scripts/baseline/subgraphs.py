@@ -38,7 +38,7 @@ def _ego_bag(graph: Graphs, hops: int, aligned: bool, distances: bool) -> EgoBag
         if aligned:
             members, local_root = torch.arange(size), torch.tensor(root)
         if distances:
-            labels.append(_distances(ego_edges.numpy(), len(members), int(local_root)))
+            labels.append(distances_from(ego_edges.numpy(), len(members), int(local_root)))
         nodes.append(members)
         edges.append(ego_edges + offset)
         edge_ids.append(kept.nonzero()[:, 0])
@@ -67,7 +67,7 @@ def _ego_bag(graph: Graphs, hops: int, aligned: bool, distances: bool) -> EgoBag
     return bag
 
 
-def _distances(edges: np.ndarray, size: int, root: int) -> tuple[np.ndarray, np.ndarray]:
+def distances_from(edges: np.ndarray, size: int, root: int) -> tuple[np.ndarray, np.ndarray]:
     adjacency = np.zeros((size, size))
     adjacency[edges[0], edges[1]] = 1
     spd = np.zeros((size, 2), np.int64)

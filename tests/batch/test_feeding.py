@@ -36,13 +36,16 @@ MODELS = {
     "sswl": (nn.SSWL, {"conv": nn.GINE}, {}, {"root_term": True}),
     "gnn_ak": (nn.GNNAK, {}, {}, {"gate_width": 2, "parts": ["subgraph", "context"]}),
     "id_gnn": (nn.IDGNN, {}, {}, {}),
+    "i2": (nn.I2, {"conv": nn.GINE}, SPD, {"subgraph_steps": ["norm"], "root_steps": ["norm"]}),
+    "ggnn": (nn.Nested, {"conv": nn.GGNN}, {}, {}),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(("share", "form"), [(True, "tuned"), (False, "tuned"), (True, "plain")])
 def test_padding_changes_no_number(name, share, form, monkeypatch):
-    (scheme, gnn, inputs, settings), policy = MODELS[name], bags.EgoPlus(2)
+    scheme, gnn, inputs, settings = MODELS[name]
+    policy = bags.EgoPair(2) if scheme is nn.I2 else bags.EgoPlus(2)
     if form == "plain":
         monkeypatch.setattr(forms, "KERNELS", {})
     monkeypatch.setattr("ngnn.batch.feeding.SAMPLED_BATCHES", 4)

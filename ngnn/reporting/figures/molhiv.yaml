@@ -22,6 +22,13 @@
       run: experiment=molhiv/subgraphormer aggregation.eigenvectors=8
       test: [79.48 ± 1.28]
 
+- source: quoted in the DRFWL(2) paper
+  listed_with: molhiv/*
+  percent: true
+  columns: [molhiv]
+  methods:
+    I²-GNN: {run: experiment=molhiv/i2, test: [78.68 ± 0.93]}
+
 - source: From Stars to Subgraphs, Table 3
   listed_with: molhiv/*
   runs: 5

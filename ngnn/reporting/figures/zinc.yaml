@@ -94,6 +94,12 @@
   methods:
     N²-GNN: {run: experiment=zinc500k/n2, test: [0.059 ± 0.002]}
 
+- source: quoted in Connectivity-Guided Sparsification of 2-FWL GNNs, Table 4
+  listed_with: zinc500k/*
+  columns: [zinc]
+  methods:
+    I²-GNN: {run: experiment=zinc500k/i2, test: [0.083 ± 0.001]}
+
 - source: From Stars to Subgraphs, Table 3
   listed_with: zinc500k/*
   runs: 3

@@ -1,0 +1,33 @@
+"""The gated graph network."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from ngnn.bags import Reads
+from ngnn.nn.conv import Conv
+from ngnn.nn.features import Edges
+from ngnn.nn.steps import projection
+from ngnn.ops import Block, Linear
+
+
+class GGNN(Conv):
+    """Li et al., "Gated Graph Sequence Neural Networks" (2016), with weights for each layer.
+
+    y_v = GRU(input W Σ x_w, state x_v), after a linear map if the width changes
+    """
+
+    title = "GGNN"
+    pads = True
+    reads = Reads()
+
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.entry = projection(in_channels, out_channels)
+        self.message = Linear(out_channels, out_channels, bias=False)
+        self.cell = nn.GRUCell(out_channels, out_channels)
+        self.hidden_values = 10 * out_channels
+
+    def forward(self, x: Tensor, block: Block) -> Tensor:
+        x = self.entry(x)
+        return self.cell(self.message(block.neighbours.sum(x)), block.own(x))

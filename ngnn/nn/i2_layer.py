@@ -1,0 +1,94 @@
+"""A layer of I²-GNN. `ngnn.nn.I2` gives the formulas."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ngnn.batch.places import PairPlaces, Places
+from ngnn.nn.convs import GIN, GINE
+from ngnn.nn.features import Edges, Embeddings
+from ngnn.nn.gnn import BaseGNN
+from ngnn.nn.steps import hooked, layer_steps, run
+from ngnn.ops import Bag, Block, Linear
+from ngnn.ops.linear import linear
+
+SUMMARY_PARTS = 4
+
+
+class PlaceEmbedding(nn.Module):
+    """z: the embedded labels of each place, plus a map of its two resistances."""
+
+    def __init__(self, view: PairPlaces, width: int) -> None:
+        super().__init__()
+        self.codes = Embeddings([view.vocabulary], width)
+        self.resistance = Linear(2, width) if "resistance" in view.distances else None
+
+    def forward(self, places: Places) -> Tensor:
+        z = self.codes(places.codes)
+        return z + self.resistance(places.resistances) if self.resistance else z
+
+
+def summary(
+    y: Tensor, gate: Tensor | None, bag: Bag, places: Places, depth: int, settings: Any
+) -> Tensor:
+    """S(y) of each subgraph, given the gate of each place before its sigmoid."""
+    rows = bag.rows(depth)
+    g = y if gate is None else y * places.of_rows[depth].spread(gate.sigmoid())
+    pooled = rows.to_subgraphs(g, settings.subgraph_pool)
+    if not settings.exchange:
+        return pooled
+    ends = rows.to_subgraphs(g, "centre"), places.partners[depth].spread(g)
+    return torch.cat([pooled, *ends, bag.by_root.spread(rows.by_node.pool(y, "mean"))], dim=1)
+
+
+class I2Layer(nn.Module):
+    def __init__(
+        self, gnn: BaseGNN, edges: Edges, x_width: int, z_width: int, view: PairPlaces, own: Any
+    ) -> None:
+        super().__init__()
+        self.settings, self.joins = own, own.labels_in == "layers"
+        width, gated = gnn.width, own.exchange and own.gated
+        self.place = PlaceEmbedding(view, z_width) if self.joins or gated else None
+        self.conv: Any = gnn.conv(x_width + z_width * self.joins, width, edges)
+        self.gate = Linear(z_width, width) if gated else None
+        self.mix_in = Linear((1 + SUMMARY_PARTS) * width, 2 * width) if own.exchange else None
+        self.mix_out = Linear(2 * width, width) if own.exchange else None
+        self.after = layer_steps(gnn.after, width, width)
+        is_gin = type(self.conv) in {GIN, GINE}
+        maps_first = is_gin and self.conv.settings.mlp[0].startswith("linear")
+        self.splits = maps_first and self.joins and x_width > 0
+        """Whether the convolution takes x and z apart."""
+
+    def forward(self, x: Tensor | None, bag: Bag, places: Places, depth: int) -> Tensor:
+        block, rows = bag.block(depth), bag.rows(depth + 1)
+        z = self.place(places) if self.place else None
+        y = block.unshared(self._convolve(x, z, block, places, depth))
+        if self.mix_in and self.mix_out:
+            gate = self.gate(z) if self.gate else None
+            pairs = summary(y, gate, bag, places, depth + 1, self.settings)
+            nodes = bag.by_root.pool(pairs, self.settings.partner_pool)
+            # The node's part of the map is applied before it is spread to the copies.
+            for_copy, for_node = self.mix_in.weight.tensor_split([y.shape[1]], dim=1)
+            hidden = rows.by_node.spread(linear(nodes, for_node, self.mix_in.bias))
+            y = self.mix_out(hidden.add_(linear(y, for_copy)).relu_())
+        return self.after(y, rows.size)
+
+    def _convolve(self, x: Any, z: Any, block: Block, places: Places, depth: int) -> Tensor:
+        conv = self.conv
+        if not self.joins:
+            return conv(x, block)
+        if not self.splits or hooked(conv, conv.mlp, conv.mlp.steps[0]):
+            z = places.of_rows[depth].spread(z)
+            return conv(z if x is None else torch.cat([x, z], dim=1), block)
+        # GIN treats columns apart up to its first map, and those of z differ only by surroundings.
+        (first, *others), cut = conv.mlp.steps, [x.shape[1]]
+        for_x, for_z = first.weight.tensor_split(cut, dim=1)
+        edge_x = edge_z = None
+        if conv.edge_embedding:
+            edge_x, edge_z = conv.edge_embedding(block.edges).tensor_split(cut, dim=1)
+        assert places.surroundings is not None
+        z = places.surroundings.block.combine(z, 1 + conv.eps, edge_z)
+        hidden = places.surroundings.of_outputs[depth].spread(linear(z, for_z, first.bias))
+        hidden = hidden.add_(linear(block.combine(x, 1 + conv.eps, edge_x), for_x))
+        return run(others, hidden, block.size)
