@@ -118,6 +118,14 @@ class Batcher:
             if not self._cached(chosen, True, depth):
                 self._cut(chosen, True, depth)
 
+    def size(self, ids: np.ndarray, training: bool) -> tuple[float, float]:
+        """The rows that a layer computes for these graphs in one pass, and the bytes of a step."""
+        chosen = self.store.choose(ids, self.sample)
+        shared = self.store.prepared and self._shared_depth(training) is None
+        classes = self.store.shared(chosen).classes if shared else None
+        rows = float(np.mean(classes.num_rows[1:]) if classes else self._sizes(chosen)[1].sum())
+        return rows, rows * self._budget / self._most_rows(chosen, training)
+
     @cached_property
     def _rows(self) -> np.ndarray:
         """For each graph, its rows if nothing were shared."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
@@ -13,6 +14,7 @@ from ngnn.errors import UserError
 from ngnn.launch import checks, workers
 from ngnn.launch.protocols import task_of
 from ngnn.settings.root import Config
+from ngnn.training import shares
 
 LOG_FILE = "job.log"
 STATUS_FILE = "status"
@@ -45,8 +47,8 @@ def run_in_sweep(composed: DictConfig) -> None:
         write_text(folder / STATUS_FILE, RUNNING)
         log.info("Job %s: %s", hydra.job.num, command)
         try:
-            workers.prepare(Path(hydra.sweep.dir), use_gpu=composed.device != "cpu")
-            run_task(checks.validate(composed, hydra.runtime.choices, sweep_job=True))
+            with _in_launchers_worker(hydra, use_gpu=composed.device != "cpu"):
+                run_task(checks.validate(composed, hydra.runtime.choices, sweep_job=True))
         except Exception as error:
             expected = isinstance(error, UserError)
             reason = str(error) if expected else f"{type(error).__name__}: {error}"
@@ -54,6 +56,21 @@ def run_in_sweep(composed: DictConfig) -> None:
             write_text(folder / STATUS_FILE, reason)
         else:
             write_text(folder / STATUS_FILE, DONE)
+
+
+def runs_in_turn(hydra: HydraConf) -> bool:
+    """Whether the launcher is the basic one. Any other shares out the machine itself."""
+    return hydra.launcher._target_.endswith("BasicLauncher")
+
+
+@contextmanager
+def _in_launchers_worker(hydra: HydraConf, use_gpu: bool) -> Iterator[None]:
+    if runs_in_turn(hydra):
+        yield
+        return
+    workers.prepare(Path(hydra.sweep.dir), use_gpu)
+    with shares.holding(shares.Share()):
+        yield
 
 
 def status(folder: Path) -> str | None:

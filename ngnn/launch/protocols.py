@@ -1,14 +1,15 @@
-"""What the module of a `task=` offers. Only `run` is required; the rest serve in tables."""
+"""What the module of a `task=` offers. Only `run` is required; the rest serve in sweeps."""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from ngnn.errors import UserError
 from ngnn.settings.root import Config
+from ngnn.training.shares import Share
 
 if TYPE_CHECKING:
     from ngnn.data import Dataset
@@ -19,6 +20,12 @@ Result = dict[str, Any]
 @runtime_checkable
 class Task(Protocol):
     def run(self, config: Config) -> None: ...
+
+
+@runtime_checkable
+class RunsSideBySide(Protocol):
+    def shares(self, configs: Sequence[Config]) -> list[Share]:
+        """For the workers, if any, of jobs that differ only in their seeds and folds."""
 
 
 @runtime_checkable

@@ -5,7 +5,9 @@ import logging
 import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,10 @@ from omegaconf import DictConfig
 from ngnn.config.composer import Composer, parse, quoted
 from ngnn.errors import UserError
 from ngnn.launch import checks, job
+from ngnn.launch.protocols import RunsSideBySide, task_of
 from ngnn.runs import identity
 from ngnn.settings.root import RUNS, Config, flatten
+from ngnn.training.shares import Share
 
 KILLED = "It has not finished. Its process may have been killed, or the disk may be full."
 
@@ -112,13 +116,51 @@ def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[s
     master.hydra.overrides.hydra.append("hydra.sweep.subdir=${hydra.job.num}")
     log.info("Starting %d jobs. Their logs are in %s", len(jobs), root)
 
-    folders = _Attempts(composer, master, root).run([planned.overrides for planned in jobs])
+    typed = any(parse(override).key_or_group == "hydra/launcher" for override in overrides)
+    if job.runs_in_turn(master.hydra) and not typed:
+        folders = _run_here(composer, master, root, jobs)
+    else:
+        folders = _Attempts(composer, master, root).run([planned.overrides for planned in jobs])
     lines = []
     for planned, folder in zip(jobs, folders, strict=True):
         if (status := job.status(folder)) != job.DONE:
             reason = {job.RUNNING: KILLED, None: "It has not started."}.get(status, status)
             lines.append(f"{' '.join(planned.overrides)}\n  {reason}\n  {folder / job.LOG_FILE}")
     return "\n".join([f"{len(lines)} of {len(jobs)} jobs failed.", *lines]) if lines else ""
+
+
+def _run_here(
+    composer: Composer, master: DictConfig, root: Path, jobs: Sequence[PlannedJob]
+) -> list[Path]:
+    """Jobs that differ only in their seeds and folds run side by side, if their task says so."""
+    alike: dict[str, list[int]] = {}
+    for number, planned in enumerate(jobs):
+        rest = _effect(planned.config) | {"seed": None, "split.only": None}
+        alike.setdefault(repr(rest if planned.config else number), []).append(number)
+    lines = [planned.overrides for planned in jobs]
+    folders = [root / str(number) for number in range(len(jobs))]
+    for numbers in alike.values():
+        if shares := _shares([config for number in numbers if (config := jobs[number].config)]):
+            from ngnn.training import pool  # imports torch
+
+            log.info("Running %d jobs, %d at a time", len(numbers), len(shares))
+            pool.run(partial(_run_in_worker, master, root, lines), numbers, shares, "[{}] ".format)
+        for number in numbers:
+            if not shares or job.status(folders[number]) in (None, job.RUNNING):
+                _Attempts(composer, master, root, number).run([lines[number]])
+    return folders
+
+
+def _shares(configs: Sequence[Config]) -> list[Share]:
+    # An error comes again in each job, which has the log and the status file to put it in.
+    with suppress(Exception):
+        if configs[1:] and isinstance(task := task_of(configs[0]), RunsSideBySide):
+            return task.shares(configs)
+    return []
+
+
+def _run_in_worker(master: DictConfig, root: Path, lines: list[list[str]], number: int) -> None:
+    _Attempts(Composer.of(master.hydra), master, root, number).run([lines[number]])
 
 
 def _log_folder(master: DictConfig, jobs: Sequence[PlannedJob]) -> Path:

@@ -36,15 +36,12 @@ def _exit_with(parent: int) -> None:
 @functools.cache
 def take_gpu(sweep_dir: Path) -> BaseFileLock | None:
     """Worker i sees only GPU i, modulo their number. The cache keeps its lock for life."""
-    import torch
+    from ngnn.training.devices import visible_gpus  # imports torch
 
-    count = torch.cuda.device_count()  # does not start CUDA, so the variable below still counts
-    if count < 2:
+    if len(gpus := visible_gpus()) < 2:
         return None
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else [str(index) for index in range(count)]
     slot, lock = _claim_slot(sweep_dir)
-    os.environ["CUDA_VISIBLE_DEVICES"] = gpus[slot % count]
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
     return lock
 
 

@@ -116,12 +116,17 @@ class RunFolder:
         with held:
             for leftover in path.glob(".*.partial"):
                 leftover.unlink()
-            try:
+            with self.marking_failure(fold, job):
                 yield
-            except Exception as error:
-                with suppress(OSError):  # a full disk must not hide the error itself
-                    self._mark_failed(job, fold, error)
-                raise
+
+    @contextmanager
+    def marking_failure(self, fold: int, job: records.Job) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            with suppress(OSError):  # a full disk must not hide the error itself
+                self._mark_failed(job, fold, error)
+            raise
 
     def clear_failure(self) -> None:
         """Remove the mark of a failure, unless it is that of a fold which is still missing."""

@@ -26,6 +26,7 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "experiment",
     "output_dir",
     "split.only",
+    "train.at_a_time",
     "train.checkpoint_seconds",
     "wandb",
 )

@@ -52,6 +52,8 @@ class TrainSettings(Settings):
     """Keep the weights every N epochs, and also report the ensemble of these checkpoints."""
     checkpoint_seconds: NonNegativeFloat = 60.0
     """Seconds between the checkpoints that an interrupted run resumes from."""
+    at_a_time: PositiveInt | None = None
+    """The most folds or seeds that train side by side. By default, as many as fit and pay."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

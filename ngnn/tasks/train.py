@@ -1,6 +1,7 @@
 """Cross-validate a model, or train it on the data set's own split."""
 
 import errno
+from collections.abc import Sequence
 
 from ngnn import data
 from ngnn.errors import UserError
@@ -8,6 +9,8 @@ from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.settings.root import Config
 from ngnn.training.folds import TrainingJob
 from ngnn.training.runtime import Runtime
+from ngnn.training.shares import Share
+from ngnn.training.workload import may_start_workers
 
 
 def run(config: Config) -> None:
@@ -24,3 +27,18 @@ def run(config: Config) -> None:
             f"There is no room to write to {job.folder.path} or {config.cache_dir} "
             f"({error.strerror}). Free some space; the same command then carries on."
         ) from error
+
+
+def shares(configs: Sequence[Config]) -> list[Share]:
+    """Whole jobs run side by side only if that is more at a time than each one's folds are."""
+    first = configs[0]
+    runtime = Runtime.start(first.device, first.precision)
+    if not may_start_workers(first, runtime):
+        return []
+    dataset = data.load(first.dataset, first.data_dir, first.cache_dir)
+    jobs = [TrainingJob(config, dataset, runtime) for config in configs]
+    left = [len(folds) for job in jobs if (folds := job.missing_folds())]
+    if len(left) <= (most := max(left, default=0)):
+        return []
+    by_job = jobs[0].shares(len(left), sum(left))
+    return by_job if len(by_job) > len(jobs[0].shares(most, most)) else []

@@ -36,6 +36,22 @@ def choose(name: str) -> torch.device:
     return torch.device("cpu")
 
 
+def visible_gpus() -> list[str]:
+    """As `CUDA_VISIBLE_DEVICES` names them. This does not start CUDA."""
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (
+        [name.strip() for name in visible.split(",")[:count]]
+        if visible
+        else [*map(str, range(count))]
+    )
+
+
+def gpus_like(device: torch.device) -> list[str]:
+    """The visible GPUs of this one's model. Another model would round otherwise."""
+    model = torch.cuda.get_device_name(device)
+    return [gpu for i, gpu in enumerate(visible_gpus()) if torch.cuda.get_device_name(i) == model]
+
+
 def _too_few(name: str, index: int) -> UserError:
     return UserError(
         f"device={name} needs GPU {index}, but torch {torch.__version__} sees "

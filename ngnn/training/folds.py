@@ -3,23 +3,28 @@
 import logging
 import time
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 
+from ngnn.batch.batcher import Batcher
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import splits, unseen
 from ngnn.data.dataset import Dataset
 from ngnn.nn import Scheme
+from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import checkpoints, identity, records
 from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
 from ngnn.settings.root import Config
-from ngnn.training import ensembles, preflight, results
+from ngnn.training import ensembles, pool, preflight, results, shares, workload
 from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.objective import output_widths
 from ngnn.training.progress import Progress
-from ngnn.training.runtime import Runtime, derive_seed
-from ngnn.training.tracking import Tracker
+from ngnn.training.runtime import Runtime, derive_seed, threads
+from ngnn.training.scoring import training_ids
+from ngnn.training.shares import Share
+from ngnn.training.tracking import RemoteTracker, Tracker
 from ngnn.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -48,11 +53,12 @@ class TrainingJob:
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
             if budget := self.config.gnn.parameters:
                 log.info(f"gnn.width={self.blueprint.config.gnn.width} fits {budget:,} parameters")
-        if missing := sorted(self.splits.keys() - self._finished_folds()):
+        if missing := self.missing_folds():
             with Tracker(
                 self.config, self.manifest.job, self.folder.path, self.processes.leads
             ) as wandb:
-                self._train_folds(missing, wandb)
+                self._train_side_by_side(missing, wandb)
+                self.train(self.missing_folds(), wandb)
                 if self.processes.leads:
                     wandb.log_record(self.folder.finished_record(), self.splits)
         elif self.processes.leads:
@@ -63,15 +69,37 @@ class TrainingJob:
             self.folder.clear_failure()
             results.announce(self.folder.finished_record())
 
-    def _train_folds(self, folds: list[int], wandb: Tracker) -> None:
+    def missing_folds(self) -> list[int]:
+        return sorted(self.splits.keys() - self._finished_folds())
+
+    def shares(self, tasks: int, folds: int) -> list[Share]:
+        """For the workers of so many tasks, which hold so many folds like this job's in all."""
+        if tasks < 2 or not workload.may_start_workers(self.config, self.runtime):
+            return []
+        graphs = training_ids(self.dataset, self.splits[min(self.splits)], self.config.train)
+        return self._workload.shares(tasks, folds, len(graphs))
+
+    def train(self, folds: list[int], wandb: Tracker | RemoteTracker) -> None:
+        """In this process, one after another."""
         for fold in folds:
             with (
                 self.folder.hold(fold, self.manifest.job) if self.processes.leads else nullcontext()
             ):
                 if fold not in self._finished_folds():  # by another job, in the meantime
-                    self._train_fold(fold, wandb)
+                    with threads(self._workload.threads):
+                        self._train_fold(fold, wandb)
 
-    def _train_fold(self, fold: int, wandb: Tracker) -> None:
+    def _train_side_by_side(self, folds: list[int], wandb: Tracker) -> None:
+        with self.folder.marking_failure(folds[0], self.manifest.job):
+            offered = self.shares(len(folds), len(folds))
+        if offered:
+            log.info(f"Training {len(folds)} folds, {len(offered)} at a time")
+            work = _FoldWork(
+                self.config, self.dataset, self.runtime, self.manifest, self.preprocess_seconds
+            )
+            pool.run(work, folds, offered, listen=lambda epoch: wandb.log_epoch(*epoch))
+
+    def _train_fold(self, fold: int, wandb: Tracker | RemoteTracker) -> None:
         files, fast = self.folder.fold(fold), self._fast_paths
         model, split = self._new_model(fold), self.splits[fold]
         trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
@@ -92,7 +120,9 @@ class TrainingJob:
             files.resume.unlink(missing_ok=True)
             log.info(f"Fold {fold}, epoch {run.best_epoch}: {results.describe([run])}")
 
-    def _run_epochs(self, trainer: Trainer, files: FoldFiles, wandb: Tracker) -> None:
+    def _run_epochs(
+        self, trainer: Trainer, files: FoldFiles, wandb: Tracker | RemoteTracker
+    ) -> None:
         settings, leads, metric = self.config.train, self.processes.leads, self.dataset.metric
         label, every, saved_at = f"Fold {trainer.fold}", settings.ensemble_every, time.monotonic()
         with Progress(label, trainer.epoch, settings.epochs, metric, leads) as progress:
@@ -150,20 +180,52 @@ class TrainingJob:
         return self.runtime.place(model)
 
     @cached_property
-    def _fast_paths(self) -> FastPaths:
+    def _batcher(self) -> Batcher:
         graphs, runtime, model = self.dataset.graphs, self.runtime, self._new_model(0)
         offer_kernels(runtime.device)
         start = time.perf_counter()
-        batcher = self.blueprint.batcher(
+        batcher = Blueprint(shares.within(self.blueprint.config)).batcher(
             graphs, graphs.summary, model, runtime.placement, self.config.cache_dir
         )
         batcher.prepare(self.blueprint.class_cache(self.config.cache_dir))
-        self.preprocess_seconds = time.perf_counter() - start
-        return preflight.run(self.blueprint, self.dataset, self.splits, model, batcher, runtime)
+        self.preprocess_seconds = max(self.preprocess_seconds, time.perf_counter() - start)
+        return batcher
+
+    @cached_property
+    def _workload(self) -> workload.Workload:
+        return workload.Workload(self.config, self._batcher, self._num_folds)
+
+    @cached_property
+    def _fast_paths(self) -> FastPaths:
+        model, batcher = self._new_model(0), self._batcher
+        return preflight.run(
+            self.blueprint, self.dataset, self.splits, model, batcher, self.runtime
+        )
 
     @cached_property
     def _num_folds(self) -> int:
         return len(splits.every_fold(self.dataset, self.config.split))
+
+
+@dataclass
+class _FoldWork:
+    """What a worker gets of a job."""
+
+    config: Config
+    dataset: Dataset
+    runtime: Runtime
+    manifest: Manifest
+    preprocess_seconds: float
+
+    def __call__(self, fold: int) -> None:
+        self._job.train([fold], RemoteTracker())
+
+    @cached_property
+    def _job(self) -> TrainingJob:
+        keep_freed_memory()
+        job = TrainingJob(self.config, self.dataset, self.runtime)
+        job.manifest, job.preprocess_seconds = self.manifest, self.preprocess_seconds
+        return job
 
 
 def _manifest(config: Config, fitted: Config, dataset: Dataset) -> Manifest:

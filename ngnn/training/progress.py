@@ -7,20 +7,42 @@ from typing import Self
 
 from tqdm import tqdm
 
+from ngnn.training import pool_worker
+
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 10
+
+
+class Bar(tqdm):
+    monitor_interval = 0  # or tqdm starts a thread, after which workers cannot be forked
+
+    @classmethod
+    def line(cls) -> Self:
+        """A line of the terminal, for a worker's bar."""
+        return cls(bar_format="{desc}", leave=False, disable=not sys.stderr.isatty())
+
+
+class _ParentsTerminal:
+    """Workers that drew their bars themselves would write over each other."""
+
+    encoding = getattr(sys.stderr, "encoding", None)
+
+    def write(self, text: str) -> None:
+        pool_worker.post(pool_worker.BarText(text.strip()))
 
 
 class Progress:
     def __init__(self, label: str, done: int, epochs: int, metric: str, visible: bool) -> None:
         self.label, self.epochs, self.metric, self.visible = label, epochs, metric, visible
         self.next_line = 0.0
-        self.bar = tqdm(
+        self.bar = Bar(
+            file=_ParentsTerminal() if pool_worker.inside() else None,
             desc=label,
             initial=done,
             total=epochs,
             leave=False,
+            position=0,
             disable=not (visible and sys.stderr.isatty()),
             bar_format="{l_bar}{bar}| {n:.1f}/{total} epochs [{elapsed}<{remaining}{postfix}]",
         )

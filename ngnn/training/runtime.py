@@ -4,6 +4,8 @@ import logging
 import platform
 import resource
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, TypeVar
@@ -25,6 +27,17 @@ log = logging.getLogger(__name__)
 def derive_seed(*keys: int) -> int:
     """An independent seed for each tuple of keys, so that no random state needs to be saved."""
     return int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0] >> 1)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """The kernels follow torch's count."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @dataclass(frozen=True)

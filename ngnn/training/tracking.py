@@ -11,7 +11,7 @@ from typing import Any, Self
 from ngnn.reporting import wandb_run
 from ngnn.runs.records import CURVES, Job, Record
 from ngnn.settings.root import Config
-from ngnn.training import results
+from ngnn.training import pool_worker, results
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +79,13 @@ class Tracker:
             if not self.broken:
                 log.warning(f"W&B failed, and the run goes on without it: {error!r}")
             self.broken = True
+
+
+class RemoteTracker:
+    """In a worker. Its parent holds the job's one W&B run."""
+
+    def log_epoch(self, prefix: str, epoch: int, values: dict[str, float]) -> None:
+        pool_worker.post((prefix, epoch, values))
 
 
 def _summary(record: Record) -> dict[str, Any]:

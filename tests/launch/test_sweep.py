@@ -119,7 +119,7 @@ def test_ctrl_c_inside_a_kernel_ends_the_command(ngnn, probe, monkeypatch, reque
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     task = SimpleNamespace(run=lambda config: interrupted(int(signal.SIGINT)))
-    monkeypatch.setattr("ngnn.launch.job.task_module", lambda config: task)
+    monkeypatch.setattr("ngnn.launch.job.task_of", lambda config: task)
     code, output = ngnn(*probe, "task=probe", *jobs)
     assert code == 130
     assert "failed" not in output and "Job 1" not in output

@@ -66,7 +66,9 @@ def numbers(record):
 def start(overrides, prepare=None, **environment):
     """Run a command in another process. These are forked from one that has imported torch."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch._dynamo", "ngnn.cli", "ngnn.tasks.train"])
+    context.set_forkserver_preload(
+        ["torch._dynamo", "numba.np.arraymath", "ngnn.cli", "ngnn.tasks.train"]
+    )
     arguments = overrides, prepare, {**os.environ, **environment}
     process = context.Process(target=_main, args=arguments, daemon=True)
     process.start()

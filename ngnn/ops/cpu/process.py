@@ -3,7 +3,7 @@
 import ctypes
 import platform
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numba
@@ -33,7 +33,7 @@ def threads() -> int:
     return _set_threads(torch.get_num_threads())
 
 
-@cache
+@lru_cache(maxsize=1)
 def _set_threads(wanted: int) -> int:
     granted = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     numba.set_num_threads(granted)

@@ -1,0 +1,156 @@
+"""Processes that work through a list side by side, each with its share of the machine."""
+
+import logging
+import multiprocessing
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
+
+import numba
+import torch
+
+from ngnn.training import pool_worker
+from ngnn.training.progress import Bar
+from ngnn.training.shares import Share
+
+Item = TypeVar("Item")
+SECONDS_TO_STOP = 10
+
+log = logging.getLogger(__name__)
+
+
+def start_method(threads: int) -> str:
+    """A fork spares the seconds that importing torch takes, but threads do not survive it.
+
+    Torch's OpenMP does no harm to a child with one thread, as in its own data loaders. Numba's
+    does once it has started.
+    """
+    safe = sys.platform == "linux" and threads == 1 and threading.active_count() == 1
+    return "fork" if safe and not (torch.cuda.is_initialized() or _numba_started()) else "spawn"
+
+
+def _numba_started() -> bool:
+    try:
+        return bool(numba.threading_layer())
+    except ValueError:
+        return False
+
+
+def run(
+    work: Callable[[Item], None],
+    items: Sequence[Item],
+    shares: Sequence[Share],
+    heading: Callable[[Item], str] = lambda item: "",
+    listen: Callable[[Any], None] = lambda message: None,
+) -> None:
+    """Call a copy of `work` on each item, in a worker. The first error stops them all.
+
+    A worker that is killed is not replaced, so the caller has to look for what is left undone.
+    An item's lines of output start with its `heading`, and `listen` gets what `work` posts.
+    """
+    waiting, said = deque(items), set()
+    with _started(shares) as workers:
+        while workers:
+            for pipe in wait(list(workers)):
+                worker = workers[pipe]
+                match message := worker.receive():
+                    case None:
+                        workers.pop(pipe).leave()
+                    case pool_worker.Idle():
+                        item = waiting.popleft() if waiting else None
+                        worker.give(work, item, "" if item is None else heading(item))
+                    case pool_worker.BarText(text):
+                        worker.bar.set_description_str(text and worker.heading + text)
+                    case logging.LogRecord():
+                        message.msg = worker.heading + message.msg
+                        if message.msg not in said:  # each worker makes the job's checks
+                            said.add(message.msg)
+                            _show(message)
+                    case Exception():
+                        raise message
+                    case _:
+                        listen(message)
+
+
+def _show(record: logging.LogRecord) -> None:
+    with Bar.external_write_mode():
+        logging.getLogger(record.name).handle(record)
+
+
+@dataclass
+class _Worker:
+    pipe: Connection
+    share: Share
+    bar: Bar
+    heading: str = ""
+    began: bool = False
+    dismissed: bool = False
+
+    def receive(self) -> object:
+        """None once the process has ended."""
+        try:
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            return None
+
+    def give(self, work: object, item: object, heading: str) -> None:
+        messages = [item] if self.began else [work, item]
+        self.heading, self.began, self.dismissed = heading, True, item is None
+        with suppress(ConnectionError):  # the next `receive` finds that it has ended
+            for message in messages:
+                self.pipe.send(message)
+
+    def leave(self) -> None:
+        self.bar.set_description_str("")
+        if self.dismissed:
+            return
+        with Bar.external_write_mode():
+            if self.share.gpu and not self.began:
+                log.warning(f"GPU {self.share.gpu} has no room for a worker, so fewer run.")
+            else:
+                log.warning("A worker was killed. What it left is done at the end, alone.")
+
+
+@contextmanager
+def _started(shares: Sequence[Share]) -> Iterator[dict[Any, _Worker]]:
+    """The workers, by their pipes."""
+    context: Any = multiprocessing.get_context(start_method(shares[0].threads or 1))
+    level, processes, pipes = log.getEffectiveLevel(), [], []
+    with ExitStack() as stack:
+        stack.callback(_stop, processes)
+        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which the workers inherit
+        try:
+            for share in shares:
+                ours, theirs = context.Pipe()
+                pipes.append(ours)
+                with theirs:
+                    process = context.Process(target=pool_worker.serve, args=(theirs, share, level))
+                    process.start()
+                processes.append(process)
+        finally:
+            signal.signal(signal.SIGINT, on_interrupt)
+        yield {
+            pipe: _Worker(pipe, share, stack.enter_context(Bar.line()))
+            for pipe, share in zip(pipes, shares, strict=True)
+        }
+
+
+def _stop(processes: Sequence[BaseProcess]) -> None:
+    deadline = time.monotonic() + SECONDS_TO_STOP
+    try:
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.join(max(deadline - time.monotonic(), 0))
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()

@@ -1,0 +1,127 @@
+"""What a fold takes, and so how many threads it gets and how many folds run at a time."""
+
+import math
+import multiprocessing
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import psutil
+import torch
+
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.memory import GB, budget
+from ngnn.settings.root import Config
+from ngnn.training import devices, norm_statistics, pool, shares
+from ngnn.training.evaluation import KEPT_BYTES
+from ngnn.training.runtime import Runtime
+from ngnn.training.shares import Share
+
+# A step's size is the number of values that it keeps for its backward pass.
+VALUES_FOR_A_THREAD = 2e6
+VALUES_FOR_A_THREAD_AMONG_FOLDS = 32e6
+"""More, since a core does more for another fold than for a step that is this small."""
+VALUES_THAT_FILL_A_GPU = 64e6
+MOST_ON_A_GPU = 4
+
+SECONDS_FOR_A_LAYER = 1.5e-3
+SECONDS_FOR_A_VALUE = {"cpu": 4e-9, "cuda": 1e-10}
+SECONDS_TO_START = {"fork": 1.0, "spawn": 6.0}
+
+HEADROOM = 1.5
+CUDA_CONTEXT_BYTES = GB
+
+
+def cores() -> int:
+    """Torch heeds `OMP_NUM_THREADS`, and joblib a container's quota."""
+    import joblib
+
+    return min(torch.get_num_threads(), joblib.cpu_count())
+
+
+def may_start_workers(config: Config, runtime: Runtime) -> bool:
+    alone = shares.held.get() is None and runtime.processes.size == 1
+    able = threading.current_thread() is threading.main_thread()
+    able &= not multiprocessing.current_process().daemon
+    return alone and able and config.train.at_a_time != 1 and torch.get_num_threads() > 1
+
+
+@dataclass(frozen=True)
+class Workload:
+    config: Config
+    batcher: Batcher
+    num_folds: int
+    """Of the whole split, whichever are asked for."""
+
+    @property
+    def threads(self) -> int:
+        """Sums depend on it, so it does not depend on the seed, the fold or what else runs."""
+        if self._device.type != "cpu" or torch.get_num_threads() == 1:
+            return torch.get_num_threads()
+        unit = VALUES_FOR_A_THREAD_AMONG_FOLDS if self.num_folds > 1 else VALUES_FOR_A_THREAD
+        return int(np.clip(self._step_values // unit, 1, torch.get_num_threads()))
+
+    def shares(self, tasks: int, folds: int, graphs: int) -> list[Share]:
+        """A share for each worker, or none if these tasks are best done here, in turn.
+
+        Together they train `folds` folds, each on `graphs` graphs.
+        """
+        on_cpu = self._device.type == "cpu"
+        gpus = [] if on_cpu else devices.gpus_like(self._device)
+        if on_cpu:
+            most = cores() // self.threads
+        else:
+            on_each = MOST_ON_A_GPU if self._step_values < VALUES_THAT_FILL_A_GPU else 1
+            most = min(cores(), len(gpus) * on_each)
+        seconds = folds * self._fold_seconds(graphs)
+        for count in range(min(most, tasks, self.config.train.at_a_time or tasks), 1, -1):
+            threads = self.threads if on_cpu else max(cores() // count, 1)
+            start = SECONDS_TO_START[pool.start_method(threads)]
+            if seconds * (1 - math.ceil(tasks / count) / tasks) < start:
+                break
+            if room := self._room(count, len(gpus)):
+                return [
+                    Share(threads, room / GB, gpus[i % len(gpus)] if gpus else None)
+                    for i in range(count)
+                ]
+        return []
+
+    def _room(self, workers: int, gpus: int) -> float:
+        """The bytes for each worker's step. 0 if a batch might be cut, which changes its sums."""
+        process = psutil.Process().memory_info().rss + min(self._most_bytes, KEPT_BYTES)
+        host = free = budget(None, torch.device("cpu")) - workers * process
+        if gpus:
+            workers = math.ceil(workers / gpus)
+            free = budget(None, self._device) - workers * CUDA_CONTEXT_BYTES
+        room = min(free, (self.config.engine.memory_gb or math.inf) * GB) / workers
+        return room if host > 0 and room >= HEADROOM * self._most_bytes else 0
+
+    def _fold_seconds(self, graphs: int) -> float:
+        train = self.config.train
+        steps = train.epochs * (train.batches_per_epoch or math.ceil(graphs / train.batch_size))
+        arithmetic = self._step_values * SECONDS_FOR_A_VALUE[self._device.type] / self.threads
+        return steps * (SECONDS_FOR_A_LAYER * self.batcher.needs.depth + arithmetic)
+
+    @cached_property
+    def _step_values(self) -> float:
+        ids = np.random.default_rng(0).permutation(len(self.batcher.store.graphs))
+        rows, _ = self.batcher.size(ids[: self.config.train.batch_size], training=True)
+        return rows * self.batcher.needs.footprint.values
+
+    @cached_property
+    def _most_bytes(self) -> float:
+        """Of a training or an evaluation batch of the largest graphs."""
+        train, store = self.config.train, self.batcher.store
+        largest = np.argsort(store.counts * store.graphs.num_nodes)[::-1]
+        evaluated = train.eval_batch_size or 4 * train.batch_size
+        if train.norm_statistics == "reestimated":
+            evaluated = max(evaluated, norm_statistics.SAMPLE_SIZE)
+        return max(
+            self.batcher.size(largest[:size], training)[1]
+            for size, training in ((train.batch_size, True), (evaluated, False))
+        )
+
+    @property
+    def _device(self) -> torch.device:
+        return self.batcher.place.device
