@@ -4,12 +4,16 @@ import argparse
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from ngnn.config.composer import quoted
 from ngnn.files import write_text
 
 
@@ -18,57 +22,76 @@ class Case(NamedTuple):
     overrides: str
     graphs: int | None
     """A random part of the data set, where plain PyG would take too long for all of it."""
-    goal: float
     gpu_graphs: int | None = None
     """A larger part, so that a GPU can work on one step while the host packs the next."""
 
 
 CASES = {
-    "mutag": Case("Nested GIN, MUTAG", "experiment=ngnn/tu", None, 8),
-    "proteins": Case("Nested GIN, PROTEINS", "experiment=ngnn/tu dataset=proteins", 512, 4),
-    "dd": Case("Nested GIN, DD", "experiment=ngnn/tu dataset=dd", 128, 4),
-    "ds": Case("DS-GNN 100k, ZINC", "experiment=zinc100k/ds policy=ego", 512, 12),
-    "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512, 6),
-    "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, 3, 512),
-    "hymn": Case("HyMN, ZINC", "experiment=zinc500k/hymn", 512, 2),
-    "i2": Case("I²-GNN, ZINC", "experiment=zinc500k/i2", 256, 5, 1024),
-    "qm9": Case("Nested 1-GNN, QM9 (rebuilt bonds)", "experiment=ngnn/qm9 gnn=k1", 64, 10, 512),
-    "molhiv": Case("Nested GIN*, molhiv", "experiment=ngnn/molhiv", 32, 2, 256),
+    "mutag": Case("Nested GIN, MUTAG", "experiment=ngnn/tu", None),
+    "proteins": Case("Nested GIN, PROTEINS", "experiment=ngnn/tu dataset=proteins", 512),
+    "dd": Case("Nested GIN, DD", "experiment=ngnn/tu dataset=dd", 128),
+    "ds": Case("DS-GNN 100k, ZINC", "experiment=zinc100k/ds policy=ego", 512),
+    "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512),
+    "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, gpu_graphs=512),
+    "hymn": Case("HyMN, ZINC", "experiment=zinc500k/hymn", 512),
+    "i2": Case("I²-GNN, ZINC", "experiment=zinc500k/i2", 256, gpu_graphs=1024),
+    "qm9": Case(
+        "Nested 1-GNN, QM9 (rebuilt bonds)", "experiment=ngnn/qm9 gnn=k1", 64, gpu_graphs=512
+    ),
+    "molhiv": Case("Nested GIN*, molhiv", "experiment=ngnn/molhiv", 32, gpu_graphs=256),
 }
-GPU_GOAL = 5
+JOB = "job"
+JOB_TITLE, JOB_OVERRIDES = "Ten folds of Nested GIN, MUTAG", "experiment=ngnn/tu dataset=mutag"
+JOB_PROGRAMS = {"ours": ["train.py"], "pyg": ["-m", "scripts.baseline.cross_validation"]}
 SIDES = ("ours", "pyg")
 PARTS = ("batching", "forward", "backward", "optimiser")
+
+
+def python(arguments: list[str]) -> str:
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return done.stdout
 
 
 def run(case: Case, device: str, overrides: list[str]) -> dict[str, Any]:
     graphs = case.gpu_graphs if device == "cuda" and case.gpu_graphs else case.graphs
     figures = {}
     for side in SIDES:
-        command = [
-            sys.executable,
-            "-m",
-            "scripts.measure",
-            side,
-            *case.overrides.split(),
-            f"device={device}",
-            *overrides,
-        ]
-        command += ["--graphs", str(graphs)] if graphs else []
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-        figures[side] = json.loads(done.stdout.splitlines()[-1])
+        arguments = ["-m", "scripts.measure", side, *case.overrides.split(), f"device={device}"]
+        arguments += [*overrides, *(["--graphs", str(graphs)] if graphs else [])]
+        figures[side] = json.loads(python(arguments).splitlines()[-1])
     # Both sides start from the same weights, so their first predictions show that the model is one.
     ours, theirs = (np.array(figures[side].pop("untrained")) for side in SIDES)
     return figures | {"difference": float(abs(ours - theirs).max() / abs(theirs).max())}
+
+
+def run_job(device: str, overrides: list[str]) -> dict[str, Any]:
+    """From the command to the record. No graphs or subgraphs are cached, but compiled code is."""
+
+    def timed(side: str, *more: str) -> dict[str, float]:
+        with TemporaryDirectory() as folder:
+            places = [f"{key}={quoted(f'{folder}/{key}')}" for key in ("cache_dir", "output_dir")]
+            job = [*JOB_OVERRIDES.split(), f"device={device}", *overrides, *more, *places]
+            start = time.perf_counter()
+            python([*JOB_PROGRAMS[side], *job])
+            seconds = time.perf_counter() - start
+            runs = json.loads(Path(folder, "output_dir", "result.json").read_bytes())["runs"]
+        accuracy = fmean(run["test"] for run in runs)
+        return {"seconds": seconds, "epochs": len(runs[0]["train_loss"]), "accuracy": accuracy}
+
+    for side in SIDES:
+        timed(side, "train.epochs=1", "split.only=0")
+    return {side: timed(side) for side in SIDES}
 
 
 def speed_up(figures: dict[str, Any], what: str) -> float:
     return figures["pyg"][what] / figures["ours"][what]
 
 
-def goal(name: str, figures: dict[str, Any]) -> float:
-    return CASES[name].goal if figures["ours"]["environment"]["device"] == "cpu" else GPU_GOAL
+def of_epochs(results: dict[str, Any]) -> dict[str, Any]:
+    return {name: figures for name, figures in results.items() if name != JOB}
 
 
 def markdown(results: dict[str, Any]) -> str:
@@ -77,11 +100,11 @@ def markdown(results: dict[str, Any]) -> str:
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     speeds, profiles = [], []
-    for name, figures in results.items():
+    for name, figures in of_epochs(results).items():
         case, ours, pyg = CASES[name], figures["ours"], figures["pyg"]
         speeds.append(
             [case.title, str(ours["graphs"]), f"{ours['epoch']:.3g} / {pyg['epoch']:.3g}"]
-            + [f"**{speed_up(figures, 'epoch'):.1f}×**", f"{goal(name, figures):g}×"]
+            + [f"**{speed_up(figures, 'epoch'):.1f}×**"]
             + [f"{speed_up(figures, what):.3g}×" for what in ("inference", "extraction")]
             + [f"{ours['peak_gb']:.1f} / {pyg['peak_gb']:.1f}"]
         )
@@ -89,8 +112,8 @@ def markdown(results: dict[str, Any]) -> str:
         profiles.append(
             [case.title, *(f"{share:.0%}" for share in shares), f"{figures['difference']:.0e}"]
         )
-    header = ["Model", "Graphs", "Epoch in s, ours / PyG", "Training", "Goal", "Inference"]
-    return "\n".join(
+    header = ["Model", "Graphs", "Epoch in s, ours / PyG", "Training", "Inference"]
+    tables = (
         [
             table([*header, "Extraction", "Peak GB, ours / PyG"], speeds),
             table(
@@ -98,7 +121,19 @@ def markdown(results: dict[str, Any]) -> str:
                 profiles,
             ),
         ]
+        if speeds
+        else []
     )
+    if job := results.get(JOB):
+        ours, pyg = job["ours"], job["pyg"]
+        row = [JOB_TITLE, str(ours["epochs"]), f"{ours['seconds']:.1f} / {pyg['seconds']:.1f}"]
+        row += [
+            f"**{speed_up(job, 'seconds'):.1f}×**",
+            f"{ours['accuracy']:.1%} / {pyg['accuracy']:.1%}",
+        ]
+        header = ["Whole job", "Epochs", "Seconds, ours / PyG", "Speed", "Accuracy, ours / PyG"]
+        tables.append(table(header, [row]))
+    return "\n".join(tables)
 
 
 def chart(results: dict[str, Any], path: Path) -> None:
@@ -111,12 +146,9 @@ def chart(results: dict[str, Any], path: Path) -> None:
     )
     for row, bar in enumerate(bars):
         axes.text(0.15, row, f"{bar.get_width():.1f}×", va="center", color="white", fontsize=8)
-    goals = [goal(name, figures) for name, figures in results.items()]
-    axes.scatter(goals, titles, marker="|", s=220, color="#c2571a", label="goal", zorder=3)
     axes.set_xlabel("training epoch, times faster than plain PyG")
     axes.spines[["top", "right"]].set_visible(False)
     axes.invert_yaxis()
-    axes.legend(loc="upper right")
     figure.savefig(path)
 
 
@@ -124,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="for both sides, such as precision=bfloat16")
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
-    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
+    parser.add_argument("--cases", nargs="+", default=[*CASES, JOB], choices=[*CASES, JOB])
     parser.add_argument("--output", type=Path, default=Path("runs/benchmark"))
     parser.add_argument("--update", action="store_true", help="keep the other cases in the output")
     arguments = parser.parse_args()
@@ -135,11 +167,16 @@ def main() -> None:
     record = arguments.output / "speed.json"
     results = json.loads(record.read_bytes()) if record.exists() and arguments.update else {}
     for name in arguments.cases:
-        results[name] = run(CASES[name], device, arguments.overrides)
-        print(f"{CASES[name].title}: {speed_up(results[name], 'epoch'):.1f}×", flush=True)
+        if name == JOB:
+            results[name] = run_job(device, arguments.overrides)
+            print(f"{JOB_TITLE}: {speed_up(results[name], 'seconds'):.1f}×", flush=True)
+        else:
+            results[name] = run(CASES[name], device, arguments.overrides)
+            print(f"{CASES[name].title}: {speed_up(results[name], 'epoch'):.1f}×", flush=True)
         write_text(record, json.dumps(results, indent=1) + "\n")
     record.with_suffix(".md").write_text(markdown(results), encoding="utf-8")
-    chart(results, record.with_suffix(".png"))
+    if of_epochs(results):
+        chart(of_epochs(results), record.with_suffix(".png"))
     print(f"\n{markdown(results)}\nWritten to {arguments.output}")
 
 

@@ -123,7 +123,8 @@ class _Worker:
 def _started(shares: Sequence[Share]) -> Iterator[dict[Any, _Worker]]:
     """The workers, by their pipes."""
     context: Any = multiprocessing.get_context(start_method(shares[0].threads or 1))
-    level, processes, pipes = log.getEffectiveLevel(), [], []
+    level, pipes = log.getEffectiveLevel(), []
+    processes: list[BaseProcess] = []
     with ExitStack() as stack:
         stack.callback(_stop, processes)
         on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which the workers inherit
