@@ -128,6 +128,8 @@ class Blueprint:
         ignore(one_width, "all layers must have one width", "gnn.first_width")
         no_distances = not (given.policy.keeps_root and policy.distances) and self.scheme.ours
         ignore(no_distances, "there are no policy.distances", "encoder.distance_width")
+        own_table = self.scheme.own("embeds_distances", False)
+        ignore(own_table, f"{of_scheme} embeds distances itself", "encoder.distance_width")
         one_layout = self.policy.ours and not self.scheme.cls.layout_matters(given)
         ignore(
             one_layout, f"{of_policy} keeps every node, so both layouts are one", "policy.layout"

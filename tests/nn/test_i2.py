@@ -13,11 +13,12 @@ from ngnn.bags import EgoPair
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction
 from ngnn.data.graphs import Columns
+from ngnn.errors import UserError
 from scripts.baseline.ego_pairs import pair_bags
 from scripts.baseline.models import in_plain_pyg
 from tests.expressivity.witnesses import ROOK_SHRIKHANDE, by_network, by_refinement, twice
 from tests.helpers import assert_agree, assorted, batcher, flat, make, relabelled, trace
-from tests.test_recipes import ZINC, count_parameters
+from tests.test_recipes import ZINC, configure, count_parameters
 
 POLICY = EgoPair(2)
 MLP = ["linear", "relu", "linear"]
@@ -226,3 +227,9 @@ def test_the_zinc_model_equals_its_twin_in_plain_pyg():
     copy = deepcopy(model)
     bags = Batch.from_data_list(pair_bags(flat(graphs), hops=2))
     assert_agree(trace(model, predict(model, graphs)), trace(copy, in_plain_pyg(copy)(bags)))
+
+
+@pytest.mark.parametrize("setting", ["encoder.distance_width=4", "policy.layout=aligned"])
+def test_a_setting_that_it_cannot_honour_is_refused(setting):
+    with pytest.raises(UserError, match=setting.partition("=")[0]):
+        configure(f"zinc500k/i2 {setting}")

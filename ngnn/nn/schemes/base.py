@@ -73,6 +73,8 @@ class Scheme(Part, nn.Module):
     """It works only with a node-based policy."""
     takes_picked_roots: ClassVar[bool] = False
     """Though it needs roots, a subgraph for only some of the nodes will do."""
+    embeds_distances: ClassVar[bool] = False
+    """It embeds `policy.distances` at a width of its own."""
     nests: ClassVar[bool] = False
     """It works with policies of a higher order."""
     ignores: ClassVar[frozenset[str]] = SET_KEYS

@@ -40,7 +40,7 @@ class I2(Scheme):
     """
 
     title = "I²-GNN"
-    pads = True
+    pads = embeds_distances = True
     layouts = ("compact",)
     usual_policy = EgoPair
     ignores = STACK_KEYS - {"after", "last_activation"}
