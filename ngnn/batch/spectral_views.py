@@ -29,9 +29,10 @@ class ProductEigenvectors:
             structure = ptr - ptr[0], graphs.neighbour[ptr[0] : ptr[-1]] - first
             vectors, a, b = _factors(*(each.astype(np.int32).tobytes() for each in structure))
             found.append((vectors[:, a[: self.count]], vectors[:, b[: self.count]]))
-        of_root, of_node = map(np.concatenate, zip(*found, strict=True))
+        real = bag.writer.real_type
+        of_root, of_node = (np.concatenate(each, dtype=real) for each in zip(*found, strict=True))
         products = np.repeat(of_root[bag.root_nodes], bag.copies.sizes, axis=0)
-        products *= of_node[bag.copies.node]
+        products *= of_node.take(bag.copies.node, axis=0)
         return bag.writer.reals(products, bag.copy_dim)
 
 
