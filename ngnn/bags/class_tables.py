@@ -30,6 +30,10 @@ class ClassTable(NamedTuple):
         places = np.full(renumber.max() + 1, -1, np.int32) if merge else NO_INDEX
         return ClassTable(*_select(*self, rows, renumber, places))
 
+    def take(self, rows: np.ndarray) -> ClassTable:
+        """The given rows, which still refer to the earlier rows by their old numbers."""
+        return ClassTable(*_take(*self, rows))
+
     @classmethod
     def concatenate(cls, tables: Sequence[ClassTable]) -> ClassTable:
         return cls(
@@ -84,15 +88,31 @@ def _select(
 
 
 @njit(cache=True, nogil=True)
-def distinct(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """The distinct values as they appear, with `numbers[value]` set to each one's place.
-
-    Stale content in `numbers` does no harm, so one array serves every batch without a reset.
-    """
-    found = np.empty(len(values), np.int32)
-    count = 0
-    for value in values:
-        if numbers[value] >= count or found[numbers[value]] != value:
-            found[count], numbers[value] = value, count
-            count += 1
-    return found[:count]
+def _take(
+    own: np.ndarray,
+    ptr: np.ndarray,
+    source: np.ndarray,
+    edge: np.ndarray,
+    repeats: np.ndarray,
+    rows: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """No loop here branches on what it loads, so many loads can wait for memory at once."""
+    new_own, new_ptr = np.empty(len(rows), np.int32), np.zeros(len(rows) + 1, np.int64)
+    starts = np.empty(len(rows), np.int64)
+    for i, row in enumerate(rows):
+        at = np.uint64(row)
+        new_own[i], starts[i] = own[at], ptr[at]
+        new_ptr[i + 1] = new_ptr[i] + ptr[at + np.uint64(1)] - ptr[at]
+    jumps, shift, count = np.zeros(new_ptr[-1] + 1, np.int64), 0, new_ptr[-1]
+    for i, start in enumerate(starts):
+        jumps[np.uint64(new_ptr[i])] += start - new_ptr[i] - shift
+        shift = start - new_ptr[i]
+    new_source, new_repeats = np.empty(count, np.int32), np.empty(count, np.float32)
+    new_edge, shift = np.empty(count if len(edge) else 0, np.int32), 0
+    for entry in range(count):
+        shift += jumps[entry]
+        at = np.uint64(entry + shift)
+        new_source[entry], new_repeats[entry] = source[at], repeats[at]
+        if len(edge):
+            new_edge[entry] = edge[at]
+    return new_own, new_ptr, new_source, new_edge, new_repeats

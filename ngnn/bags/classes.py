@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count, takewhile
 
 import numpy as np
+from numba import njit
 
 from ngnn import ragged
 from ngnn.bags import hashing
-from ngnn.bags.class_tables import ClassTable, distinct
+from ngnn.bags.class_tables import ClassTable
 from ngnn.bags.copies import Copies, Labels
 from ngnn.bags.hashing import NO_COLOURS, NO_INDEX
 from ngnn.bags.reads import Reads, Tie
+from ngnn.bags.subsets import ranks_in, subset_of
 from ngnn.data.graphs import Graphs
 
 
@@ -37,11 +38,11 @@ class Classes:
 
     def sizes(self) -> list[np.ndarray]:
         """The copies in each class, at each depth."""
-        members = self.subgraphs
-        uses = np.repeat(np.bincount(self.subgraph_class), np.diff(members.ptr))
-        sizes = [np.bincount(members.source, uses * members.repeats)]
+        _, ptr, source, _, repeats = self.subgraphs
+        *rows, last = self.num_rows
+        sizes = [_member_sizes(self.subgraph_class, ptr, source, repeats, last)]
         for table in reversed(self.layers):
-            sizes.append(np.bincount(table.own, sizes[-1]))
+            sizes.append(_totals(table.own, sizes[-1], rows.pop()))
         return sizes[::-1]
 
     def take(self, subgraphs: np.ndarray) -> Classes:
@@ -50,30 +51,24 @@ class Classes:
         for ptr in self.nesting:
             new_ptr, subgraphs = ragged.gather(ptr, subgraphs)
             nesting.append(new_ptr)
-        *numbers, subgraph_numbers = self._numbers
-        subgraph_class = self.subgraph_class[subgraphs]
-        chosen = distinct(subgraph_class, subgraph_numbers)
-        _, entries = ragged.gather(self.subgraphs.ptr, chosen)
-        rows = distinct(self.subgraphs.source[entries], numbers[-1])
-        members = self.subgraphs.select(chosen, numbers[-1])
+        kinds, subgraph_class = subset_of(self.subgraph_class[subgraphs], len(self.subgraphs.own))
+        members, *bounds = self.subgraphs.take(kinds.members), *self.num_rows
+        rows, source = subset_of(members.source, bounds.pop())
+        members = members._replace(own=ranks_in(rows, members.own), source=source)
         # Every neighbour is a copy too, so following `own` alone reaches all the rows.
         layers = []
-        for table, earlier in zip(self.layers[::-1], numbers[-2::-1], strict=True):
-            earlier_rows = distinct(table.own[rows], earlier)
-            layers.append(table.select(rows, earlier))
-            rows = earlier_rows
+        for whole in reversed(self.layers):
+            table = whole.take(rows.members)
+            rows, own = subset_of(table.own, bounds.pop())
+            layers.append(table._replace(own=own, source=ranks_in(rows, table.source)))
         return Classes(
-            self.node[rows],
-            {name: columns[rows] for name, columns in self.labels.items()},
+            self.node[rows.members],
+            {name: columns[rows.members] for name, columns in self.labels.items()},
             tuple(layers[::-1]),
             members,
-            subgraph_numbers[subgraph_class],
+            subgraph_class,
             tuple(nesting),
         )
-
-    @cached_property
-    def _numbers(self) -> list[np.ndarray]:
-        return [np.zeros(rows, np.int32) for rows in (*self.num_rows, len(self.subgraphs.own))]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         tables = enumerate((*self.layers, self.subgraphs))
@@ -103,6 +98,27 @@ class Classes:
             arrays["subgraph_class"],
             tuple(series("nesting")),
         )
+
+
+@njit(cache=True, nogil=True)
+def _totals(index: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
+    totals = np.zeros(count)
+    for row, group in enumerate(index):
+        totals[np.uint32(group)] += weight[row]
+    return totals
+
+
+@njit(cache=True, nogil=True)
+def _member_sizes(
+    subgraph_class: np.ndarray, ptr: np.ndarray, source: np.ndarray, repeats: np.ndarray, count: int
+) -> np.ndarray:
+    sizes = np.zeros(count)
+    for kind, uses in enumerate(
+        _totals(subgraph_class, np.ones(len(subgraph_class)), len(ptr) - 1)
+    ):
+        for entry in range(ptr[kind], ptr[kind + 1]):
+            sizes[np.uint32(source[entry])] += uses * repeats[entry]
+    return sizes
 
 
 @dataclass(eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from ngnn import ragged
-from ngnn.bags.class_tables import distinct
 from ngnn.bags.classes import Classes, Classifier, Coloured, merge
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel
+from ngnn.bags.hashing import NO_INDEX
 from ngnn.bags.policies import Policy
 from ngnn.bags.reads import Reads, Tie
+from ngnn.bags.subsets import ranks_in, subset_of
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays
 
@@ -76,7 +76,6 @@ class BagStore:
         self.counts = extraction.policy.count(Copies.of(graphs))
         self._slot_ptr = ragged.pointers(self.counts)
         self._classes: Classes | None = None
-        self._renumbering = threading.Lock()  # batches share the arrays that renumber them
 
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
         slots = Slots.of(self.counts[ids])
@@ -129,8 +128,7 @@ class BagStore:
         if self._classes is None or tied_twice:
             classes = self._classify(chosen, self.sizes(chosen))
             return BagArrays(chosen.graphs.nodes, chosen.graphs.edges, classes)
-        with self._renumbering:
-            return self._take(self._classes, chosen)
+        return self._take(self._classes, chosen)
 
     def unshared(self, chosen: ChosenSubgraphs, shared_depth: int = 0) -> BagArrays:
         """The copies of the subgraphs, with the classes of the first `shared_depth` layers."""
@@ -162,21 +160,16 @@ class BagStore:
             nodes, node = self.graphs.nodes.take(classes.node), np.arange(len(classes.node))
         else:
             _, originals = ragged.gather(self.graphs.node_ptr, chosen.ids)
-            self._node_numbers[originals] = np.arange(len(originals))
-            nodes, node = chosen.graphs.nodes, self._node_numbers[classes.node]
-        edges, layers = self.graphs.edges.take(classes.layers[0].edge[:0]), classes.layers
+            present, ranks = subset_of(originals, self.graphs.node_ptr[-1])
+            numbers = np.empty_like(ranks)
+            numbers[ranks] = np.arange(len(ranks))
+            nodes, node = chosen.graphs.nodes, numbers.take(ranks_in(present, classes.node))
+        edges, layers = self.graphs.edges.take(NO_INDEX), classes.layers
         if self.reads.edges:  # every layer has the kinds of edge that the first has
-            edges = self.graphs.edges.take(distinct(layers[0].edge, self._edge_numbers))
-            layers = tuple(table._replace(edge=self._edge_numbers[table.edge]) for table in layers)
+            kinds, _ = subset_of(layers[0].edge, layers[0].edge.max(initial=0) + np.int64(1))
+            edges = self.graphs.edges.take(kinds.members)
+            layers = tuple(table._replace(edge=ranks_in(kinds, table.edge)) for table in layers)
         return BagArrays(nodes, edges, replace(classes, node=node, layers=layers))
-
-    @cached_property
-    def _edge_numbers(self) -> np.ndarray:
-        return np.zeros(len(self.graphs.neighbour), np.int32)
-
-    @cached_property
-    def _node_numbers(self) -> np.ndarray:
-        return np.zeros(self.graphs.node_ptr[-1], np.int32)
 
     def _classify(self, chosen: ChosenSubgraphs, sizes: np.ndarray, rounds: int = 1) -> Classes:
         """Merging after each of several rounds keeps repeated classes from piling up."""

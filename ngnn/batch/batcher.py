@@ -14,7 +14,7 @@ from ngnn.bags import Reads, Tie
 from ngnn.bags.extraction import Extraction, chunks
 from ngnn.bags.store import BagArrays, BagStore, ChosenSubgraphs
 from ngnn.batch import transfer
-from ngnn.batch.builder import BagBuilder, BatchBuilder
+from ngnn.batch.builder import ALL_READ, BagBuilder, BatchBuilder, Unread
 from ngnn.batch.memory import GB, Footprint, budget
 from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement, Writer
@@ -39,6 +39,7 @@ class Needs:
     """The layers that may run on classes; None for all."""
     independent: bool
     footprint: Footprint
+    unread: Unread = ALL_READ
 
 
 class Batcher:
@@ -96,7 +97,7 @@ class Batcher:
         writer = Writer(self.place)
         outer = BatchBuilder(chosen, reads, writer).outer_fields()
         return Pieces(
-            *transfer.send(outer, writer.fields, self.place.device),
+            *transfer.send(outer, writer, self.place.device),
             pieces=[partial(self._bag, piece, reads, depth) for piece in pieces],
             shares=[float(rows[part].sum() / rows.sum()) for part in parts],
         )
@@ -171,10 +172,10 @@ class Batcher:
                 self.store.shared(chosen) if depth is None else self.store.unshared(chosen, depth)
             )
         if writer:
-            return BagBuilder(chosen, reads, writer, arrays).bag()
+            return BagBuilder(chosen, reads, writer, arrays, self.needs.unread).bag()
         writer = Writer(self.place)
-        bag = BagBuilder(chosen, reads, writer, arrays).bag()
-        return transfer.send(bag, writer.fields, self.place.device)
+        bag = BagBuilder(chosen, reads, writer, arrays, self.needs.unread).bag()
+        return transfer.send(bag, writer, self.place.device)
 
     def _most_rows(self, chosen: ChosenSubgraphs, training: bool) -> float:
         degree = len(chosen.graphs.neighbour) / chosen.graphs.node_ptr[-1]

@@ -15,6 +15,7 @@ from ngnn.bags import Reads, Tie, Whole, hashing
 from ngnn.bags.class_tables import ClassTable
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Slots
+from ngnn.bags.hashing import NO_INDEX
 from ngnn.bags.store import BagArrays, ChosenSubgraphs
 from ngnn.batch.writer import Dim, Writer
 from ngnn.data.graphs import Features
@@ -33,6 +34,17 @@ class BlockOnHost(NamedTuple):
     writer: Writer
 
 
+class Unread(NamedTuple):
+    """What a model's `reads` would allow, but it has no use for."""
+
+    early_members: int = 0
+    """The first depths, whose rows it never pools over subgraphs."""
+    by_graph: bool = False
+
+
+ALL_READ = Unread()
+
+
 class BatchBuilder:
     """Builds a batch down to its outermost subgraphs."""
 
@@ -41,6 +53,7 @@ class BatchBuilder:
         self.graphs = Dim(len(chosen.graphs), "graphs")
         self.nodes = Dim(chosen.graphs.node_ptr[-1], "nodes")
         self.subgraphs = Dim(len(chosen.slots), "subgraphs")
+        self._kinds: dict[int, tuple[DistinctFeatures, np.ndarray]] = {}
 
     @property
     def root_nodes(self) -> np.ndarray:
@@ -67,6 +80,7 @@ class BatchBuilder:
         own = Reads(edges=reads.edges, tie=min(reads.tie, Tie.GRAPH), block_views=reads.block_views)
         builder = BagBuilder(once, own, self.writer, arrays)
         builder.prefix, builder.subgraphs, builder.copy_dim = "plain ", self.graphs, self.nodes
+        builder._kinds = self._kinds
         return builder.bag()
 
 
@@ -74,10 +88,15 @@ class BagBuilder(BatchBuilder):
     """Builds a batch down to its copies. A view is a function of this object."""
 
     def __init__(
-        self, chosen: ChosenSubgraphs, reads: Reads, writer: Writer, arrays: BagArrays
+        self,
+        chosen: ChosenSubgraphs,
+        reads: Reads,
+        writer: Writer,
+        arrays: BagArrays,
+        unread: Unread = ALL_READ,
     ) -> None:
         super().__init__(chosen, reads, writer)
-        self.arrays, self.classes = arrays, arrays.classes
+        self.arrays, self.classes, self.unread = arrays, arrays.classes, unread
         self.copy_dim = Dim(len(arrays.copies or ()), "copies")
         self.layers = arrays.classes.layers if arrays.classes else ()
         counts = arrays.classes.num_rows if arrays.classes else []
@@ -91,7 +110,7 @@ class BagBuilder(BatchBuilder):
         writer, inputs, copies = self.writer, self.dim(0), self.arrays.copies
         features, kind = self._distinct(self.arrays.nodes, "node")
         by_features = writer.lookup(
-            kind[self.node(0)], inputs, features.categories.target.num_groups
+            kind.take(self.node(0)), inputs, features.categories.target.num_groups
         )
         names = (self.classes or self.copies).labels
         class_rows = self._class_rows() if self.classes else []
@@ -129,13 +148,13 @@ class BagBuilder(BatchBuilder):
     def node(self, depth: int) -> np.ndarray:
         """An original node for each of those rows."""
         if self.classes and depth < self.shared_depths:
-            return self.classes.node[self._origins[depth]]
+            return self._of_classes(self.classes.node, depth)
         return self.copies.node
 
     def label(self, name: str, depth: int) -> np.ndarray:
         """A declared label of each of those rows, `[rows, levels of nesting]`."""
         if self.classes and depth < self.shared_depths:
-            return self.classes.labels[name][self._origins[depth]]
+            return self._of_classes(self.classes.labels[name], depth)
         return self.copies.labels[name]
 
     def block(
@@ -149,19 +168,20 @@ class BagBuilder(BatchBuilder):
         """A block whose entries stand for the original edges `edge`."""
         edges = None
         if self.reads.edges:
-            edges, kind = self._edges
+            edges, kind = self._distinct(self.arrays.edges, "edge")
             kinds = edges.categories.target.num_groups
-            by_kind = self.writer.lookup(kind[edge], Dim(len(edge), name), kinds)
+            by_kind = self.writer.lookup(kind.take(edge), Dim(len(edge), name), kinds)
             neighbours = Relation(neighbours.target, neighbours.source, by_kind)
         on_host = BlockOnHost(name, neighbours, copies, self.writer)
         views = {view: view(on_host) for view in self.reads.block_views}
         return Block(neighbours, edges, views=views, **fields)
 
-    @cached_property
-    def _edges(self) -> tuple[DistinctFeatures, np.ndarray]:
-        return self._distinct(self.arrays.edges, "edge")
-
     def _distinct(self, features: Features, of: str) -> tuple[DistinctFeatures, np.ndarray]:
+        if id(features) not in self._kinds:
+            self._kinds[id(features)] = self._find_kinds(features, of)
+        return self._kinds[id(features)]
+
+    def _find_kinds(self, features: Features, of: str) -> tuple[DistinctFeatures, np.ndarray]:
         kind, first = hashing.number(hashing.feature_colours(features))
         name, writer, features = f"{self.prefix}{of} kinds", self.writer, features.take(first)
         kinds, (*offsets, total) = Dim(len(first), name), accumulate(features.vocabulary, initial=0)
@@ -169,11 +189,13 @@ class BagBuilder(BatchBuilder):
         tensors = writer.integers(features.codes, kinds), writer.reals(features.values, kinds)
         return DistinctFeatures(*tensors, categories), kind
 
+    def _of_classes(self, values: np.ndarray, depth: int) -> np.ndarray:
+        """For each class at a depth, the value of the input class that it comes from."""
+        return values.take(self._origins[depth - 1], axis=0) if depth else values
+
     @cached_property
-    def _origins(self) -> list[Any]:
-        """At each depth, the input class of each class."""
-        owns = [table.own for table in self.layers]
-        return [slice(None), *accumulate(owns, lambda origin, own: origin[own])]
+    def _origins(self) -> list[np.ndarray]:
+        return list(accumulate((table.own for table in self.layers), np.take))
 
     def _class_rows(self) -> list[Rows]:
         assert self.classes is not None
@@ -184,21 +206,23 @@ class BagBuilder(BatchBuilder):
         found, members, roots = [], table.source, table.own
         for depth, size in reversed(list(enumerate(classes.sizes()))):
             dim = self.class_dims[depth]
-            origin = self._origins[depth] if self.reads.tie or "root" in classes.labels else []
+            pooled = depth >= self.unread.early_members
             found.append(
                 self._rows(
                     dim,
                     writer.size(size, dim),
-                    Relation(by_kind, writer.lookup(members, entries, dim)),
-                    writer.lookup(roots, kinds, dim),
+                    Relation(by_kind, writer.lookup(members, entries, dim)) if pooled else None,
+                    writer.lookup(roots, kinds, dim) if pooled else None,
                     kind,
-                    classes.labels["root"][origin] if "root" in classes.labels else None,
-                    classes.node[origin],
+                    self._of_classes(classes.labels["root"], depth)
+                    if "root" in classes.labels
+                    else None,
+                    self._of_classes(classes.node, depth) if self.reads.tie else NO_INDEX,
                 )
             )
-            if depth:
+            if depth > self.unread.early_members:
                 own = self.layers[depth - 1].own
-                members, roots = own[members], own[roots]
+                members, roots = own.take(members), own.take(roots)
         return found[::-1]
 
     def _copy_rows(self, copies: Copies) -> Rows:
@@ -212,7 +236,7 @@ class BagBuilder(BatchBuilder):
         self,
         dim: Dim,
         size: Tensor | None,
-        members: Relation,
+        members: Relation | None,
         roots: Grouping | None,
         subgraph_class: Grouping | None,
         root: np.ndarray | None,
@@ -221,8 +245,8 @@ class BagBuilder(BatchBuilder):
         writer, tie, by_node, by_graph = self.writer, self.reads.tie, None, None
         if tie >= Tie.NODE:
             by_node = writer.grouping(node, dim, self.nodes, size)
-        if tie >= Tie.GRAPH:
-            by_graph = writer.grouping(self._graph_of_node[node], dim, self.graphs, size)
+        if tie >= Tie.GRAPH and not self.unread.by_graph:
+            by_graph = writer.grouping(self._graph_of_node.take(node), dim, self.graphs, size)
         is_root = None if root is None else writer.reals(root[:, -1], dim)
         return Rows(size, members, roots, subgraph_class, is_root, by_node, by_graph)
 

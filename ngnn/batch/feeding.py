@@ -7,12 +7,10 @@ from itertools import starmap
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
-from ngnn.batch.transfer import Buffer
+from ngnn.batch.transfer import DeviceBuffer, HostBuffer
 from ngnn.batch.writer import Dim, Writer
 from ngnn.ops import Bag
 
@@ -43,7 +41,7 @@ def ahead(make: Callable[[np.ndarray, int], T], steps: Steps, workers: int) -> I
 class Padded(NamedTuple):
     shape: int
     bag: Bag
-    buffer: Buffer
+    buffer: HostBuffer
 
 
 class Padder:
@@ -55,7 +53,7 @@ class Padder:
 
     def __init__(self, batcher: Batcher, batch_size: int) -> None:
         self.batcher = batcher
-        self._loaded: dict[int, tuple[Tensor, Bag]] = {}
+        self._loaded: dict[int, DeviceBuffer[Bag]] = {}
         random, count = np.random.default_rng(0), len(batcher.store.graphs)
         batches = (
             random.choice(count, min(batch_size, count), False) for _ in range(SAMPLED_BATCHES)
@@ -70,7 +68,7 @@ class Padder:
     def _on_host(self, ids: np.ndarray, seed: int) -> tuple[Bag | Pieces, Writer, dict[str, int]]:
         writer = Writer(self.batcher.place, padded=True)
         bag = self.batcher.batch(ids, True, seed, writer=writer)
-        dims = (dim for field in writer.fields for dim in (field.along, field.into))
+        dims = [dim for field in writer.fields + writer.to_invert for dim in field[2:4]]
         return bag, writer, {dim.name: int(dim) for dim in dims if isinstance(dim, Dim)}
 
     def _pack(self, ids: np.ndarray, seed: int) -> Padded | Bag | Pieces:
@@ -80,18 +78,14 @@ class Padder:
         for number, shape in enumerate(self.shapes):
             if all(length < shape[name] for name, length in lengths.items()):
                 pinned = self.batcher.place.device.type == "cuda"
-                return Padded(number, bag, Buffer(writer.fields, pinned, shape))
+                return Padded(number, bag, HostBuffer(writer, pinned, shape))
         return self.batcher.batch(ids, True, seed)
 
     def _load(self, padded: Padded) -> Bag:
         if padded.shape not in self._loaded:
-            memory = torch.empty(
-                len(padded.buffer.host), dtype=torch.uint8, device=self.batcher.place.device
-            )
-            self._loaded[padded.shape] = memory, padded.buffer.views(padded.bag, memory)
-        memory, bag = self._loaded[padded.shape]
-        memory.copy_(padded.buffer.host, non_blocking=True)
-        return bag
+            device = self.batcher.place.device
+            self._loaded[padded.shape] = DeviceBuffer(padded.bag, padded.buffer, device)
+        return self._loaded[padded.shape].load(padded.buffer)
 
 
 def _shapes(samples: list[dict[str, int]]) -> list[dict[str, int]]:

@@ -1,66 +1,111 @@
 """Moving a batch to its device: all of its tensors in one buffer, and so in one copy."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ngnn.batch import trees
-from ngnn.batch.writer import Dim, Field
+from ngnn.batch.writer import Dim, Field, InversePart, Writer
 
 T = TypeVar("T")
 ALIGNMENT = 16
+"""In bytes. Kernels are compiled for it."""
 
 
-class Buffer:
-    """The fields of a batch end to end, with each named dimension padded to its given length.
+def _aligned(size: int, multiple: int = ALIGNMENT) -> int:
+    return -(-size // multiple) * multiple
 
-    Padding has weight 0, lies in no segment, and refers only to the last row, which is padding too.
+
+class HostBuffer:
+    """A writer's fields end to end, with each named dimension padded to its given length.
+
+    Padding has weight 0 and refers only to the last row, which is padding too. The indices that
+    need an inverse come first, and a table of their lengths comes last.
     """
 
     def __init__(
-        self, fields: Sequence[Field], pinned: bool, lengths: Mapping[str, int] | None = None
+        self, writer: Writer, pinned: bool, lengths: Mapping[str, int] | None = None
     ) -> None:
-        self._fields, self._lengths = fields, lengths or {}
-        self._places: list[tuple[int, int, tuple[int, ...]]] = []
-        arrays, end = [field.tensor.numpy() for field in fields], 0
-        for field, array in zip(fields, arrays, strict=True):
-            shape = self._padded(field.along) + field.is_ptr, *array.shape[1:]
-            size = shape[0] * array.itemsize * (array.shape[1] if array.ndim > 1 else 1)
-            self._places.append((end, end + size, shape))
-            end += -(-size // ALIGNMENT) * ALIGNMENT
-        self.host = torch.empty(end, dtype=torch.uint8, pin_memory=pinned)
-        memory = self.host.numpy()
-        for field, array, (start, _, shape) in zip(fields, arrays, self._places, strict=True):
+        self.lengths, self.to_invert = lengths or {}, writer.to_invert
+        # Spare groups take in the gap after each index, and keep each `ptr` aligned.
+        entries = [_aligned(self.padded(field.along), 4) for field in self.to_invert]
+        groups = [_aligned(self.padded(field.into or 0) + 1, 4) for field in self.to_invert]
+        self.starts = [list(accumulate(each, initial=0)) for each in (groups, entries)]
+        table = np.array([groups, entries, *(each[:-1] for each in self.starts)], np.int32)
+        self.table = torch.from_numpy(table)
+        fields = [*self.to_invert, *writer.fields, Field(self.table, table, len(table))]
+
+        self.places: dict[int, tuple[int, int, tuple[int, ...]]] = {}
+        end = 0
+        for tensor, array, along, _, is_ptr in fields:
+            shape = self.padded(along) + is_ptr, *array.shape[1:]
+            stop = end + shape[0] * array.itemsize * (shape[1] if array.ndim > 1 else 1)
+            self.places[id(tensor)], end = (end, stop, shape), _aligned(stop)
+        self.bytes = torch.empty(end, dtype=torch.uint8, pin_memory=pinned)
+        memory = self.bytes.numpy()
+        for number, (tensor, array, _, into, is_ptr) in enumerate(fields):
+            start, stop, shape = self.places[id(tensor)]
             padded: np.ndarray = np.ndarray(shape, array.dtype, memory, start)
             padded[: len(array)] = array
-            if len(padded) > len(array):
-                last_row = 0 if field.into is None else self._padded(field.into) - 1
-                padded[len(array) :] = array[-1] if field.is_ptr else last_row
+            padded[len(array) :] = (
+                array[-1] if is_ptr else self.padded(into) - 1 if into is not None else 0
+            )
+            if number < len(groups):
+                memory[stop : _aligned(stop)].view(np.int32)[:] = groups[number] - 1
+        self._fields = fields  # their ids stay theirs while they live
 
-    def views(self, tree: T, memory: Tensor) -> T:
-        """The tree of these fields, with its tensors as views into a copy of `host`."""
-        places = {
-            id(field.tensor): at for field, at in zip(self._fields, self._places, strict=True)
-        }
+    def padded(self, dim: int) -> int:
+        return self.lengths.get(dim.name, int(dim)) if isinstance(dim, Dim) else dim
+
+
+class DeviceBuffer(Generic[T]):
+    """A tree of views into one block of a device's memory, for batches of one shape."""
+
+    def __init__(self, tree: T, host: HostBuffer, device: torch.device) -> None:
+        self._bytes = torch.empty(len(host.bytes), dtype=torch.uint8, device=device)
+        self._ptr, self._order = (
+            self._bytes.new_empty(each[-1], dtype=torch.int32) for each in host.starts
+        )
+        numbers = {id(field.tensor): number for number, field in enumerate(host.to_invert)}
 
         def view(leaf: Any) -> Any:
-            if not isinstance(leaf, Tensor):
-                return self._padded(leaf) if isinstance(leaf, Dim) else leaf
-            start, stop, shape = places[id(leaf)]
-            return memory[start:stop].view(leaf.dtype).view(shape)
+            if isinstance(leaf, Tensor):
+                start, stop, shape = host.places[id(leaf)]
+                return self._bytes[start:stop].view(leaf.dtype).view(shape)
+            if isinstance(leaf, InversePart):
+                field, start = (
+                    host.to_invert[number := numbers[id(leaf.of)]],
+                    host.starts[leaf.part][number],
+                )
+                length = host.padded(field.along) if leaf.part else host.padded(field.into or 0) + 1
+                return (self._order if leaf.part else self._ptr)[start : start + length]
+            return host.padded(leaf) if isinstance(leaf, Dim) else leaf
 
-        return trees.mapped(tree, view)
+        self._tree, self._table = trees.mapped(tree, view), view(host.table)
 
-    def _padded(self, dim: int) -> int:
-        return self._lengths.get(dim.name, int(dim)) if isinstance(dim, Dim) else dim
+    def load(self, host: HostBuffer) -> T:
+        self._bytes.copy_(host.bytes, non_blocking=True)  # from pinned memory, this does not wait
+        if host.to_invert:
+            self._invert()
+        return self._tree
+
+    def _invert(self) -> None:
+        """One stable sort finds the inverses of all groupings, far sooner than the host would."""
+        (groups, entries, _, first_entry), count = self._table, len(self._order)
+        shifts = self._table[2:].repeat_interleave(entries, dim=1, output_size=count)
+        keys, order = (self._bytes[: 4 * count].view(torch.int32) + shifts[0]).sort(stable=True)
+        torch.sub(order.int(), shifts[1], out=self._order)
+        every = torch.arange(len(self._ptr), dtype=torch.int32, device=keys.device)
+        before = first_entry.repeat_interleave(groups, output_size=len(every))
+        torch.sub(torch.searchsorted(keys, every, out_int32=True), before, out=self._ptr)
 
 
-def send(tree: T, fields: Sequence[Field], device: torch.device) -> T:
-    if device.type == "cpu":
+def send(tree: T, writer: Writer, device: torch.device) -> T:
+    if device.type == "cpu" and not writer.to_invert:
         return tree
-    # From pinned memory, the copy does not wait for the GPU.
-    buffer = Buffer(fields, pinned=device.type == "cuda")
-    return buffer.views(tree, buffer.host.to(device, non_blocking=True))
+    host = HostBuffer(writer, pinned=device.type == "cuda")
+    return DeviceBuffer(tree, host, device).load(host)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -37,11 +37,19 @@ class Field(NamedTuple):
     """One tensor of a batch, with what it takes to pad it."""
 
     tensor: Tensor
+    array: np.ndarray
     along: int
     """Its rows; or, for a `ptr`, one fewer."""
     into: int | None = None
     """The rows that its values are numbers of."""
     is_ptr: bool = False
+
+
+class InversePart(NamedTuple):
+    """Stands for a grouping's `ptr` (0) or `order` (1), which the device computes."""
+
+    of: Tensor
+    part: int
 
 
 class Writer:
@@ -51,6 +59,7 @@ class Writer:
         self.padded, self.inverses = padded, forms.needs_inverses(place.device)
         self.real_type = np.float64 if place.dtype == torch.float64 else np.float32
         self.fields: list[Field] = []
+        self.to_invert: list[Field] = []
 
     def integers(self, values: np.ndarray, along: int, into: int | None = None) -> Tensor:
         return self._add(np.ascontiguousarray(values, np.int32), along, into)
@@ -62,20 +71,22 @@ class Writer:
         """Weights of rows. If each counts once there are none, unless padding must count less."""
         if values is None and not self.padded:
             return None
-        return self.reals(np.ones(along) if values is None else values, along)
+        return self.reals(np.ones(along, self.real_type) if values is None else values, along)
 
     def lookup(self, index: np.ndarray, along: int, into: int) -> Grouping:
         """A grouping that only spreads."""
         tensor = self.integers(index, along, into)
-        return Grouping(tensor, into, None, None, *self._inverse(tensor, along, into))
+        return Grouping(tensor, into, None, None, *self._inverse(tensor))
 
     def grouping(
         self, index: np.ndarray, along: int, into: int, weight: Tensor | None = None
     ) -> Grouping:
-        tensor = self.integers(index, along, into)
         weight = self.size(None, along) if weight is None else weight
-        totals = _totals(tensor.numpy(), self._weights(weight), int(into))
-        inverse = self._inverse(tensor, along, into)
+        tensor = self.integers(index, along, into)
+        inverse, totals = (
+            self._inverse(tensor),
+            _totals(tensor.numpy(), self._weights(weight), int(into)),
+        )
         return Grouping(tensor, into, weight, self._add(totals, into), *inverse)
 
     def segments(
@@ -111,50 +122,43 @@ class Writer:
     def _add(
         self, array: np.ndarray, along: int, into: int | None = None, is_ptr: bool = False
     ) -> Tensor:
-        self.fields.append(Field(tensor := torch.from_numpy(array), along, into, is_ptr))
+        self.fields.append(Field(tensor := torch.from_numpy(array), array, along, into, is_ptr))
         return tensor
 
     def _weights(self, weight: Tensor | None) -> np.ndarray:
         return np.empty(0, self.real_type) if weight is None else weight.numpy()
 
-    def _inverse(self, index: Tensor, along: int, into: int) -> tuple[Tensor, ...]:
+    def _inverse(self, index: Tensor) -> tuple[Any, ...]:
+        """Of the field that was added last."""
         if not self.inverses:
             return ()
-        ptr, order = _sorted_by_group(index.numpy(), int(into))
-        return self._add(ptr, into, is_ptr=True), self._add(order, along)
+        self.to_invert.append(self.fields.pop())
+        return InversePart(index, 0), InversePart(index, 1)
 
 
 @njit(cache=True, nogil=True)
 def _totals(index: np.ndarray, weight: np.ndarray, groups: int) -> np.ndarray:
     totals = np.zeros((groups, 1))
     for row, group in enumerate(index):
-        totals[group, 0] += weight[row] if len(weight) else 1
+        totals[np.uint32(group), 0] += weight[row] if len(weight) else 1
     return totals.astype(weight.dtype)
 
 
 @njit(cache=True, nogil=True)
 def _segments(ptr: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    index, totals = np.empty(ptr[-1], np.int32), np.empty((len(ptr) - 1, 1), weight.dtype)
-    for group in range(len(totals)):
-        total = 0.0
-        for row in range(ptr[group], ptr[group + 1]):
-            index[row] = group
-            total += weight[row] if len(weight) else 1
-        totals[group, 0] = total
-    return ptr.astype(np.int32), index, totals
-
-
-@njit(cache=True, nogil=True)
-def _sorted_by_group(index: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable counting sort."""
-    ends = np.zeros(groups + 2, np.int32)
-    for group in index:
-        ends[np.uint32(group + 2)] += 1
-    for group in range(groups):
-        ends[group + 2] += ends[group + 1]
-    order = np.empty(len(index), np.int32)
-    for row, group in enumerate(index):
-        place = np.uint32(group + 1)
-        order[np.uint32(ends[place])] = row
-        ends[place] += 1
-    return ends[:-1], order
+    narrow, totals = np.empty(len(ptr), np.int32), np.empty((len(ptr) - 1, 1), weight.dtype)
+    # Running sums, since loops over rows of two or three entries are mispredicted half the time.
+    index, before, group = np.zeros(ptr[-1] + 1, np.int32), np.empty(len(weight) + 1), np.int32(-1)
+    for row, start in enumerate(ptr):
+        narrow[row] = start
+        index[np.uint64(start)] += 1
+    for entry in range(len(index)):
+        group += index[entry]
+        index[entry] = group
+    before[0] = total = 0.0
+    for entry, each in enumerate(weight):
+        before[entry + 1] = total = total + each
+    for row in range(len(totals)):
+        start, stop = np.uint64(ptr[row]), np.uint64(ptr[row + 1])
+        totals[row, 0] = before[stop] - before[start] if len(weight) else stop - start
+    return narrow, index[:-1], totals

@@ -1,6 +1,7 @@
 """A config's model, put together from what its three parts say of themselves."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from ngnn.bags import Policy
 from ngnn.bags.encodings import encoded
 from ngnn.bags.extraction import Extraction
 from ngnn.batch.batcher import Batcher
+from ngnn.batch.builder import ALL_READ
 from ngnn.batch.writer import Placement
 from ngnn.config.choices import Choice, choice, shipped_keys
 from ngnn.config.width import widest
@@ -202,7 +204,7 @@ class Blueprint:
         return Batcher(
             self.prepared(graphs, cache_dir),
             self.extraction(summary),
-            model.needs(),
+            replace(model.needs(), unread=model.unread if self.scheme.ours else ALL_READ),
             place,
             sample=1.0 if self.policy.cls.plain else policy.sample,
             votes=policy.votes,

@@ -129,7 +129,7 @@ class Nest(nn.Module):
         builder = BagBuilder(chosen, self.reads, writer, store.unshared(chosen))
         indices = builder.copies.node, *_listed_edges(listed, builder.copies)
         parts = builder.bag(), *(writer.integers(each, len(each)) for each in indices)
-        return transfer.send(parts, writer.fields, place.device)  # type: ignore[return-value]
+        return transfer.send(parts, writer, place.device)  # type: ignore[return-value]
 
 
 def _listed_edges(listed: EdgeList, copies: Copies) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ class Rows:
 
     size: Tensor | None
     """The copies that each row stands for, if not one."""
-    members: Relation
+    subgraphs: Relation | None
     """From each class of innermost subgraphs to its rows."""
     roots: Grouping | None
     """The row of each such class's root."""
@@ -28,6 +28,11 @@ class Rows:
     root_mask: Tensor | None
     nodes: Grouping | None
     graphs: Grouping | None
+
+    @property
+    def members(self) -> Relation:
+        assert self.subgraphs is not None, "the scheme said that it pools only later rows"
+        return self.subgraphs
 
     @property
     def is_root(self) -> Tensor:

@@ -6,14 +6,15 @@ import numpy as np
 import torch
 
 from ngnn import ragged
+from ngnn.batch.transfer import send
 from ngnn.batch.writer import Writer
 from tests.helpers import FLOAT64
 
 
-def _writer():
+def _written(write):
     writer = Writer(FLOAT64)
     writer.inverses = True
-    return writer
+    return send(write(writer), writer, FLOAT64.device)
 
 
 def _below(high, count):
@@ -21,16 +22,20 @@ def _below(high, count):
 
 
 def lookup(rows, groups):
-    return _writer().lookup(_below(groups, rows), rows, groups)
+    return _written(lambda writer: writer.lookup(_below(groups, rows), rows, groups))
 
 
 def grouping(rows, groups, weighted=False):
-    weight = torch.from_numpy(_below(5, rows) + 1.0) if weighted else None
-    return _writer().grouping(_below(groups, rows), rows, groups, weight)
+    weight, index = _below(5, rows) + 1.0 if weighted else None, _below(groups, rows)
+    return _written(lambda writer: writer.grouping(index, rows, groups, writer.size(weight, rows)))
 
 
 def relation(degrees, inputs, kinds=0, weighted=False):
     ptr, entries = ragged.pointers(np.array(degrees)), sum(degrees)
     weight = _below(5, entries) + 1.0 if weighted else None
-    links = _writer().relation("edges", ptr, _below(inputs, entries), len(degrees), inputs, weight)
+    links = _written(
+        lambda writer: writer.relation(
+            "edges", ptr, _below(inputs, entries), len(degrees), inputs, weight
+        )
+    )
     return replace(links, edge=lookup(entries, kinds)) if kinds else links

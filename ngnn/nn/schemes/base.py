@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ngnn.bags import Policy, Reads, Tie
 from ngnn.batch.batcher import Needs
+from ngnn.batch.builder import ALL_READ
 from ngnn.batch.memory import Footprint
 from ngnn.batch.pieces import Pieces, piecewise
 from ngnn.nn.declarations import counted_footprint, declared_reads
@@ -92,6 +93,8 @@ class Scheme(Part, nn.Module):
     """The layers that come before dropout makes all copies differ, if it does."""
     independent = False
     """Whether a subgraph is encoded without regard to the others."""
+    unread = ALL_READ
+    """What its batches can do without. It does not hold for a subclass from outside."""
     head: nn.Module
     subgraph_pool = graph_pool = "mean"
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
 from ngnn.batch.bag_views import summed_adjacency
+from ngnn.batch.builder import Unread
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
@@ -56,6 +57,7 @@ class DSS(Scheme):
         if self.summed:
             self.reads = self.reads | Reads(views=(summed_adjacency,))
         self.encoder, self.depth = Encoder(inputs), gnn.layers
+        self.unread = Unread(gnn.layers, by_graph=True)
         widths = gnn.widths(self.encoder.out_channels)[:-1]
         self.within = nn.ModuleList(NormedConv(gnn, width, inputs.edges) for width in widths)
         self.across = nn.ModuleList(NormedConv(gnn, width, inputs.edges) for width in widths)

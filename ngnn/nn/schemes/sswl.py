@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ngnn.bags import Identity, Reads, Tie
 from ngnn.batch.bag_views import Hops, vertical
+from ngnn.batch.builder import Unread
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges, Embeddings
 from ngnn.nn.gnn import BaseGNN
@@ -51,6 +52,7 @@ class SSWL(Scheme):
     needs_roots = True
     ignores = STACK_KEYS | {"dropout", "residual"}
     usual_policy = Identity
+    unread = Unread(by_graph=True)
 
     class Settings(Readout):
         root_term: bool = False

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
+from ngnn.batch.builder import Unread
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
@@ -71,6 +72,7 @@ class SUN(Scheme):
     needs_roots = takes_picked_roots = True
     ignores = STACK_KEYS
     reads = Reads(labels=frozenset({"root"}), tie=Tie.COPY, plain=True)
+    unread = Unread(by_graph=True)
 
     class Settings(Pooling):
         maps: LayerSteps = MLP
