@@ -17,7 +17,7 @@ from ngnn import data, ragged
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
-from ngnn.ops.cpu import norm_kernels
+from ngnn.ops import chains
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.settings.root import Config
 from ngnn.training.fast_paths import FastPaths
@@ -170,7 +170,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
         figures["parts"] = {
             part: t / sum(watch.seconds.values()) for part, t in watch.seconds.items()
         }
-        norm_kernels.LARGEST_MATRIX = 0  # the profiler cannot see a product inside a kernel
+        chains.LARGEST_MATRIX = 0  # the profiler cannot see a product inside a kernel
         with torch.profiler.profile() as profile:
             train()
         spent = "self_cpu_time_total" if runtime.device.type == "cpu" else "self_device_time_total"

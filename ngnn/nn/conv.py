@@ -36,9 +36,11 @@ class Conv(Part, nn.Module):
     def forward(self, x: Tensor, block: Block) -> Tensor:
         raise NotImplementedError
 
-    def followed_by(self, after: nn.Module, x: Tensor, block: Block) -> Tensor:
-        """The output of `after`, which is `Steps` or a `BatchNorm`. A layer may fuse the two."""
-        return after(self(x, block), block.size)
+    def followed_by(
+        self, after: nn.Module, x: Tensor, block: Block, size: Tensor | None = None
+    ) -> Tensor:
+        """The output of `after`, `Steps` or a `BatchNorm`, which may have its own `size`."""
+        return after(self(x, block), block.size if size is None else size)
 
     def only_at(self, rows: Grouping, x: Tensor, block: Block) -> Tensor:
         """Some of the output rows. A layer may skip work on the others."""

@@ -57,18 +57,21 @@ class GINE(Conv):
             return self.mlp(self._combine(x, block), block.size)
         return self._run(self.mlp.steps, x, block)
 
-    def followed_by(self, after: nn.Module, x: Tensor, block: Block) -> Tensor:
+    def followed_by(
+        self, after: nn.Module, x: Tensor, block: Block, size: Tensor | None = None
+    ) -> Tensor:
         """So that a batch norm can take over the MLP's last map."""
         if not self._fusible or hooked(after):
-            return super().followed_by(after, x, block)
+            return super().followed_by(after, x, block, size)
         others = after.steps if isinstance(after, Steps) else [after]
-        return self._run([*self.mlp.steps, *others], x, block)
+        return self._run([*self.mlp.steps, *others], x, block, size)
 
     def only_at(self, rows: Grouping, x: Tensor, block: Block) -> Tensor:
         if not self._fusible:
             return super().only_at(rows, x, block)
         steps, cut = list(self.mlp.steps), self.mlp.rows_independent_from
-        return run(steps[cut:], rows.spread(run(steps[:cut], self._combine(x, block), block.size)))
+        normed = run(steps[:cut], self._combine(x, block), block.size)
+        return run(steps[cut:], rows.spread(normed), None)
 
     def _takes(self, edges: Edges) -> bool:
         return True
@@ -77,15 +80,17 @@ class GINE(Conv):
     def _fusible(self) -> bool:
         return type(self).forward is GINE.forward and not hooked(self, self.mlp)
 
-    def _run(self, steps: Iterable[nn.Module], x: Tensor, block: Block) -> Tensor:
+    def _run(
+        self, steps: Iterable[nn.Module], x: Tensor, block: Block, last_size: Tensor | None = None
+    ) -> Tensor:
         first, *others = steps
         narrows = isinstance(first, nn.Linear) and first.out_features < first.in_features
         if self.edge_embedding or not narrows or hooked(first):
-            return run([first, *others], self._combine(x, block), block.size)
+            return run([first, *others], self._combine(x, block), block.size, last_size)
         # A linear map commutes with the sum, so one that narrows the states goes first.
         assert isinstance(first, nn.Linear)
         z = self._combine(linear(x, first.weight), block)
-        return run(others, z if first.bias is None else z.add_(first.bias), block.size)
+        return run(others, z if first.bias is None else z.add_(first.bias), block.size, last_size)
 
     def _combine(self, x: Tensor, block: Block) -> Tensor:
         edge_x = self.edge_embedding(block.edges) if self.edge_embedding else None

@@ -1,12 +1,14 @@
 """Row-wise networks written as lists of steps, such as `[linear:2x, norm, relu, linear]`."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.modules import module as torch_module
 
 from ngnn.errors import UserError
 from ngnn.ops import BatchNorm, Dropout, Linear
+from ngnn.ops.chains import can_chain, chain
 
 
 class UnitLength(nn.Module):
@@ -62,17 +64,36 @@ class Steps(nn.Module):
         return max(norms, default=-1) + 1
 
 
-def run(steps: Iterable[nn.Module], x: Tensor, size: Tensor | None = None) -> Tensor:
-    """Apply the steps in turn. A batch norm takes over the linear map before it."""
+def run(
+    steps: Iterable[nn.Module], x: Tensor, size: Tensor | None, last_size: Tensor | None = None
+) -> Tensor:
+    """Apply the steps in turn. `last_size` is for a final batch norm that counts other rows."""
     pending = list(steps)[::-1]
+
+    def next_size() -> Tensor | None:
+        return size if pending or last_size is None else last_size
+
+    def fusible(kind: type, place: int = 1) -> bool:
+        return (
+            len(pending) >= place and type(pending[-place]) is kind and not hooked(pending[-place])
+        )
+
     while pending:
-        step = pending.pop()
-        norm = pending[-1] if pending and isinstance(step, nn.Linear) else None
-        if isinstance(norm, BatchNorm) and not hooked(step, norm):
-            x = norm.after(step, x, size)  # type: ignore[arg-type]
-            pending.pop()
+        stages: list[Any] = []
+        while (
+            fusible(Linear)
+            and (stages or fusible(BatchNorm, 2))
+            and can_chain(x, pending[-1].weight)
+        ):  # type: ignore[arg-type]
+            linear, norm = pending.pop(), pending.pop() if fusible(BatchNorm) else None
+            stages.append((linear, norm, next_size()))
+            if norm is None:
+                break
+        if stages:
+            x = chain(stages, x)
         else:
-            x = step(x, size) if isinstance(step, BatchNorm) else step(x)
+            step = pending.pop()
+            x = step(x, next_size()) if isinstance(step, BatchNorm) else step(x)
     return x
 
 

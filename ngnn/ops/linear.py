@@ -1,7 +1,4 @@
-"""Linear maps: wide ones through oneDNN, and narrow ones through OpenBLAS.
-
-On AMD processors torch's own products leave AVX-512 unused.
-"""
+"""Linear maps. On AMD processors torch's own products are slow, and leave AVX-512 unused."""
 
 from typing import Any
 
@@ -10,17 +7,17 @@ from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, backends, nn
 
 from ngnn.ops import forms
-from ngnn.ops.cpu import linear_kernels, norm_kernels
-from ngnn.ops.cpu.process import array, threads
+from ngnn.ops.chains import can_chain
+from ngnn.ops.cpu.normalising import Chain
 
 BLOCK = 512
 """Rows in one product. oneDNN compiles code for each new shape, so all blocks are alike."""
 SMALLEST_MATRIX = 96 * 96
-"""Below this many entries, a call costs more than it saves."""
-FEWEST_NARROW_ROWS = 4096
-AMD_WITH_AVX512 = (
-    backends.cpu.get_cpu_capability() == "AVX512"
-    and get_host_cpu_features()["sse4a"]  # only AMD has it; on Intel, torch's own are the faster
+"""Below this many entries, a call of oneDNN costs more than it saves."""
+FEWEST_NARROW_ROWS = 2048
+AMD = get_host_cpu_features().get("sse4a", False)  # only AMD has it
+ONEDNN_WINS = (
+    AMD and backends.cpu.get_cpu_capability() == "AVX512" and backends.mkldnn.is_available()
 )
 
 
@@ -31,37 +28,19 @@ class Linear(nn.Linear):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (
-        AMD_WITH_AVX512
+        AMD
         and forms.eager_on_cpu(x)
         and x.dim() == 2
         and len(x) >= BLOCK
-        and x.dtype == torch.float32
-        and not torch.is_autocast_enabled("cpu")
+        and x.shape[1] == weight.shape[1]
     ):
-        if weight.numel() >= SMALLEST_MATRIX and backends.mkldnn.is_available():
-            return _Wide.apply(x, weight, bias)
-        if weight.numel() <= norm_kernels.LARGEST_MATRIX and len(x) >= FEWEST_NARROW_ROWS:
-            return _Narrow.apply(x, weight, bias)
+        single = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if weight.numel() >= SMALLEST_MATRIX:
+            if ONEDNN_WINS and single:
+                return _Wide.apply(x, weight, bias)
+        elif len(x) >= FEWEST_NARROW_ROWS and can_chain(x, weight):
+            return Chain.apply(x, [None], weight, bias, None, None)
     return nn.functional.linear(x, weight, bias)
-
-
-class _Narrow(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        threads()
-        out, shift = x.new_empty(len(x), len(weight)), x.new_empty(0) if bias is None else bias
-        linear_kernels.map_rows(out.numpy(), array(x), array(weight.T), array(shift))
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        for_x, _, for_bias = ctx.needs_input_grad
-        grad_x = x.new_empty(len(x) if for_x else 0, x.shape[1])
-        parts = weight.new_zeros(threads(), *weight.shape)
-        linear_kernels.gradients(*map(array, (grad_x, parts, grad, x, weight)))
-        return grad_x if for_x else None, parts.sum(0), grad.sum(0) if for_bias else None
 
 
 class _Wide(torch.autograd.Function):

@@ -44,17 +44,6 @@ class BatchNorm(nn.Module):
             variance.copy_(statistics[-1])
         return y
 
-    def after(self, linear: nn.Linear, x: Tensor, size: Tensor | None = None) -> Tensor:
-        """`self(linear(x), size)`, with fewer passes over the rows where the map is small."""
-        matrix = linear.weight
-        fits = size is None or (size.dtype == x.dtype and size.shape == x.shape[:1])
-        if not (self.training and fits and forms.eager_on_cpu(x) and cpu.can_fuse(x, matrix)):
-            return self(linear(x), size)
-        running = self.running_mean, self.running_var
-        return cpu.LinearNorm.apply(
-            x, matrix, linear.bias, self.weight, self.bias, size, running, self.relu
-        )
-
 
 def moments(x: Tensor, size: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """The number of copies, and each column's mean and variance over them, in float64."""

@@ -5,11 +5,16 @@ from dataclasses import replace
 import pytest
 import torch
 
+from ngnn.nn import Steps
 from ngnn.ops import BatchNorm, Dropout, forms, linear
 from ngnn.ops.cpu import normalising, process, reducing
 from tests.ops.indices import grouping, lookup, relation
 
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
+KERNELS = {
+    "wide": linear._Wide.apply,
+    "narrow": lambda x, weight, bias: normalising.Chain.apply(x, [None], weight, bias, None, None),
+}
 
 
 def operations(tensor):
@@ -30,7 +35,7 @@ def dtype(request):
 @pytest.fixture
 def both_ways(dtype, monkeypatch):
     """Compares outputs and gradients of `function(leaf)`, where `leaf` makes random inputs."""
-    for module in (reducing, normalising, linear):  # several parts on any machine
+    for module in (reducing, normalising):  # several parts on any machine
         monkeypatch.setattr(module, "threads", lambda: process.threads() + 2)
 
     def run(function):
@@ -123,16 +128,21 @@ def test_batch_norm(both_ways, relu, rows, mode):
     both_ways(function)
 
 
-@pytest.mark.parametrize("rows", [1, 300])
-@pytest.mark.parametrize("bias", [False, True])
-def test_batch_norm_after_a_linear_map(both_ways, rows, bias):
+@pytest.mark.parametrize(("rows", "training"), [(1, True), (301, True), (301, False)])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "linear:nobias norm",
+        "linear:37 norm relu linear:3",
+        "linear:16 norm linear:40 norm relu linear:2 norm relu elu linear norm",
+    ],
+)
+def test_a_chain_of_maps_and_norms(both_ways, rows, training, steps):
     def function(leaf):
-        x, linear = leaf(rows, 7), torch.nn.Linear(7, 10, bias=False)
-        norm = BatchNorm(10, relu=True).to(x.dtype)
-        del linear.weight, linear.bias
-        linear.weight, linear.bias = leaf(10, 7), leaf(10) if bias else None
-        size = index(9, rows) + 1.0 if rows > 1 else None
-        return [norm.after(linear, x, size), *norm.buffers()]
+        x, size = leaf(rows, 7), index(9, rows) + 1.0 if rows > 1 else None
+        network = Steps(steps.split(), 7).to(x.dtype).train(training)
+        weights = {name: leaf(*each.shape) / 4 for name, each in network.named_parameters()}
+        return [torch.func.functional_call(network, weights, (x, size)), *network.buffers()]
 
     both_ways(function)
 
@@ -142,7 +152,7 @@ def test_batch_norm_after_a_linear_map(both_ways, rows, bias):
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(16, 7, 5), (37, 1, 5), (137, 7, 1)])
 @pytest.mark.parametrize(
     ("kernel", "dtype"),  # oneDNN has no float64
-    [("_Wide", torch.float32), ("_Narrow", torch.float32), ("_Narrow", torch.float64)],
+    [("wide", torch.float32), ("narrow", torch.float32), ("narrow", torch.float64)],
     ids=str,
 )
 def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outputs, layout, bias):
@@ -155,7 +165,7 @@ def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outp
             "transposed": lambda: leaf(inputs, rows).T,
             "repeated": lambda: leaf(1, inputs).expand(rows, -1),
         }[layout]()
-        apply = getattr(linear, kernel).apply if forms.tuned(x) else torch.nn.functional.linear
+        apply = KERNELS[kernel] if forms.tuned(x) else torch.nn.functional.linear
         return [apply(x, leaf(outputs, inputs), leaf(outputs) if bias else None)]
 
     both_ways(function)
@@ -166,7 +176,8 @@ def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outp
     ("rows", "width"), [(linear.FEWEST_NARROW_ROWS + 1, 7), (linear.BLOCK + 1, 96)]
 )
 def test_large_linear_maps_of_fixed_inputs_take_a_kernel(both_ways, monkeypatch, rows, width):
-    monkeypatch.setattr(linear, "AMD_WITH_AVX512", True)
+    monkeypatch.setattr(linear, "AMD", True)
+    monkeypatch.setattr(linear, "ONEDNN_WINS", True)
 
     def function(leaf):
         return [linear.linear(torch.randn(rows, width), leaf(width, width))]

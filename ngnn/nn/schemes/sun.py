@@ -52,7 +52,7 @@ class SunLayer(nn.Module):
         y = grid.by_subgraph.spread(per_subgraph)
         y += grid.by_node.spread(per_node)
         y += self.u1(x, grid.size)
-        y += self.norm1(self.c1(x, block), off_diagonal)
+        y += self.c1.followed_by(self.norm1, x, block, off_diagonal)
         return y.index_copy_(0, grid.roots.index.long(), diagonal.to(y.dtype))
 
 

@@ -1,10 +1,8 @@
 """The operators' kernels for a CPU, in Numba."""
 
 from ngnn.ops.cpu.normalising import (
-    LinearNorm,
     batch_norm,
     batch_norm_gradients,
-    can_fuse,
     moments,
 )
 from ngnn.ops.cpu.reducing import (
@@ -17,6 +15,6 @@ from ngnn.ops.cpu.reducing import (
 )
 
 __all__ = [
-    "LinearNorm", "batch_norm", "batch_norm_gradients", "can_fuse", "gather", "gather_gradients",
+    "batch_norm", "batch_norm_gradients", "gather", "gather_gradients",
     "gather_max", "gather_max_gradient", "moments", "softmax", "softmax_gradients",
 ]  # fmt: skip

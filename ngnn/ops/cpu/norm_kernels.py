@@ -1,65 +1,123 @@
-"""CPU kernels for batch norm over weighted rows, fused with a linear map before and ReLU after.
+"""CPU kernels for batch norm over weighted rows, fused with the linear maps on either side.
 
-An empty `size` means ones, and an empty `matrix` means no linear map.
+A stage normalises a block of its input by the `terms` of the stage before, maps it, and measures
+the result, all while the block is in the cache. So only the maps' outputs are ever stored. What is
+empty is absent: `size` means ones, and `terms`, `matrix` or `shift` no such step.
 """
 
 import numpy as np
 from numba import prange
 
 from ngnn.ops.cpu.process import kernel, serial_kernel
+from ngnn.ops.cpu.products import multiply
+from ngnn.ops.cpu.vectors import lanes, load, store, where_at_most, zeros
 from ngnn.ops.plain import EPSILON, MOMENTUM
 
-BLOCK = 64
+BLOCK = 96
 """Rows that stay in the cache together. They are summed in their own precision, then in float64."""
-LARGEST_MATRIX = 2**18 // BLOCK
-"""For a product of more entries, OpenBLAS would start threads of its own."""
+
+
+@serial_kernel
+def _normalise(out: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float) -> None:
+    for c in range(0, x.shape[1], lanes(x)):
+        mean, gain, bias = load(terms, 0, c), load(terms, 1, c), load(terms, 2, c)
+        for r in range(len(x)):
+            y = (load(x, r, c) - mean) * gain + bias
+            store(out, r, c, where_at_most(y, floor, zeros(x), y))
 
 
 @kernel
-def moments(
-    x: np.ndarray, size: np.ndarray, inputs: np.ndarray, matrix: np.ndarray, parts: int
+def normalise(out: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float) -> None:
+    """`(x - mean) * gain + bias`, and 0 where that is at most `floor`."""
+    for block in prange(-(-len(x) // BLOCK)):
+        start = BLOCK * np.int64(block)
+        _normalise(out[start : start + BLOCK], x[start : start + BLOCK], terms, floor)
+
+
+@serial_kernel
+def _add_moments(sums: np.ndarray, block: np.ndarray, x: np.ndarray, size: np.ndarray) -> float:
+    """Measuring from the block's first row avoids cancellation in low precision."""
+    total, one = 0.0, x.dtype.type(1)
+    for r in range(len(x)):
+        total += size[r] if len(size) else one
+    for c in range(0, x.shape[1], lanes(x)):
+        origin, first, second = load(x, 0, c), zeros(x), zeros(x)
+        for r in range(len(x)):
+            offset = load(x, r, c) - origin
+            weighted = offset * (size[r] if len(size) else one)
+            first, second = first + weighted, second + weighted * offset
+        store(block, 0, c, first)
+        store(block, 1, c, second)
+    for c in range(x.shape[1]):
+        start = np.float64(x[0, c])
+        sums[0, c] += block[0, c] + start * total
+        sums[1, c] += block[1, c] + start * (2 * block[0, c] + start * total)
+    return total
+
+
+@serial_kernel
+def _forward_part(
+    x: np.ndarray,
+    inputs: np.ndarray,
+    before: np.ndarray,
+    floor: float,
+    matrix: np.ndarray,
+    shift: np.ndarray,
+    size: np.ndarray,
+    sums: np.ndarray,
+) -> float:
+    total, sums[:] = 0.0, 0
+    block = np.empty((2, x.shape[1]), x.dtype)
+    scratch = np.empty((BLOCK if len(before) else 0, inputs.shape[1]), x.dtype)
+    for start in range(0, len(x), BLOCK):
+        rows, factor = x[start : start + BLOCK], inputs[start : start + BLOCK]
+        if len(before):
+            _normalise(scratch, factor, before, floor)
+            factor = scratch
+        if len(matrix):
+            following = slice(start + BLOCK, start + 2 * BLOCK)
+            multiply(rows, factor, matrix, False, (inputs[following], x[following]))
+        for c in range(0, shift.shape[1], lanes(x)):
+            for r in range(len(rows)):
+                store(rows, r, c, load(rows, r, c) + load(shift, 0, c))
+        if len(sums):
+            total += _add_moments(sums, block, rows, size[start : start + BLOCK])
+    return total
+
+
+@kernel
+def forward(
+    x: np.ndarray,
+    inputs: np.ndarray,
+    before: np.ndarray,
+    floor: float,
+    matrix: np.ndarray,
+    shift: np.ndarray,
+    size: np.ndarray,
+    measure: bool,
+    parts: int,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Set `x` to `inputs @ matrix`; give its columns' mean and variance, and the total weight."""
+    """Fill `x`, and give its columns' mean and variance and its total weight, if asked to."""
     rows, width = x.shape
-    one = x.dtype.type(1)
-    sums, totals = np.empty((parts, 2, width)), np.empty(parts)
+    sums, totals = np.empty((parts, 2 * measure, width)), np.empty(parts)
     for part in prange(parts):
-        block = np.empty((2, width), x.dtype)
-        low, high = rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts
-        for c in range(width):
-            sums[part, 0, c] = sums[part, 1, c] = 0
-        total = 0.0
-        for start in range(low, high, BLOCK):
-            stop = min(start + BLOCK, high)
-            if len(matrix):
-                np.dot(inputs[start:stop], matrix, x[start:stop])
-            # Measuring from the block's first row avoids cancellation in low precision.
-            for c in range(width):
-                block[0, c] = block[1, c] = 0
-            block_total = 0.0
-            for r in range(start, stop):
-                w = size[r] if len(size) else one
-                block_total += w
-                for c in range(width):
-                    offset = x[r, c] - x[start, c]
-                    block[0, c] += w * offset
-                    block[1, c] += w * offset * offset
-            for c in range(width):
-                origin = np.float64(x[start, c])
-                sums[part, 0, c] += block[0, c] + origin * block_total
-                sums[part, 1, c] += block[1, c] + origin * (2 * block[0, c] + origin * block_total)
-            total += block_total
-        totals[part] = total
-    for part in range(1, parts):
-        totals[0] += totals[part]
-        for c in range(width):
-            sums[0, 0, c] += sums[part, 0, c]
-            sums[0, 1, c] += sums[part, 1, c]
+        own = slice(rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts)
+        totals[part] = _forward_part(
+            x[own], inputs[own], before, floor, matrix, shift, size[own], sums[part]
+        )
+    return _mean_and_variance(sums, totals)
+
+
+@serial_kernel
+def _mean_and_variance(
+    sums: np.ndarray, totals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    width, total = sums.shape[2] if sums.shape[1] else 0, totals.sum()
     mean, variance = np.empty(width), np.empty(width)
     for c in range(width):
-        mean[c] = sums[0, 0, c] / max(totals[0], 1)
-        variance[c] = max(sums[0, 1, c] / max(totals[0], 1) - mean[c] ** 2, 0)
-    return mean, variance, totals[0]
+        mean[c] = sums[:, 0, c].sum() / max(total, 1)
+        variance[c] = max(sums[:, 1, c].sum() / max(total, 1) - mean[c] ** 2, 0)
+    return mean, variance, total
 
 
 @serial_kernel
@@ -90,107 +148,166 @@ def statistics(
     return terms
 
 
-@kernel
-def normalise(out: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float) -> None:
-    """`max((x - mean) * gain + bias, floor)`, with those three as the first rows of `terms`."""
-    low = x.dtype.type(floor)
-    for r in prange(len(x)):
-        for c in range(x.shape[1]):
-            y = (x[r, c] - terms[0, c]) * terms[1, c] + terms[2, c]
-            out[r, c] = low if y <= low else y
+@serial_kernel
+def _add_gradient_sums(
+    sums: np.ndarray,
+    block: np.ndarray,
+    grad: np.ndarray,
+    x: np.ndarray,
+    terms: np.ndarray,
+    floor: float,
+) -> None:
+    """Σ g and Σ g (x - mean), where g is `grad` wherever the ReLU lets it through."""
+    for c in range(0, x.shape[1], lanes(x)):
+        mean, gain, bias = load(terms, 0, c), load(terms, 1, c), load(terms, 2, c)
+        first, second = zeros(x), zeros(x)
+        for r in range(len(x)):
+            centred = load(x, r, c) - mean
+            g = where_at_most(centred * gain + bias, floor, zeros(x), load(grad, r, c))
+            first, second = first + g, second + g * centred
+        store(block, 0, c, first)
+        store(block, 1, c, second)
+    for c in range(x.shape[1]):
+        sums[0, c] += block[0, c]
+        sums[1, c] += block[1, c]
 
 
-@kernel
-def gradient_sums(
-    grad: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float, parts: int
-) -> np.ndarray:
+@serial_kernel
+def _from_sums(sums: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """The gradients of bias, weight and shift, and what flows through the mean and the variance."""
-    rows, width = x.shape
-    zero, low = x.dtype.type(0), x.dtype.type(floor)
-    sums = np.empty((parts, 2, width))
-    for part in prange(parts):
-        block = np.empty((2, width), x.dtype)
-        high = rows * (np.int64(part) + 1) // parts
-        for c in range(width):
-            sums[part, 0, c] = sums[part, 1, c] = 0
-        for start in range(rows * np.int64(part) // parts, high, BLOCK):
-            for c in range(width):
-                block[0, c] = block[1, c] = 0
-            for r in range(start, min(start + BLOCK, high)):
-                for c in range(width):
-                    centred, g = x[r, c] - terms[0, c], grad[r, c]
-                    g = zero if centred * terms[1, c] + terms[2, c] <= low else g
-                    block[0, c] += g
-                    block[1, c] += g * centred
-            for c in range(width):
-                sums[part, 0, c] += block[0, c]
-                sums[part, 1, c] += block[1, c]
-    found = np.empty((5, width), x.dtype)
-    for c in range(width):
-        for other in range(1, parts):
-            sums[0, 0, c] += sums[other, 0, c]
-            sums[0, 1, c] += sums[other, 1, c]
+    found = np.empty((5, terms.shape[1]), terms.dtype)
+    for c in range(terms.shape[1]):
         gain, inverse_std, share = terms[1, c], terms[3, c], terms[4, c]
-        grad_bias, grad_weight = sums[0, 0, c], sums[0, 1, c] * inverse_std
-        found[0, c], found[1, c], found[2, c] = (
-            grad_bias,
-            grad_weight,
-            0 if share else grad_bias * gain,
-        )
-        found[3, c], found[4, c] = (
-            grad_bias * gain * share,
-            grad_weight * inverse_std * gain * share,
-        )
+        of_bias, of_weight = sums[:, 0, c].sum(), sums[:, 1, c].sum() * inverse_std
+        found[0, c], found[1, c], found[2, c] = of_bias, of_weight, 0 if share else of_bias * gain
+        found[3, c], found[4, c] = of_bias * gain * share, of_weight * inverse_std * gain * share
     return found
 
 
+@serial_kernel
+def _sums_part(
+    sums: np.ndarray, grad: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float
+) -> None:
+    block, sums[:] = np.empty((2, x.shape[1]), x.dtype), 0
+    for start in range(0, len(x), BLOCK):
+        rows = slice(start, start + BLOCK)
+        _add_gradient_sums(sums, block, grad[rows], x[rows], terms, floor)
+
+
 @kernel
-def input_gradient(
+def norm_gradients(
+    grad: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float, parts: int
+) -> np.ndarray:
+    sums = np.empty((parts, 2, x.shape[1]))
+    for part in prange(parts):
+        own = slice(len(x) * np.int64(part) // parts, len(x) * (np.int64(part) + 1) // parts)
+        _sums_part(sums[part], grad[own], x[own], terms, floor)
+    return _from_sums(sums, terms)
+
+
+@serial_kernel
+def _through_norm(
     out: np.ndarray,
     grad: np.ndarray,
     x: np.ndarray,
     size: np.ndarray,
     terms: np.ndarray,
     floor: float,
-    through_statistics: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """A row's own gradient, less its share by size of what flows through mean and variance."""
+    one = x.dtype.type(1)
+    for c in range(0, x.shape[1], lanes(x)):
+        mean, gain, bias = load(terms, 0, c), load(terms, 1, c), load(terms, 2, c)
+        level, slope = load(found, 3, c), load(found, 4, c)
+        for r in range(len(x)):
+            centred = load(x, r, c) - mean
+            g = where_at_most(centred * gain + bias, floor, zeros(x), load(grad, r, c))
+            store(out, r, c, g * gain - (level + slope * centred) * (size[r] if len(size) else one))
+
+
+@serial_kernel
+def _backward_part(
+    grad_inputs: np.ndarray,
+    grad: np.ndarray,
+    x: np.ndarray,
+    size: np.ndarray,
+    norm: tuple[np.ndarray, float, np.ndarray],
     inputs: np.ndarray,
+    before: tuple[np.ndarray, float],
+    matrix: np.ndarray,
+    grad_map: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    (terms, floor, found), (earlier, earlier_floor) = norm, before
+    width, grad_map[:], sums[:] = grad.shape[1], 0, 0
+    own, scratch = (
+        np.empty((BLOCK, width), grad.dtype),
+        np.empty((BLOCK, inputs.shape[1]), grad.dtype),
+    )
+    block, column_sums = np.empty((2, inputs.shape[1]), grad.dtype), grad_map[-1:]
+    of_matrix = np.zeros((inputs.shape[1], width), grad.dtype)
+    for start in range(0, len(grad), BLOCK):
+        rows = slice(start, start + BLOCK)
+        g, factor = grad[rows], inputs[rows]
+        if len(terms):
+            g = own[: len(g)] if len(matrix) else grad_inputs[rows]
+            _through_norm(g, grad[rows], x[rows], size[rows], terms, floor, found)
+        else:
+            for c in range(0, width, lanes(g)):
+                total = zeros(g)
+                for r in range(len(g)):
+                    total += load(g, r, c)
+                store(column_sums, 0, c, load(column_sums, 0, c) + total)
+        if not len(matrix):
+            continue
+        if len(earlier):
+            _normalise(scratch, factor, earlier, earlier_floor)
+            factor = scratch[: len(g)]
+        following = slice(start + BLOCK, start + 2 * BLOCK)
+        multiply(of_matrix, factor.T, g, True, (grad_inputs[rows], inputs[following]))
+        if len(grad_inputs):
+            multiply(grad_inputs[rows], g, matrix, False, (grad[following], x[following]))
+        if len(earlier):
+            _add_gradient_sums(sums, block, grad_inputs[rows], inputs[rows], earlier, earlier_floor)
+    grad_map[:-1] = of_matrix
+
+
+@kernel
+def backward(
+    grad_inputs: np.ndarray,
+    grad: np.ndarray,
+    x: np.ndarray,
+    size: np.ndarray,
+    terms: np.ndarray,
+    floor: float,
+    found: np.ndarray,
+    inputs: np.ndarray,
+    earlier: np.ndarray,
+    earlier_floor: float,
     matrix: np.ndarray,
     parts: int,
-) -> np.ndarray:
-    """A row's own gradient, less its share by size of what flows through mean and variance.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fill `grad_inputs`, unless it is empty. `found` is what `norm_gradients` gives for the stage.
 
-    That goes on through `matrix`, whose own gradient is returned.
+    Gives the gradients of the matrix and, without a norm, of the shift; and `found` for the stage
+    before.
     """
-    rows, width = x.shape
-    grad_matrix = np.empty((parts, *matrix.shape))
-    zero, one, low = x.dtype.type(0), x.dtype.type(1), x.dtype.type(floor)
+    rows, width = grad.shape
+    grad_map = np.empty((parts, inputs.shape[1] + 1, width), grad.dtype)
+    sums = np.empty((parts, 2, inputs.shape[1]))
     for part in prange(parts):
-        scratch, product = np.empty((BLOCK, width), x.dtype), np.empty(matrix.shape, x.dtype)
-        for c in range(len(matrix)):
-            for k in range(matrix.shape[1]):
-                grad_matrix[part, c, k] = 0
-        high = rows * (np.int64(part) + 1) // parts
-        for start in range(rows * np.int64(part) // parts, high, BLOCK):
-            stop = min(start + BLOCK, high)
-            grad_x = scratch[: stop - start] if len(matrix) else out[start:stop]
-            for i in range(stop - start):
-                r = np.uint64(start + i)
-                w = size[r] if len(size) else one
-                for c in range(width):
-                    centred, g = x[r, c] - terms[0, c], grad[r, c]
-                    g = zero if centred * terms[1, c] + terms[2, c] <= low else g
-                    shared = through_statistics[0, c] + through_statistics[1, c] * centred
-                    grad_x[i, c] = terms[1, c] * g - w * shared
-            if len(matrix):
-                np.dot(grad_x, matrix, out[start:stop])
-                np.dot(grad_x.T, inputs[start:stop], product)
-                for c in range(width):
-                    for k in range(product.shape[1]):
-                        grad_matrix[part, c, k] += product[c, k]
-    total = np.empty(matrix.shape, x.dtype)
-    for c in range(len(matrix)):
-        for k in range(matrix.shape[1]):
-            for other in range(1, parts):
-                grad_matrix[0, c, k] += grad_matrix[other, c, k]
-            total[c, k] = grad_matrix[0, c, k]
-    return total
+        own = slice(rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts)
+        _backward_part(
+            grad_inputs[own], grad[own], x[own], size[own], (terms, floor, found), inputs[own],
+            (earlier, earlier_floor), matrix, grad_map[part], sums[part],
+        )  # fmt: skip
+    return (*_joined(grad_map), _from_sums(sums, earlier))
+
+
+@serial_kernel
+def _joined(grad_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    total = grad_map[0]
+    for part in range(1, len(grad_map)):
+        total += grad_map[part]
+    return total[:-1].T.copy(), total[-1].copy()

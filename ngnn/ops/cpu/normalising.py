@@ -1,6 +1,6 @@
 """Batch norm on a CPU: from tensors to the kernels' arrays and back."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +9,35 @@ from torch import Tensor
 from ngnn.ops.cpu import norm_kernels as kernels
 from ngnn.ops.cpu.process import array, optional, threads
 
-NOT_MEASURED = np.empty(0), np.empty(0), 0.0
+NO_FLOOR = np.nan
+"""Nothing is at most this."""
+
+
+class Norm(NamedTuple):
+    """What a stage needs of its batch norm, besides the parameters."""
+
+    running_mean: Tensor
+    running_var: Tensor
+    size: Tensor | None
+    training: bool
+    relu: bool
+
+
+def _floor(relu: bool) -> float:
+    return 0.0 if relu else NO_FLOOR
+
+
+def _measure(
+    x: np.ndarray, size: Tensor | None, wanted: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
+    absent = optional(None, x, 2)
+    return kernels.forward(
+        x, x, absent, NO_FLOOR, absent, absent, optional(size, x), wanted, threads()
+    )
 
 
 def moments(x: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    absent = optional(None, values := array(x), 2)
-    mean, variance, count = kernels.moments(values, array(size), absent, absent, threads())
+    mean, variance, count = _measure(array(x), size, True)
     return (
         torch.tensor(count, dtype=torch.float64),
         torch.from_numpy(mean),
@@ -32,15 +55,15 @@ def batch_norm(
     training: bool,
     relu: bool,
 ) -> tuple[Tensor, Tensor]:
-    values, parts, measured = array(x), threads(), NOT_MEASURED
-    if training:
-        absent = optional(None, values, 2)
-        measured = kernels.moments(values, optional(size, values), absent, absent, parts)
-    running = running_mean.numpy(), running_var.numpy()
-    terms = kernels.statistics(
-        *measured, array(weight), array(bias), optional(None, values), *running
+    values, out = array(x), x.new_empty(x.shape)
+    own = (
+        array(weight),
+        array(bias),
+        optional(None, values),
+        running_mean.numpy(),
+        running_var.numpy(),
     )
-    out = x.new_empty(x.shape)
+    terms = kernels.statistics(*_measure(values, size, training), *own)
     kernels.normalise(out.numpy(), values, terms, _floor(relu))
     return out, torch.from_numpy(terms)
 
@@ -48,78 +71,69 @@ def batch_norm(
 def batch_norm_gradients(
     grad: Tensor, x: Tensor, size: Tensor | None, statistics: Tensor, relu: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    g, values, terms, floor = array(grad), array(x), statistics.numpy(), _floor(relu)
-    sums = kernels.gradient_sums(g, values, terms, floor, threads())
+    g, values, norm = array(grad), array(x), (statistics.numpy(), _floor(relu))
+    found = kernels.norm_gradients(g, values, *norm, threads())
     grad_x, absent = x.new_empty(x.shape), optional(None, g, 2)
-    kernels.input_gradient(
-        grad_x.numpy(),
-        g,
-        values,
-        optional(size, g),
-        terms,
-        floor,
-        sums[3:],
-        absent,
-        absent,
-        threads(),
-    )
-    return grad_x, torch.from_numpy(sums[1]), torch.from_numpy(sums[0])
+    no_map = absent, absent, NO_FLOOR, absent
+    kernels.backward(grad_x.numpy(), g, values, optional(size, g), *norm, found, *no_map, threads())
+    return grad_x, torch.from_numpy(found[1]), torch.from_numpy(found[0])
 
 
-def can_fuse(x: Tensor, matrix: Tensor) -> bool:
-    small = matrix.numel() <= kernels.LARGEST_MATRIX
-    return small and x.dtype == matrix.dtype and not torch.is_autocast_enabled("cpu")
+class Chain(torch.autograd.Function):
+    """Linear maps, each followed by a batch norm but perhaps the last.
 
-
-class LinearNorm(torch.autograd.Function):
-    """A linear map, then batch norm in training. The map's `shift` cancels against the mean, so it
-    is never added to the rows."""
+    A stage has four parameters: matrix, shift, and the norm's weight and bias. Before a norm the
+    shift cancels against the mean, so it is never added to the rows.
+    """
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        inputs: Tensor,
-        matrix: Tensor,
-        shift: Tensor | None,
-        weight: Tensor,
-        bias: Tensor,
-        size: Tensor | None,
-        running: tuple[Tensor, Tensor],
-        relu: bool,
-    ) -> Tensor:
-        x, out = (inputs.new_empty(len(inputs), len(matrix)) for _ in range(2))
-        values, mean, variance = x.numpy(), running[0].numpy(), running[1].numpy()
-        ctx.size, ctx.matrix, ctx.floor = optional(size, values), array(matrix), _floor(relu)
-        measured = kernels.moments(values, ctx.size, array(inputs), ctx.matrix.T.copy(), threads())
-        own = weight.numpy(), bias.numpy(), optional(shift, values), mean, variance
-        ctx.terms = kernels.statistics(*measured, *own)
-        mean[:], variance[:] = ctx.terms[-2:]
-        kernels.normalise(out.numpy(), values, ctx.terms, ctx.floor)
-        ctx.save_for_backward(inputs, x)
+    def forward(ctx: Any, x: Tensor, norms: list[Norm | None], *parameters: Any) -> Tensor:
+        rows, parts, inputs = [x.contiguous()], threads(), array(x)
+        absent = optional(None, inputs, 2)
+        ctx.stages, before = [], (absent, NO_FLOOR)
+        for number, norm in enumerate(norms):
+            matrix, shift, weight, bias = parameters[4 * number : 4 * number + 4]
+            rows.append(x.new_empty(x.shape[0], matrix.shape[0]))
+            values, matrix, shift = rows[-1].numpy(), array(matrix), optional(shift, inputs)
+            size, own = optional(norm.size if norm else None, inputs), (absent, NO_FLOOR)
+            added, training = absent if norm else shift[None], bool(norm and norm.training)
+            measured = kernels.forward(
+                values, inputs, *before, matrix.T.copy(), added, size, training, parts
+            )
+            if norm:
+                mean, variance = norm.running_mean.numpy(), norm.running_var.numpy()
+                terms = kernels.statistics(
+                    *measured, weight.numpy(), bias.numpy(), shift, mean, variance
+                )
+                mean[:], variance[:], own = terms[5], terms[6], (terms, _floor(norm.relu))
+            ctx.stages.append((size, own, before, matrix))
+            inputs, before = values, own
+        out = rows.pop() if norm is None else torch.empty_like(rows[-1])
+        if norm:
+            kernels.normalise(out.numpy(), inputs, *before)
+        ctx.save_for_backward(*rows)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, x = ctx.saved_tensors
-        g, values, grad_inputs = array(grad), x.numpy(), inputs.new_empty(inputs.shape)
-        sums = kernels.gradient_sums(g, values, ctx.terms, ctx.floor, threads())
-        grad_matrix = kernels.input_gradient(
-            *(grad_inputs.numpy(), g, values, ctx.size, ctx.terms, ctx.floor),
-            *(sums[3:], array(inputs), ctx.matrix, threads()),
-        )
-        grad_bias, grad_weight, grad_shift = map(torch.from_numpy, sums[:3])
-        grad_shift = grad_shift if ctx.needs_input_grad[2] else None  # type: ignore[assignment]
-        return (
-            grad_inputs,
-            torch.from_numpy(grad_matrix),
-            grad_shift,
-            grad_weight,
-            grad_bias,
-            None,
-            None,
-            None,
-        )
-
-
-def _floor(relu: bool) -> float:
-    return 0.0 if relu else -np.inf
+        rows, parts, g = [x.numpy() for x in ctx.saved_tensors], threads(), array(grad)
+        grads: list[np.ndarray | None] = []
+        found = x = optional(None, g, 2)
+        if len(rows) > len(ctx.stages):
+            found = kernels.norm_gradients(g, x := rows.pop(), *ctx.stages[-1][1], parts)
+        for size, own, before, matrix in reversed(ctx.stages):
+            inputs = rows.pop()
+            grad = grad.new_empty(
+                len(inputs) if rows or ctx.needs_input_grad[0] else 0, inputs.shape[1]
+            )
+            arguments = grad.numpy(), g, x, size, *own, found, inputs, *before, matrix, parts
+            grad_matrix, grad_shift, earlier = kernels.backward(*arguments)
+            grads[:0] = (
+                (grad_matrix, *found[2::-1])
+                if len(found)
+                else (grad_matrix, grad_shift, None, None)
+            )
+            g, x, found = grad.numpy(), inputs, earlier
+        needed = zip(grads, ctx.needs_input_grad[2:], strict=True)
+        of_parameters = (torch.from_numpy(each) if wanted else None for each, wanted in needed)
+        return grad if ctx.needs_input_grad[0] else None, None, *of_parameters

@@ -1,0 +1,46 @@
+"""Linear maps with batch norms between them, which a CPU runs in few passes over the rows."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ngnn.ops import forms
+from ngnn.ops.cpu.normalising import Chain, Norm
+from ngnn.ops.norm import BatchNorm
+
+LARGEST_MATRIX = 128 * 256
+"""A map of more entries does not stay in the cache beside a block of rows."""
+
+Stage = tuple[nn.Linear, BatchNorm | None, Tensor | None]
+"""A map, the norm that follows it, and the rows' sizes for that."""
+
+
+def can_chain(x: Tensor, matrix: Tensor) -> bool:
+    fits = x.dim() == 2 and x.dtype == matrix.dtype and matrix.numel() <= LARGEST_MATRIX
+    return fits and forms.eager_on_cpu(x) and not torch.is_autocast_enabled("cpu")
+
+
+def chain(stages: Sequence[Stage], x: Tensor) -> Tensor:
+    """Every stage has a norm, but perhaps the last."""
+    norms: list[Norm | None] = []
+    parameters: list[Tensor | None] = []
+    rows, width = x.shape
+    for linear, norm, size in stages:
+        if linear.in_features != width or (size is not None and size.shape != (rows,)):
+            raise ValueError(  # the kernels check no bounds
+                f"Expected {linear.in_features} columns and a size for each row, not {list(x.shape)}."
+            )
+        width, size = (
+            linear.out_features,
+            size if size is None or size.dtype == x.dtype else size.to(x.dtype),
+        )
+        parameters += (
+            linear.weight,
+            linear.bias,
+            *((norm.weight, norm.bias) if norm else (None, None)),
+        )
+        norms.append(
+            norm and Norm(norm.running_mean, norm.running_var, size, norm.training, norm.relu)
+        )
+    return Chain.apply(x, norms, *parameters)
