@@ -1,6 +1,2 @@
-# @package _global_
-dataset:
-  name: chembl
-  reader: chembl
-gnn:
-  edge_features: auto
+name: chembl
+reader: chembl

@@ -1,10 +1,6 @@
-# @package _global_
 # Your own folder (dataset.path=DIR) or any published set (dataset.name=COLLAB), with all its features.
-dataset:
-  name: tu
-  reader: tu
-  node_attributes: true
-  edge_labels: true
-  edge_attributes: true
-gnn:
-  edge_features: auto
+name: tu
+reader: tu
+node_attributes: true
+edge_labels: true
+edge_attributes: true

@@ -1,4 +1,3 @@
 # Graph isomorphism network. It ignores edge features.
 name: gin
 _target_: ngnn.nn.GIN
-edge_features: false

@@ -29,7 +29,7 @@ def chain(stages: Sequence[Stage], x: Tensor) -> Tensor:
     for linear, norm, size in stages:
         if linear.in_features != width or (size is not None and size.shape != (rows,)):
             raise ValueError(  # the kernels check no bounds
-                f"Expected {linear.in_features} columns and a size for each row, not {list(x.shape)}."
+                f"Expected [rows, {linear.in_features}] and a size for each, not {list(x.shape)}."
             )
         width, size = (
             linear.out_features,

@@ -33,6 +33,14 @@ class Grouping:
         _require_rows(x, self.num_groups)
         return _gather(x, None, None, None, _flat(None, self), len(self.index))
 
+    def relu_with(self, x: Tensor, y: Tensor) -> Tensor:
+        """ReLU(spread(x) + y)."""
+        if not forms.eager_on_cpu(y):
+            return (self.spread(x) + y).clamp(min=0)
+        _require_rows(x, self.num_groups)
+        _require_rows(y, len(self.index))
+        return _gather(y, None, x.expand(-1, y.shape[1]), None, _flat(None, None, self), len(y))
+
     def pool(self, x: Tensor, how: str) -> Tensor:
         """`sum`, `mean`, `max` or `min` over each group's rows; 0 where there are none."""
         return Relation(self).reduce(x, how)

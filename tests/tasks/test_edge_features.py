@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from ngnn.cli import compose
 from tests.training import toy
 
 E, Z = "F/C=C/F", r"F/C=C\F"
@@ -24,3 +25,15 @@ def test_e_and_z_isomers_differ_or_the_run_says_why_not(ngnn, tmp_path, gnn, rea
     assert ("does not read edge features" in output) == (not reads)
     assert ngnn("task=predict", "checkpoint=run", f"dataset.path={new}", "output_dir=out")[0] == 0
     assert pd.read_csv("out/predictions.csv")["y"].nunique() == 1 + reads
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ("dataset=mutag dataset.reader=smiles", "auto"),
+        ("dataset=tu", "auto"),
+        ("dataset=mutag", False),
+    ],
+)
+def test_it_follows_the_kind_of_data_and_not_the_options_file(data, expected):
+    assert compose(data.split()).gnn.edge_features == expected

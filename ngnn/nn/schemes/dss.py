@@ -68,7 +68,7 @@ class DSS(Scheme):
         graph = bag.views[summed_adjacency] if self.summed else bag.plain.block(0)
         for layer, (within, across) in enumerate(zip(self.within, self.across, strict=True)):
             common = across(bag.rows(layer).by_node.pool(x, self.node_pool), graph)
-            x = bag.rows(layer + 1).by_node.spread(common).add_(within(x, bag.block(layer))).relu_()
+            x = bag.rows(layer + 1).by_node.relu_with(common, within(x, bag.block(layer)))
         return [State(x, bag.rows(self.depth))]
 
     def refinement(self) -> Refinement:

@@ -49,11 +49,10 @@ class SunLayer(nn.Module):
             diagonal = diagonal + self.u6(row, size)
 
         off_diagonal = (1 if grid.size is None else grid.size) - grid.is_root
-        y = grid.by_subgraph.spread(per_subgraph)
-        y += grid.by_node.spread(per_node)
-        y += self.u1(x, grid.size)
-        y += self.c1.followed_by(self.norm1, x, block, off_diagonal)
-        return y.index_copy_(0, grid.roots.index.long(), diagonal.to(y.dtype))
+        y = self.u1(x, grid.size) + self.c1.followed_by(self.norm1, x, block, off_diagonal)
+        y += grid.by_subgraph.spread(per_subgraph)
+        y = grid.by_node.relu_with(per_node, y)
+        return y.index_copy_(0, grid.roots.index.long(), diagonal.relu().to(y.dtype))
 
 
 class SUN(Scheme):
@@ -94,7 +93,7 @@ class SUN(Scheme):
     def states(self, bag: Bag) -> list[State]:
         x = self.dropout(self.encoder(bag))
         for depth, layer in enumerate(self.layers):
-            y = self.dropout(layer(x, bag).relu_())
+            y = self.dropout(layer(x, bag))
             if self.first_residual:
                 y = y + (x if depth else self.first_residual(x))
             x = y

@@ -16,7 +16,7 @@ def _indices(*tensors: Tensor | None) -> list[np.ndarray]:
 
 
 def _is_pooling(index: Index) -> bool:
-    return index[3] is None
+    return index[0] is not None and index[3] is None
 
 
 def _terms(

@@ -93,7 +93,7 @@ def scatter(
                     grad_scale[t] = dot
             start, stop = (np.int64(ptr[t]), np.int64(ptr[t + 1])) if len(ptr) else (t, t + 1)
             for entry in range(start, stop):
-                s = np.uint64(source[entry])
+                s = np.uint64(source[entry] if len(source) else entry)
                 if s < low or s >= high:
                     continue
                 w = weight[entry] if len(weight) else one
