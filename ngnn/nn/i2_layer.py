@@ -70,8 +70,8 @@ class I2Layer(nn.Module):
             nodes = bag.by_root.pool(pairs, self.settings.partner_pool)
             # The node's part of the map is applied before it is spread to the copies.
             for_copy, for_node = self.mix_in.weight.tensor_split([y.shape[1]], dim=1)
-            hidden = rows.by_node.spread(linear(nodes, for_node, self.mix_in.bias))
-            y = self.mix_out(hidden.add_(linear(y, for_copy)).relu_())
+            nodes = linear(nodes, for_node, self.mix_in.bias)
+            y = self.mix_out(rows.by_node.relu_with(nodes, linear(y, for_copy)))
         return self.after(y, rows.size)
 
     def _convolve(self, x: Any, z: Any, block: Block, places: Places, depth: int) -> Tensor:
