@@ -20,19 +20,22 @@ from ngnn.data.graphs import Graphs
 from ngnn.ops import chains
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.settings.root import Config
-from ngnn.training.fast_paths import FastPaths
+from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.objective import Objective, output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
 LEAST_EPOCHS, ENOUGH_SECONDS = 3, 20.0
+COMPILING_EPOCHS = 10
+"""Untimed, so that each shape has been met."""
 LEAST_SECONDS = {"cpu": 5.0, "cuda": 1.0}
 
 
 class Ours:
     def __init__(self, config: Config, graphs: Graphs, model: Any, runtime: Runtime) -> None:
         keep_freed_memory()
+        offer_kernels(runtime.device)
         self.config, self.graphs, self.model, self.runtime = config, graphs, model, runtime
         self.optimizer = build_optimizer(model, config.optimizer, config.train.lr)
         self.update = self.optimizer.update
@@ -50,6 +53,21 @@ class Ours:
 
     def predict(self, bag: Any) -> Tensor:
         return self.model(bag).prediction
+
+    def loss(self, objective: Objective, bag: Any, labels: Tensor) -> Tensor:
+        return self.fast.loss(self.model, objective, bag, labels)
+
+    def take_fast_paths(self, objective: Objective, labels: Tensor) -> None:
+        """Those of a long run."""
+        ids, wanted = (
+            np.arange(len(labels))[: self.config.train.batch_size],
+            self.config.engine.compile,
+        )
+        self.fast.check_kernels(self.model, ids)
+        if (self.runtime.device.type == "cuda" if wanted is None else wanted) and Blueprint(
+            self.config
+        ).pads:
+            self.fast.compile(self.model, objective, ids, labels[: len(ids)])
 
     def _batcher(self, graphs: Graphs) -> Any:
         summary, place = self.graphs.summary, self.runtime.placement
@@ -89,6 +107,9 @@ class PlainPyG:
 
     def predict(self, bags: Any) -> Tensor:
         return self.model(bags)
+
+    def loss(self, objective: Objective, bags: Any, labels: Tensor) -> Tensor:
+        return objective.loss(self.model(bags), labels)
 
 
 class Stopwatch:
@@ -144,7 +165,7 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
             with part("batching"):
                 bag = next(batches)
             with part("forward"), runtime.autocast():
-                loss = objective.loss(side.predict(bag), step_labels)
+                loss = side.loss(objective, bag, step_labels)
             with part("backward"):
                 side.optimizer.zero_grad()
                 loss.backward()
@@ -161,8 +182,13 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
     with watch.part("extraction"):
         side.extract()
     figures: dict[str, Any] = {"graphs": len(y), "extraction": watch.seconds.pop("extraction")}
+    if isinstance(side, Ours):
+        side.take_fast_paths(objective, labels)
+        figures |= side.fast.describe()
     figures["untrained"] = infer().flatten().tolist()  # also the warm-up
     train(steps=1)
+    for _ in range(COMPILING_EPOCHS if figures.get("compiled") else 0):
+        train()
     figures |= {"epoch": watch.median(train), "inference": watch.median(infer)}
     figures |= {"peak_gb": runtime.peak_memory_mb() / 1024, "environment": runtime.describe()}
     if side_name == "ours":

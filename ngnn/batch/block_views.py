@@ -54,7 +54,7 @@ def edge_tiles(block: BlockOnHost) -> EdgeTiles:
     sources[place] = source.index.numpy()
     return EdgeTiles(
         writer.lookup(sources, places, source.num_groups),
-        writer.lookup(ragged.owners(tile_ptr), tiles, edge.num_groups),
+        writer.segments(tile_ptr, tiles, edge.num_groups),
         Relation(target, writer.lookup(place, Dim(len(place), block.name), places)),
     )
 

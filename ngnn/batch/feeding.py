@@ -62,7 +62,7 @@ class Padder:
         self.shapes = _shapes(samples) if samples else []
 
     def batches(self, steps: Steps, workers: int) -> Iterator[Bag | Pieces]:
-        for batch in ahead(self._pack, steps, workers):
+        for batch in ahead(self.pack, steps, workers):
             yield self._load(batch) if isinstance(batch, Padded) else batch
 
     def _on_host(self, ids: np.ndarray, seed: int) -> tuple[Bag | Pieces, Writer, dict[str, int]]:
@@ -71,7 +71,8 @@ class Padder:
         dims = [dim for field in writer.fields + writer.to_invert for dim in field[2:4]]
         return bag, writer, {dim.name: int(dim) for dim in dims if isinstance(dim, Dim)}
 
-    def _pack(self, ids: np.ndarray, seed: int) -> Padded | Bag | Pieces:
+    def pack(self, ids: np.ndarray, seed: int) -> Padded | Bag | Pieces:
+        """All that the host does for a batch."""
         bag, writer, lengths = self._on_host(ids, seed)
         if isinstance(bag, Pieces):
             return bag

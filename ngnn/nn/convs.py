@@ -16,6 +16,7 @@ from ngnn.nn.steps import Steps, hooked, layer_steps, run
 from ngnn.ops import Block, Linear
 from ngnn.ops.linear import linear
 from ngnn.ops.sparse import Grouping, declared
+from ngnn.ops.tiles import map_tiles
 from ngnn.settings.parts import MLP, LayerSteps, StackSettings
 
 EdgeFeatures = Annotated[
@@ -278,6 +279,7 @@ class EdgeConditioned(Conv):
     def forward(self, x: Tensor, block: Block) -> Tensor:
         edges, tiles = declared(block.edges, "edges=True"), block.views[edge_tiles]
         edge_x = one_hot(edges, self.columns) if self.columns else x.new_ones(len(edges.values), 1)
-        matrices = tiles.kind.spread(self.matrices(edge_x)).unflatten(1, (x.shape[1], -1))
-        messages = tiles.source.spread(x).unflatten(0, (len(matrices), TILE)) @ matrices
+        matrices = self.matrices(edge_x).unflatten(1, (x.shape[1], self.own.out_features))
+        inputs = tiles.source.spread(x).unflatten(0, (len(tiles.kind.index), TILE))
+        messages = map_tiles(inputs, matrices, tiles.kind)
         return block.own(self.own(x)) + tiles.neighbours.sum(messages.flatten(0, 1))

@@ -112,7 +112,8 @@ class MixedDevices(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         tensors = filter(torch.is_tensor, tree_leaves((args, kwargs)))
-        if len({tensor.device for tensor in tensors if tensor.dim()}) > 1:
+        is_batch = operator is torch.ops.aten.copy_.default and args[0].dtype == torch.uint8
+        if len({tensor.device for tensor in tensors if tensor.dim()}) > 1 and not is_batch:
             self.operators.add(str(operator))
         return operator(*args, **kwargs or {})
 

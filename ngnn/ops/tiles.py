@@ -1,0 +1,76 @@
+"""Rows in tiles, each of which is multiplied by a matrix of its own choice."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from ngnn.ops import forms
+from ngnn.ops.cpu.process import array, kernel, threads
+from ngnn.ops.cpu.products import multiply
+from ngnn.ops.sparse import Grouping
+
+
+def map_tiles(tiles: Tensor, matrices: Tensor, choice: Grouping) -> Tensor:
+    """`tiles[t] @ matrices[choice[t]]`, for `[tiles, rows, in]` and `[matrices, in, out]`.
+
+    The tiles are sorted by their choice.
+    """
+    fits = tiles.dtype == matrices.dtype and tiles.shape[2] == matrices.shape[1]
+    if (
+        fits
+        and forms.eager_on_cpu(tiles)
+        and (len(tiles), len(matrices)) == (len(choice.index), choice.num_groups)
+    ):
+        return _MapTiles.apply(tiles, matrices, choice.ptr)
+    return tiles @ choice.spread(matrices.flatten(1)).unflatten(1, matrices.shape[1:])
+
+
+class _MapTiles(torch.autograd.Function):
+    """No matrix is copied for each tile."""
+
+    @staticmethod
+    def forward(ctx: Any, tiles: Tensor, matrices: Tensor, ptr: Tensor) -> Tensor:
+        ctx.save_for_backward(tiles, matrices)
+        ctx.ptr, out = (
+            ptr.numpy() * tiles.shape[1],
+            tiles.new_empty(*tiles.shape[:2], matrices.shape[2]),
+        )
+        threads()
+        _forward(out.flatten(0, 1).numpy(), array(tiles.flatten(0, 1)), array(matrices), ctx.ptr)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        tiles, matrices = ctx.saved_tensors
+        of_tiles, of_matrices = tiles.new_empty(tiles.shape), matrices.new_empty(matrices.shape)
+        rows = (array(each.flatten(0, 1)) for each in (of_tiles, grad, tiles))
+        _backward(*rows, of_matrices.numpy(), array(matrices), ctx.ptr)
+        return of_tiles, of_matrices, None
+
+
+@kernel
+def _forward(out: np.ndarray, x: np.ndarray, matrices: np.ndarray, ptr: np.ndarray) -> None:
+    for kind in prange(len(matrices)):
+        rows, following = (
+            slice(ptr[kind], ptr[kind + 1]),
+            min(np.int64(kind) + 1, len(matrices) - 1),
+        )
+        multiply(out[rows], x[rows], matrices[kind], False, (matrices[following], out[rows]))
+
+
+@kernel
+def _backward(
+    grad_x: np.ndarray,
+    grad: np.ndarray,
+    x: np.ndarray,
+    grad_matrices: np.ndarray,
+    matrices: np.ndarray,
+    ptr: np.ndarray,
+) -> None:
+    for kind in prange(len(matrices)):
+        rows = slice(ptr[kind], ptr[kind + 1])
+        multiply(grad_matrices[kind], x[rows].T, grad[rows], False, (matrices[kind], grad_x[rows]))
+        multiply(grad_x[rows], grad[rows], matrices[kind].T.copy(), False, (x[:0], x[:0]))
