@@ -16,7 +16,7 @@ from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel
 from ngnn.bags.hashing import NO_INDEX
 from ngnn.bags.policies import Policy
 from ngnn.bags.reads import Reads, Tie
-from ngnn.bags.subsets import ranks_in, subset_of
+from ngnn.bags.subsets import looked_up, ranks_in, subset_of
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays
 
@@ -163,7 +163,7 @@ class BagStore:
             present, ranks = subset_of(originals, self.graphs.node_ptr[-1])
             numbers = np.empty_like(ranks)
             numbers[ranks] = np.arange(len(ranks))
-            nodes, node = chosen.graphs.nodes, numbers.take(ranks_in(present, classes.node))
+            nodes, node = chosen.graphs.nodes, looked_up(numbers, ranks_in(present, classes.node))
         edges, layers = self.graphs.edges.take(NO_INDEX), classes.layers
         if self.reads.edges:  # every layer has the kinds of edge that the first has
             kinds, _ = subset_of(layers[0].edge, layers[0].edge.max(initial=0) + np.int64(1))

@@ -51,3 +51,12 @@ def ranks_in(subset: Subset, values: np.ndarray) -> np.ndarray:
     for place, value in enumerate(values):
         ranks[place] = rank(subset, value)
     return ranks
+
+
+@njit(cache=True, nogil=True)
+def looked_up(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`values[index]` as int32. NumPy would first widen the index, and take four times as long."""
+    found = np.empty(len(index), np.int32)
+    for place, row in enumerate(index):
+        found[place] = values[np.uint32(row)]
+    return found

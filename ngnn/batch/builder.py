@@ -17,6 +17,7 @@ from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Slots
 from ngnn.bags.hashing import NO_INDEX
 from ngnn.bags.store import BagArrays, ChosenSubgraphs
+from ngnn.bags.subsets import looked_up
 from ngnn.batch.writer import Dim, Writer
 from ngnn.data.graphs import Features
 from ngnn.ops.bag import Bag, Rows
@@ -110,7 +111,7 @@ class BagBuilder(BatchBuilder):
         writer, inputs, copies = self.writer, self.dim(0), self.arrays.copies
         features, kind = self._distinct(self.arrays.nodes, "node")
         by_features = writer.lookup(
-            kind.take(self.node(0)), inputs, features.categories.target.num_groups
+            looked_up(kind, self.node(0)), inputs, features.categories.target.num_groups
         )
         names = (self.classes or self.copies).labels
         class_rows = self._class_rows() if self.classes else []
@@ -170,7 +171,7 @@ class BagBuilder(BatchBuilder):
         if self.reads.edges:
             edges, kind = self._distinct(self.arrays.edges, "edge")
             kinds = edges.categories.target.num_groups
-            by_kind = self.writer.lookup(kind.take(edge), Dim(len(edge), name), kinds)
+            by_kind = self.writer.lookup(looked_up(kind, edge), Dim(len(edge), name), kinds)
             neighbours = Relation(neighbours.target, neighbours.source, by_kind)
         on_host = BlockOnHost(name, neighbours, copies, self.writer)
         views = {view: view(on_host) for view in self.reads.block_views}
@@ -191,11 +192,14 @@ class BagBuilder(BatchBuilder):
 
     def _of_classes(self, values: np.ndarray, depth: int) -> np.ndarray:
         """For each class at a depth, the value of the input class that it comes from."""
-        return values.take(self._origins[depth - 1], axis=0) if depth else values
+        if not depth:
+            return values
+        origin = self._origins[depth - 1]
+        return looked_up(values, origin) if values.ndim == 1 else values.take(origin, axis=0)
 
     @cached_property
     def _origins(self) -> list[np.ndarray]:
-        return list(accumulate((table.own for table in self.layers), np.take))
+        return list(accumulate((table.own for table in self.layers), looked_up))
 
     def _class_rows(self) -> list[Rows]:
         assert self.classes is not None
@@ -222,7 +226,7 @@ class BagBuilder(BatchBuilder):
             )
             if depth > self.unread.early_members:
                 own = self.layers[depth - 1].own
-                members, roots = own.take(members), own.take(roots)
+                members, roots = looked_up(own, members), looked_up(own, roots)
         return found[::-1]
 
     def _copy_rows(self, copies: Copies) -> Rows:
@@ -246,7 +250,7 @@ class BagBuilder(BatchBuilder):
         if tie >= Tie.NODE:
             by_node = writer.grouping(node, dim, self.nodes, size)
         if tie >= Tie.GRAPH and not self.unread.by_graph:
-            by_graph = writer.grouping(self._graph_of_node.take(node), dim, self.graphs, size)
+            by_graph = writer.grouping(looked_up(self._graph_of_node, node), dim, self.graphs, size)
         is_root = None if root is None else writer.reals(root[:, -1], dim)
         return Rows(size, members, roots, subgraph_class, is_root, by_node, by_graph)
 

@@ -72,7 +72,7 @@ class Features:
         return Columns(self.vocabulary, self.values.shape[1], self.weight_column)
 
     def take(self, rows: np.ndarray) -> Features:
-        return replace(self, codes=self.codes[rows], values=self.values[rows])
+        return replace(self, codes=self.codes.take(rows, 0), values=self.values.take(rows, 0))
 
 
 @dataclass(frozen=True, eq=False)
