@@ -104,6 +104,14 @@ def check_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
     by_size = np.argsort(copies, kind="stable")
     ids = ids[by_size[: max((copies[by_size].cumsum() <= MOST_CHECKED_COPIES).sum(), 1)]]
     batcher.place, batcher.piece_size = replace(batcher.place, dtype=torch.float64), None
+    try:
+        _compare_sharing(model, batcher, ids)
+    except RuntimeError:  # a layer may make float32 tensors of its own
+        batcher.place = replace(batcher.place, dtype=torch.float32)
+        _compare_sharing(model, batcher, ids)
+
+
+def _compare_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
     for training in (False, True):
         shared, single = (_outputs(model, batcher, ids, training, share) for share in (True, False))
         if _agree(shared[""], single[""]):
@@ -124,7 +132,7 @@ def _outputs(
     model: Scheme, batcher: Batcher, ids: np.ndarray, training: bool, share: bool
 ) -> dict[str, Tensor]:
     """The range of each column of each module's output, which sharing keeps; then the result."""
-    model = deepcopy(model).double().train(training)
+    model = deepcopy(model).to(batcher.place.dtype).train(training)
     found: dict[str, Tensor] = {}
 
     def note(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
@@ -140,9 +148,13 @@ def _outputs(
             if name and not isinstance(bag, Pieces):
                 hooks.enter_context(module.register_forward_hook(partial(note, name)))
         torch.manual_seed(0)
+        for parameter in model.parameters():
+            if not parameter.any():  # a gate that starts shut would hide what lies behind it
+                parameter.uniform_(0.1, 0.2)
         prediction = model(bag).prediction
     return found | {"": prediction}
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:
-    return torch.allclose(first, second, rtol=1e-6, atol=1e-8, equal_nan=True)
+    relative, absolute = (1e-6, 1e-8) if first.dtype == torch.float64 else (1e-3, 1e-3)
+    return torch.allclose(first, second, relative, absolute, equal_nan=True)
