@@ -1,5 +1,6 @@
 """Batch-norm statistics that belong to the weights as they are, where running averages lag them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -56,8 +57,12 @@ def for_evaluation(
 
 def _in_one_pass(norms: Sequence[Any], run: Callable[[], object]) -> None:
     """Each norm takes its statistics from its input just before it uses them."""
-    with _observed(norms, at_once=True):
+    with _observed(norms, at_once=True) as calls:
         run()
+    # One that is called again has changed since its first use, and with it what the others saw.
+    if any(count > 1 for count in calls.values()):
+        with _observed([norm for norm in norms if calls[norm] == 1], at_once=True):
+            run()
 
 
 def _layer_by_layer(norms: Sequence[Any], run: Callable[[], object]) -> None:
@@ -75,21 +80,23 @@ def _layer_by_layer(norms: Sequence[Any], run: Callable[[], object]) -> None:
 
 
 @contextmanager
-def _observed(norms: Sequence[Any], at_once: bool) -> Iterator[None]:
-    """Give each norm the moments of all that it is called on within the block."""
+def _observed(norms: Sequence[Any], at_once: bool) -> Iterator[Counter[nn.Module]]:
+    """Give each norm the moments of all that it is called on within the block. Counts the calls."""
     seen: dict[nn.Module, Moments] = {}
+    calls: Counter[nn.Module] = Counter()
 
     def observe(norm: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         x, size, *_ = *arguments, *named.values(), None
         new = Moments(*moments(x.movedim(1, -1).flatten(0, -2), size))
         seen[norm] = _pooled(seen[norm], new) if norm in seen else new
+        calls[norm] += 1
         if at_once:
             _assign(norm, seen[norm].mean, seen[norm].variance)
 
     with ExitStack() as hooks:
         for norm in norms:
             hooks.enter_context(norm.register_forward_pre_hook(observe, with_kwargs=True))
-        yield
+        yield calls
     for norm, (_, mean, variance) in seen.items():
         _assign(norm, mean, variance)
 

@@ -59,6 +59,25 @@ def test_it_equals_one_training_pass_without_dropout(scheme, gnn, settings):
     assert_agree(model.state_dict(), before)
 
 
+class WithANormCalledTwice(WithTorchsNorm):
+    def __init__(self, in_channels, out_channels, edges):
+        super().__init__(in_channels, out_channels, edges)
+        self.last = torch.nn.BatchNorm1d(out_channels, affine=False)
+
+    def forward(self, x, block):
+        own, others = self.linear(x), self.linear(block.neighbours.sum(x))
+        return self.last(self.norm(own) * self.norm(others))
+
+
+def test_a_norm_after_one_that_is_called_twice_fits_what_evaluation_gives_it():
+    model = make(nn.Nested, GRAPHS, POLICY, {"conv": WithANormCalledTwice, "layers": 1})
+    batches, outputs = batcher(model, GRAPHS, POLICY), []
+    with for_evaluation(model, batches, ALL, TrainSettings(), 0, RUNTIME):
+        model.stack.convs[0].last.register_forward_hook(lambda *call: outputs.append(call[2]))
+        model(batches.batch(ALL, training=False))
+    assert outputs[0].mean(dim=0).abs().max() < 1e-9
+
+
 def test_training_is_the_same_under_both_and_checkpoints_hold_what_was_evaluated(graphs, tmp_path):
     runs, means = {}, {}
     for kind in ("running", "reestimated"):
