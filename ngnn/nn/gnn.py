@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
 from ngnn.batch.edge_views import earlier_entries
+from ngnn.errors import UserError
 from ngnn.nn.conv import Conv
 from ngnn.nn.convs import GIN
 from ngnn.nn.declarations import declared_reads
@@ -142,6 +143,11 @@ class Stack(nn.Module):
         embeds = gnn.common_edges and declared_reads(self.convs).edges
         self.edge_embedding = edges.embedding(gnn.width) if embeds else None
         gated = embeds and isinstance(self.convs[0], GatedGCN)
+        if gated and type(self.convs[0]).forward is not GatedGCN.forward:
+            raise UserError(
+                f"With gnn.common_edges, the `forward` of {type(self.convs[0]).__name__} would "
+                "never run. Override `gated`, which also gives the edges' next states."
+            )
         self.edge_updates = EdgeUpdates(gnn) if gated else None
         self.dropout = Dropout(gnn.dropout)
         self.virtual_node = None

@@ -11,14 +11,16 @@ import torch
 from torch.nn.functional import batch_norm, gelu, relu
 from torch_geometric.data import Batch
 
-from ngnn.bags import Central
+from ngnn.bags import Central, Whole
 from ngnn.batch.feeding import Padder
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Columns, Summary
+from ngnn.errors import UserError
+from ngnn.nn import GatedGCN, Nested
 from scripts.baseline.central_marks import marked_bags
 from scripts.baseline.models import in_plain_pyg
-from tests.helpers import FLOAT64, assert_agree, assorted, flat, relabelled, shaken, trace
+from tests.helpers import FLOAT64, assert_agree, assorted, flat, make, relabelled, shaken, trace
 
 GRAPHS, STEPS = assorted(), 4
 SMALL = "gnn.layers=3 gnn.width=8 gnn.dropout=0"
@@ -199,3 +201,12 @@ def test_a_recipe_has_the_size_of_its_authors(recipe, expected):
     summary = Summary(*FEATURES.get(folder, FEATURES["molhiv"]), 20, 4, 2, 1)
     model = blueprint(recipe).model(summary, 10 if folder == "peptides" else 1)
     assert sum(each.numel() for each in model.parameters() if each.requires_grad) == expected
+
+
+def test_a_forward_that_the_stack_would_pass_over_is_refused():
+    class Halved(GatedGCN):
+        def forward(self, x, block):
+            return super().forward(x, block) / 2
+
+    with pytest.raises(UserError, match="`forward` of Halved would never run"):
+        make(Nested, flat(GRAPHS), Whole(), {"conv": Halved, "common_edges": True})
