@@ -235,6 +235,7 @@ class Ensemble(Stored):
     kind: Literal["ensemble"] = "ensemble"
     run_ids: list[str]
     metric: Metric
+    unit: str = ""
     valid: Score
     test: Score
     valid_ensemble: Score

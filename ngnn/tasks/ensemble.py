@@ -36,13 +36,15 @@ def run(config: Config) -> None:
     keep_freed_memory()
     scores = list(_score_folds(runs, folds, dataset, config))
     run_ids = [saved.record.run_id for saved in runs]
+    unit = results.dataset_info(dataset).unit
     ensemble = Ensemble(
-        run_ids=run_ids, metric=dataset.metric, runs=scores, **results.summarise(scores)
+        run_ids=run_ids, metric=dataset.metric, unit=unit, runs=scores, **results.summarise(scores)
     )
     own_folder = len(runs) == 1 and not config.output_dir
     folder = runs[0].folder.path if own_folder else identity.run_folder(config, "".join(run_ids))
     records.write(ensemble, folder / ENSEMBLE_FILE)
-    log.info(f"{dataset.metric}: {results.describe(scores)}\nWrote {folder / ENSEMBLE_FILE}")
+    metric = f"{dataset.metric} in {unit}" if unit else dataset.metric
+    log.info(f"{metric}: {results.describe(scores)}\nWrote {folder / ENSEMBLE_FILE}")
 
 
 def _common_folds(runs: list[SavedRun]) -> list[int]:

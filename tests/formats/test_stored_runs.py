@@ -106,7 +106,7 @@ def test_an_ensemble_is_scored_on_the_data_as_they_were_read(ngnn, monkeypatch, 
     assert code == 0, output
     record = records.read(Path("run/result.json"))
     ensemble = records.load(records.Ensemble, Path("new/ensemble.json"))
-    assert ensemble.metric == record.metric
+    assert (ensemble.metric, ensemble.unit) == (record.metric, record.dataset.unit)
     assert ensemble.test.model_dump() == pytest.approx(record.test.model_dump(), abs=1e-5)
 
 
