@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from llvmlite.binding import get_host_cpu_features
+from torch import Tensor, backends, nn
 
 from ngnn.ops import forms
 from ngnn.ops.cpu.normalising import Chain, Norm
 from ngnn.ops.norm import BatchNorm
 
-LARGEST_MATRIX = 128 * 256
-"""A map of more entries does not stay in the cache beside a block of rows."""
+AMD = get_host_cpu_features().get("sse4a", False)  # only AMD has it
+ONEDNN_WINS = (
+    AMD and backends.cpu.get_cpu_capability() == "AVX512" and backends.mkldnn.is_available()
+)
+LARGEST_MATRIX = 512 * 512 if AMD and not ONEDNN_WINS else 128 * 128
+"""For maps of more entries, a library's products are the faster."""
 
 Stage = tuple[nn.Linear, BatchNorm | None, Tensor | None]
 """A map, the norm that follows it, and the rows' sizes for that."""

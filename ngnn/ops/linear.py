@@ -3,22 +3,17 @@
 from typing import Any
 
 import torch
-from llvmlite.binding import get_host_cpu_features
-from torch import Tensor, backends, nn
+from torch import Tensor, nn
 
 from ngnn.ops import forms
-from ngnn.ops.chains import can_chain
+from ngnn.ops.chains import AMD, ONEDNN_WINS, can_chain
 from ngnn.ops.cpu.normalising import Chain
 
 BLOCK = 512
 """Rows in one product. oneDNN compiles code for each new shape, so all blocks are alike."""
 SMALLEST_MATRIX = 96 * 96
 """Below this many entries, a call of oneDNN costs more than it saves."""
-FEWEST_NARROW_ROWS = 2048
-AMD = get_host_cpu_features().get("sse4a", False)  # only AMD has it
-ONEDNN_WINS = (
-    AMD and backends.cpu.get_cpu_capability() == "AVX512" and backends.mkldnn.is_available()
-)
+FEWEST_CHAINED_ROWS = 2048
 
 
 class Linear(nn.Linear):
@@ -35,10 +30,13 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and x.shape[1] == weight.shape[1]
     ):
         single = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if weight.numel() >= SMALLEST_MATRIX:
-            if ONEDNN_WINS and single:
-                return _Wide.apply(x, weight, bias)
-        elif len(x) >= FEWEST_NARROW_ROWS and can_chain(x, weight):
+        if ONEDNN_WINS and single and weight.numel() >= SMALLEST_MATRIX:
+            return _Wide.apply(x, weight, bias)
+        if (
+            weight.numel() < SMALLEST_MATRIX
+            and len(x) >= FEWEST_CHAINED_ROWS
+            and can_chain(x, weight)
+        ):
             return Chain.apply(x, [None], weight, bias, None, None)
     return nn.functional.linear(x, weight, bias)
 

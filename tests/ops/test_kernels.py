@@ -173,7 +173,7 @@ def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outp
 
 @pytest.mark.parametrize("dtype", [torch.float32], ids=str)  # `linear` leaves float64 to torch
 @pytest.mark.parametrize(
-    ("rows", "width"), [(linear.FEWEST_NARROW_ROWS + 1, 7), (linear.BLOCK + 1, 96)]
+    ("rows", "width"), [(linear.FEWEST_CHAINED_ROWS + 1, 7), (linear.BLOCK + 1, 96)]
 )
 def test_large_linear_maps_of_fixed_inputs_take_a_kernel(both_ways, monkeypatch, rows, width):
     monkeypatch.setattr(linear, "AMD", True)
