@@ -27,7 +27,10 @@ def multiply(
     lines, more_lines = first.nbytes // 64, second.nbytes // 64
     step, fetched = -(-max(lines, more_lines) // tiles), 0
     last, at = len(out) - 1, np.uint64
+    panel = np.empty((len(right), lanes(out)), out.dtype)
     for column in range(0, out.shape[1], lanes(out)):
+        for k in range(len(right)):  # rows a power of two apart would evict each other
+            store(panel, k, 0, load(right, k, column))
         for r0 in range(0, len(out), 6):
             for ahead in range(fetched, min(fetched + step, lines)):
                 prefetch(first, ahead)
@@ -39,7 +42,7 @@ def multiply(
             r4, r5 = min(r0 + 4, last), min(r0 + 5, last)
             t0 = t1 = t2 = t3 = t4 = t5 = zeros(out)
             for k in range(len(right)):
-                line = load(right, k, column)
+                line = load(panel, k, 0)
                 t0 += line * left[at(r0), at(k)]
                 t1 += line * left[at(r1), at(k)]
                 t2 += line * left[at(r2), at(k)]
