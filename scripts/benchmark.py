@@ -30,9 +30,9 @@ CASES = {
     "mutag": Case("Nested GIN, MUTAG", "experiment=ngnn/tu", None),
     "proteins": Case("Nested GIN, PROTEINS", "experiment=ngnn/tu dataset=proteins", 512),
     "dd": Case("Nested GIN, DD", "experiment=ngnn/tu dataset=dd", 128),
-    "ds": Case("DS-GNN 100k, ZINC", "experiment=zinc100k/ds policy=ego", 512),
-    "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512),
-    "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, gpu_graphs=512),
+    "ds": Case("DS-GNN 100k, ZINC", "experiment=zinc100k/ds policy=ego", 512, 4096),
+    "dss": Case("DSS-GNN 100k, ZINC", "experiment=zinc100k/dss policy=ego", 512, 4096),
+    "sun": Case("SUN, ZINC", "experiment=zinc500k/sun policy=ego", 128, gpu_graphs=2048),
     "hymn": Case("HyMN, ZINC", "experiment=zinc500k/hymn", 512),
     "i2": Case("I²-GNN, ZINC", "experiment=zinc500k/i2", 256, gpu_graphs=1024),
     "qm9": Case(

@@ -22,21 +22,11 @@ class Linear(nn.Linear):
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if (
-        AMD
-        and forms.eager_on_cpu(x)
-        and x.dim() == 2
-        and len(x) >= BLOCK
-        and x.shape[1] == weight.shape[1]
-    ):
+    if AMD and forms.eager_on_cpu(x) and x.shape[1:] == weight.shape[1:] and len(x) >= BLOCK:
         single = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if ONEDNN_WINS and single and weight.numel() >= SMALLEST_MATRIX:
             return _Wide.apply(x, weight, bias)
-        if (
-            weight.numel() < SMALLEST_MATRIX
-            and len(x) >= FEWEST_CHAINED_ROWS
-            and can_chain(x, weight)
-        ):
+        if len(x) >= FEWEST_CHAINED_ROWS and can_chain(x, weight):
             return Chain.apply(x, [None], weight, bias, None, None)
     return nn.functional.linear(x, weight, bias)
 
