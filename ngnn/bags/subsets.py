@@ -34,7 +34,7 @@ def subset_of(values: np.ndarray, bound: int) -> tuple[Subset, np.ndarray]:
     bits = np.zeros(bound // 64 + 1, np.uint64)
     for value in values:
         bits[np.uint64(value >> 6)] |= np.uint64(1) << np.uint64(value & 63)
-    before, count = np.empty(len(bits), np.int32), 0
+    before, count = np.empty(len(bits), np.int32), np.int64(0)
     for place, word in enumerate(bits):
         before[place] = count
         count += np.int64(_ones(word))  # type: ignore[call-arg]

@@ -8,7 +8,7 @@ from torch.nn.modules import module as torch_module
 
 from ngnn.errors import UserError
 from ngnn.ops import BatchNorm, Dropout, Linear
-from ngnn.ops.chains import can_chain, chain
+from ngnn.ops.chains import Stage, can_chain, chain
 
 
 class UnitLength(nn.Module):
@@ -68,24 +68,21 @@ def run(
     steps: Iterable[nn.Module], x: Tensor, size: Tensor | None, last_size: Tensor | None = None
 ) -> Tensor:
     """Apply the steps in turn. `last_size` is for a final batch norm that counts other rows."""
-    pending = list(steps)[::-1]
+    pending: list[Any] = list(steps)[::-1]
 
     def next_size() -> Tensor | None:
         return size if pending or last_size is None else last_size
 
-    def fusible(kind: type, place: int = 1) -> bool:
-        return (
-            len(pending) >= place and type(pending[-place]) is kind and not hooked(pending[-place])
-        )
+    def comes(kind: type, place: int = 1) -> bool:
+        step = pending[-place] if len(pending) >= place else None
+        return type(step) is kind and not hooked(pending[-place])
 
     while pending:
-        stages: list[Any] = []
+        stages: list[Stage] = []
         while (
-            fusible(Linear)
-            and (stages or fusible(BatchNorm, 2))
-            and can_chain(x, pending[-1].weight)
-        ):  # type: ignore[arg-type]
-            linear, norm = pending.pop(), pending.pop() if fusible(BatchNorm) else None
+            comes(Linear) and can_chain(x, pending[-1].weight) and (stages or comes(BatchNorm, 2))
+        ):
+            linear, norm = pending.pop(), pending.pop() if comes(BatchNorm) else None
             stages.append((linear, norm, next_size()))
             if norm is None:
                 break

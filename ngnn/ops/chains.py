@@ -36,16 +36,12 @@ def chain(stages: Sequence[Stage], x: Tensor) -> Tensor:
             raise ValueError(  # the kernels check no bounds
                 f"Expected [rows, {linear.in_features}] and a size for each, not {list(x.shape)}."
             )
-        width, size = (
-            linear.out_features,
-            size if size is None or size.dtype == x.dtype else size.to(x.dtype),
-        )
-        parameters += (
-            linear.weight,
-            linear.bias,
-            *((norm.weight, norm.bias) if norm else (None, None)),
-        )
-        norms.append(
-            norm and Norm(norm.running_mean, norm.running_var, size, norm.training, norm.relu)
-        )
+        width = linear.out_features
+        if norm is None:
+            norms.append(None)
+            parameters += linear.weight, linear.bias, None, None
+        else:
+            size = None if size is None else size.to(x.dtype)
+            norms.append(Norm(norm.running_mean, norm.running_var, size, norm.training, norm.relu))
+            parameters += linear.weight, linear.bias, norm.weight, norm.bias
     return Chain.apply(x, norms, *parameters)

@@ -56,7 +56,7 @@ def _forward(out: np.ndarray, x: np.ndarray, matrices: np.ndarray, ptr: np.ndarr
     for kind in prange(len(matrices)):
         rows, following = (
             slice(ptr[kind], ptr[kind + 1]),
-            min(np.int64(kind) + 1, len(matrices) - 1),
+            (np.int64(kind) + 1) % len(matrices),
         )
         multiply(out[rows], x[rows], matrices[kind], False, (matrices[following], out[rows]))
 

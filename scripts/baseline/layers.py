@@ -47,7 +47,8 @@ class Conv(nn.Module):
 
     def __init__(self, conv: Any) -> None:
         super().__init__()
-        self.bonds = self.columns = None
+        self.bonds: Any = None
+        self.columns: Any = None
         # PyG resets the networks that it is given, so each is put in afterwards.
         if isinstance(conv, ours.GINE):
             kind = pyg.GINEConv if conv.edge_embedding else pyg.GINConv

@@ -6,16 +6,18 @@ subtracted, and multiplied by a vector or a number.
 """
 
 import operator
+from typing import Any
 
 from llvmlite import ir
 from llvmlite.binding import get_host_cpu_features
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 BYTES = 128 if get_host_cpu_features().get("avx512f") else 64
 """Two registers."""
 _INT = cgutils.int32_t
+intrinsic: Any = extending.intrinsic
 
 
 class Vector(types.Type):
