@@ -6,7 +6,7 @@ Nothing is imported until a class is asked for, so that reports do without torch
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -148,10 +148,10 @@ def _validated(axis: str, schema: type[Settings], values: Mapping[str, Any]) -> 
     return _adapter(schema).validate_python({axis: values})[axis].model_dump(mode="json")
 
 
-def completed(config: Config) -> Config:
+def completed(config: Config, axes: Sequence[str] = AXES) -> Config:
     """The config with each part's own settings checked and filled in. This imports the parts."""
     filled = {}
-    for axis in AXES:
+    for axis in axes:
         section = getattr(config, axis)
         given = section.model_dump(by_alias=True, exclude_unset=True)
         values = choice(axis, section.target).complete(given)

@@ -31,8 +31,9 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
     tree["table"]["name"] = choices.get("table")
     try:
         config = _typed(tree)
-        if not config.is_read("gnn.name"):
-            return config
+        if not config.is_read("gnn.name"):  # it builds no model, but may read some of the parts
+            read = {key.partition(".")[0] for key in config.reads}
+            return parts.completed(config, [axis for axis in AXES if axis in read])
         config = parts.completed(config)
     except ValidationError as error:
         raise UserError(_summary(error)) from None
