@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ngnn.config.choices import shipped_targets
 from ngnn.runs import sources
+from ngnn.settings.model import AXES
 from ngnn.settings.root import RUNS, Config, flatten, is_under, sections
 
 REVISION = 1
@@ -56,6 +58,10 @@ def settings(config: Config) -> dict[str, Any]:
         for key, value in values.items()
         if config.is_read(key) and not is_under(key, ignored)
     }
+    for axis in AXES:  # to a class of the user's, an empty value may differ from its default
+        if (part := getattr(config, axis)).target not in shipped_targets(axis):
+            own = {f"{axis}.{key}" for key in part.model_extra or ()} & used.keys()
+            used |= {key: json.dumps(used[key]) for key in own if used[key] in (None, [])}
     if used.get("gnn.parameters") and config.encoder.width == config.gnn.width:
         used["encoder.width"] = "${gnn.width}"  # which is known only with the data
     return used | {"code.revision": REVISION, "code.source": sources.digest(config)}

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from ngnn.runs import records
+from ngnn.cli import compose
+from ngnn.runs import identity, records
 
 FOLDER = Path(__file__).parent / "mine"
 
@@ -79,3 +80,9 @@ def test_edited_code_makes_another_run_and_is_mentioned_when_predicting(
     assert code == 1 and "your own classes' code has changed" in output
     predict = "task=predict", "checkpoint=runs/one", "predict.trust=true"
     assert "has changed since" in ngnn(*predict, f"dataset.path={tmp_path / 'toy.g6'}")[1]
+
+
+def test_null_is_not_taken_for_a_layers_own_default():
+    layer = ["gnn=sage", "gnn._target_=torch_geometric.nn.ChebConv", "gnn.K=2"]
+    default, unnormalised = compose(layer), compose([*layer, "gnn.normalization=null"])
+    assert identity.run_id(default, "") != identity.run_id(unnormalised, "")
