@@ -24,6 +24,7 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "device",
     "engine.compile",
     "engine.memory_gb",
+    "engine.release_mb",
     "engine.workers",
     "experiment",
     "output_dir",

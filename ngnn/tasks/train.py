@@ -16,7 +16,7 @@ from ngnn.training.workload import may_start_workers
 def run(config: Config) -> None:
     runtime = Runtime.start(config.device, config.precision)
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
-    keep_freed_memory()
+    keep_freed_memory(config.engine.release_mb)
     job = TrainingJob(config, dataset, runtime)
     try:
         job.run()

@@ -222,7 +222,7 @@ class _FoldWork:
 
     @cached_property
     def _job(self) -> TrainingJob:
-        keep_freed_memory()
+        keep_freed_memory(self.config.engine.release_mb)
         job = TrainingJob(self.config, self.dataset, self.runtime)
         job.manifest, job.preprocess_seconds = self.manifest, self.preprocess_seconds
         return job

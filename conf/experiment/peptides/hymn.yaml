@@ -25,3 +25,8 @@ aggregation:
 train:
   epochs: 250
   batch_size: 200
+  eval_batch_size: 200
+# These keep a run under 4 GB. Dropout ends sharing after one layer of training anyway.
+engine:
+  share: false
+  release_mb: 16

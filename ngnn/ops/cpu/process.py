@@ -41,12 +41,17 @@ def _set_threads(wanted: int) -> int:
     return granted
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(under_mb: int | None = None) -> None:
     """Stop glibc from returning large blocks to the system, only to fault them in again.
 
-    On large bags, page faults otherwise take more time than the arithmetic.
+    On large bags, page faults otherwise take more time than the arithmetic. But glibc may
+    fail to put an aligned block into the hole of an equal one, so the heap outgrows its
+    content. Blocks from `under_mb` up stay out of it.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+        trim_threshold, mmap_threshold, mmap_max, arena_max = -1, -3, -4, -8
+        options = {trim_threshold: 2**31 - 1, mmap_max: 0, arena_max: 1}
+        if under_mb:
+            options |= {mmap_threshold: under_mb * 2**20, mmap_max: 2**16}
+        for option, value in options.items():
             ctypes.CDLL(None).mallopt(option, value)
