@@ -181,7 +181,9 @@ class Stack(nn.Module):
                 y = conv.followed_by(after, given, block)
             y = self.dropout(block.unshared(y))
             if self.residual:
-                y = y + block.unshared(block.own(x))
+                # No gradient needs dropout's output, and a spare tensor is a hole in the heap.
+                fresh, old = self.training and self.dropout.p, block.unshared(block.own(x))
+                y = y.add_(old) if fresh and y.dtype == old.dtype else y + old
             for closing in (self.after_residuals, self.feed_forwards):
                 y = closing[layer](y, next_rows.size) if closing else y
             states = [*states[layer < self.first_kept :], State(y, next_rows)]

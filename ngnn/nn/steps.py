@@ -91,6 +91,9 @@ def run(
         else:
             step = pending.pop()
             x = step(x, next_size()) if isinstance(step, BatchNorm) else step(x)
+            if type(step) is Linear and not hooked(step) and comes(nn.ReLU):
+                x = x.relu_()  # no gradient needs the map's output
+                pending.pop()
     return x
 
 

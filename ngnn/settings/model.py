@@ -82,9 +82,9 @@ class EngineSettings(Settings):
     """Compute copies that hold equal states once."""
     memory_gb: PositiveFloat | None = None
     """The memory that one step may take; by default most of what the device has free."""
-    release_mb: int | None = Field(None, ge=1, le=32)
-    """In training on Linux, give freed blocks of this many MB or more back to the system. That
-    lowers the peak of memory on a CPU, and costs time."""
+    release_mb: int | None = Field(None, ge=1, le=1024)
+    """In training on Linux, give freed blocks of this many MB or more back to the system at once,
+    and the others after each step. That lowers the peak of memory on a CPU, and costs time."""
     piece_size: PositiveInt | None = None
     """Train on pieces of about this many copies, each with its own batch-norm statistics."""
     compile: bool | None = None

@@ -16,6 +16,7 @@ from ngnn.batch.pieces import Pieces
 from ngnn.data.dataset import Dataset, Split
 from ngnn.errors import UserError
 from ngnn.ops import Bag
+from ngnn.ops.cpu.process import release_freed_memory
 from ngnn.runs.records import Run, Scores, is_error
 from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
@@ -75,6 +76,7 @@ class Trainer:
         self.optimizer = build_optimizer(model, config.optimizer, self.settings.lr)
         rising = self.monitor == "valid_score" and not is_error(dataset.metric)
         self.schedule = Schedule(self.optimizer, config.schedule, self.settings.epochs, rising)
+        self.releases_memory = bool(config.engine.release_mb)
         self.curves = selection.Curves()
         self.latest: dict[str, Any] = {}
         self.selected: dict[str, Any] = {}
@@ -176,6 +178,8 @@ class Trainer:
             weight = processes.size * own[step] / max(total[step], 1)
             closure = partial(self._gradients, bag, labels_by_step[step], weight)
             loss_sum.add_(self.optimizer.step(closure), alpha=own[step])
+            if self.releases_memory:  # batches of other sizes would go on touching other holes
+                release_freed_memory()
             advance(1 / len(fed))
         return processes.sum(loss_sum).item() / max(sum(total), 1)
 

@@ -3,6 +3,7 @@ import pytest
 
 from ngnn.settings.training import TrainSettings
 from ngnn.training.trainer import draw_batches
+from tests.training import toy
 
 
 def draw(count, **settings):
@@ -24,3 +25,10 @@ def test_an_epoch_can_be_a_fixed_number_of_batches_drawn_with_replacement():
     batches = draw(3, batches_per_epoch=50)
     assert np.shape(batches) == (50, 4)
     assert set(np.ravel(batches)) == {100, 101, 102}
+
+
+def test_releasing_memory_changes_no_number(tmp_path):
+    graphs, short = toy.write_graphs(tmp_path / "graphs.g6"), ("train.epochs=2", "split.only=0")
+    released = toy.train(graphs, tmp_path / "released", *short, "engine.release_mb=1")
+    kept = toy.train(graphs, tmp_path / "kept", *short)
+    assert (released.run_id, toy.numbers(released)) == (kept.run_id, toy.numbers(kept))

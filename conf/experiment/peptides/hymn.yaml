@@ -29,4 +29,4 @@ train:
 # These keep a run under 4 GB. Dropout ends sharing after one layer of training anyway.
 engine:
   share: false
-  release_mb: 16
+  release_mb: 64

@@ -50,8 +50,13 @@ def keep_freed_memory(under_mb: int | None = None) -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, mmap_max, arena_max = -1, -3, -4, -8
-        options = {trim_threshold: 2**31 - 1, mmap_max: 0, arena_max: 1}
-        if under_mb:
-            options |= {mmap_threshold: under_mb * 2**20, mmap_max: 2**16}
-        for option, value in options.items():
-            ctypes.CDLL(None).mallopt(option, value)
+        mallopt = ctypes.CDLL(None).mallopt
+        mapped = under_mb and mallopt(mmap_threshold, under_mb * 2**20)  # it may refuse over 32
+        mallopt(mmap_max, 2**16 if mapped else 0)
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(arena_max, 1)
+
+
+def release_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
