@@ -47,11 +47,14 @@ class Grouping:
 
     def scaled(self, factor: Tensor) -> Grouping:
         """The same groups, with each row's weight multiplied."""
+        _require_vector(factor, len(self.index))
         weight = factor if self.weight is None else self.weight * factor
         return replace(self, weight=weight, totals=None)
 
     def softmax(self, score: Tensor, own_score: Tensor) -> tuple[Tensor, Tensor]:
         """The shares of each group's weighted rows, and of one more score for the group."""
+        _require_vector(score, len(self.index))
+        _require_vector(own_score, self.num_groups)
         form = operators if forms.tuned(score) else plain
         score, own_score = full_precision(score), full_precision(own_score)
         return form.softmax(score, own_score, _like(self.weight, score), _flat(self))
@@ -84,10 +87,17 @@ class Relation:
         self._require_sources(x)
         if edge_x is not None:
             _require_rows(edge_x, declared(self.edge, "edges=True").num_groups)
-        if scale is not None and scale.shape not in ((), (1,), (rows,)):
-            raise ValueError(
-                f"scale must be one number or a vector of {rows}, not {list(scale.shape)}."
-            )
+            if edge_x.shape[1] != x.shape[1]:
+                raise ValueError(
+                    f"The edges' width is {edge_x.shape[1]}, but the states' is {x.shape[1]}."
+                )
+        if scale is not None:
+            if scale.shape not in ((), (1,), (rows,)):
+                raise ValueError(
+                    f"scale must be one number or a vector of {rows}, not {list(scale.shape)}."
+                )
+            if (len(x), rows) != ((own.num_groups, len(own.index)) if own else (rows, rows)):
+                raise ValueError(f"`own` must say which of {len(x)} rows each of {rows} adds.")
         edge = None if edge_x is None else self.edge
         index = _flat(self.target, self.source, edge, own)
         return _gather(x, self.target.weight, edge_x, scale, index, rows)
@@ -124,6 +134,11 @@ def _require_rows(x: Tensor, rows: int) -> None:
         raise ValueError(f"Expected a matrix of {rows} rows, but got {list(x.shape)}.")
 
 
+def _require_vector(values: Tensor, length: int) -> None:
+    if values.shape != (length,):
+        raise ValueError(f"Expected a vector of {length}, but got {list(values.shape)}.")
+
+
 def _flat(*groupings: Grouping | None) -> Index:
     index: Index = []
     for each in groupings:
@@ -144,7 +159,8 @@ def _gather(
     rows: int,
 ) -> Tensor:
     x = full_precision(x)
-    # The kernels learn weights only for plain messages from a source.
-    rare = weight is not None and weight.requires_grad and (edge_x is not None or index[3] is None)
+    # The kernels learn weights only for plain messages from a source, and pool with no own term.
+    learns, pools = weight is not None and weight.requires_grad, index[3] is None
+    rare = (learns and (edge_x is not None or pools)) or (pools and scale is not None)
     form = operators if forms.tuned(x) and not rare else plain
     return form.gather(x, _like(weight, x), _like(edge_x, x), _like(scale, x), index, rows)

@@ -8,6 +8,7 @@ import torch
 from ngnn.nn import Steps
 from ngnn.ops import BatchNorm, Dropout, forms, linear
 from ngnn.ops.cpu import normalising, process, reducing
+from ngnn.ops.sparse import Relation
 from tests.ops.indices import grouping, lookup, relation
 
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
@@ -106,6 +107,27 @@ def test_softmax(both_ways):
         return [torch.cat(groups.softmax(30 * leaf(40), leaf(21)))]
 
     both_ways(function)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda links, x: links.sum(x, torch.ones(3, 2)), "width is 2"),
+        (lambda links, x: links.sum(x, scale=torch.ones(())), "`own` must"),
+        (lambda links, x: links.target.scaled(torch.ones(4, 1)), "vector of 4"),
+        (lambda links, x: links.target.softmax(torch.ones(3), torch.ones(2)), "vector of 4"),
+        (lambda links, x: links.target.softmax(torch.ones(4), torch.ones(1)), "vector of 2"),
+    ],
+)
+def test_what_a_kernel_would_read_out_of_bounds_is_refused(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call(relation([2, 2], 30, kinds=3), torch.ones(30, 4))
+
+
+def test_pooling_with_an_own_term():
+    groups, own, x = grouping(40, 21), lookup(21, 40), torch.randn(40, 3)
+    found = Relation(groups).sum(x, own=own, scale=torch.tensor(2.0))
+    torch.testing.assert_close(found, (2 * x[own.index]).index_add(0, groups.index, x))
 
 
 def test_rows_of_another_number_are_refused():
