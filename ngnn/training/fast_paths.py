@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 MOST_WORKERS = 3
 TOLERANCE = 0.02
 """Relative to a parameter's gradient. Sums in another order flip the odd ReLU in float32."""
+GPU_OPTIONS: dict[str, Any] = {"triton.cudagraphs": True, "deterministic": True}
+"""Replay the step as a CUDA graph, and let no timing choose the order of a sum."""
 
 Gradients = dict[str, Tensor]
 
@@ -82,8 +84,8 @@ class FastPaths:
         """Pad batches and compile their step, if that equals eager code on these graphs."""
         with self._falling_back("The compiled step", "eager code"):
             torch.compiler.reset()  # the shapes of a sweep's earlier jobs count towards a limit
-            mode = "reduce-overhead" if self.device.type == "cuda" else None
-            self._compiled = torch.compile(_loss, fullgraph=True, dynamic=False, mode=mode)
+            options = GPU_OPTIONS if self.device.type == "cuda" else None
+            self._compiled = torch.compile(_loss, fullgraph=True, dynamic=False, options=options)
             padder, bag = (
                 Padder(self.batcher, objective.settings.batch_size),
                 self.batcher.batch(ids, True),
@@ -135,6 +137,7 @@ def _gradients(model: Scheme, loss: Callable[[Scheme], Tensor], repeats: int = 1
             module.p = 0.0
     for _ in range(repeats):
         model.zero_grad()
+        torch.manual_seed(0)  # a layer may draw in its own way; each epoch sets its seed anew
         (value := loss(model)).backward()
     found = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
     return found | {"the loss": value.detach()}

@@ -128,7 +128,7 @@ def test_with_positions_a_step_equals_the_formula_for_one_draw_of_signs():
     positions[grid.exists] = torch.cat([products(graph, 8).flatten(0, 1) for graph in graphs])
     bag, copy = bag_of(model, graphs), deepcopy(model)
     torch.manual_seed(1)
-    signs = torch.where(torch.rand(8, dtype=torch.float64) < 0.5, 1, -1)
+    signs = torch.nn.functional.dropout(torch.ones(8).double()) - 1
     assert signs.min() < signs.max()
     torch.manual_seed(1)
     expected = trace(copy, formula(copy, grid, positions * signs))

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from ngnn.ops import cpu, forms
+from ngnn.training.fast_paths import GPU_OPTIONS
 from tests.training import toy
 
 BRIEFLY = "train.epochs=2", "split.only=0", "precision=float64", "gnn.layers=1"
@@ -64,6 +65,18 @@ def test_without_a_compiler_the_run_says_so_and_goes_on(graphs, tmp_path, monkey
     record = toy.train(graphs, tmp_path, *BRIEFLY, "engine.compile=true")
     assert not record.environment["compiled"] and "C++" in record.environment["fallbacks"][0]
     assert "goes on with eager code" in caplog.text
+
+
+def test_random_signs_do_not_fail_the_checks(graphs, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda step, **options: step)
+    monkeypatch.setattr(forms, "KERNELS", {"cpu": SimpleNamespace(**vars(cpu))})
+    model = "aggregation=subgraphormer", "aggregation.eigenvectors=4", "policy.hops="
+    record = toy.train(graphs, tmp_path, *BRIEFLY, *model, "engine.compile=true")
+    assert (record.environment["kernels"], record.environment["fallbacks"]) == ("tuned", [])
+
+
+def test_torchs_compiler_knows_the_options_for_a_gpu():
+    assert callable(torch.compile(torch.sin, options=GPU_OPTIONS))
 
 
 def test_a_model_that_cannot_be_padded_is_refused(ngnn):

@@ -88,6 +88,8 @@ class Subgraphormer(Scheme):
                 "it must be less than gnn.width and encoder.width."
             )
         self.positions = ProductEigenvectors(own.eigenvectors)
+        # Training flips signs at random. As dropout, the draw is off while fast paths are checked.
+        self.keep_sign = nn.Dropout(0.5 if own.eigenvectors else 0)
         views: tuple[Any, ...] = self.hops, vertical, *[self.positions] * bool(own.eigenvectors)
         self.reads, self.depth = Reads(frozenset({"hop"}), tie=Tie.COPY, views=views), gnn.layers
         self.encoder = Encoder(
@@ -104,9 +106,8 @@ class Subgraphormer(Scheme):
         x = self.entry(self.encoder(bag)) + self.distance(bag.views[self.hops])
         if self.positions.count:
             products = bag.views[self.positions]
-            if self.training:  # a sign is a convention, which the model is not to rely on
-                products = products.where(torch.rand_like(products[0]) < 0.5, -products)
-            x = torch.cat([x, products], dim=1)
+            kept = self.keep_sign(torch.ones_like(products[0])) > 0
+            x = torch.cat([x, products.where(kept, -products)], dim=1)
         for layer in self.layers:
             x = layer(x, bag)
         return [State(x, bag.grid)]
