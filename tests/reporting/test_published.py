@@ -100,3 +100,9 @@ def test_every_recipe_composes_into_the_method_that_it_is_filed_under():
         config = compose(figure.recipe)
         assert Blueprint(config).method == figure.method, figure.recipe
         assert figure.is_listed_with(config.experiment), figure.recipe
+
+
+def test_average_precisions_are_in_percent_as_ours_are_shown():
+    found = {each.method: each for each in published.figures() if each.dataset == "peptides_func"}
+    assert all(each.table.percent for each in found.values())
+    assert (found["GCN+"].test, found["GCN+"].score.mean) == ("72.61 ± 0.67", pytest.approx(0.7261))

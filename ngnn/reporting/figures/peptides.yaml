@@ -1,31 +1,34 @@
-# Test average precision on Peptides-func.
+# Test average precision on Peptides-func, in percent.
 
 - source: the Subgraphormer paper, machine-transcribed
   listed_with: peptides/*
   runs: 3
   note: Subgraphormer's settings were searched, and the winners were not released.
+  percent: true
   columns: [peptides_func]
   methods:
-    Subgraphormer: {run: experiment=peptides/subgraphormer, test: [0.6415 ± 0.0052]}
+    Subgraphormer: {run: experiment=peptides/subgraphormer, test: [64.15 ± 0.52]}
     Subgraphormer+PE:
       run: experiment=peptides/subgraphormer aggregation.eigenvectors=8
-      test: [0.6373 ± 0.0110]
+      test: [63.73 ± 1.10]
 
 - source: Can Classic GNNs Be Strong Baselines for Graph-level Tasks?, Table 3, machine-transcribed
   listed_with: peptides/*
+  percent: true
   columns: [peptides_func]
   methods:
-    GIN+: {run: experiment=peptides/gin_plus, test: [0.7059 ± 0.0089]}
-    GCN+: {run: experiment=peptides/gcn_plus, test: [0.7261 ± 0.0067]}
-    GatedGCN+: {run: experiment=peptides/gated_gcn_plus, test: [0.7006 ± 0.0033]}
-    GCN: {test: [0.6860 ± 0.0050]}
-    GIN: {test: [0.6621 ± 0.0067]}
-    GatedGCN: {test: [0.6765 ± 0.0047]}
-    GRIT: {test: [0.6988 ± 0.0082]}
+    GIN+: {run: experiment=peptides/gin_plus, test: [70.59 ± 0.89]}
+    GCN+: {run: experiment=peptides/gcn_plus, test: [72.61 ± 0.67]}
+    GatedGCN+: {run: experiment=peptides/gated_gcn_plus, test: [70.06 ± 0.33]}
+    GCN: {test: [68.60 ± 0.50]}
+    GIN: {test: [66.21 ± 0.67]}
+    GatedGCN: {test: [67.65 ± 0.47]}
+    GRIT: {test: [69.88 ± 0.82]}
 
 - source: Balancing Efficiency and Expressiveness, machine-transcribed
   listed_with: peptides/*
+  percent: true
   columns: [peptides_func]
   methods:
-    HyMN GIN: {run: experiment=peptides/hymn, test: [0.6857 ± 0.0055]}
-    HyMN GCN: {run: experiment=peptides/hymn_gcn, test: [0.6948 ± 0.0052]}
+    HyMN GIN: {run: experiment=peptides/hymn, test: [68.57 ± 0.55]}
+    HyMN GCN: {run: experiment=peptides/hymn_gcn, test: [69.48 ± 0.52]}
