@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -53,7 +52,7 @@ class Objective:
         """The objective for a model that trains on the labels `y`."""
         return cls(targets, settings, Scale.of(y, settings.standardize and not targets[0].classes))
 
-    @cached_property
+    @property  # torch's compiler cannot trace a cached one
     def widths(self) -> list[int]:
         return output_widths(self.targets, self.settings)
 

@@ -6,8 +6,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from ngnn.data.dataset import Target
 from ngnn.ops import cpu, forms
+from ngnn.settings.training import TrainSettings
 from ngnn.training.fast_paths import GPU_OPTIONS
+from ngnn.training.objective import Objective, Scale
 from tests.training import toy
 
 BRIEFLY = "train.epochs=2", "split.only=0", "precision=float64", "gnn.layers=1"
@@ -65,6 +68,14 @@ def test_without_a_compiler_the_run_says_so_and_goes_on(graphs, tmp_path, monkey
     record = toy.train(graphs, tmp_path, *BRIEFLY, "engine.compile=true")
     assert not record.environment["compiled"] and "C++" in record.environment["fallbacks"][0]
     assert "goes on with eager code" in caplog.text
+
+
+def test_the_loss_of_several_classes_compiles():
+    objective = Objective((Target("y", ("a", "b", "c")),), TrainSettings(), Scale((0,), (1,)))
+    logits, labels = torch.randn(4, 3), torch.tensor([0, 2, 1, 2])
+    loss = torch.compile(objective.loss, fullgraph=True, backend="eager")
+    expected = torch.nn.functional.cross_entropy(logits, labels)
+    torch.testing.assert_close(loss(logits, labels[:, None].float()), expected)
 
 
 def test_random_signs_do_not_fail_the_checks(graphs, tmp_path, monkeypatch):
