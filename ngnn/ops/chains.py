@@ -40,6 +40,8 @@ def chain(stages: Sequence[Stage], x: Tensor) -> Tensor:
         if norm is None:
             norms.append(None)
             parameters += linear.weight, linear.bias, None, None
+        elif norm.weight.shape != (width,):
+            raise ValueError(f"A batch norm of width {len(norm.weight)} follows a map to {width}.")
         else:
             size = None if size is None else size.to(x.dtype)
             norms.append(Norm(norm.running_mean, norm.running_var, size, norm.training, norm.relu))

@@ -15,7 +15,7 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.p):
             return x
-        if not (eager_on_cpu(x) and x.dim() == 2):
+        if not (eager_on_cpu(x) and x.dim() == 2 and self.p < 1):
             return super().forward(x)
         keys = torch.randint(-(2**31), 2**31, (sum(x.shape),), dtype=torch.int32).numpy()
         return _Drop.apply(full_precision(x), keys.view(np.uint32), self.p)

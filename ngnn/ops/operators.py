@@ -50,6 +50,8 @@ def _differentiable(
 
         @staticmethod
         def backward(ctx: Any, *grads: Tensor) -> Any:
+            if torch.is_grad_enabled():  # a GPU's kernels would silently leave those terms out
+                raise RuntimeError("ngnn's operators have no second derivative.")
             return backward(gradient[1], ctx, *grads)
 
     def call(*inputs: Any) -> Any:

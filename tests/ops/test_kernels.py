@@ -124,6 +124,23 @@ def test_what_a_kernel_would_read_out_of_bounds_is_refused(call, cause):
         call(relation([2, 2], 30, kinds=3), torch.ones(30, 4))
 
 
+def test_a_norm_of_another_width_is_refused():
+    steps = Steps(["linear", "norm"], 5, 7)
+    steps.steps[1] = BatchNorm(3)
+    with pytest.raises(ValueError, match="width 3"):
+        steps(torch.ones(9, 5))
+
+
+def test_a_second_derivative_is_refused():
+    x = torch.ones(4, 3, requires_grad=True)
+    with pytest.raises(RuntimeError, match="second derivative"):
+        torch.autograd.grad(relation([2, 2], 4).sum(x).sum(), x, create_graph=True)
+
+
+def test_dropout_of_everything():
+    assert not Dropout(1.0)(torch.ones(3, 3)).any()
+
+
 def test_pooling_with_an_own_term():
     groups, own, x = grouping(40, 21), lookup(21, 40), torch.randn(40, 3)
     found = Relation(groups).sum(x, own=own, scale=torch.tensor(2.0))
