@@ -273,7 +273,7 @@ class BagBuilder(BatchBuilder):
             size=after.size,
             previous=writer.lookup(table.own, rows, inputs),
             previous_degree=degree,
-            is_root=after.root_mask,
+            root_mask=after.root_mask,
             copy_class=copy_class,
         )
 
@@ -281,5 +281,5 @@ class BagBuilder(BatchBuilder):
         copies, dim, name = self.copies, self.copy_dim, f"{self.prefix}edges"
         neighbours = self.writer.relation(name, copies.edge_ptr, copies.neighbour, dim, dim)
         return self.block(
-            name, neighbours, copies.edge, copies, size=grid.size, is_root=grid.root_mask
+            name, neighbours, copies.edge, copies, size=grid.size, root_mask=grid.root_mask
         )

@@ -35,12 +35,16 @@ class Block:
     previous: Grouping | None = None
     """The input row of each output row, if not the same."""
     previous_degree: Tensor | None = None
-    is_root: Tensor | None = None
-    """1 for an output row that is a root, else 0; only there for a model that reads `root`."""
+    root_mask: Tensor | None = None
     copy_class: Grouping | None = None
     """If sharing ends with this layer, the output row of each copy."""
     views: Mapping[Any, Any] = field(default_factory=dict)
     """What each of the model's `Reads.block_views` made of this block."""
+
+    @property
+    def is_root(self) -> Tensor:
+        """1 for an output row that is a root, else 0."""
+        return declared(self.root_mask, "labels=frozenset({'root'})")
 
     def own(self, x: Tensor) -> Tensor:
         """Each output row's own input state."""

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -21,6 +20,7 @@ from ngnn.nn import Scheme
 from ngnn.ops import Bag, forms
 from ngnn.settings.model import EngineSettings
 from ngnn.training.objective import Objective
+from ngnn.training.trial import trial_copy
 
 log = logging.getLogger(__name__)
 
@@ -86,10 +86,8 @@ class FastPaths:
             torch.compiler.reset()  # the shapes of a sweep's earlier jobs count towards a limit
             options = GPU_OPTIONS if self.device.type == "cuda" else None
             self._compiled = torch.compile(_loss, fullgraph=True, dynamic=False, options=options)
-            padder, bag = (
-                Padder(self.batcher, objective.settings.batch_size),
-                self.batcher.batch(ids, True),
-            )
+            padder = Padder(self.batcher, objective.settings.batch_size)
+            bag = self.batcher.batch(ids, True)
             expected = _gradients(model, lambda model: _loss(model, objective, bag, labels))
             (padded,) = padder.batches([(ids, 0)], workers=0)
             # A CUDA graph is recorded at the second call, and replayed from the third.
@@ -111,9 +109,8 @@ class FastPaths:
             labels, (0, 0, 0, len(bag.graph_size) - len(labels)), value=torch.nan
         )
         torch.compiler.cudagraph_mark_step_begin()
-        return self._compiled(
-            model, objective, bag, labels
-        ).clone()  # the next replay overwrites it
+        loss = self._compiled(model, objective, bag, labels)
+        return loss.clone()  # the next replay overwrites it
 
     @contextmanager
     def _falling_back(self, what: str, instead: str) -> Iterator[None]:
@@ -131,14 +128,13 @@ def _loss(model: nn.Module, objective: Objective, bag: Bag | Pieces, labels: Ten
 
 def _gradients(model: Scheme, loss: Callable[[Scheme], Tensor], repeats: int = 1) -> Gradients:
     """Of a copy of the model without dropout, with the loss among them."""
-    model = deepcopy(model).train()
-    for module in model.modules():
-        if isinstance(module, nn.Dropout):
-            module.p = 0.0
-    for _ in range(repeats):
-        model.zero_grad()
-        torch.manual_seed(0)  # a layer may draw in its own way; each epoch sets its seed anew
-        (value := loss(model)).backward()
+    with trial_copy(model, next(model.parameters()).device) as model:
+        for module in model.train().modules():
+            if isinstance(module, nn.Dropout):
+                module.p = 0.0
+        for _ in range(repeats):
+            model.zero_grad()
+            (value := loss(model)).backward()
     found = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
     return found | {"the loss": value.detach()}
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,6 +25,7 @@ from ngnn.training.processes import Processes
 from ngnn.training.runtime import Runtime
 from ngnn.training.scoring import training_ids
 from ngnn.training.trainer import draw_batches, epoch_order
+from ngnn.training.trial import trial_copy
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +133,6 @@ def _outputs(
     model: Scheme, batcher: Batcher, ids: np.ndarray, training: bool, share: bool
 ) -> dict[str, Tensor]:
     """The range of each column of each module's output, which sharing keeps; then the result."""
-    model = deepcopy(model).to(batcher.place.dtype).train(training)
     found: dict[str, Tensor] = {}
 
     def note(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
@@ -140,14 +140,11 @@ def _outputs(
             found.setdefault(name, torch.stack(output.aminmax(dim=0)))
 
     bag = batcher.batch(ids, training, share=share)
-    with (
-        ExitStack() as hooks,
-        torch.random.fork_rng([] if batcher.place.device.type == "cpu" else None),
-    ):
+    with trial_copy(model, batcher.place.device) as model, ExitStack() as hooks:
+        model.to(batcher.place.dtype).train(training)
         for name, module in model.named_modules():
             if name and not isinstance(bag, Pieces):
                 hooks.enter_context(module.register_forward_hook(partial(note, name)))
-        torch.manual_seed(0)
         for parameter in model.parameters():
             if not parameter.any():  # a gate that starts shut would hide what lies behind it
                 parameter.uniform_(0.1, 0.2)

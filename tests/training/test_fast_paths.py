@@ -11,6 +11,7 @@ from ngnn.ops import cpu, forms
 from ngnn.settings.training import TrainSettings
 from ngnn.training.fast_paths import GPU_OPTIONS
 from ngnn.training.objective import Objective, Scale
+from ngnn.training.trial import trial_copy
 from tests.training import toy
 
 BRIEFLY = "train.epochs=2", "split.only=0", "precision=float64", "gnn.layers=1"
@@ -119,3 +120,16 @@ def test_kernels_that_differ_or_fail_give_way_to_the_plain_form(
     assert record.environment["kernels"] == ("plain" if cause else "tuned")
     assert [cause in text for text in record.environment["fallbacks"]] == [True] * bool(cause)
     assert ("goes on with plain torch" in caplog.text) == bool(cause)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*:FutureWarning")
+def test_trials_of_a_model_with_its_own_dropout_and_computed_weights_agree():
+    model = torch.nn.utils.weight_norm(torch.nn.Linear(3, 50))
+    before, outputs = torch.get_rng_state(), []
+    for _ in range(2):
+        with trial_copy(model, torch.device("cpu")) as copy:
+            outputs.append(torch.nn.functional.dropout(copy(torch.ones(1, 3))))
+            outputs[-1].sum().backward()
+    assert torch.equal(*outputs)
+    assert torch.equal(torch.get_rng_state(), before)
+    assert model.weight_v.grad is None

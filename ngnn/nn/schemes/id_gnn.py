@@ -29,7 +29,6 @@ class RootAware(Conv):
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         is_root = block.is_root
-        assert is_root is not None
         roots = replace(block, size=is_root if block.size is None else is_root * block.size)
         return self.for_all(x, block) + is_root[:, None] * self.for_roots(x, roots)
 
