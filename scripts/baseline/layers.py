@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 import ngnn.nn as ours
 from ngnn.nn.features import Embeddings
-from ngnn.ops import BatchNorm
+from ngnn.ops import BatchNorm, Linear
 
 
 def batch_norm(norm: BatchNorm) -> nn.BatchNorm1d:
@@ -17,6 +17,17 @@ def batch_norm(norm: BatchNorm) -> nn.BatchNorm1d:
     plain.weight, plain.bias = norm.weight, norm.bias
     plain.running_mean, plain.running_var = norm.running_mean, norm.running_var
     return plain
+
+
+def with_torch_linears(baseline: nn.Module) -> nn.Module:
+    """Ours have kernels of their own, which the baseline must not gain from."""
+    for module in list(baseline.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, Linear):
+                plain = nn.Linear(child.in_features, child.out_features, device="meta")
+                plain.weight, plain.bias = child.weight, child.bias
+                setattr(module, name, plain)
+    return baseline
 
 
 def sequential(steps: Any) -> nn.Sequential:

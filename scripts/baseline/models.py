@@ -10,7 +10,7 @@ from torch_geometric.utils import scatter
 import ngnn.nn as ours
 from scripts.baseline.central_marks import HyMN
 from scripts.baseline.ego_pairs import I2
-from scripts.baseline.layers import Conv, batch_norm, embed, one_hot, sequential
+from scripts.baseline.layers import Conv, batch_norm, embed, one_hot, sequential, with_torch_linears
 
 
 class Baseline(nn.Module):
@@ -145,4 +145,4 @@ def in_plain_pyg(model: ours.Scheme) -> nn.Module:
     """The baseline shares the model's parameters and statistics: copy the model first."""
     kinds: dict[type, Any] = {ours.Nested: Nested, ours.DS: DS, ours.DSS: DSS, ours.SUN: SUN}
     kinds |= {ours.HyMN: HyMN, ours.I2: I2}
-    return kinds[type(model)](model)
+    return with_torch_linears(kinds[type(model)](model))

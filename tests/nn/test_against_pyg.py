@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+from torch.nn.modules.module import register_module_forward_hook
 from torch_geometric.data import Batch
 
 from ngnn import data, nn
@@ -61,3 +62,16 @@ def test_nested_on_mutag(conv, data_dir, tmp_path):
         nn.Nested, graphs, Ego(3), {"conv": conv, "layers": 4, "jump": "layers"}, DISTANCES
     )
     assert_three_ways_agree(model, graphs, hops=3)
+
+
+@pytest.mark.parametrize("scheme", [nn.Nested, nn.DS, nn.DSS, nn.SUN])
+def test_the_baseline_runs_none_of_our_modules(scheme):
+    graphs, aligned = flat(assorted()), scheme is not nn.Nested
+    encoder = {"width": 6} | ({} if aligned else DISTANCES)
+    settings = {"set_encoder": "invariant"} if scheme is nn.DS else {}
+    baseline = in_plain_pyg(make(scheme, graphs, Ego(1), {"conv": nn.GINE}, encoder, **settings))
+    called = set()
+    with register_module_forward_hook(lambda module, *_: called.add(type(module).__module__)):
+        baseline(Batch.from_data_list(ego_bags(graphs, 1, aligned, distances=not aligned)))
+    assert "torch.nn.modules.linear" in called
+    assert not [name for name in called if name.startswith("ngnn")]
