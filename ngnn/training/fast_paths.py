@@ -55,7 +55,8 @@ class FastPaths:
     def describe(self) -> dict[str, Any]:
         """For the record."""
         kernels = "tuned" if self.device.type in forms.KERNELS else "plain"
-        return {"kernels": kernels, "compiled": bool(self.padder), "fallbacks": self.failures}
+        compiled = bool(self.padder) and self._compiled is not _loss
+        return {"kernels": kernels, "compiled": compiled, "fallbacks": self.failures}
 
     def check_kernels(self, model: Scheme, ids: np.ndarray) -> None:
         """Withdraw a GPU's kernels unless they give what plain torch does for these graphs."""
@@ -108,17 +109,25 @@ class FastPaths:
         labels = nn.functional.pad(
             labels, (0, 0, 0, len(bag.graph_size) - len(labels)), value=torch.nan
         )
+        if self.padder and self._compiled is not _loss:  # each new shape is compiled when it comes
+            with self._falling_back("The compiled step", "eager code", "on a later batch"):
+                return self._replay(model, objective, bag, labels)
+            self._compiled = _loss
+        return self._replay(model, objective, bag, labels)
+
+    def _replay(self, *step: Any) -> Tensor:
         torch.compiler.cudagraph_mark_step_begin()
-        loss = self._compiled(model, objective, bag, labels)
-        return loss.clone()  # the next replay overwrites it
+        return self._compiled(*step).clone()  # the next replay overwrites its own
 
     @contextmanager
-    def _falling_back(self, what: str, instead: str) -> Iterator[None]:
+    def _falling_back(
+        self, what: str, instead: str, when: str = "the check on the first batch"
+    ) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-            self.failures.append(f"{what} failed the check on the first batch. {cause}")
+            self.failures.append(f"{what} failed {when}. {cause}")
             log.warning(f"{self.failures[-1]}\nThe run goes on with {instead}.")
 
 

@@ -23,6 +23,7 @@ from ngnn.settings.root import Config
 from ngnn.settings.training import PredictSettings
 from ngnn.training import ensembles
 from ngnn.training.evaluation import Batches
+from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.objective import Objective, Scale, output_widths
 from ngnn.training.runtime import Runtime
 
@@ -85,9 +86,11 @@ class SavedRun:
 
     def batches(self, graphs: Graphs, ids: np.ndarray, cache_dir: Path | None = None) -> Batches:
         config, runtime, summary = self.config, self.runtime, self.manifest.summary
+        offer_kernels(runtime.device)
         batcher = self.blueprint.batcher(graphs, summary, self.model, runtime.placement, cache_dir)
         if cache_dir:
             batcher.prepare(self.blueprint.class_cache(cache_dir))
+        FastPaths(batcher, config.engine).check_kernels(self.model, ids[: config.train.batch_size])
         return Batches(batcher, ids, config.train, config.seed, runtime)
 
     def outputs(self, paths: list[Path], batches: Batches) -> Iterator[np.ndarray]:

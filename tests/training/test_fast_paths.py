@@ -1,6 +1,7 @@
 """A fast path is used only if it gives what the plain form does."""
 
 from functools import partial
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -133,3 +134,33 @@ def test_trials_of_a_model_with_its_own_dropout_and_computed_weights_agree():
     assert torch.equal(*outputs)
     assert torch.equal(torch.get_rng_state(), before)
     assert model.weight_v.grad is None
+
+
+def test_a_later_shape_that_does_not_compile_runs_eagerly(graphs, tmp_path, monkeypatch):
+    calls = count()
+
+    def compile_at_first(step, **options):
+        return lambda *arguments: step(*arguments) if next(calls) < 5 else failing()
+
+    expected = toy.train(graphs, tmp_path / "eager", *BRIEFLY)
+    monkeypatch.setattr(torch, "compile", compile_at_first)
+    record = toy.train(graphs, tmp_path / "compiled", *BRIEFLY, "engine.compile=true")
+    assert record.runs[0].train_loss == pytest.approx(expected.runs[0].train_loss, rel=1e-7)
+    (fallback,) = record.environment["fallbacks"]
+    assert "on a later batch" in fallback and not record.environment["compiled"]
+
+
+def test_predictions_check_the_kernels_too(graphs, tmp_path, monkeypatch, caplog):
+    toy.train(graphs, tmp_path / "run", *BRIEFLY)
+
+    def predict(name):
+        places = f"checkpoint={tmp_path / 'run'}", f"output_dir={tmp_path / name}"
+        toy.run("task=predict", f"dataset.path={graphs}", *places)
+        return (tmp_path / name / "predictions.csv").read_text()
+
+    expected = predict("usual")
+    monkeypatch.setattr(
+        forms, "KERNELS", {"cpu": SimpleNamespace(**vars(cpu) | {"gather": failing})}
+    )
+    assert predict("checked") == expected
+    assert "goes on with plain torch" in caplog.text
