@@ -56,7 +56,7 @@ def test_workers_compose_a_key_that_no_file_has(ngnn, probe, fresh_workers):
     mine = [
         "task=probe",
         "reads=[reads,gnn._target_,gnn.own]",
-        "gnn._target_=my.Layer",
+        "gnn._target_=tests.launch.probe.layer.Layer",
         "gnn.own=1,2",
     ]
     code, output = ngnn(*probe, "-m", *mine, *PARALLEL)
