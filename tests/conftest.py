@@ -35,6 +35,16 @@ def isolated(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def only_data_at_hand(request, monkeypatch):
+    """A test on a published set that the folder lacks is skipped, rather than downloading it."""
+    if request.node.get_closest_marker("data"):
+        monkeypatch.setattr(
+            "ngnn.data.download._download",
+            lambda url, path: pytest.skip(f"NGNN_DATA_DIR lacks {url}"),
+        )
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The published data sets, for tests marked `data`."""
