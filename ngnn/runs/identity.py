@@ -53,6 +53,8 @@ def unused(config: Config) -> dict[str, str]:
 def settings(config: Config) -> dict[str, Any]:
     """All that affects the numbers but the data, as JSON values by dotted key."""
     ignored = [*WITHOUT_EFFECT_ON_NUMBERS, *unused(config)]
+    if config.dataset.level == "graph":  # as in the runs whose records name no level
+        ignored.append("dataset.level")
     values = flatten(config.model_dump(mode="json", by_alias=True))
     used = {
         key: value

@@ -11,6 +11,7 @@ Reader = Literal[
     "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
 ]  # fmt: skip
 Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+Level = Literal["graph", "node", "link"]
 LabelKind = Literal["auto", "classes", "values"]
 
 _OWN_READERS = ("smiles", "tu", "graph6", "pyg")
@@ -42,6 +43,8 @@ class DatasetSettings(Pluggable):
     """The set's name. With `dataset=ogb` or `dataset=tu` it chooses any of the publisher's sets."""
     reader: Reader = "tu"
     """The format or benchmark. The `dataset` option sets it."""
+    level: Level = "graph"
+    """What has a label, and gets a prediction: each graph, each node, or pairs of nodes."""
     path: UserPath | None = None
     """Your own SMILES table, TU folder or graph6 file; for `task=predict`, the new graphs."""
     targets: Annotated[list[str], BeforeValidator(_as_names)] = []
