@@ -13,7 +13,7 @@ from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays
 
-VERSION = 2
+VERSION = 3
 """Raise it when a reader's output changes."""
 
 
@@ -58,6 +58,9 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
         "edge_codes": graphs.edges.codes,
         "edge_values": graphs.edges.values,
         "y": dataset.y,
+        "bounds": dataset.bounds,
+        "rows": dataset.rows,
+        "packed_table": dataset.packed_table,
         "groups": dataset.groups,
         "smiles": dataset.smiles,
         "same_molecule": dataset.same_molecule,
@@ -79,6 +82,9 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         arrays["y"],
         tuple(Target(name, tuple(classes), unit) for name, classes, unit in about["targets"]),
         about["metric"],
+        bounds=arrays.get("bounds"),
+        rows=arrays.get("rows"),
+        packed_table=arrays.get("packed_table"),
         given_split=Split(*parts) if parts else None,
         groups=arrays.get("groups"),
         note=about["note"],

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ngnn.data.graphs import Graphs
-from ngnn.data.text import Column
+from ngnn.data.text import Column, TextTable
 from ngnn.settings.data import Metric
 
 
@@ -40,9 +40,13 @@ class Dataset:
     name: str
     graphs: Graphs
     y: np.ndarray
-    """Float64 `[graphs, targets]`: a class number or a value, NaN where the label is missing."""
+    """Float64 `[graphs, targets]`: a class number, a value or a bound's number; NaN where the
+    label is missing."""
     targets: tuple[Target, ...]
+    """Each holds classes or values, whatever the others hold."""
     metric: Metric
+    bounds: np.ndarray | None = None
+    """If any label is censored, int8 like `y`: +1 where the truth lies above it, -1 below, or 0."""
     given_split: Split | None = None
     """The publisher's split, or the one in a user's column."""
     groups: np.ndarray | None = None
@@ -57,12 +61,31 @@ class Dataset:
     """If any molecule is repeated: for each graph, the first one that is the same molecule."""
     skipped: tuple[str, ...] = ()
     """The records that were left out because they could not be read, each with the reason."""
+    rows: np.ndarray | None = None
+    """From a user's table: each graph's row, counted from 0 among those below the header."""
+    packed_table: np.ndarray | None = None
+    """`table`, as `TextTable.packed` gives it."""
+
+    @cached_property
+    def table(self) -> TextTable | None:
+        """All columns of a user's table, as text, with one row for each graph."""
+        return None if self.packed_table is None else TextTable.unpacked(self.packed_table)
+
+    @property
+    def measured(self) -> np.ndarray:
+        """`y` with NaN for the bounds too."""
+        return self.y if self.bounds is None else np.where(self.bounds == 0, self.y, np.nan)
+
+    def bounds_of(self, ids: np.ndarray) -> np.ndarray | None:
+        return None if self.bounds is None else self.bounds[ids]
 
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{self.graphs.fingerprint}{self.targets}".encode())
         for block in np.array_split(self.y, 64):
             digest.update(np.where(np.isnan(block), np.inf, block).tobytes())  # NaNs differ in bits
+        if self.bounds is not None:
+            digest.update(b"bounds" + self.bounds.tobytes())
         if split := self.given_split:
             for part in (split.train, split.valid, split.test):
                 digest.update(np.append(part, -1).astype(np.int64).tobytes())
@@ -77,9 +100,10 @@ class Dataset:
         """Counts of the molecules that occur more than once. Empty if there are none."""
         if (first := self.same_molecule) is None:
             return {}
-        low, high = np.array(self.y), np.array(self.y)
-        np.fmin.at(low, first, self.y)
-        np.fmax.at(high, first, self.y)
+        side = 0 if self.bounds is None else self.bounds
+        low, high = np.full((2, *self.y.shape), np.nan)
+        np.fmin.at(low, first, np.where(side > 0, np.nan, self.y))
+        np.fmax.at(high, first, np.where(side < 0, np.nan, self.y))
         rows = np.bincount(first)
         counts = {
             "molecules": int((rows > 1).sum()),

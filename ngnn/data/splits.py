@@ -18,7 +18,7 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
             f"{dataset.name} has no labels to train on. For a table, name the label columns "
             "with dataset.targets=[COLUMN]. Unlabelled graphs suit task=distinguish."
         )
-    if dataset.targets[0].classes and not np.any(
+    if all(target.classes for target in dataset.targets) and not np.any(
         np.fmax.reduce(dataset.y) > np.fmin.reduce(dataset.y)
     ):
         raise UserError(f"{dataset.name} has only one class, so there is nothing to learn.")

@@ -25,7 +25,8 @@ def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
     # Columns of several kinds had no metric in common; the chosen ones may.
     alike = len({len(target.classes) for target in dataset.targets}) == 1
     metric = dataset.metric if alike else usual_metric(targets)
-    return replace(dataset, y=dataset.y[:, chosen], targets=targets, metric=metric)
+    bounds = None if dataset.bounds is None else dataset.bounds[:, chosen]
+    return replace(dataset, y=dataset.y[:, chosen], bounds=bounds, targets=targets, metric=metric)
 
 
 def with_positive_last(dataset: Dataset, names: Sequence[str]) -> Dataset:

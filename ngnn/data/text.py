@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -106,6 +107,15 @@ class TextTable:
     def column_at(self, index: int) -> Column:
         cells = [row[index] if index < len(row) else "" for row in self.rows]
         return Column(self.path, self.header[index], cells, self.lines, self.separator)
+
+    def packed(self) -> np.ndarray:
+        """As bytes, which a cache can map and a worker can be sent without building every cell."""
+        return np.frombuffer(json.dumps(vars(self), default=str).encode(), np.uint8)
+
+    @classmethod
+    def unpacked(cls, packed: np.ndarray) -> "TextTable":
+        fields = json.loads(packed.tobytes())
+        return cls(**fields | {"path": Path(fields["path"])})
 
 
 def read_table(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngnn.data import censoring
 from ngnn.data.dataset import Target
 from ngnn.training.objective import Objective
 
@@ -18,11 +19,11 @@ class Prediction(NamedTuple):
 
 def predictions(objective: Objective, outputs: np.ndarray) -> list[Prediction]:
     """For each column, from `[votes, graphs, outputs]`. A deterministic model casts one vote."""
-    if not objective.targets[0].classes:
-        return [Prediction(values, values) for values in objective.values(outputs.mean(axis=0)).T]
     return [
         Prediction(majority(z), (z[..., -1] - z[..., 0]).mean(axis=0))
-        for z in objective.logits(outputs)
+        if target.classes
+        else Prediction(z.mean(axis=0), z.mean(axis=0))
+        for target, z in zip(objective.targets, objective.answers(outputs), strict=True)
     ]
 
 
@@ -47,13 +48,34 @@ def applicable(target: Target) -> tuple[str, ...]:
     return *("rocauc", "ap") * (len(target.classes) == 2), "accuracy", "balanced_accuracy"
 
 
-def score(metric: str, predicted: Prediction, y: np.ndarray) -> float:
+def score(
+    metric: str, predicted: Prediction, y: np.ndarray, bounds: np.ndarray | None = None
+) -> float:
+    """A bound counts only by how far the answer is on its wrong side. R² leaves bounds out."""
+    if bounds is not None and metric == "r2":
+        y = np.where(bounds == 0, y, np.nan)
+    y = censoring.nearest(predicted.answer, y, bounds)
     known = ~np.isnan(y)
     needs_variety = metric in ("rocauc", "ap", "r2")
     if not known.any() or (needs_variety and np.ptp(y[known]) == 0):
         return np.nan
     values = predicted.confidence if metric in ("rocauc", "ap") else predicted.answer
     return float(METRICS[metric](values[known], y[known]))
+
+
+def relative_error(
+    target: Target,
+    predicted: Prediction,
+    constant: Prediction,
+    y: np.ndarray,
+    bounds: np.ndarray | None = None,
+) -> float:
+    """MAE, 1 - ROC-AUC or 1 - accuracy, over a constant's: one scale for targets of all kinds."""
+    metric = applicable(target)[0]
+    ours, theirs = (score(metric, each, y, bounds) for each in (predicted, constant))
+    if target.classes:
+        ours, theirs = 1 - ours, 1 - theirs
+    return ours / theirs if theirs > 0 else np.nan
 
 
 def _ranked(confidence: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

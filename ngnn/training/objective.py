@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ngnn.data import censoring
 from ngnn.data.dataset import Target
 from ngnn.nn.schemes.base import Output
 from ngnn.settings.training import TrainSettings
@@ -30,10 +32,11 @@ class Scale:
     spread: tuple[float, ...]
 
     @classmethod
-    def of(cls, y: np.ndarray, standardize: bool) -> Scale:
+    def of(cls, y: np.ndarray, standardize: bool | Sequence[bool]) -> Scale:
+        """`standardize` holds for all columns, or is given for each."""
         centre, spread = np.zeros(y.shape[1]), np.ones(y.shape[1])
-        if standardize:
-            known = np.ma.masked_invalid(y)
+        if np.any(standardize):
+            known = np.ma.masked_invalid(np.where(standardize, y, np.nan))
             centre = known.mean(axis=0).filled(0)
             spread = np.ma.masked_equal(known.std(axis=0, ddof=1), 0).filled(1)
         return cls(tuple(centre.tolist()), tuple(spread.tolist()))
@@ -41,30 +44,39 @@ class Scale:
 
 @dataclass(frozen=True)
 class Objective:
-    """The label columns hold either all classes or all real values. NaN marks a missing label."""
+    """Each label column holds classes or real values. NaN marks a missing label."""
 
     targets: tuple[Target, ...]
     settings: TrainSettings
     scale: Scale
 
     @classmethod
-    def fit(cls, targets: tuple[Target, ...], settings: TrainSettings, y: np.ndarray) -> Objective:
+    def fit(
+        cls,
+        targets: tuple[Target, ...],
+        settings: TrainSettings,
+        y: np.ndarray,
+        bounds: np.ndarray | None = None,
+    ) -> Objective:
         """The objective for a model that trains on the labels `y`."""
-        return cls(targets, settings, Scale.of(y, settings.standardize and not targets[0].classes))
+        standardize = [settings.standardize and not target.classes for target in targets]
+        return cls(targets, settings, Scale.of(censoring.filled(y, bounds), standardize))
 
     @property  # torch's compiler cannot trace a cached one
     def widths(self) -> list[int]:
         return output_widths(self.targets, self.settings)
 
-    def labels(self, y: np.ndarray) -> Tensor:
-        """Labels as `loss` takes them."""
-        return torch.from_numpy((y - self.scale.centre) / self.scale.spread)
+    def labels(self, y: np.ndarray, bounds: np.ndarray | None = None) -> Tensor:
+        """Labels as `loss` takes them. If there are bounds, their sides follow as more columns."""
+        scaled = (y - self.scale.centre) / self.scale.spread
+        return torch.from_numpy(scaled if bounds is None else np.hstack([scaled, bounds]))
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The mean over the labelled entries, or zero if there are none."""
         # Masking by multiplication, unlike indexing, does not make the host wait for a GPU.
-        known = ~labels.isnan()
-        losses = self._losses(outputs.to(labels.dtype), labels.nan_to_num())
+        known = ~labels[:, : len(self.targets)].isnan()
+        columns = labels.nan_to_num().split(len(self.targets), dim=1)
+        losses = self._losses(outputs.to(labels.dtype), *columns)
         return (losses * known).sum() / known.sum().clamp(min=1)
 
     def training_loss(self, output: Output, labels: Tensor) -> Tensor:
@@ -74,18 +86,35 @@ class Objective:
             return loss
         return loss.lerp(self.loss(each.prediction, labels[each.graph]), each.weight)
 
-    def _losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        if not self.targets[0].classes:
-            loss = F.l1_loss if self.settings.regression_loss == "l1" else F.mse_loss
-            return loss(outputs, labels, reduction="none")
-        if outputs.shape == labels.shape:
+    def _losses(self, outputs: Tensor, labels: Tensor, bounds: Tensor | None = None) -> Tensor:
+        of_classes = [bool(target.classes) for target in self.targets]
+        if not any(of_classes):
+            return self._value_loss(outputs, labels, bounds)
+        if all(of_classes) and outputs.shape == labels.shape:
             return _class_loss(outputs, labels)
-        columns = zip(outputs.split(self.widths, dim=1), labels.split(1, dim=1), strict=True)
-        return torch.cat([_class_loss(logits, label) for logits, label in columns], dim=1)
+        losses = []
+        for i, own in enumerate(outputs.split(self.widths, dim=1)):
+            label, side = labels[:, i, None], None if bounds is None else bounds[:, i, None]
+            losses.append(
+                _class_loss(own, label) if of_classes[i] else self._value_loss(own, label, side)
+            )
+        return torch.cat(losses, dim=1)
+
+    def _value_loss(self, outputs: Tensor, labels: Tensor, bounds: Tensor | None) -> Tensor:
+        """Anywhere on the right side of a bound, there is none."""
+        loss = F.l1_loss if self.settings.regression_loss == "l1" else F.mse_loss
+        losses = loss(outputs, labels, reduction="none")
+        return losses if bounds is None else losses * ((outputs - labels) * bounds <= 0)
+
+    def answers(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """For each column, `[..., classes]` logits or `[...]` values in the user's units."""
+        values, logits = self.values(outputs), self.logits(outputs)
+        return [logits[i] if t.classes else values[..., i] for i, t in enumerate(self.targets)]
 
     def values(self, outputs: np.ndarray) -> np.ndarray:
-        """Real-valued predictions in the user's units."""
-        return outputs * self.scale.spread + self.scale.centre
+        """`[..., targets]` in the user's units. Only the columns of real values mean anything."""
+        first = np.cumsum(self.widths) - self.widths
+        return outputs[..., first] * self.scale.spread + self.scale.centre
 
     def logits(self, outputs: np.ndarray) -> list[np.ndarray]:
         """For each column, `[..., classes]` logits. A lone output is that of the second class."""

@@ -68,3 +68,33 @@ def test_a_side_prediction_takes_its_share_of_the_loss():
     side = SubgraphPredictions(0.25, torch.zeros(4, 1), torch.tensor([0, 1, 1, 1]))
     output = Output(torch.ones(2, 1), torch.ones(2, 8), side)
     assert objective.training_loss(output, objective.labels(y)) == 0.75 * 2 + 0.25 * 4
+
+
+@pytest.mark.parametrize(("name", "expected"), [("l1", 9 / 5), ("mse", 29 / 5)])
+def test_a_bound_costs_only_on_its_wrong_side(name, expected):
+    y, bounds = np.full((6, 1), 10.0), np.array([[1], [1], [-1], [-1], [0], [0]], np.int8)
+    y[5] = NAN
+    settings = TrainSettings(standardize=False, regression_loss=name)
+    objective = Objective.fit((Target("v"),), settings, y, bounds)
+    outputs = torch.tensor([[50], [8], [-7], [13], [14], [99]], dtype=float, requires_grad=True)
+    loss = objective.loss(outputs, objective.labels(y, bounds))
+    loss.backward()
+    assert loss.item() == pytest.approx(expected)
+    assert outputs.grad.sign().ravel().tolist() == [0, -1, 0, 1, 1, 0]
+
+
+def test_a_bound_that_says_nothing_does_not_move_the_scale():
+    y, bounds = np.array([[1.0], [3.0], [1e6]]), np.array([[0], [0], [-1]])
+    scale = Objective.fit((Target("v"),), TrainSettings(), y, bounds).scale
+    assert (*scale.centre, *scale.spread) == pytest.approx((2, 1))
+
+
+def test_classes_and_values_share_one_loss():
+    targets = (TERNARY, Target("v"), BINARY)
+    y = np.array([[2, 10, NAN], [NAN, 20, 1], [NAN, 30, NAN]])
+    loss, outputs = loss_of(targets, y)
+    first = F.cross_entropy(outputs[:1, :3], torch.tensor([2]))
+    second = (outputs[:, 3] - torch.tensor([-1, 0, 1])).abs().sum()
+    torch.testing.assert_close(loss, (first + second - F.logsigmoid(outputs[1, 4])) / 5)
+    answers = Objective.fit(targets, TrainSettings(), y).answers(np.array([[1.0, 2, 3, 4, 5]]))
+    assert [each.tolist() for each in answers] == [[[1, 2, 3]], [60], [[0, 5]]]

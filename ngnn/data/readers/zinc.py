@@ -54,7 +54,8 @@ def _read(pickles: list[Path], indices: list[Path]) -> Dataset:
     )
     split = Split(*np.split(np.arange(len(y)), ends[:2]))
     note = "" if len(y) == 12_000 else f"{len(y):,} graphs, not the published 12,000"
-    return Dataset("zinc", graphs, np.array(y), (Target("logp"),), "mae", split, note=note)
+    targets = (Target("logp"),)
+    return Dataset("zinc", graphs, np.array(y), targets, "mae", given_split=split, note=note)
 
 
 def _read_index(path: Path) -> list[int]:
