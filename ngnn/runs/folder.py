@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from ngnn.errors import UserError
 from ngnn.runs import identity, records
 from ngnn.runs.checkpoints import RESUME_FILE
+from ngnn.runs.held_out import HeldOutAnswers
 from ngnn.runs.records import Manifest
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,10 @@ class FoldFiles:
     @property
     def selected(self) -> Path:
         return self.path / "selected.pt"
+
+    @property
+    def held_out(self) -> Path:
+        return self.path / "held_out.npz"
 
     def member(self, epoch: int) -> Path:
         return self.path / f"epoch-{epoch:04d}.pt"
@@ -68,6 +73,11 @@ class RunFolder:
     def finished_folds(self) -> set[int]:
         record = self.record()
         return {run.fold for run in record.runs} if record else set()
+
+    def held_out(self) -> dict[int, HeldOutAnswers]:
+        """By fold, of the finished folds that have kept theirs."""
+        paths = {fold: self.fold(fold).held_out for fold in sorted(self.finished_folds())}
+        return {fold: HeldOutAnswers.read(path) for fold, path in paths.items() if path.exists()}
 
     def requested_folds(self) -> set[int]:
         """The folds that any job has asked for."""

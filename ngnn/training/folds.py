@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 
 from ngnn.batch.batcher import Batcher
@@ -16,13 +17,15 @@ from ngnn.nn import Scheme
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import checkpoints, identity, records
 from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
+from ngnn.runs.held_out import TABLE_FILE, HeldOutAnswers
 from ngnn.settings.root import Config
-from ngnn.training import ensembles, pool, preflight, results, shares, workload
+from ngnn.training import ensembles, held_out_table, pool, preflight, results, shares, workload
 from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.objective import output_widths
+from ngnn.training.predictions import answers
 from ngnn.training.progress import Progress
 from ngnn.training.runtime import Runtime, derive_seed, threads
-from ngnn.training.scoring import training_ids
+from ngnn.training.scoring import HeldOut, training_ids
 from ngnn.training.shares import Share
 from ngnn.training.tracking import RemoteTracker, Tracker
 from ngnn.training.trainer import Trainer
@@ -67,6 +70,7 @@ class TrainingJob:
                 log.warning(f"The record keeps the label that it was made under: budget={label}")
         if self.processes.leads:
             self.folder.clear_failure()
+            self._write_held_out()
             results.announce(self.folder.finished_record())
 
     def missing_folds(self) -> list[int]:
@@ -112,8 +116,12 @@ class TrainingJob:
             log.info(f"Fold {fold} resumes after epoch {trainer.epoch}")
 
         self._run_epochs(trainer, files, wandb)
-        run = trainer.result().model_copy(update=self._score_ensemble(trainer, files))
+        selected, ensemble = trainer.selected_outputs(), self._ensemble_outputs(trainer, files)
+        run = trainer.result(selected)
+        if ensemble is not None:
+            _, run.valid_ensemble, run.test_ensemble = trainer.held_out.score(ensemble)
         if self.processes.leads:
+            _answers(trainer.held_out, selected, ensemble).write(files.held_out)
             seen = unseen.trained_on(self.dataset, trainer.train_ids)
             checkpoints.save(trainer.selected | {"categories": seen}, files.selected)
             self._record(run, trainer)
@@ -139,17 +147,21 @@ class TrainingJob:
                     checkpoints.save(trainer.state_dict(), files.resume)
                     saved_at = time.monotonic()
 
-    def _score_ensemble(self, trainer: Trainer, files: FoldFiles) -> dict[str, float]:
+    def _ensemble_outputs(self, trainer: Trainer, files: FoldFiles) -> np.ndarray | None:
         paths = files.members(self.config.train.ensemble_every, trainer.epoch)
         if not paths:
-            return {}
+            return None
         members = (
             self.processes.from_leader(checkpoints.load(path) if self.processes.leads else {})
             for path in paths
         )
-        outputs = ensembles.outputs_of(members, trainer.model, trainer.batches)
-        scores = trainer.held_out.score(ensembles.mean(outputs))
-        return {"valid_ensemble": scores.valid_score, "test_ensemble": scores.test_score}
+        return ensembles.mean(ensembles.outputs_of(members, trainer.model, trainer.batches))
+
+    def _write_held_out(self) -> None:
+        with self.folder.lock():
+            if folds := self.folder.held_out():
+                every_fold = splits.every_fold(self.dataset, self.config.split)
+                held_out_table.write(self.folder.path / TABLE_FILE, self.dataset, every_fold, folds)
 
     def _record(self, run: records.Run, trainer: Trainer) -> None:
         new = records.Record(
@@ -226,6 +238,20 @@ class _FoldWork:
         job = TrainingJob(self.config, self.dataset, self.runtime)
         job.manifest, job.preprocess_seconds = self.manifest, self.preprocess_seconds
         return job
+
+
+def _answers(
+    held_out: HeldOut, selected: np.ndarray, ensemble: np.ndarray | None
+) -> HeldOutAnswers:
+    rows, objective = np.arange(len(held_out.ids)), held_out.objective
+    return HeldOutAnswers(
+        ids=held_out.ids,
+        valid=np.isin(rows, held_out.valid),
+        test=np.isin(rows, held_out.test),
+        y=held_out.y,
+        selected=answers(objective, selected.mean(axis=0)),
+        ensemble=[] if ensemble is None else answers(objective, ensemble.mean(axis=0)),
+    )
 
 
 def _manifest(config: Config, fitted: Config, dataset: Dataset) -> Manifest:

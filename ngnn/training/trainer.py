@@ -118,10 +118,13 @@ class Trainer:
         if self.settings.select == "held_out_mean":
             self.scores_by_epoch.append(self.held_out.all_scores(outputs))
 
-    def result(self) -> Run:
-        """Leaves the selected weights in the model."""
-        best = self._best_epoch()
+    def selected_outputs(self) -> np.ndarray:
+        """For the held-out graphs. Leaves the selected weights in the model."""
         self.model.load_state_dict(self.selected["model"])
+        return self.batches.run(self.model)
+
+    def result(self, selected_outputs: np.ndarray) -> Run:
+        best = self._best_epoch()
         return Run(
             fold=self.fold,
             seed=self.seed,
@@ -130,7 +133,7 @@ class Trainer:
             test=self.curves.test_score[best - 1],
             test_last=self.curves.test_score[-1],
             criterion=self._costs(self.rule)[best - 1] if self.rule else None,
-            scores=self.held_out.all_scores(self.batches.run(self.model)),
+            scores=self.held_out.all_scores(selected_outputs),
             scores_by_epoch=self.scores_by_epoch,
             **vars(self.curves),
         )

@@ -1,0 +1,82 @@
+"""A run's held-out predictions as one table, with a row for each example of the data set."""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ngnn import ragged
+from ngnn.data.dataset import Dataset, Split, Target
+from ngnn.data.text import inert
+from ngnn.files import atomic
+from ngnn.runs.held_out import HeldOutAnswers
+
+PARTS = ("train", "valid", "test")
+ROWS_AT_A_TIME = 4096
+Cells = Iterator[tuple[str, list[Any]]]
+
+
+def write(
+    path: Path, dataset: Dataset, splits: Sequence[Split], folds: Mapping[int, HeldOutAnswers]
+) -> None:
+    """An example is shown in the fold that tested it, or else that validated or trained on it."""
+    fold_of, part_of = np.full((2, len(dataset.y)), -1)
+    for number, part in enumerate(PARTS):
+        for fold in sorted(folds, reverse=True):
+            ids = getattr(splits[fold], part)
+            fold_of[ids], part_of[ids] = fold, number
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        for block, ids in enumerate(ragged.batched(np.flatnonzero(fold_of >= 0), ROWS_AT_A_TIME)):
+            columns = [
+                *_identifiers(dataset, ids),
+                ("fold", fold_of[ids].tolist()),
+                ("part", [PARTS[number] for number in part_of[ids]]),
+                *_labels(dataset, ids, _answers(ids, fold_of[ids], folds)),
+            ]
+            names, cells = zip(*columns, strict=True)
+            if block == 0:
+                writer.writerow(map(_printable, names))
+            writer.writerows(map(_printable, row) for row in zip(*cells, strict=True))
+
+
+def _identifiers(dataset: Dataset, ids: np.ndarray) -> Cells:
+    yield "row", (ids + 1).tolist()
+    if dataset.smiles is not None:
+        yield "input", [str(dataset.smiles[i]) for i in ids]
+
+
+def _answers(
+    ids: np.ndarray, fold_of: np.ndarray, folds: Mapping[int, HeldOutAnswers]
+) -> list[np.ndarray]:
+    """For each target, the answers of each example's own fold; NaN where that gave none."""
+    merged = [np.full((len(ids), *a.shape[1:]), np.nan) for a in folds[min(folds)].selected]
+    for fold, held_out in folds.items():
+        rows = np.searchsorted(held_out.ids, ids).clip(max=len(held_out.ids) - 1)
+        found = (fold_of == fold) & (held_out.ids[rows] == ids)
+        for into, answers in zip(merged, held_out.selected, strict=True):
+            into[found] = answers[rows[found]]
+    return merged
+
+
+def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cells:
+    for target, y, answer in zip(dataset.targets, dataset.y[ids].T, answers, strict=True):
+        yield f"{target.name}_measured", _named(target, y)
+        if not target.classes:
+            yield f"{target.name}_predicted", answer.tolist()
+            continue
+        best = np.where(np.isnan(answer[:, 0]), np.nan, answer.argmax(axis=1))
+        yield f"{target.name}_predicted", _named(target, best)
+        odds = np.exp(answer - answer.max(axis=1, keepdims=True))
+        for name, probability in zip(target.classes, odds.T / odds.sum(axis=1), strict=True):
+            yield f"{target.name}_p_{name}", probability.tolist()
+
+
+def _named(target: Target, y: np.ndarray) -> list[Any]:
+    return [target.classes[int(v)] if target.classes and v == v else v for v in y.tolist()]
+
+
+def _printable(cell: str | float) -> str:
+    return inert(cell) if isinstance(cell, str) else f"{cell:.9g}" if cell == cell else ""
