@@ -11,12 +11,13 @@ from ngnn.reporting.published import Figure
 from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import Result, Row, describe
 from ngnn.reporting.search import RULES
-from ngnn.runs.records import Score, Scores, is_error
+from ngnn.runs.records import Score, Scores, is_better, is_error
 from ngnn.settings.data import Metric
 from ngnn.settings.reports import ReportSettings, Rule
 
 EMPTY = "–"
 PUBLISHED = "Published"
+BASELINES = "Baselines"
 METRICS = {
     "accuracy": "Accuracy",
     "rocauc": "ROC-AUC",
@@ -91,8 +92,9 @@ def protocol(entry: Entry, result: Result) -> str:
 def _leaderboard(board: Board, options: ReportSettings) -> Table:
     graphs = f"{board.dataset.num_graphs:,} graphs. " if board.dataset.num_graphs else ""
     table = Table(board.title, graphs + scale(board), notes=_notes(board, options))
+    baselines = [name for entry in board.entries for name in entry.row.baselines]
     for entry in board.entries:
-        table.add(_line(entry, board.metric, options), entry.section)
+        table.add(_line(entry, board.metric, options, baselines), entry.section)
     for figure in board.published:
         line = {"Method": Cell(figure.label), PUBLISHED: figure_cell(figure)}
         line["Validation"] = Cell(figure.valid)
@@ -102,7 +104,9 @@ def _leaderboard(board: Board, options: ReportSettings) -> Table:
     return table
 
 
-def _line(entry: Entry, metric: Metric | None, options: ReportSettings) -> Line:
+def _line(
+    entry: Entry, metric: Metric | None, options: ReportSettings, baselines: list[str]
+) -> Line:
     row, result = entry.row, entry.row.result
     line = {"Method": Cell(row.label)}
     for rule in options.rules:
@@ -113,6 +117,8 @@ def _line(entry: Entry, metric: Metric | None, options: ReportSettings) -> Line:
     line[PUBLISHED] = figure_cell(entry.figure) if entry.figure else Cell()
     line["Δ/SE"] = Cell() if distance is None else Cell(f"{distance:+.1f}", distance)
     line["Validation"] = score_cell(result.valid, metric) if result else Cell()
+    line |= dict.fromkeys(baselines, Cell())  # so that they keep their place among the columns
+    line |= {name: score_cell(each.test, metric) for name, each in row.baselines.items()}
     line["Constant"] = _mean_cell(result.constant if result else None, metric)
     line["Runs"] = runs_cell(row)
     line["Parameters"] = _parameters(result) if result else Cell()
@@ -175,6 +181,12 @@ def _notes(board: Board, options: ReportSettings) -> list[str]:
         scores = _single_models_scores(entry.row)
         if scores and (verdict := scores.against_constant(str(board.metric))):
             notes.append(f"{entry.row.label} is {verdict} a constant prediction.")
+        notes += [
+            f"{name} beats {entry.row.label} on the same folds."
+            for name, baseline in entry.row.baselines.items()
+            if (result := entry.row.result)
+            and is_better(baseline.test.mean, result.test.mean, str(board.metric))
+        ]
         if (match := entry.match) and not match.exact:
             reason = (
                 f"departs from the recipe in {', '.join(match.departures)}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ngnn.reporting.boards import OWN_SETTINGS, Board
 from ngnn.reporting.grids import Cell, Line, Table
 from ngnn.reporting.leaderboard import (
+    BASELINES,
     EMPTY,
     PUBLISHED,
     figure_cell,
@@ -15,8 +16,12 @@ from ngnn.reporting.leaderboard import (
     scale,
     score_cell,
 )
-from ngnn.reporting.rows import variants
+from ngnn.reporting.rows import Row, variants
+from ngnn.runs.records import Score
 from ngnn.settings.reports import ReportSettings
+
+_RANKS = {BASELINES: 1, PUBLISHED: 2}
+"""These sections follow those of the models."""
 
 
 class _Score(NamedTuple):
@@ -31,7 +36,7 @@ class _Score(NamedTuple):
 def overview(boards: list[Board], options: ReportSettings) -> Table | None:
     """None unless some method appears on several leaderboards."""
     scores = [score for board in boards for score in _scores(board, options)]
-    scores.sort(key=lambda score: (score.section == PUBLISHED, score.section, score.method))
+    scores.sort(key=lambda score: (_RANKS.get(score.section, 0), score.section, score.method))
     lines: dict[tuple[str, str], Line] = {}
     for (section, method), group in groupby(scores, lambda score: (score.section, score.method)):
         namesakes = list(group)
@@ -39,7 +44,7 @@ def overview(boards: list[Board], options: ReportSettings) -> Table | None:
         for score, variant in zip(namesakes, labels, strict=True):
             line = lines.setdefault((section, f"{method} [{variant}]" if variant else method), {})
             line.setdefault(score.board, score.cell)
-    if not any(len(line) > 1 for (section, _), line in lines.items() if section != PUBLISHED):
+    if not any(len(line) > 1 for (section, _), line in lines.items() if section not in _RANKS):
         return None
     table = Table("Overview", "Test scores.", notes=_scales(boards))
     for (section, label), line in lines.items():
@@ -56,13 +61,20 @@ def _scores(board: Board, options: ReportSettings) -> Iterator[_Score]:
         for rule in options.rules:
             section = entry.section + (f", {rule_name(rule)} choice" if options.search else "")
             result = row.results.get(rule)
-            cell = score_cell(result.test, board.metric) if result else Cell(EMPTY)
-            if result and (runs := runs_cell(row).text) != str(row.expected_runs):
-                cell = Cell(f"{cell.text} ({runs})", cell.value)
+            cell = _cell(result.test, row, board) if result else Cell(EMPTY)
             yield _Score(section, row.label, settings, board.title, cell)
+        splits = {key: value for key, value in settings.items() if key.startswith("split.")}
+        for name, baseline in row.baselines.items():
+            yield _Score(BASELINES, name, splits, board.title, _cell(baseline.test, row, board))
     for figure in [*board.published, *(entry.figure for entry in board.entries if entry.figure)]:
         experiment = {"experiment": figure.table.listed_with}
         yield _Score(PUBLISHED, figure.label, experiment, board.title, figure_cell(figure))
+
+
+def _cell(score: Score, row: Row, board: Board) -> Cell:
+    """With the number of runs, if the row lacks some."""
+    cell, runs = score_cell(score, board.metric), runs_cell(row).text
+    return cell if runs == str(row.expected_runs) else Cell(f"{cell.text} ({runs})", cell.value)
 
 
 def _scales(boards: list[Board]) -> list[str]:

@@ -13,7 +13,7 @@ from ngnn.reporting import search
 from ngnn.reporting.records import Missing
 from ngnn.reporting.search import Candidate, Trial, Unit
 from ngnn.runs.identity import canonical
-from ngnn.runs.records import Record, Run, Score, Scores, mean_scores
+from ngnn.runs.records import Baseline, Record, Run, Score, Scores, baselines_of, mean_scores
 from ngnn.settings.reports import ReportSettings, Rule
 
 MAX_VARIANT_KEYS = 4
@@ -58,6 +58,10 @@ class Result:
         return scores.constant[self.records[0].metric] if scores else None
 
     @property
+    def baselines(self) -> dict[str, Baseline]:
+        return baselines_of(self.runs, self.records[0].metric)
+
+    @property
     def epoch_seconds(self) -> float | None:
         # The median, because the first epoch also compiles kernels.
         medians = [statistics.median(run.epoch_seconds) for run in self.runs if run.epoch_seconds]
@@ -94,6 +98,10 @@ class Row:
     def result(self) -> Result | None:
         """The result under the first of the rules asked for."""
         return next(iter(self.results.values()), None)
+
+    @property
+    def baselines(self) -> dict[str, Baseline]:
+        return self.result.baselines if self.result else {}
 
     @property
     def expected_runs(self) -> int:

@@ -12,8 +12,9 @@ from ngnn.data.text import inert
 from ngnn.reporting import wandb_run
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
-from ngnn.reporting.leaderboard import PUBLISHED, protocol
+from ngnn.reporting.leaderboard import BASELINES, PUBLISHED, protocol
 from ngnn.reporting.published import Figure
+from ngnn.runs.records import Score
 from ngnn.settings.reports import Rule
 from ngnn.settings.training import WandbSettings
 
@@ -72,6 +73,10 @@ def _lines(board: Board, document: Document) -> Iterator[dict[str, Any]]:
         for rule in options.rules:
             line = common | _ours(entry, rule) | {"search_rule": rule if options.search else None}
             yield line | tests.get(id(entry.row), {}) if rule == options.rules[0] else line
+    for row in (entry.row for entry in board.entries if not entry.row.ensemble):
+        for name, (valid, test) in row.baselines.items():
+            line = {"section": BASELINES, "method": name, "against": row.label}
+            yield common | line | _scores(valid, test)
     for figure in board.published:
         yield common | {"section": PUBLISHED, "method": figure.label} | _theirs(figure)
 
@@ -90,13 +95,8 @@ def _ours(entry: Entry, rule: Rule) -> dict[str, Any]:
     }
     if result := row.results.get(rule):
         memory = [record.peak_memory_mb for record in result.records if record.peak_memory_mb]
-        line |= {
-            "test_mean": result.test.mean,
-            "test_std": result.test.std,
-            "valid_mean": result.valid.mean,
-            "valid_std": result.valid.std,
+        line |= _scores(result.valid, result.test) | {
             "constant_mean": result.constant,
-            "runs": result.test.n,
             "expected_runs": row.expected_runs,
             "parameters": max(record.num_parameters for record in result.records),
             "epoch_seconds": result.epoch_seconds,
@@ -106,6 +106,16 @@ def _ours(entry: Entry, rule: Rule) -> dict[str, Any]:
             "run_ids": " ".join(sorted({record.run_id for record in result.records})),
         }
     return line | _theirs(entry.figure) if entry.figure else line
+
+
+def _scores(valid: Score, test: Score) -> dict[str, Any]:
+    return {
+        "test_mean": test.mean,
+        "test_std": test.std,
+        "valid_mean": valid.mean,
+        "valid_std": valid.std,
+        "runs": test.n,
+    }
 
 
 def _theirs(figure: Figure) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
@@ -30,6 +30,10 @@ _OF_LABELS = ("dataset.label_kind", "dataset.positive", "dataset.metric")
 def is_error(metric: str) -> bool:
     """Errors are better when low. The other metrics are fractions, shown as percentages."""
     return metric in ("mae", "rmse")
+
+
+def is_better(one: float, other: float, metric: str) -> bool:
+    return one < other if is_error(metric) else one > other
 
 
 class Model(BaseModel):
@@ -83,7 +87,7 @@ class Scores(Model):
         ours, constant = self.test[metric], self.constant[metric]
         if math.isclose(ours, constant):
             return "no better than"
-        return "worse than" if (ours > constant if is_error(metric) else ours < constant) else ""
+        return "worse than" if is_better(constant, ours, metric) else ""
 
 
 class DatasetInfo(Model):
@@ -120,6 +124,8 @@ class Run(Model):
     test_ensemble: float | None = None
     scores: Scores | None = None
     """At the reported epoch. Records of format 1 have none."""
+    baselines: dict[str, Scores] = {}
+    """By name, those of methods without a GNN on the same graphs."""
     scores_by_epoch: list[Scores] = []
     """Only under `held_out_mean`, which chooses the epoch anew whenever a fold finishes."""
     train_loss: list[float] = []
@@ -198,6 +204,28 @@ class Record(Job, Stored):
 def mean_scores(runs: Sequence[Run]) -> Scores | None:
     scores = [run.scores for run in runs if run.scores]
     return Scores.mean(scores) if len(scores) == len(runs) else None
+
+
+class Baseline(NamedTuple):
+    """A method without a GNN, over the folds of some runs."""
+
+    valid: Score
+    test: Score
+
+
+def baselines_of(runs: Sequence[Run], metric: str) -> dict[str, Baseline]:
+    """Those that every run has, so that they compare with the runs' own mean."""
+    by_name = {name: [run.baselines.get(name) for run in runs] for name in runs[0].baselines}
+    return {
+        name: Baseline(
+            *(
+                Score.of([getattr(each, part)[metric] for each in folds])
+                for part in Baseline._fields
+            )
+        )
+        for name, folds in by_name.items()
+        if all(folds)
+    }
 
 
 class Failure(Job, Stored):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from ngnn.data.dataset import Dataset
-from ngnn.runs.records import DatasetInfo, Model, Record, Score, is_error
+from ngnn.runs.records import DatasetInfo, Model, Record, Score, baselines_of, is_better, is_error
 from ngnn.settings.training import TrainSettings
 from ngnn.training.scoring import STANDARD_UNIT
 from ngnn.training.selection import reselect_on_held_out_mean
@@ -53,11 +53,15 @@ def merge(earlier: Record | None, new: Record, settings: TrainSettings) -> Recor
 
 
 def announce(record: Record) -> None:
-    """The run's scores, beside those of predicting a constant."""
+    """The run's scores, beside those of its baselines and of predicting a constant."""
     metric, runs, scores = record.metric, record.runs, record.scores
     unit = f" in {record.dataset.unit}" if record.dataset.unit else ""
     folds = f" over {len(runs)} folds" if len(runs) > 1 else ""
     log.info(f"{metric}{unit}{folds}: {describe(runs)}")
+    for name, (valid, test) in baselines_of(runs, metric).items():
+        log.info(f"{name}, on the same folds: valid {_format(valid)}, test {_format(test)}")
+        if is_better(test.mean, record.test.mean, metric):
+            log.warning(f"By test {metric}, {name} beats this model.")
     if scores is None:
         return
     shown = {"Test": scores} | {f"Test, {name}": each for name, each in scores.targets.items()}

@@ -76,7 +76,11 @@ class HeldOut:
         return EpochScores(loss.item(), valid, test)
 
     def all_scores(self, outputs: np.ndarray) -> Scores:
-        targets, predicted = self.objective.targets, metrics.predictions(self.objective, outputs)
+        return self.scores_of(metrics.predictions(self.objective, outputs))
+
+    def scores_of(self, predicted: list[Prediction]) -> Scores:
+        """From one prediction for each target, in the order of `ids`."""
+        targets = self.objective.targets
         names = min(map(metrics.applicable, targets), key=len)
         parts = {
             "valid": (predicted, self.valid),

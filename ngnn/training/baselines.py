@@ -1,0 +1,27 @@
+"""Methods without a GNN, scored beside a model on the very graphs that it is scored on."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ngnn.data.dataset import Dataset
+from ngnn.runs.records import Scores
+from ngnn.settings.root import Config
+from ngnn.training.metrics import Prediction
+from ngnn.training.scoring import HeldOut
+
+Source = Callable[[Config, Dataset, np.ndarray, np.ndarray], dict[str, list[Prediction]]]
+"""From the numbers of a fold's training graphs and held-out graphs: by each baseline's name, a
+prediction of the held-out ones for each target. Empty if it does not apply to the run."""
+
+SOURCES: tuple[Source, ...] = ()
+
+
+def scores(
+    config: Config, dataset: Dataset, train_ids: np.ndarray, held_out: HeldOut
+) -> dict[str, Scores]:
+    return {
+        name: held_out.scores_of(predicted)
+        for source in SOURCES
+        for name, predicted in source(config, dataset, train_ids, held_out.ids).items()
+    }
