@@ -17,8 +17,9 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 FROM_THE_TOP = [
-    "cli", "tasks", "launch", "expressivity", "training", "reporting", "identity", "runs", "config",
-    "nn", "wl", "batch", "ops", "bags", "data", "settings", "files", "ragged", "errors",
+    "api", "cli", "tasks", "launch", "prediction", "expressivity", "training", "reporting",
+    "identity", "runs", "config", "nn", "wl", "batch", "ops", "bags", "data", "settings", "files",
+    "ragged", "errors",
 ]  # fmt: skip
 
 

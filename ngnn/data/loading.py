@@ -4,6 +4,7 @@ import importlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -121,20 +122,26 @@ def _report_repeats(counts: dict[str, int]) -> None:
 
 
 def load_new(
-    path: Path,
+    source: Any,
     encoding: dict[str, Any],
     smiles_column: str | None = None,
     trust: bool = False,
 ) -> NewGraphs:
     """Read graphs to predict on, with the feature columns of the data set that had `encoding`.
 
-    The encoding comes from a run folder, so transforms other than PyG's own need `trust`.
+    `source` is a path, or what `objects.read_new` takes. The encoding comes from a run folder, so
+    transforms other than PyG's own need `trust`.
     """
     steps = [Pluggable.model_validate(step) for step in encoding["transforms"]]
     if not trust:
         transforms.refuse_foreign(steps)
-    if encoding["format"] == "smiles":
-        columns = [smiles_column] if smiles_column else [encoding["smiles_column"], "smiles"]
+    columns = [smiles_column] if smiles_column else [encoding.get("smiles_column", ""), "smiles"]
+    path = Path(source) if isinstance(source, PathLike) else None
+    if path is None:
+        from ngnn.data import objects  # imports pandas and torch
+
+        new = objects.read_new(source, columns, encoding)
+    elif encoding["format"] == "smiles":
         new = smiles.read_new(path, columns, encoding)
     elif path.is_file() and not any(encoding[part] for part in tu.FEATURE_FILES):
         new = graph6.read_new(path)
@@ -142,6 +149,6 @@ def load_new(
     else:
         new = tu.read_new(path, encoding)
     new = new.without(transforms.failures(new.graphs, steps))
-    if not len(new.graphs):
+    if path and not len(new.graphs):
         raise UserError(f"{path} holds no graph that can be used.\n{some(new.problems.values())}")
-    return replace(new, graphs=transforms.apply(new.graphs, steps))
+    return replace(new, graphs=transforms.apply(new.graphs, steps)) if len(new.graphs) else new

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ngnn import data
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.runs.folder import RunFolder
 from ngnn.settings.root import Config
 from ngnn.training.folds import TrainingJob
 from ngnn.training.runtime import Runtime
@@ -14,6 +15,10 @@ from ngnn.training.workload import may_start_workers
 
 
 def run(config: Config) -> None:
+    trained(config)
+
+
+def trained(config: Config) -> RunFolder:
     runtime = Runtime.start(config.device, config.precision)
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
     keep_freed_memory(config.engine.release_mb)
@@ -27,6 +32,7 @@ def run(config: Config) -> None:
             f"There is no room to write to {job.folder.path} or {config.cache_dir} "
             f"({error.strerror}). Free some space; the same command then carries on."
         ) from error
+    return job.folder
 
 
 def shares(configs: Sequence[Config]) -> list[Share]:

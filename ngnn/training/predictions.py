@@ -1,15 +1,10 @@
 """From the outputs of many models to one table of predictions."""
 
-import csv
-from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ngnn.data.dataset import NewGraphs, Target
-from ngnn.data.text import inert
-from ngnn.files import atomic
+from ngnn.data.dataset import Target
 from ngnn.training.objective import Objective
 
 Columns = list[tuple[str, list[Any]]]
@@ -42,33 +37,10 @@ def target_columns(target: Target, members: np.ndarray) -> Columns:
     return columns
 
 
-def write_table(path: Path, new: NewGraphs, columns: Columns, unseen: Mapping[int, str]) -> None:
-    """One row for each input row. `columns` has one entry for each graph; `unseen` goes by row."""
-    names, values = zip(*columns, strict=True)
-    cells = dict(zip(new.rows.tolist(), zip(*values, strict=True), strict=True))
-    headers, empty = ["input", *names, "problem", "unseen"], [""] * len(names)
-    for other in new.other_columns:
-        name = other.name
-        while name in headers:
-            name = f"input_{name}"
-        headers.append(name)
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_printable(headers))
-        for row, identifier in enumerate(new.identifiers):
-            remarks = new.problems.get(row, ""), unseen.get(row, "")
-            others = (other.cells[row] for other in new.other_columns)
-            writer.writerow(_printable([identifier, *cells.get(row, empty), *remarks, *others]))
-
-
 def _softmax(logits: np.ndarray) -> np.ndarray:
     return np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))
 
 
 def _spread(members: np.ndarray) -> list[Any]:
     """The sample standard deviation. A single model has none."""
-    return members.std(axis=0, ddof=1).tolist() if len(members) > 1 else [""] * members.shape[1]
-
-
-def _printable(cells: Iterable[str | float]) -> list[str]:
-    return [inert(cell) if isinstance(cell, str) else f"{cell:.9g}" for cell in cells]
+    return members.std(axis=0, ddof=1).tolist() if len(members) > 1 else [None] * members.shape[1]

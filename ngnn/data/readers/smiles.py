@@ -40,15 +40,21 @@ def load_chembl(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> D
 
 
 def read_new(path: Path, columns: Sequence[str], encoding: Mapping[str, Any]) -> NewGraphs:
-    """A molecule with an element that the data set lacked is a problem, like a misspelt one."""
-    from ngnn.data.molecules import symbol
-
     if path.suffix == ".smi":
         column, names = _read_smi(path)
         others = [names] if any(names.cells) else []
     else:
         table, column = read_table(path, columns, every_row=True)
         others = [table.column_at(i) for i, name in enumerate(table.header) if name != column.name]
+    return new_molecules(column, others, encoding)
+
+
+def new_molecules(
+    column: Column, others: Sequence[Column], encoding: Mapping[str, Any]
+) -> NewGraphs:
+    """A molecule with an element that the data set lacked is a problem, like a misspelt one."""
+    from ngnn.data.molecules import symbol
+
     new = replace(
         _molecules(column, encoding.get("cip", False), reorder=True)[0],
         other_columns=[other for other in others if other.name or any(other.cells)],

@@ -1,0 +1,128 @@
+"""The models of finished runs, as one."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ngnn import data
+from ngnn.data import NewGraphs, Target, unseen
+from ngnn.prediction.sheet import Sheet
+from ngnn.training import predictions
+from ngnn.training.evaluation import Batches
+from ngnn.training.saved import SavedRun
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+NOT_CHECKED = "not checked"
+
+log = logging.getLogger(__name__)
+
+
+class Predictor:
+    """What `ngnn.load` returns, and what `task=predict` writes with."""
+
+    def __init__(self, runs: Sequence[SavedRun]) -> None:
+        self.runs, self.settings = runs, runs[0].settings
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self.runs[0].manifest.targets
+
+    def predict(self, source: Any) -> DataFrame:
+        """The table that `task=predict` writes, with a row for each input.
+
+        `source` holds SMILES or PyG graphs, or is a data frame of molecules or the path of a file.
+        """
+        if isinstance(source, str):
+            is_file = os.path.exists(source)  # noqa: PTH110 (pathlib's raises on a long SMILES)
+            source = Path(source) if is_file else [source]
+        elif isinstance(source, Iterator):  # which each run reads
+            source = list(source)
+        return self.sheet(self.read(source)).frame()
+
+    def read(self, source: Any, smiles_column: str | None = None) -> list[NewGraphs]:
+        """The input in each run's own features, cut down to the rows that every run can use."""
+        encodings = [saved.manifest.encoding for saved in self.runs]
+        inputs: list[NewGraphs] = []
+        for encoding in encodings:
+            if (first := encodings.index(encoding)) < len(inputs):
+                inputs.append(inputs[first])
+            else:
+                inputs.append(data.load_new(source, encoding, smiles_column, self.settings.trust))
+        problems = {row: reason for new in inputs for row, reason in new.problems.items()}
+        return [
+            new.without({i: problems[row] for i, row in enumerate(new.rows) if row in problems})
+            for new in inputs
+        ]
+
+    def sheet(self, inputs: Sequence[NewGraphs]) -> Sheet:
+        columns = [
+            column
+            for target, members in zip(self.targets, self.answers(inputs), strict=True)
+            for column in predictions.target_columns(target, members)
+        ]
+        return Sheet(inputs[0], columns, self._unseen_by_row(inputs))
+
+    def answers(self, inputs: Sequence[NewGraphs]) -> list[np.ndarray]:
+        """For each target, `[models, graphs]` values or `[models, graphs, classes]` logits."""
+        if not len(inputs[0].graphs):
+            return [np.zeros((1, 0, len(t.classes)) if t.classes else (1, 0)) for t in self.targets]
+        members = []
+        for saved, new in zip(self.runs, inputs, strict=True):
+            batches = batches_of(saved, new)
+            for fold in saved.folds:
+                objective = saved.objective(fold)
+                for votes in saved.outputs(saved.members(fold), batches):
+                    members.append(predictions.answers(objective, votes.mean(axis=0)))
+        return [np.stack(answers) for answers in zip(*members, strict=True)]
+
+    def embeddings(self, new: NewGraphs) -> dict[str, np.ndarray]:
+        """From one model only: the embeddings of separately trained models cannot be averaged."""
+        saved, arrays = self.runs[0], {}
+        batches = batches_of(saved, new)
+        saved.model.load_state_dict(saved.selected(saved.folds[0])["model"])
+        if "graph" in self.settings.embeddings:
+            found = batches.run(saved.model, "embedding").mean(axis=0)
+            arrays["graph"] = np.full((len(new.identifiers), found.shape[1]), np.nan, np.float32)
+            arrays["graph"][new.rows] = found
+        if "node" in self.settings.embeddings:
+            arrays["node"] = batches.embed_nodes(saved.model)[new.nodes_as_given()]
+            arrays["node_row"] = np.repeat(new.rows, new.graphs.num_nodes)
+        return arrays
+
+    def _unseen_by_row(self, inputs: Sequence[NewGraphs]) -> dict[int, str]:
+        """The categories of each row that the training graphs of the averaged folds all lack."""
+        names: dict[int, list[str]] = {}
+        encodings = [saved.manifest.encoding for saved in self.runs]
+        for number, (encoding, new) in enumerate(zip(encodings, inputs, strict=True)):
+            categorical = new.graphs.nodes.vocabulary or new.graphs.edges.vocabulary
+            if encodings.index(encoding) < number or not categorical:
+                continue
+            alike = [saved for saved in self.runs if saved.manifest.encoding == encoding]
+            seen = [run.selected(fold).get("categories") for run in alike for fold in run.folds]
+            if None in seen:
+                log.warning(
+                    "These models do not record which categories they trained on. Rows were "
+                    "checked only for elements and labels that the whole data set lacked. Train "
+                    "again to have the rest checked."
+                )
+                return dict.fromkeys(new.rows.tolist(), NOT_CHECKED)
+            for graph, found in unseen.find(new.graphs, list(filter(None, seen)), encoding).items():
+                names.setdefault(int(new.rows[graph]), []).extend(found)
+        if names:
+            log.warning(
+                f"{len(names)} rows have a category that training never saw, such as "
+                f"{names[min(names)][0]}. Their predictions are guesses; see the column 'unseen'."
+            )
+        return {row: "; ".join(dict.fromkeys(found)) for row, found in names.items()}
+
+
+def batches_of(saved: SavedRun, new: NewGraphs) -> Batches:
+    return saved.batches(new.graphs, np.arange(len(new.graphs)))

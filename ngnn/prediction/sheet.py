@@ -1,0 +1,65 @@
+"""The table of predictions, as a file or a data frame."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ngnn.data.dataset import NewGraphs
+from ngnn.data.text import inert
+from ngnn.files import atomic
+from ngnn.training.predictions import Columns
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One row for each input row. `columns` has one entry for each graph; `unseen` goes by row."""
+
+    new: NewGraphs
+    columns: Columns
+    unseen: Mapping[int, str]
+
+    def write(self, path: Path) -> None:
+        names, columns = zip(*self._by_row(), strict=True)
+        with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(printable(names))
+            writer.writerows(map(printable, zip(*columns, strict=True)))
+
+    def frame(self) -> DataFrame:
+        """A number that the file leaves empty is NaN here."""
+        from pandas import Series, concat
+
+        columns = [
+            Series(cells, name=name, dtype=None if any(c is not None for c in cells) else float)
+            for name, cells in self._by_row()
+        ]
+        return concat(columns, axis=1)
+
+    def _by_row(self) -> Columns:
+        new, rows = self.new, range(len(self.new.identifiers))
+        table: Columns = [("input", new.identifiers)]
+        for name, cells in self.columns:
+            found = dict(zip(new.rows.tolist(), cells, strict=True))
+            table.append((name, [found.get(row) for row in rows]))
+        table.append(("problem", [new.problems.get(row, "") for row in rows]))
+        table.append(("unseen", [self.unseen.get(row, "") for row in rows]))
+        for other in new.other_columns:
+            name = other.name
+            while name in dict(table):
+                name = f"input_{name}"
+            table.append((name, other.cells))
+        return table
+
+
+def printable(cells: Iterable[Any]) -> list[str]:
+    return [
+        "" if cell is None else inert(cell) if isinstance(cell, str) else f"{cell:.9g}"
+        for cell in cells
+    ]

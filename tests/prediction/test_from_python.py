@@ -1,0 +1,94 @@
+import shutil
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from rdkit import Chem
+from torch_geometric.data import Batch, Data
+from torch_geometric.utils import from_networkx, from_smiles
+
+import ngnn
+from ngnn.errors import UserError
+from ngnn.runs import records
+from tests.training import toy
+
+MOLECULES = [f"{'C' * length}{end}" for length in range(1, 13) for end in ("O", "N", "Cl")]
+QUICK = ("train.epochs=2", "split.only=[0,1]")
+
+
+def written(run, source, folder):
+    toy.run("task=predict", f"checkpoint={run}", f"dataset.path={source}", f"output_dir={folder}")
+    return pd.read_csv(folder / "predictions.csv")
+
+
+def assert_same_numbers(found, expected):
+    numbers = expected.select_dtypes(float).dropna(axis=1, how="all")
+    assert len(numbers.columns) >= 2
+    np.testing.assert_allclose(found[numbers.columns], numbers, rtol=1e-6, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("molecules")
+    table = folder / "own.csv"
+    pd.DataFrame({"smiles": MOLECULES, "y": [0.7 * len(s) for s in MOLECULES]}).to_csv(table)
+    record = ngnn.train(toy.command(table, folder / "run", "dataset.targets=[y]", *QUICK))
+    assert record == records.read(folder / "run" / "result.json")
+    table.unlink()
+    return shutil.move(folder / "run", folder / "moved")
+
+
+def test_every_form_of_molecule_gets_the_numbers_of_the_task(run, tmp_path):
+    new = ["CCO", "oops", None, "NCCCl"]
+    pd.DataFrame({"id": range(4), "smiles": new}).to_csv(source := tmp_path / "new.csv")
+    expected, model = written(run, source, tmp_path), ngnn.load(run)
+    for given in (new, iter(new), pd.Series(new), pd.read_csv(source), source, str(source)):
+        assert_same_numbers(model.predict(given), expected)
+    assert model.predict(source).columns.tolist()[:3] == ["input", "y", expected.columns[2]]
+    for convert in (from_smiles, Chem.MolFromSmiles):
+        assert_same_numbers(model.predict([convert(new[0]), convert(new[3])]), expected[::3])
+    assert_same_numbers(model.predict("CCO"), expected[:1])
+    [refused] = model.predict(["oops"]).itertuples()
+    assert np.isnan(refused.y) and refused.problem.startswith("item 0: cannot read 'oops'")
+
+
+def test_pyg_graphs_get_the_numbers_of_their_folder(tmp_path):
+    graphs = [from_networkx(graph) for graph in toy.graphs(18) if nx.number_of_edges(graph)]
+    for graph in graphs:
+        graph.x = 3 + 2 * (torch.arange(graph.num_nodes) % 2)[:, None]
+    whole = Batch.from_data_list(graphs)
+    parts = {
+        "A": whole.edge_index.T + 1,
+        "graph_indicator": whole.batch + 1,
+        "node_labels": whole.x,
+        "graph_labels": np.arange(len(graphs)) % 2,
+    }
+    (folder := tmp_path / "own").mkdir()
+    for name, numbers in parts.items():
+        np.savetxt(folder / f"own_{name}.txt", numbers, "%d", ",")
+    ngnn.train(" ".join(toy.command(folder, tmp_path / "run", "dataset=tu", *QUICK)))
+    expected, model = written(tmp_path / "run", folder, tmp_path), ngnn.load(tmp_path / "run")
+    one_hot = [Data(torch.eye(3)[graph.x[:, 0] - 3], graph.edge_index) for graph in graphs]
+    for given in (graphs, whole, one_hot):
+        assert_same_numbers(model.predict(given), expected)
+
+    graphs[1].x[0] = 4
+    problems = model.predict(graphs[:2])["problem"].tolist()
+    assert problems == ["", "item 1: the node label 4 did not occur in training"]
+    with pytest.raises(UserError, match="x has 0 integer and 2 real columns; training had 1 and 0"):
+        model.predict(Data(torch.rand(2, 2), torch.tensor([[0, 1], [1, 0]])))
+    with pytest.raises(UserError, match="not trained on SMILES"):
+        model.predict(["CCO"])
+
+
+def test_mistakes_in_python_are_explained(run):
+    with pytest.raises(UserError, match="members='all'"):
+        ngnn.load(run, members="all")
+    with pytest.raises(UserError, match="input is empty"):
+        ngnn.load(run).predict([])
+    with pytest.raises(UserError, match="attribute `smiles`"):
+        ngnn.load(run).predict([Data(torch.ones(2, 9), torch.tensor([[0, 1], [1, 0]]))])
+    with pytest.raises(UserError, match="only trains"):
+        ngnn.train(["task=report"])
