@@ -44,7 +44,7 @@ JOB = "job"
 JOB_TITLE, JOB_OVERRIDES = "Ten folds of Nested GIN, MUTAG", "experiment=ngnn/tu dataset=mutag"
 JOB_PROGRAMS = {"ours": ["train.py"], "pyg": ["-m", "scripts.baseline.cross_validation"]}
 SIDES = ("ours", "pyg")
-PARTS = ("batching", "forward", "backward", "optimiser")
+PARTS = ("batching", "gradient", "optimiser")
 
 
 def python(arguments: list[str]) -> str:

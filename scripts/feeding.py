@@ -29,14 +29,9 @@ def measure(recipe: str) -> str:
     model = blueprint.model(graphs.summary, 1)
     batcher = blueprint.batcher(graphs, graphs.summary, model, place)
     batcher.prepare(config.cache_dir)
-    padder, seconds, megabytes, shapes, rows, real = (
-        Padder(batcher, BATCH_SIZE),
-        [],
-        [],
-        set(),
-        0,
-        0,
-    )
+    padder = Padder(batcher, BATCH_SIZE)
+    seconds, megabytes, shapes = [], [], set()
+    rows = real = 0
     assert dataset.given_split is not None
     for ids in ragged.batched(
         np.random.default_rng(1).permutation(dataset.given_split.train), BATCH_SIZE

@@ -20,14 +20,15 @@ from ngnn.data.graphs import Graphs
 from ngnn.ops import chains
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.settings.root import Config
-from ngnn.training.fast_paths import FastPaths, offer_kernels
+from ngnn.training import preflight
+from ngnn.training.fast_paths import FastPaths, Step, offer_kernels
 from ngnn.training.objective import Objective, output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime
 
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
 LEAST_EPOCHS, ENOUGH_SECONDS = 3, 20.0
-COMPILING_EPOCHS = 10
+PADDED_EPOCHS = 10
 """Untimed, so that each shape has been met."""
 LEAST_SECONDS = {"cpu": 5.0, "cuda": 1.0}
 
@@ -54,20 +55,14 @@ class Ours:
     def predict(self, bag: Any) -> Tensor:
         return self.model(bag).prediction
 
-    def loss(self, objective: Objective, bag: Any, labels: Tensor) -> Tensor:
-        return self.fast.loss(self.model, objective, bag, labels)
-
     def take_fast_paths(self, objective: Objective, labels: Tensor) -> None:
-        """Those of a long run."""
-        ids, wanted = (
-            np.arange(len(labels))[: self.config.train.batch_size],
-            self.config.engine.compile,
-        )
-        self.fast.check_kernels(self.model, ids)
-        if (self.runtime.device.type == "cuda" if wanted is None else wanted) and Blueprint(
-            self.config
-        ).pads:
-            self.fast.compile(self.model, objective, ids, labels[: len(ids)])
+        ids, fast = np.arange(len(labels))[: self.config.train.batch_size], self.fast
+        fast.check_kernels(self.model, ids)
+        trial = self.model, objective, ids, labels[: len(ids)]
+        preflight.pad_if_wanted(fast, Blueprint(self.config), *trial, self.runtime)
+
+    def stepper(self, objective: Objective) -> Callable[[Any, Tensor], object]:
+        return Step(self.fast, self.model, objective, self.runtime.autocast)
 
     def _batcher(self, graphs: Graphs) -> Any:
         summary, place = self.graphs.summary, self.runtime.placement
@@ -78,8 +73,8 @@ class PlainPyG:
     def __init__(self, config: Config, graphs: Graphs, model: Any, runtime: Runtime) -> None:
         from scripts.baseline.models import in_plain_pyg
 
-        self.config, self.graphs, self.device = config, graphs, runtime.device
-        self.model = in_plain_pyg(model).to(self.device)
+        self.config, self.graphs, self.runtime = config, graphs, runtime
+        self.model = in_plain_pyg(model).to(runtime.device)
         weights = {id(weight): weight for weight in self.model.parameters()}.values()
         self.optimizer = torch.optim.Adam(weights, config.train.lr)
         self.update = self.optimizer.step
@@ -103,13 +98,19 @@ class PlainPyG:
         from torch_geometric.loader import DataLoader
 
         loader = DataLoader(self.bags, batch_sampler=[ids.tolist() for ids in order])
-        return (batch.to(self.device) for batch in loader)
+        return (batch.to(self.runtime.device) for batch in loader)
 
     def predict(self, bags: Any) -> Tensor:
         return self.model(bags)
 
-    def loss(self, objective: Objective, bags: Any, labels: Tensor) -> Tensor:
-        return objective.loss(self.model(bags), labels)
+    def stepper(self, objective: Objective) -> Callable[[Any, Tensor], object]:
+        def step(bags: Any, labels: Tensor) -> None:
+            self.optimizer.zero_grad()
+            with self.runtime.autocast():
+                loss = objective.loss(self.model(bags), labels)
+            loss.backward()
+
+        return step
 
 
 class Stopwatch:
@@ -164,11 +165,8 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
         for step_labels in labels[np.concatenate(order)].split(size):
             with part("batching"):
                 bag = next(batches)
-            with part("forward"), runtime.autocast():
-                loss = side.loss(objective, bag, step_labels)
-            with part("backward"):
-                side.optimizer.zero_grad()
-                loss.backward()
+            with part("gradient"):
+                step(bag, step_labels)
             with part("optimiser"):
                 side.update()
 
@@ -186,17 +184,20 @@ def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str
         side.take_fast_paths(objective, labels)
         figures |= side.fast.describe()
     figures["untrained"] = infer().flatten().tolist()  # also the warm-up
+    step = side.stepper(objective)
     train(steps=1)
-    for _ in range(COMPILING_EPOCHS if figures.get("compiled") else 0):
+    for _ in range(PADDED_EPOCHS if isinstance(side, Ours) and side.fast.padder else 0):
         train()
     figures |= {"epoch": watch.median(train), "inference": watch.median(infer)}
     figures |= {"peak_gb": runtime.peak_memory_mb() / 1024, "environment": runtime.describe()}
-    if side_name == "ours":
+    if isinstance(side, Ours):
         train(watch.part)
         figures["parts"] = {
             part: t / sum(watch.seconds.values()) for part, t in watch.seconds.items()
         }
         chains.LARGEST_MATRIX = 0  # the profiler cannot see a product inside a kernel
+        side.fast.replays = False  # nor within a replay
+        step = side.stepper(objective)
         with torch.profiler.profile() as profile:
             train()
         spent = "self_cpu_time_total" if runtime.device.type == "cpu" else "self_device_time_total"

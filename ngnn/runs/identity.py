@@ -25,6 +25,7 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "engine.compile",
     "engine.memory_gb",
     "engine.release_mb",
+    "engine.replay",
     "engine.workers",
     "experiment",
     "output_dir",

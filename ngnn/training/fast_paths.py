@@ -1,9 +1,8 @@
-"""A GPU's tuned kernels and the compiled step, each trusted only once it equals the plain form."""
+"""Tuned kernels, replay and compiling, each trusted only once it equals the plain form."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -20,6 +19,7 @@ from ngnn.nn import Scheme
 from ngnn.ops import Bag, forms
 from ngnn.settings.model import EngineSettings
 from ngnn.training.objective import Objective
+from ngnn.training.replay import Replayer
 from ngnn.training.trial import trial_copy
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 MOST_WORKERS = 3
 TOLERANCE = 0.02
 """Relative to a parameter's gradient. Sums in another order flip the odd ReLU in float32."""
-GPU_OPTIONS: dict[str, Any] = {"triton.cudagraphs": True, "deterministic": True}
-"""Replay the step as a CUDA graph, and let no timing choose the order of a sum."""
+GPU_OPTIONS: dict[str, Any] = {"deterministic": True}
+"""Let no timing choose the order of a sum."""
 
 Gradients = dict[str, Tensor]
 
@@ -46,55 +46,78 @@ class FastPaths:
 
     def __init__(self, batcher: Batcher, settings: EngineSettings) -> None:
         self.batcher, self.device = batcher, batcher.place.device
-        spare_cores = min((os.cpu_count() or 1) - 1, MOST_WORKERS) * (self.device.type != "cpu")
-        self.workers = spare_cores if settings.workers is None else settings.workers
+        spare_cores = int(np.clip(torch.get_num_threads() - 1, 1, MOST_WORKERS))
+        usual = 0 if self.device.type == "cpu" else spare_cores
+        self.workers = usual if settings.workers is None else settings.workers
         self.padder: Padder | None = None
+        self.compiled: Callable[..., Tensor] | None = None
+        self.replays = False
         self.failures: list[str] = []
-        self._compiled: Callable[..., Tensor] = _loss
 
     def describe(self) -> dict[str, Any]:
         """For the record."""
-        kernels = "tuned" if self.device.type in forms.KERNELS else "plain"
-        compiled = bool(self.padder) and self._compiled is not _loss
-        return {"kernels": kernels, "compiled": compiled, "fallbacks": self.failures}
+        return {
+            "kernels": "tuned" if self.device.type in forms.KERNELS else "plain",
+            "replayed": self.replays,
+            "compiled": self.compiled is not None,
+            "fallbacks": self.failures,
+        }
 
     def check_kernels(self, model: Scheme, ids: np.ndarray) -> None:
         """Withdraw a GPU's kernels unless they give what plain torch does for these graphs."""
         if not forms.needs_inverses(self.device):
             return
 
-        def loss(model: Scheme, ids: np.ndarray) -> Tensor:
+        def step(model: Scheme, ids: np.ndarray) -> Tensor:
             y = model(self.batcher.batch(ids, training=True)).prediction.flatten()
-            return (y - torch.linspace(-1, 2, len(y), device=y.device)).square().mean()
+            (
+                loss := (y - torch.linspace(-1, 2, len(y), device=y.device)).square().mean()
+            ).backward()
+            return loss.detach()
 
         kernels = forms.KERNELS.pop(self.device.type)
         with self._falling_back("The tuned kernels", "plain torch, which is slower"):
             expected = None
             while expected is None:
                 try:
-                    expected = _gradients(model, partial(loss, ids=ids))
+                    expected = _gradients(model, partial(step, ids=ids))
                 except (UserError, torch.OutOfMemoryError):  # the plain form stores every message
                     if not len(ids := ids[: len(ids) // 2]):
                         raise
             forms.KERNELS[self.device.type] = kernels
-            _require_agreement(_gradients(model, partial(loss, ids=ids)), expected)
+            _require_agreement(_gradients(model, partial(step, ids=ids)), expected)
             return
         forms.KERNELS.pop(self.device.type, None)
 
-    def compile(self, model: Scheme, objective: Objective, ids: np.ndarray, labels: Tensor) -> None:
-        """Pad batches and compile their step, if that equals eager code on these graphs."""
-        with self._falling_back("The compiled step", "eager code"):
-            torch.compiler.reset()  # the shapes of a sweep's earlier jobs count towards a limit
-            options = GPU_OPTIONS if self.device.type == "cuda" else None
-            self._compiled = torch.compile(_loss, fullgraph=True, dynamic=False, options=options)
-            padder = Padder(self.batcher, objective.settings.batch_size)
+    def pad(
+        self,
+        model: Scheme,
+        objective: Objective,
+        ids: np.ndarray,
+        labels: Tensor,
+        *,
+        replay: bool,
+        compile: bool,
+    ) -> None:
+        """Pad batches to replay or compile their step, if that equals eager code on this one."""
+        with self._falling_back("The padded step", "eager code"):
             bag = self.batcher.batch(ids, True)
-            expected = _gradients(model, lambda model: _loss(model, objective, bag, labels))
-            (padded,) = padder.batches([(ids, 0)], workers=0)
-            # A CUDA graph is recorded at the second call, and replayed from the third.
-            found = _gradients(model, lambda model: self.loss(model, objective, padded, labels), 3)
-            _require_agreement(found, expected)
-            self.padder = padder
+            expected = _gradients(model, lambda model: Step(self, model, objective)(bag, labels))
+            self.padder, self.replays = Padder(self.batcher, objective.settings.batch_size), replay
+            if compile:
+                torch.compiler.reset()  # the shapes of a sweep's earlier jobs count towards a limit
+                options = GPU_OPTIONS if self.device.type == "cuda" else None
+                self.compiled = torch.compile(_loss, fullgraph=True, dynamic=False, options=options)
+            (padded,) = self.padder.batches([(ids, 0)], workers=0)
+
+            def second_step(model: Scheme) -> Tensor:  # the first is never a replay
+                step = Step(self, model, objective)
+                step(padded, labels)
+                return step(padded, labels)
+
+            _require_agreement(_gradients(model, second_step), expected)
+            return
+        self.padder, self.compiled, self.replays = None, None, False
 
     def batches(self, steps: Steps) -> Iterator[Bag | Pieces]:
         if self.padder:
@@ -104,20 +127,11 @@ class FastPaths:
     def loss(
         self, model: nn.Module, objective: Objective, bag: Bag | Pieces, labels: Tensor
     ) -> Tensor:
-        if bag.graph_size is None:
-            return _loss(model, objective, bag, labels)
-        labels = nn.functional.pad(
-            labels, (0, 0, 0, len(bag.graph_size) - len(labels)), value=torch.nan
-        )
-        if self.padder and self._compiled is not _loss:  # each new shape is compiled when it comes
-            with self._falling_back("The compiled step", "eager code", "on a later batch"):
-                return self._replay(model, objective, bag, labels)
-            self._compiled = _loss
-        return self._replay(model, objective, bag, labels)
-
-    def _replay(self, *step: Any) -> Tensor:
-        torch.compiler.cudagraph_mark_step_begin()
-        return self._compiled(*step).clone()  # the next replay overwrites its own
+        if self.compiled and bag.graph_size is not None:  # each shape is compiled when it comes
+            with self._falling_back("The compiled step", "eager code", "on a batch"):
+                return self.compiled(model, objective, bag, labels)
+            self.compiled = None
+        return _loss(model, objective, bag, labels)
 
     @contextmanager
     def _falling_back(
@@ -131,21 +145,53 @@ class FastPaths:
             log.warning(f"{self.failures[-1]}\nThe run goes on with {instead}.")
 
 
+class Step:
+    """Gives the loss of a batch, and leaves the gradient of `weight` times that in the model."""
+
+    def __init__(
+        self,
+        fast: FastPaths,
+        model: nn.Module,
+        objective: Objective,
+        autocast: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        loss, parameters = partial(fast.loss, model, objective), list(model.parameters())
+
+        # Not a method, since a cycle would keep a finished fold's recordings on the device.
+        def eagerly(bag: Bag | Pieces, labels: Tensor, weight: float = 1.0) -> Tensor:
+            for parameter in parameters:
+                parameter.grad = None
+            with autocast():
+                value = loss(bag, labels)
+            (value * weight).backward()
+            return value.detach()
+
+        self._eagerly, self._replayer = eagerly, Replayer(eagerly, model) if fast.replays else None
+
+    def __call__(self, bag: Bag | Pieces, labels: Tensor, weight: float = 1.0) -> Tensor:
+        if isinstance(bag, Pieces) or bag.graph_size is None:
+            return self._eagerly(bag, labels, weight)
+        padding = 0, 0, 0, len(bag.graph_size) - len(labels)
+        labels = nn.functional.pad(labels, padding, value=torch.nan)
+        if self._replayer and weight == 1:
+            return self._replayer(bag, labels)
+        return self._eagerly(bag, labels, weight)
+
+
 def _loss(model: nn.Module, objective: Objective, bag: Bag | Pieces, labels: Tensor) -> Tensor:
     return objective.training_loss(model(bag), labels)
 
 
-def _gradients(model: Scheme, loss: Callable[[Scheme], Tensor], repeats: int = 1) -> Gradients:
-    """Of a copy of the model without dropout, with the loss among them."""
+def _gradients(model: Scheme, step: Callable[[Scheme], Tensor]) -> Gradients:
+    """What a step leaves in a copy of the model without dropout, and its loss."""
     with trial_copy(model, next(model.parameters()).device) as model:
         for module in model.train().modules():
             if isinstance(module, nn.Dropout):
                 module.p = 0.0
-        for _ in range(repeats):
-            model.zero_grad()
-            (value := loss(model)).backward()
+        model.zero_grad()
+        loss = step(model)
     found = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
-    return found | {"the loss": value.detach()}
+    return found | {"the loss": loss}
 
 
 def _require_agreement(found: Gradients, expected: Gradients) -> None:

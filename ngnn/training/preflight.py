@@ -22,6 +22,7 @@ from ngnn.settings.root import Config
 from ngnn.training.fast_paths import FastPaths
 from ngnn.training.objective import Objective
 from ngnn.training.processes import Processes
+from ngnn.training.replay import worth_replaying
 from ngnn.training.runtime import Runtime
 from ngnn.training.scoring import training_ids
 from ngnn.training.trainer import draw_batches, epoch_order
@@ -30,7 +31,6 @@ from ngnn.training.trial import trial_copy
 log = logging.getLogger(__name__)
 
 MOST_CHECKED_COPIES = 50_000
-STEPS_THAT_REPAY_COMPILING = 10_000
 
 
 def run(
@@ -53,23 +53,31 @@ def run(
         batcher.require_room(each(), config.train.batch_size)
     if not blueprint.ours:
         check_sharing(model, batcher, first)
-    if _compiles(blueprint, len(ids[min(splits)]), runtime):
-        log.info("Compiling the training step, which takes a minute or two.")
-        objective = Objective.fit(dataset.targets, config.train, dataset.y[ids[min(splits)]])
-        labels = objective.labels(dataset.y[first]).to(runtime.device, runtime.dtype)
-        fast.compile(model, objective, first, labels)
+    objective = Objective.fit(dataset.targets, config.train, dataset.y[ids[min(splits)]])
+    labels = objective.labels(dataset.y[first]).to(runtime.device, runtime.dtype)
+    pad_if_wanted(fast, blueprint, model, objective, first, labels, runtime)
     return fast
 
 
-def _compiles(blueprint: Blueprint, num_graphs: int, runtime: Runtime) -> bool:
-    engine, train = blueprint.config.engine, blueprint.config.train
-    if engine.compile and runtime.processes.size > 1:
+def pad_if_wanted(
+    fast: FastPaths,
+    blueprint: Blueprint,
+    model: Scheme,
+    objective: Objective,
+    ids: np.ndarray,
+    labels: Tensor,
+    runtime: Runtime,
+) -> None:
+    """Replay or compile the step, as the settings ask and as these first graphs allow."""
+    engine, alone = blueprint.config.engine, runtime.processes.size == 1
+    if engine.compile and not alone:
         raise UserError("The step is not compiled under torchrun; leave engine.compile out.")
-    if engine.compile is not None:
-        return engine.compile
-    steps = train.epochs * (train.batches_per_epoch or num_graphs / train.batch_size)
-    possible = blueprint.pads and not engine.piece_size and runtime.processes.size == 1
-    return possible and runtime.device.type == "cuda" and steps >= STEPS_THAT_REPAY_COMPILING
+    possible = runtime.device.type == "cuda" and alone and blueprint.pads and not engine.piece_size
+    replay = engine.replay and possible and worth_replaying(fast.batcher, ids)
+    if engine.compile:
+        log.info("Compiling the training step.")
+    if replay or engine.compile:
+        fast.pad(model, objective, ids, labels, replay=replay, compile=engine.compile)
 
 
 def _steps(

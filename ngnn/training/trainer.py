@@ -22,7 +22,7 @@ from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
 from ngnn.training import norm_statistics, selection
 from ngnn.training.evaluation import Batches
-from ngnn.training.fast_paths import FastPaths
+from ngnn.training.fast_paths import FastPaths, Step
 from ngnn.training.objective import Objective
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
@@ -73,6 +73,7 @@ class Trainer:
         self.rule, self.monitor = self._usable_curves(split, config)
 
         self.replica = runtime.processes.replicate(model)
+        self.step = Step(fast, self.replica, self.objective, runtime.autocast)
         self.optimizer = build_optimizer(model, config.optimizer, self.settings.lr)
         rising = self.monitor == "valid_score" and not is_error(dataset.metric)
         self.schedule = Schedule(self.optimizer, config.schedule, self.settings.epochs, rising)
@@ -187,13 +188,10 @@ class Trainer:
         return processes.sum(loss_sum).item() / max(sum(total), 1)
 
     def _gradients(self, bag: Bag | Pieces, labels: Tensor, weight: float) -> Any:
-        self.optimizer.zero_grad()
-        with self.runtime.autocast():
-            loss = self.fast.loss(self.replica, self.objective, bag, labels)
-        (loss * weight).backward()
+        loss = self.step(bag, labels, weight)
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip, foreach=True)
-        return loss.detach()
+        return loss
 
     def _costs(self, curve: str) -> np.ndarray:
         return selection.costs(getattr(self.curves, curve), curve, self.dataset.metric)

@@ -13,7 +13,7 @@ import torch
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.memory import GB, budget
 from ngnn.settings.root import Config
-from ngnn.training import devices, norm_statistics, pool, shares
+from ngnn.training import devices, norm_statistics, pool, replay, shares
 from ngnn.training.evaluation import KEPT_BYTES
 from ngnn.training.runtime import Runtime
 from ngnn.training.shares import Share
@@ -95,7 +95,8 @@ class Workload:
             workers = math.ceil(workers / gpus)
             free = budget(None, self._device) - workers * CUDA_CONTEXT_BYTES
         room = min(free, (self.config.engine.memory_gb or math.inf) * GB) / workers
-        return room if host > 0 and room >= HEADROOM * self._most_bytes else 0
+        steps = replay.ROOM_IN_STEPS if gpus else HEADROOM
+        return room if host > 0 and room >= steps * self._most_bytes else 0
 
     def _fold_seconds(self, graphs: int) -> float:
         train = self.config.train

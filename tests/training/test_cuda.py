@@ -20,7 +20,9 @@ def assert_same_run(actual, expected):
 @pytest.mark.parametrize(
     "change",
     [
-        "engine.share=true",
+        "engine.replay=true",
+        "engine.replay=false",
+        "train.clip=0.1",
         "engine.compile=true",
         "engine.piece_size=60",
         "policy.sample=0.5",
@@ -31,7 +33,11 @@ def test_a_run_on_a_gpu_follows_the_one_on_the_cpu(graphs, tmp_path, change):
     on_gpu = toy.train(graphs, tmp_path / "gpu", *RECIPE, change, "device=cuda")
     assert on_gpu.environment["device"] != "cpu"
     assert (on_gpu.environment["kernels"], on_gpu.environment["fallbacks"]) == ("tuned", [])
-    assert_same_run(on_gpu, toy.train(graphs, tmp_path / "cpu", *RECIPE, change, "engine.compile="))
+    eager = change in ("engine.replay=false", "engine.piece_size=60")
+    assert on_gpu.environment["replayed"] != eager
+    assert_same_run(
+        on_gpu, toy.train(graphs, tmp_path / "cpu", *RECIPE, change, "engine.compile=false")
+    )
 
 
 @pytest.mark.parametrize("compiled", ["false", "true"])
@@ -41,9 +47,7 @@ def test_a_run_on_a_gpu_repeats_digit_for_digit(graphs, tmp_path, compiled):
     assert toy.numbers(first) == toy.numbers(second)
 
 
-@pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
-def test_a_run_resumes_on_the_other_device(graphs, tmp_path, monkeypatch, first, then):
-    recipe = *RECIPE, "train.checkpoint_seconds=0"
+def interrupt(monkeypatch, graphs, folder, *recipe):
     run_epoch = Trainer.run_epoch
 
     def two_epochs(self, advance):
@@ -53,7 +57,24 @@ def test_a_run_resumes_on_the_other_device(graphs, tmp_path, monkeypatch, first,
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "run_epoch", two_epochs)
-        toy.train(graphs, tmp_path / "moved", *recipe, f"device={first}")
-    assert list(tmp_path.glob("moved/*/resume.pt"))
+        toy.train(graphs, folder, *recipe)
+    assert list(folder.glob("*/resume.pt"))
+
+
+@pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_run_resumes_on_the_other_device(graphs, tmp_path, monkeypatch, first, then):
+    recipe = *RECIPE, "train.checkpoint_seconds=0"
+    interrupt(monkeypatch, graphs, tmp_path / "moved", *recipe, f"device={first}")
     moved = toy.train(graphs, tmp_path / "moved", *recipe, f"device={then}")
     assert_same_run(moved, toy.train(graphs, tmp_path / "unbroken", *recipe))
+
+
+def test_a_run_with_dropout_resumes_to_the_same_digits(graphs, tmp_path, monkeypatch):
+    """After the break, steps that would have been replayed run eagerly."""
+    recipe = "split.only=0", "device=cuda", "gnn.dropout=0.3", "train.checkpoint_seconds=0"
+    interrupt(monkeypatch, graphs, tmp_path / "broken", *recipe)
+    resumed, unbroken = (
+        toy.train(graphs, tmp_path / name, *recipe) for name in ("broken", "whole")
+    )
+    assert resumed.environment["replayed"]
+    assert toy.numbers(resumed) == toy.numbers(unbroken)

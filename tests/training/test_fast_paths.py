@@ -147,7 +147,7 @@ def test_a_later_shape_that_does_not_compile_runs_eagerly(graphs, tmp_path, monk
     record = toy.train(graphs, tmp_path / "compiled", *BRIEFLY, "engine.compile=true")
     assert record.runs[0].train_loss == pytest.approx(expected.runs[0].train_loss, rel=1e-7)
     (fallback,) = record.environment["fallbacks"]
-    assert "on a later batch" in fallback and not record.environment["compiled"]
+    assert "on a batch" in fallback and not record.environment["compiled"]
 
 
 def test_predictions_check_the_kernels_too(graphs, tmp_path, monkeypatch, caplog):
