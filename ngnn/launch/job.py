@@ -10,7 +10,7 @@ from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from ngnn.errors import UserError
+from ngnn.errors import UserError, raise_interruption_in
 from ngnn.launch import checks, workers
 from ngnn.launch.protocols import task_of
 from ngnn.settings.root import Config
@@ -27,12 +27,7 @@ def run_task(config: Config) -> None:
     try:
         task_of(config).run(config)
     except SystemError as error:
-        # Ctrl-C inside a Numba kernel comes out wrapped, once for each array that it returns.
-        cause = error.__cause__
-        while isinstance(cause, SystemError):
-            cause = cause.__cause__
-        if isinstance(cause, KeyboardInterrupt):
-            raise cause from None
+        raise_interruption_in(error)
         raise
 
 

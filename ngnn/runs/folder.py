@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ngnn.errors import UserError
+from ngnn.errors import UserError, raise_interruption_in
 from ngnn.runs import identity, records
 from ngnn.runs.checkpoints import RESUME_FILE
 from ngnn.runs.held_out import HeldOutAnswers
@@ -134,6 +134,7 @@ class RunFolder:
         try:
             yield
         except Exception as error:
+            raise_interruption_in(error)
             with suppress(OSError):  # a full disk must not hide the error itself
                 self._mark_failed(job, fold, error)
             raise

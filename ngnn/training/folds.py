@@ -21,6 +21,7 @@ from ngnn.runs.held_out import TABLE_FILE, HeldOutAnswers
 from ngnn.settings.root import Config
 from ngnn.training import ensembles, held_out_table, pool, preflight, results, shares, workload
 from ngnn.training.fast_paths import FastPaths, offer_kernels
+from ngnn.training.interruptions import ResumePoint
 from ngnn.training.objective import output_widths
 from ngnn.training.predictions import answers
 from ngnn.training.progress import Progress
@@ -115,7 +116,14 @@ class TrainingJob:
         if saved:
             log.info(f"Fold {fold} resumes after epoch {trainer.epoch}")
 
-        self._run_epochs(trainer, files, wandb)
+        point = ResumePoint(files.resume, self.config.train.checkpoint_seconds)
+        with point.written_if_stopped():
+            self._run_epochs(trainer, files, point, wandb)
+            self._finish_fold(trainer, files)
+        if self.processes.leads:
+            files.resume.unlink(missing_ok=True)
+
+    def _finish_fold(self, trainer: Trainer, files: FoldFiles) -> None:
         selected, ensemble = trainer.selected_outputs(), self._ensemble_outputs(trainer, files)
         run = trainer.result(selected)
         if ensemble is not None:
@@ -125,27 +133,25 @@ class TrainingJob:
             seen = unseen.trained_on(self.dataset, trainer.train_ids)
             checkpoints.save(trainer.selected | {"categories": seen}, files.selected)
             self._record(run, trainer)
-            files.resume.unlink(missing_ok=True)
-            log.info(f"Fold {fold}, epoch {run.best_epoch}: {results.describe([run])}")
+            log.info(f"Fold {run.fold}, epoch {run.best_epoch}: {results.describe([run])}")
 
     def _run_epochs(
-        self, trainer: Trainer, files: FoldFiles, wandb: Tracker | RemoteTracker
+        self, trainer: Trainer, files: FoldFiles, point: ResumePoint, wandb: Tracker | RemoteTracker
     ) -> None:
         settings, leads, metric = self.config.train, self.processes.leads, self.dataset.metric
-        label, every, saved_at = f"Fold {trainer.fold}", settings.ensemble_every, time.monotonic()
+        label, every = f"Fold {trainer.fold}", settings.ensemble_every
         with Progress(label, trainer.epoch, settings.epochs, metric, leads) as progress:
             while not trainer.finished:
                 lr = trainer.schedule.lr
                 trainer.run_epoch(progress.advance)
-                values = trainer.curves.at(trainer.epoch)
-                progress.finish_epoch(trainer.epoch, values)
-                wandb.log_epoch(f"fold_{trainer.fold}", trainer.epoch, values | {"lr": lr})
                 # Before the state, which would otherwise resume past a missing member.
                 if leads and every and trainer.epoch % every == 0:
                     checkpoints.save(trainer.latest, files.member(trainer.epoch))
-                if leads and time.monotonic() - saved_at >= settings.checkpoint_seconds:
-                    checkpoints.save(trainer.state_dict(), files.resume)
-                    saved_at = time.monotonic()
+                if leads:
+                    point.move_to(trainer.state_dict())
+                values = trainer.curves.at(trainer.epoch)
+                progress.finish_epoch(trainer.epoch, values)
+                wandb.log_epoch(f"fold_{trainer.fold}", trainer.epoch, values | {"lr": lr})
 
     def _ensemble_outputs(self, trainer: Trainer, files: FoldFiles) -> np.ndarray | None:
         paths = files.members(self.config.train.ensemble_every, trainer.epoch)

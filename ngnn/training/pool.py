@@ -18,6 +18,7 @@ import numba
 import torch
 
 from ngnn.training import pool_worker
+from ngnn.training.interruptions import ENDING_SIGNALS, before_signals
 from ngnn.training.progress import Bar
 from ngnn.training.shares import Share
 
@@ -138,6 +139,8 @@ def _started(shares: Sequence[Share]) -> Iterator[dict[Any, _Worker]]:
                 processes.append(process)
         finally:
             signal.signal(signal.SIGINT, on_interrupt)
+        # A worker that outlives its parent ends at once, without a checkpoint.
+        stack.enter_context(before_signals(ENDING_SIGNALS, lambda: _stop(processes)))
         yield {
             pipe: _Worker(pipe, share, stack.enter_context(Bar.line()))
             for pipe, share in zip(pipes, shares, strict=True)

@@ -2,20 +2,23 @@ import errno
 import signal
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from submitit.core.job_environment import SignalHandler
 
 from ngnn.errors import UserError
 from ngnn.reporting.records import gather
-from ngnn.runs import records
+from ngnn.runs import checkpoints, records
 from ngnn.training.trainer import Trainer
 from tests.training import toy
 
 # Everything that has state or draws random numbers.
 RECIPE = (
-    *("train.epochs=8", "train.ensemble_every=3", "train.checkpoint_seconds=0", "gnn.dropout=0.2"),
+    *("train.epochs=8", "train.ensemble_every=3", "gnn.dropout=0.2"),
     *("policy.sample=0.5", "policy.votes=2", "schedule=plateau", "schedule.patience=1"),
 )
+EVERY_EPOCH = "train.checkpoint_seconds=0"
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +41,11 @@ def epochs_run(monkeypatch):
 def test_a_run_carries_on_after_each_kind_of_signal(graphs, tmp_path, unbroken, epochs_run):
     for fold, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]):
         prepare = partial(toy.signal_during, fold, 5, number)
-        process = toy.start(toy.command(graphs, tmp_path, *RECIPE), prepare)
+        unwarned = [EVERY_EPOCH] if number == signal.SIGKILL else []
+        process = toy.start(toy.command(graphs, tmp_path, *RECIPE, *unwarned), prepare)
         assert toy.exit_codes([process]) == [130 if number == signal.SIGINT else -number]
+        state = checkpoints.load(tmp_path / f"fold-{fold}/resume.pt")
+        assert len(state["curves"]["train_loss"]) == 4
     assert not records.read(tmp_path / "result.json").complete
     assert not (tmp_path / "failed.json").exists()
 
@@ -48,6 +54,39 @@ def test_a_run_carries_on_after_each_kind_of_signal(graphs, tmp_path, unbroken, 
     assert resumed.complete
     assert epochs_run == [(2, 5), (2, 6), (2, 7), (2, 8)]
     assert not [*tmp_path.glob("*/*.partial"), *tmp_path.glob("*/resume.pt")]
+
+
+def test_slurms_preemption_in_a_numba_call_saves_and_then_requeues(
+    graphs, tmp_path, unbroken, epochs_run, monkeypatch
+):
+    """With submitit's own handler, and the wrapping that Python gives a kernel's stray error."""
+    at_requeue, run_epoch = [], Trainer.run_epoch
+    slurm = Mock(global_rank=0, _requeue=lambda _: at_requeue.extend(tmp_path.glob("*/resume.pt")))
+    handler = SignalHandler(
+        slurm, Mock(), Mock(function=None, _timeout_min=60, _timeout_countdown=3)
+    )
+
+    def kernel(_):
+        try:
+            signal.raise_signal(signal.SIGUSR2)
+        except SystemExit as stop:
+            raise SystemError("returned a result with an exception set") from stop
+
+    def preempted(self, advance):
+        run_epoch(self, kernel if self.epoch == 4 else advance)
+
+    before = signal.signal(signal.SIGUSR2, handler.checkpoint_and_try_requeue)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Trainer, "run_epoch", preempted)
+        toy.train(graphs, tmp_path, *RECIPE)
+    assert signal.signal(signal.SIGUSR2, before) == handler.checkpoint_and_try_requeue
+    assert at_requeue == [tmp_path / "fold-0/resume.pt"]
+    assert not (tmp_path / "failed.json").exists()
+
+    epochs_run.clear()
+    resumed = toy.train(graphs, tmp_path, *RECIPE, "split.only=0")
+    assert toy.numbers(resumed) == toy.numbers(unbroken)[:1]
+    assert epochs_run[0] == (0, 5)
 
 
 def test_a_full_disk_loses_only_the_epoch_in_hand(
@@ -63,7 +102,7 @@ def test_a_full_disk_loses_only_the_epoch_in_hand(
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match="Free some space"):
         patch.setattr(Path, "write_bytes", fill_up)
-        toy.train(graphs, tmp_path, *RECIPE)
+        toy.train(graphs, tmp_path, *RECIPE, EVERY_EPOCH)
     assert "fold 1" in gather([tmp_path]).failures[0].error
 
     epochs_run.clear()

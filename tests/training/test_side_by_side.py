@@ -101,12 +101,18 @@ def test_a_workers_error_is_one_message(graphs, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stop", "expected"), [(two_cores.ctrl_c, 130), (two_cores.kill_command, -signal.SIGKILL)]
+    ("stop", "expected"),
+    [
+        (two_cores.ctrl_c, 130),
+        (two_cores.terminate_command, -signal.SIGTERM),
+        (two_cores.kill_command, -signal.SIGKILL),
+    ],
 )
 def test_workers_end_with_their_command_which_then_carries_on(
     graphs, tmp_path, in_turn, stop, expected
 ):
-    code, output = command(graphs, tmp_path, during_fold_1=stop)
+    seconds = f"train.checkpoint_seconds={0 if stop is two_cores.kill_command else 60}"
+    code, output = command(graphs, tmp_path, seconds, during_fold_1=stop)
     assert code == expected and "Traceback" not in output, output
     deadline = time.monotonic() + 10
     while any(map(is_running, workers(tmp_path))):

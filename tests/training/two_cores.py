@@ -43,6 +43,11 @@ def ctrl_c():
     time.sleep(60)
 
 
+def terminate_command():
+    os.kill(os.getppid(), signal.SIGTERM)
+    time.sleep(60)
+
+
 def kill_command():
     os.kill(os.getppid(), signal.SIGKILL)
     time.sleep(60)
