@@ -10,7 +10,7 @@ from ngnn.data import measurements
 from ngnn.data.dataset import Target
 from ngnn.data.text import NUMBER, Column, TextTable
 from ngnn.errors import UserError
-from ngnn.settings.data import DatasetSettings, LabelKind, Metric
+from ngnn.settings.data import RELATIVE_ERROR, DatasetSettings, LabelKind, Metric
 
 Labels = tuple[Target, np.ndarray]
 
@@ -151,4 +151,6 @@ def _with_both_classes(column: Labels, columns: Sequence[Labels]) -> Labels:
 
 def usual_metric(targets: Sequence[Target]) -> Metric:
     sizes = {len(target.classes) for target in targets}
+    if 0 in sizes and len(sizes) > 1:
+        return RELATIVE_ERROR
     return "mae" if sizes == {0} else "rocauc" if sizes == {2} else "accuracy"

@@ -9,7 +9,7 @@ from ngnn.data.dataset import Dataset, Target
 from ngnn.data.labels import comparable_form, usual_metric
 from ngnn.data.text import position
 from ngnn.errors import UserError
-from ngnn.settings.data import Metric
+from ngnn.settings.data import RELATIVE_ERROR, Metric
 
 POSITIVE = (1, "true", "yes")
 MOST_CLASSES_SHOWN = 10
@@ -34,14 +34,16 @@ def with_positive_last(dataset: Dataset, names: Sequence[str]) -> Dataset:
     targets = list(dataset.targets)
     if names and not any(len(target.classes) == 2 for target in targets):
         raise UserError(f"dataset.positive needs a column of two classes: {describe(dataset)}.")
-    if len(names) not in (0, 1, len(targets)):
+    binary = [column for column, target in enumerate(targets) if len(target.classes) == 2]
+    if len(names) not in (0, 1, len(binary), len(targets)):
         raise UserError(
-            f"dataset.positive has {len(names)} names for {len(targets)} targets. "
-            "Give one name, or one for each target."
+            f"dataset.positive has {len(names)} names for {len(binary)} targets of two classes. "
+            "Give one name, or one for each of them."
         )
     for column, (target, y) in enumerate(zip(dataset.targets, dataset.y.T, strict=True)):
         if len(target.classes) == 2:
-            name = names[column % len(names)] if names else _usual_positive(target, y)
+            place = binary.index(column) if len(names) == len(binary) else column
+            name = names[place % len(names)] if names else _usual_positive(target, y)
             if _class_number(target, name) == 0:
                 targets[column] = replace(target, classes=target.classes[::-1])
     return ordered_as(dataset, targets)
@@ -78,11 +80,13 @@ def _class_number(target: Target, name: str) -> int:
 
 def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:
     """Set the metric, or keep the data set's own, provided that it can score every target."""
-    if len({bool(target.classes) for target in dataset.targets}) > 1:
-        raise UserError(
-            f"No one metric scores both classes and values: {describe(dataset)}. Train on each "
-            "kind separately with dataset.targets, or make them one kind with dataset.label_kind."
-        )
+    if usual_metric(dataset.targets) == RELATIVE_ERROR:
+        if metric not in (None, RELATIVE_ERROR):
+            raise UserError(
+                f"dataset.metric={metric} cannot score both classes and values. Leave it out: "
+                "each target is then scored in its own way, and all together by relative_error."
+            )
+        return replace(dataset, metric=RELATIVE_ERROR)
     metric = metric or dataset.metric
     for target in dataset.targets:
         suitable = {0: ("mae", "rmse"), 2: ("accuracy", "rocauc", "ap")}.get(

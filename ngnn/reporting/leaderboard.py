@@ -12,7 +12,7 @@ from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import Result, Row, describe
 from ngnn.reporting.search import RULES
 from ngnn.runs.records import Score, Scores, is_better, is_error
-from ngnn.settings.data import Metric
+from ngnn.settings.data import RELATIVE_ERROR, Metric
 from ngnn.settings.reports import ReportSettings, Rule
 
 EMPTY = "–"
@@ -24,6 +24,7 @@ METRICS = {
     "ap": "Average precision",
     "mae": "MAE",
     "rmse": "RMSE",
+    "relative_error": "Error relative to a constant prediction's",
 }
 EPOCH_RULES = {
     "valid_score": "best validation score",
@@ -208,8 +209,12 @@ def _by_target(board: Board) -> Table:
         for name, own in scores.targets.items() if scores else ():
             line = {"Method": Cell(entry.row.label), "Target": Cell(name)}
             parts = {"Test": own.test, "Validation": own.valid, "Constant": own.constant}
+            metric = str(board.metric)
+            if metric == RELATIVE_ERROR:  # each target has a plainer one
+                metric = next(name for name in ("mae", "rocauc", "accuracy") if name in own.test)
+                line["Metric"] = Cell(METRICS[metric])
             for column, part in parts.items():
-                line[column] = _mean_cell(part[str(board.metric)], board.metric)
+                line[column] = _mean_cell(part[metric], metric)
             table.add(line, budget_section(entry.row))
     return table
 

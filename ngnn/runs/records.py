@@ -16,7 +16,7 @@ from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
 from ngnn.files import write_text
 from ngnn.runs import identity, migrations
-from ngnn.settings.data import Metric
+from ngnn.settings.data import RELATIVE_ERROR, Metric
 
 RESULT_FILE = "result.json"
 FAILURE_FILE = "failed.json"
@@ -29,6 +29,10 @@ _OF_LABELS = ("dataset.label_kind", "dataset.positive", "dataset.metric")
 
 def is_error(metric: str) -> bool:
     """Errors are better when low. The other metrics are fractions, shown as percentages."""
+    return has_unit(metric) or metric == RELATIVE_ERROR
+
+
+def has_unit(metric: str) -> bool:
     return metric in ("mae", "rmse")
 
 

@@ -10,7 +10,9 @@ Reader = Literal[
     "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl", "peptides",
     "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
 ]  # fmt: skip
-Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse"]
+Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse", "relative_error"]
+RELATIVE_ERROR: Metric = "relative_error"
+"""The metric of targets among which are both classes and values."""
 Level = Literal["graph", "node", "link"]
 LabelKind = Literal["auto", "classes", "values"]
 

@@ -16,6 +16,9 @@ class Prediction(NamedTuple):
     confidence: np.ndarray
     """What ranks the graphs: the log-odds of the last class."""
 
+    def take(self, rows: np.ndarray) -> "Prediction":
+        return Prediction(self.answer[rows], self.confidence[rows])
+
 
 def predictions(objective: Objective, outputs: np.ndarray) -> list[Prediction]:
     """For each column, from `[votes, graphs, outputs]`. A deterministic model casts one vote."""

@@ -53,8 +53,10 @@ def run(
         batcher.require_room(each(), config.train.batch_size)
     if not blueprint.ours:
         check_sharing(model, batcher, first)
-    objective = Objective.fit(dataset.targets, config.train, dataset.y[ids[min(splits)]])
-    labels = objective.labels(dataset.y[first]).to(runtime.device, runtime.dtype)
+    y, bounds = dataset.y[ids[min(splits)]], dataset.bounds_of(ids[min(splits)])
+    objective = Objective.fit(dataset.targets, config.train, y, bounds)
+    labels = objective.labels(dataset.y[first], dataset.bounds_of(first))
+    labels = labels.to(runtime.device, runtime.dtype)
     pad_if_wanted(fast, blueprint, model, objective, first, labels, runtime)
     return fast
 

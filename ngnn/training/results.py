@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from ngnn.data.dataset import Dataset
-from ngnn.runs.records import DatasetInfo, Model, Record, Score, baselines_of, is_better, is_error
+from ngnn.runs.records import DatasetInfo, Model, Record, Score, baselines_of, has_unit, is_better
 from ngnn.settings.training import TrainSettings
 from ngnn.training.scoring import STANDARD_UNIT
 from ngnn.training.selection import reselect_on_held_out_mean
@@ -22,7 +22,7 @@ def dataset_info(dataset: Dataset) -> DatasetInfo:
         num_graphs=len(dataset.graphs),
         fingerprint=dataset.fingerprint,
         targets=[target.name for target in targets],
-        unit=STANDARD_UNIT if targets[1:] and is_error(dataset.metric) else targets[0].unit,
+        unit=STANDARD_UNIT if targets[1:] and has_unit(dataset.metric) else targets[0].unit,
         note=dataset.note,
         classes={
             target.name: {name: int((y == i).sum()) for i, name in enumerate(target.classes)}

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ngnn.data import censoring
 from ngnn.data.dataset import Dataset, Split
-from ngnn.runs.records import Score, Scores, is_error
+from ngnn.runs.records import Score, Scores, has_unit
+from ngnn.settings.data import RELATIVE_ERROR
 from ngnn.settings.training import TrainSettings
 from ngnn.training import metrics
 from ngnn.training.metrics import Prediction
@@ -21,7 +23,7 @@ def training_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> np.
     if settings.limit_to == "first" or len(split.train) <= (settings.limit or np.inf):
         return split.train[: settings.limit]
     shuffled = np.random.default_rng(0).permutation(split.train)
-    if not dataset.targets[0].classes:
+    if not any(target.classes for target in dataset.targets):
         return np.sort(shuffled[: settings.limit])
     return np.sort(_spread(shuffled, dataset.y[shuffled], settings.limit))
 
@@ -54,7 +56,8 @@ class HeldOut:
         self.ids, rows = np.unique(np.concatenate([valid, test]), return_inverse=True)
         self.valid, self.test = np.split(rows, [len(valid)])
         self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective
-        trained_on = dataset.y[training_ids(dataset, split, settings)]
+        self.bounds, trained = dataset.bounds_of(self.ids), training_ids(dataset, split, settings)
+        trained_on = censoring.filled(dataset.y[trained], dataset.bounds_of(trained))
         self._error_units = Scale.of(trained_on, standardize=len(dataset.targets) > 1).spread
         self._constant = [
             metrics.constant(target, y, len(self.ids))
@@ -67,7 +70,7 @@ class HeldOut:
 
     def score(self, outputs: np.ndarray) -> EpochScores:
         mean = torch.from_numpy(outputs[:, self.valid].mean(axis=0))
-        loss = self.objective.loss(mean, self.objective.labels(self.y[self.valid]))
+        loss = self.objective.loss(mean, self.objective.labels(self.y, self.bounds)[self.valid])
         predicted = metrics.predictions(self.objective, outputs)
         valid, test = (
             self._mean(self.metric, self._by_target(self.metric, predicted, rows))
@@ -81,7 +84,8 @@ class HeldOut:
     def scores_of(self, predicted: list[Prediction]) -> Scores:
         """From one prediction for each target, in the order of `ids`."""
         targets = self.objective.targets
-        names = min(map(metrics.applicable, targets), key=len)
+        mixed = self.metric == RELATIVE_ERROR
+        names = (RELATIVE_ERROR,) if mixed else min(map(metrics.applicable, targets), key=len)
         parts = {
             "valid": (predicted, self.valid),
             "test": (predicted, self.test),
@@ -96,19 +100,29 @@ class HeldOut:
             for part, scores in found.items()
         }
         each = {
-            target.name: {part: {name: found[part][name][i] for name in names} for part in parts}
+            target.name: {
+                part: {name: found[part][name][i] for name in names}
+                | {m: self._score(m, i, *parts[part]) for m in metrics.applicable(target) if mixed}
+                for part in parts
+            }
             for i, target in enumerate(targets if len(targets) > 1 else ())
         }
         return Scores.model_validate({**means, "targets": each})
 
     def _by_target(self, metric: str, predicted: list[Prediction], rows: np.ndarray) -> list[float]:
-        return [
-            metrics.score(metric, Prediction(answer[rows], confidence[rows]), y[rows])
-            for (answer, confidence), y in zip(predicted, self.y.T, strict=True)
-        ]
+        return [self._score(metric, column, predicted, rows) for column in range(len(predicted))]
+
+    def _score(
+        self, metric: str, column: int, predicted: list[Prediction], rows: np.ndarray
+    ) -> float:
+        y, bounds = self.y[rows, column], None if self.bounds is None else self.bounds[rows, column]
+        ours, constant = predicted[column].take(rows), self._constant[column].take(rows)
+        if metric == RELATIVE_ERROR:
+            return metrics.relative_error(self.objective.targets[column], ours, constant, y, bounds)
+        return metrics.score(metric, ours, y, bounds)
 
     def _mean(self, metric: str, scores: list[float]) -> float:
         """Over the targets whose score is defined."""
         return Score.of(
-            np.divide(scores, self._error_units if is_error(metric) else 1).tolist()
+            np.divide(scores, self._error_units if has_unit(metric) else 1).tolist()
         ).mean

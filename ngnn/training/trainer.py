@@ -66,7 +66,8 @@ class Trainer:
         self.dataset, self.model, self.fast, self.runtime = dataset, model, fast, runtime
         self.batcher = fast.batcher
         self.train_ids = training_ids(dataset, split, self.settings)
-        self.objective = Objective.fit(dataset.targets, self.settings, dataset.y[self.train_ids])
+        y, bounds = dataset.y[self.train_ids], dataset.bounds_of(self.train_ids)
+        self.objective = Objective.fit(dataset.targets, self.settings, y, bounds)
         self.labels_known = (~np.isnan(dataset.y)).sum(axis=1)
         self.held_out = HeldOut(dataset, split, self.objective)
         self.batches = Batches(self.batcher, self.held_out.ids, self.settings, self.seed, runtime)
@@ -170,7 +171,8 @@ class Trainer:
         seed = derive_seed(self.seed, self.fold, self.epoch, processes.rank)
         torch.manual_seed(seed)
 
-        labels = self.objective.labels(self.dataset.y[np.concatenate(fed)])
+        order = np.concatenate(fed)
+        labels = self.objective.labels(self.dataset.y[order], self.dataset.bounds_of(order))
         labels_by_step = labels.to(device, self.runtime.dtype).split([len(ids) for ids in fed])
         own = [int(self.labels_known[share].sum()) for share in shares]
         total = [int(self.labels_known[batch].sum()) for batch in batches]

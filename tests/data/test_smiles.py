@@ -107,7 +107,7 @@ def test_tables_as_spreadsheets_save_them(saved, table):
     [
         (CLEAN, {"targets": "potency"}, "no column 'potency'. It has: smiles, activity"),
         (CLEAN, {"smiles_column": "mol"}, "no column 'mol'.*dataset.smiles_column"),
-        (CLEAN, {"targets": ["activity", "toxic"]}, "both classes and values"),
+        (CLEAN, {"targets": ["activity", "toxic"], "metric": "mae"}, "both classes and values"),
         (CLEAN, {"metric": "rocauc"}, "cannot score 'activity'. Use mae or rmse"),
         (CLEAN, {"split_column": "toxic"}, "line 2: 'yes' in column 'toxic' must be train"),
         (CLEAN.replace("toxic", "activity"), {}, "2 columns called 'activity'"),

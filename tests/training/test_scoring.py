@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ngnn.data import Target
-from ngnn.data.dataset import Split
+from ngnn.data.dataset import Dataset, Split
 from ngnn.data.ogb_library import ogb_module
 from ngnn.settings.training import TrainSettings
 from ngnn.training.objective import Objective
@@ -15,9 +15,9 @@ BINARY = Target("a", ("0", "1"))
 SPLIT = Split(*np.split(np.arange(300), 3))
 
 
-def held_out(y, targets, metric, **settings):
+def held_out(y, targets, metric, bounds=None, **settings):
     objective = Objective.fit(targets, TrainSettings(standardize=False, **settings), y)
-    return HeldOut(SimpleNamespace(y=y, targets=targets, metric=metric), SPLIT, objective)
+    return HeldOut(Dataset("toy", None, y, targets, metric, bounds), SPLIT, objective)
 
 
 def test_a_limited_evaluation_keeps_to_its_parts_and_keeps_a_rare_class():
@@ -54,6 +54,23 @@ def test_a_target_of_wide_range_does_not_outweigh_a_narrow_one():
     assert graphs.score(other_wrong).valid_score < graphs.score(one_wrong).valid_score
     each = graphs.all_scores(other_wrong).targets
     assert [each[name].test["mae"] for name in each] == pytest.approx([0, 10])
+
+
+def test_a_bound_is_scored_by_how_far_the_answer_is_on_its_wrong_side():
+    y = np.resize([10.0, 10, 2, 4, 6], (300, 1))
+    graphs = held_out(y, (Target("v"),), "mae", bounds=np.resize([1, 1, -1, 0, 0], (300, 1)))
+    scores = graphs.all_scores(np.resize([99.0, 7, 1, 5, 6], (1, 200, 1)))
+    assert scores.test == pytest.approx({"mae": 4 / 5, "rmse": 2**0.5, "r2": 0.5})
+
+
+def test_mixed_targets_are_scored_in_their_own_ways_and_against_a_constant_together():
+    y = np.column_stack([np.resize([0.0, 100], 300), np.resize([0, 0, 1, 1], 300)])
+    y[::5] = np.nan
+    outputs = np.column_stack([np.resize([10.0, 90], 200), np.resize([0, 2, 1, 3], 200)])
+    scores = held_out(y, (Target("v"), BINARY), "relative_error").all_scores(outputs[None])
+    assert (scores.targets["v"].test["mae"], scores.targets["a"].test["rocauc"]) == (10, 0.75)
+    assert scores.test == pytest.approx({"relative_error": (10 / 50 + 0.25 / 0.5) / 2})
+    assert scores.constant == {"relative_error": 1}
 
 
 def test_calling_everything_inactive_is_no_better_than_a_constant():
