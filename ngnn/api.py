@@ -38,6 +38,7 @@ def load(run: Folder | Sequence[Folder], device: str = "auto", **settings: Any) 
 def train(overrides: str | Sequence[str] = (), config_dir: str | None = None) -> Record:
     """Train as the command line does with these overrides, and return the run's record."""
     from ngnn import cli
+    from ngnn.launch import disk_failures
     from ngnn.launch.job import log_to_console
     from ngnn.tasks.train import trained
 
@@ -45,5 +46,5 @@ def train(overrides: str | Sequence[str] = (), config_dir: str | None = None) ->
     config = cli.compose(lines, config_dir)
     if config.task != "train":
         raise UserError(f"ngnn.train only trains. Run task={config.task} from the command line.")
-    with log_to_console():
+    with log_to_console(), disk_failures.explained(config):
         return trained(config).finished_record()

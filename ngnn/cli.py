@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import errno
 import gc
 import logging
 import sys
@@ -25,19 +24,10 @@ from ngnn.config.composer import (
     without_hydra,
 )
 from ngnn.errors import UserError
-from ngnn.launch import checks, job, sweep
+from ngnn.launch import checks, disk_failures, job, sweep
 from ngnn.settings.root import Config
 
 EXIT_INTERRUPTED = 130
-USERS_TO_MEND = {
-    errno.EACCES,
-    errno.EDQUOT,
-    errno.EEXIST,
-    errno.EISDIR,
-    errno.ENOSPC,
-    errno.ENOTDIR,
-    errno.EROFS,
-}
 
 log = logging.getLogger(__name__)
 
@@ -45,15 +35,10 @@ log = logging.getLogger(__name__)
 def main() -> None:
     atexit.register(gc.freeze)  # or Python walks all of torch several times before it exits
     try:
-        with job.log_to_console():
+        with job.log_to_console(), disk_failures.explained():
             _run()
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
-        raise SystemExit(1) from None
-    except OSError as error:
-        if error.errno not in USERS_TO_MEND:
-            raise
-        print(f"error: Cannot use {error.filename or 'a file'}: {error.strerror}.", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         print("Interrupted. The same command carries on from here.", file=sys.stderr)

@@ -1,16 +1,26 @@
-"""Writing files so that no reader ever sees half of one."""
+"""Writing files so that no reader ever sees half of one, and noticing when one has changed."""
 
+import errno
+import hashlib
 import json
+import logging
 import os
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+import xxhash
+from filelock import FileLock, Timeout
+
+log = logging.getLogger(__name__)
+
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -21,13 +31,35 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         if scratch.is_file():  # or a power cut could leave the new name without the content
-            with scratch.open("rb") as file:
+            with scratch.open("r+b") as file:  # Windows flushes only a handle that may write
                 os.fsync(file.fileno())
-        scratch.replace(path)
+        _replace(path, scratch)
+    except OSError as error:
+        # A failed write names no file, and the scratch name would mean nothing to the user.
+        if error.errno and (error.filename is None or scratch.name in str(error.filename)):
+            error.filename = str(path)
+        raise
     finally:
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            remove(scratch)
+
+
+def _replace(path: Path, scratch: Path) -> None:
+    """Windows refuses for as long as a reader or a virus scanner has either file open."""
+    for seconds in (0.05, 0.2, 0.75, 2) if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+        time.sleep(seconds)
+    scratch.replace(path)
+
+
+def remove(path: Path) -> None:
+    """A file, a folder or nothing."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -41,13 +73,41 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
+@contextmanager
+def locked(path: Path, if_waiting: str = "") -> Iterator[None]:
+    """Hold the system's lock on `path`, and log `if_waiting` if another process has it.
+
+    A marker file is no substitute: that of a killed job would keep the others waiting for ever.
+    """
+    lock = FileLock(path, fallback_to_soft=False)
+    try:
+        try:
+            held = lock.acquire(blocking=not if_waiting)
+        except Timeout:
+            log.info(if_waiting)
+            held = lock.acquire()
+    except OSError as error:
+        if error.errno in NO_LOCKS:
+            reason = "its file system has no file locks (flock)"
+            raise OSError(errno.ENOLCK, reason, str(path.parent)) from error
+        raise
+    with held:
+        yield
+
+
+def checksum(path: Path) -> str:
+    """Of a file's content, at about the speed of reading it. It shows accidents, not forgery."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
 def cached_arrays(
     folder: Path, compute: Callable[[], Mapping[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
     """Map the arrays in `folder` into memory. Of the jobs that find none, one computes them."""
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f"{folder.name}.lock")):
+        with locked(folder.with_name(f"{folder.name}.lock")):
             if not folder.is_dir():
                 arrays = compute()
                 with atomic(folder) as scratch:

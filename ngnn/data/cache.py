@@ -11,7 +11,7 @@ import numpy as np
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
-from ngnn.files import cached_arrays
+from ngnn.files import cached_arrays, checksum
 
 VERSION = 3
 """Raise it when a reader's output changes."""
@@ -22,8 +22,7 @@ def folder_for(cache_dir: Path, files: Sequence[Path], options: object) -> Path:
     digest = hashlib.sha256(repr((VERSION, options)).encode())
     for path in files:
         try:
-            with path.open("rb") as file:
-                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+            digest.update(f"{path.name}{checksum(path)}".encode(errors="surrogateescape"))
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     return cache_dir / "datasets" / digest.hexdigest()[:32]

@@ -11,10 +11,10 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from filelock import FileLock
 from tqdm import tqdm
 
 from ngnn.errors import UserError
+from ngnn.files import locked
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def fetch(url: str, folder: Path, names: Sequence[str]) -> list[Path]:
     is_zip = urlsplit(url).path.endswith(".zip")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".download.lock"):
+        with locked(folder / ".download.lock"):
             if not all(map(Path.is_file, paths)):
                 with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as scratch:
                     file = Path(scratch) / Path(names[0]).name

@@ -2,16 +2,18 @@
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from ngnn.errors import UserError, raise_interruption_in
-from ngnn.launch import checks, workers
+from ngnn.errors import UserError
+from ngnn.launch import checks, disk_failures, workers
 from ngnn.launch.protocols import task_of
 from ngnn.settings.root import Config
 from ngnn.training import shares
@@ -24,11 +26,8 @@ log = logging.getLogger(__name__)
 
 
 def run_task(config: Config) -> None:
-    try:
+    with disk_failures.explained(config):
         task_of(config).run(config)
-    except SystemError as error:
-        raise_interruption_in(error)
-        raise
 
 
 def run_in_sweep(composed: DictConfig) -> None:
@@ -87,9 +86,17 @@ def log_to_console() -> Iterator[None]:
 def _log_to(handler: logging.Handler) -> Iterator[None]:
     logger = logging.getLogger("ngnn")
     logger.setLevel(logging.INFO)
+    handler.handleError = partial(_unless_from_disk, handler.handleError)  # type: ignore[method-assign]
     logger.addHandler(handler)
     try:
         yield
     finally:
         logger.removeHandler(handler)
-        handler.close()
+        with suppress(OSError):
+            handler.close()
+
+
+def _unless_from_disk(report: Callable[[Any], None], record: logging.LogRecord) -> None:
+    """A line that a full disk does not take is dropped, where `logging` would print a traceback."""
+    if not isinstance(sys.exception(), OSError):
+        report(record)

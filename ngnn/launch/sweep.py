@@ -19,7 +19,7 @@ from omegaconf import DictConfig
 
 from ngnn.config.composer import Composer, parse, quoted
 from ngnn.errors import UserError
-from ngnn.launch import checks, job
+from ngnn.launch import checks, disk_failures, job
 from ngnn.launch.protocols import RunsSideBySide, task_of
 from ngnn.runs import identity
 from ngnn.settings.root import RUNS, Config, flatten
@@ -153,7 +153,7 @@ def _run_here(
 
 def _shares(configs: Sequence[Config]) -> list[Share]:
     # An error comes again in each job, which has the log and the status file to put it in.
-    with suppress(Exception):
+    with suppress(Exception), disk_failures.explained():  # which lets an interruption through
         if configs[1:] and isinstance(task := task_of(configs[0]), RunsSideBySide):
             return task.shares(configs)
     return []

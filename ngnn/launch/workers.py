@@ -49,7 +49,7 @@ def _claim_slot(folder: Path) -> tuple[int, BaseFileLock]:
     """The lowest number that no living worker holds, and the lock that holds it."""
     slot = 0
     while True:
-        lock = FileLock(folder / f"worker-{slot}.lock")
+        lock = FileLock(folder / f"worker-{slot}.lock", fallback_to_soft=False)
         try:
             lock.acquire(blocking=False)
         except Timeout:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import logging
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ngnn.errors import UserError, raise_interruption_in
+from ngnn.files import locked
 from ngnn.runs import identity, records
 from ngnn.runs.checkpoints import RESUME_FILE
 from ngnn.runs.held_out import HeldOutAnswers
@@ -109,21 +108,16 @@ class RunFolder:
         job = manifest.job.model_copy(update={"run_id": stored.job.run_id})
         return manifest.model_copy(update={"job": job})
 
-    def lock(self) -> FileLock:
+    def lock(self) -> AbstractContextManager[None]:
         """To be held while reading and rewriting a file that jobs share."""
-        return FileLock(self.path / ".lock")
+        return locked(self.path / ".lock")
 
     @contextmanager
     def hold(self, fold: int, job: records.Job) -> Iterator[None]:
         """Keep other jobs out of a fold, and mark the run as failed if the block raises."""
         path = self.fold(fold).path
-        lock = FileLock(path / ".lock")
-        try:
-            held = lock.acquire(blocking=False)
-        except Timeout:
-            log.info(f"Waiting for another job that is training fold {fold} in {self.path}")
-            held = lock.acquire()
-        with held:
+        waiting = f"Waiting for another job that is training fold {fold} in {self.path}"
+        with locked(path / ".lock", waiting):
             for leftover in path.glob(".*.partial"):
                 leftover.unlink()
             with self.marking_failure(fold, job):

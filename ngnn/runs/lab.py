@@ -1,12 +1,11 @@
 """The `result.json` of a task of the lab."""
 
+from contextlib import AbstractContextManager
 from typing import Any
-
-from filelock import FileLock
 
 from ngnn.data import Dataset
 from ngnn.errors import UserError
-from ngnn.files import write_json
+from ngnn.files import locked, write_json
 from ngnn.runs import identity, records
 from ngnn.settings.root import Config
 
@@ -49,9 +48,9 @@ class ResultFile:
     def write(self, result: Result) -> None:
         write_json(self.path, self._header.model_dump() | result)
 
-    def lock(self) -> FileLock:
+    def lock(self) -> AbstractContextManager[None]:
         """To be held from reading to writing, where jobs share the file."""
-        return FileLock(self.folder / ".lock")
+        return locked(self.folder / ".lock")
 
 
 def describe(dataset: Dataset, num_graphs: int) -> Result:

@@ -1,10 +1,8 @@
 """Cross-validate a model, or train it on the data set's own split."""
 
-import errno
 from collections.abc import Sequence
 
 from ngnn import data
-from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs.folder import RunFolder
 from ngnn.settings.root import Config
@@ -23,15 +21,7 @@ def trained(config: Config) -> RunFolder:
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
     keep_freed_memory(config.engine.release_mb)
     job = TrainingJob(config, dataset, runtime)
-    try:
-        job.run()
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise UserError(
-            f"There is no room to write to {job.folder.path} or {config.cache_dir} "
-            f"({error.strerror}). Free some space; the same command then carries on."
-        ) from error
+    job.run()
     return job.folder
 
 
