@@ -12,3 +12,6 @@ parts:
       - policy=ego policy.hops=2 policy.distances=[spd] gnn.mlp=[linear,relu,linear] gnn.after=[relu,norm]
       # Degrees are the only input, so one plain layer reaches two hops, as the ego networks do.
       - policy=none gnn.layers=1,2 gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu]
+      # Two ways to give a subgraph model the reach of the plain one.
+      - policy=ego policy.hops=1 policy.distances=[spd] aggregation.outer_layers=3
+      - policy=central aggregation=hymn policy.distances=[] policy.copies=1 gnn.layers=3
