@@ -131,6 +131,8 @@ class NewGraphs:
     """What else the input rows hold."""
     node_order: Mapping[int, np.ndarray] = field(default_factory=dict)
     """By input row, where a graph was renumbered: its nodes in the order that the input gave."""
+    smiles: Mapping[int, str] = field(default_factory=dict)
+    """By input row, for molecules: the SMILES whose atoms are the graph's nodes, in order."""
 
     def nodes_as_given(self) -> np.ndarray:
         """Every node, in the order of the input."""

@@ -12,9 +12,12 @@ import numpy as np
 
 from ngnn import data
 from ngnn.data import NewGraphs, Target, unseen
+from ngnn.prediction.calibration import errors_needed
+from ngnn.prediction.evidence import Evidence
 from ngnn.prediction.sheet import Sheet
 from ngnn.training import predictions
 from ngnn.training.evaluation import Batches
+from ngnn.training.predictions import Columns
 from ngnn.training.saved import SavedRun
 
 if TYPE_CHECKING:
@@ -30,6 +33,13 @@ class Predictor:
 
     def __init__(self, runs: Sequence[SavedRun]) -> None:
         self.runs, self.settings = runs, runs[0].settings
+        self.evidence = Evidence(runs)
+        self.platts = {i: self.evidence.platt(i) for i, t in enumerate(self.targets) if t.classes}
+        if not self.evidence.has_errors:
+            log.warning(
+                "These models kept no held-out predictions, so values get no intervals and "
+                "probabilities are not calibrated. Train again, into a new folder, to have both."
+            )
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -63,12 +73,19 @@ class Predictor:
         ]
 
     def sheet(self, inputs: Sequence[NewGraphs]) -> Sheet:
-        columns = [
-            column
-            for target, members in zip(self.targets, self.answers(inputs), strict=True)
-            for column in predictions.target_columns(target, members)
-        ]
-        return Sheet(inputs[0], columns, self._unseen_by_row(inputs))
+        new, columns, remarks = inputs[0], Columns(), Columns()
+        similarity = np.ones(len(new.rows))
+        if self.evidence.has_molecules:
+            nearest, similarity = self.evidence.nearest([new.smiles[row] for row in new.rows])
+            remarks = [("nearest", nearest), ("similarity", similarity.tolist())]
+        for column, members in enumerate(self.answers(inputs)):
+            if (target := self.targets[column]).classes:
+                columns += predictions.target_columns(target, self.platts[column](members))
+            else:
+                value, spread = predictions.target_columns(target, members)
+                interval = self._interval(column, members.mean(axis=0), similarity)
+                columns += [value, spread, *interval]
+        return Sheet(new, columns, self._unseen_by_row(inputs), remarks)
 
     def answers(self, inputs: Sequence[NewGraphs]) -> list[np.ndarray]:
         """For each target, `[models, graphs]` values or `[models, graphs, classes]` logits."""
@@ -96,6 +113,26 @@ class Predictor:
             arrays["node"] = batches.embed_nodes(saved.model)[new.nodes_as_given()]
             arrays["node_row"] = np.repeat(new.rows, new.graphs.num_nodes)
         return arrays
+
+    def _interval(self, column: int, predicted: np.ndarray, similarity: np.ndarray) -> Columns:
+        if not self.evidence.has_errors:
+            return []
+        name, coverage = self.targets[column].name, self.settings.coverage
+        errors = self.evidence.errors(column)
+        if len(errors.y) < (needed := errors_needed(coverage)):
+            log.warning(
+                f"{name!r} gets no interval: predict.coverage={coverage} needs {needed} held-out "
+                f"errors, and there are {len(errors.y)}. Train more folds, or lower the coverage."
+            )
+            return [(f"{name}_{end}", [None] * len(predicted)) for end in ("low", "high")]
+        if foreign := errors.is_foreign(similarity).sum():
+            log.warning(
+                f"{foreign} molecule(s) are further from the training set than nearly all held-out "
+                f"ones. Their intervals of {name!r} are widened to those of a blind guess, and may "
+                "still miss; see the column 'similarity'."
+            )
+        low, high = errors.interval(predicted, similarity, coverage)
+        return [(f"{name}_low", low.tolist()), (f"{name}_high", high.tolist())]
 
     def _unseen_by_row(self, inputs: Sequence[NewGraphs]) -> dict[int, str]:
         """The categories of each row that the training graphs of the averaged folds all lack."""

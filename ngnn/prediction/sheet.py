@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sheet:
-    """One row for each input row. `columns` has one entry for each graph; `unseen` goes by row."""
+    """One row for each input row. Columns have one entry for each graph; `unseen` goes by row."""
 
     new: NewGraphs
     columns: Columns
     unseen: Mapping[int, str]
+    remarks: Columns = field(default_factory=list)
+    """Columns that belong to no one target."""
 
     def write(self, path: Path) -> None:
         names, columns = zip(*self._by_row(), strict=True)
@@ -44,17 +46,26 @@ class Sheet:
 
     def _by_row(self) -> Columns:
         new, rows = self.new, range(len(self.new.identifiers))
-        table: Columns = [("input", new.identifiers)]
-        for name, cells in self.columns:
-            found = dict(zip(new.rows.tolist(), cells, strict=True))
-            table.append((name, [found.get(row) for row in rows]))
-        table.append(("problem", [new.problems.get(row, "") for row in rows]))
-        table.append(("unseen", [self.unseen.get(row, "") for row in rows]))
-        for other in new.other_columns:
-            name = other.name
-            while name in dict(table):
-                name = f"input_{name}"
-            table.append((name, other.cells))
+        graphs = dict(zip(new.rows.tolist(), rows, strict=False))
+
+        def spread(columns: Columns) -> Columns:
+            return [
+                (name, [cells[graphs[row]] if row in graphs else None for row in rows])
+                for name, cells in columns
+            ]
+
+        table: Columns = [
+            ("input", new.identifiers),
+            *spread(self.columns),
+            ("problem", [new.problems.get(row, "") for row in rows]),
+            ("unseen", [self.unseen.get(row, "") for row in rows]),
+        ]
+        others = [(other.name, other.cells) for other in new.other_columns]
+        for prefix, columns in (("training_", spread(self.remarks)), ("input_", others)):
+            for name, cells in columns:
+                while name in dict(table):
+                    name = prefix + name
+                table.append((name, cells))
         return table
 
 

@@ -32,9 +32,16 @@ class HeldOutAnswers:
     """For each target, `[examples, classes]` logits or `[examples]` values in the user's units."""
     ensemble: list[np.ndarray]
     """The same, averaged over the checkpoints of `train.ensemble_every`. Empty without any."""
+    bounds: np.ndarray | None = None
+    """As in `Dataset`."""
+
+    @property
+    def measured(self) -> np.ndarray:
+        """`y` with NaN for the bounds too."""
+        return self.y if self.bounds is None else np.where(self.bounds == 0, self.y, np.nan)
 
     def write(self, path: Path) -> None:
-        arrays = dict(vars(self))
+        arrays = {name: array for name, array in vars(self).items() if array is not None}
         for name in _FOR_EACH_TARGET:
             arrays |= {f"{name}.{i}": answers for i, answers in enumerate(arrays.pop(name))}
         with atomic(path) as scratch, scratch.open("wb") as file:

@@ -150,6 +150,10 @@ class WandbSettings(Settings):
 class PredictSettings(Settings):
     members: Literal["auto", "selected", "ensemble"] = "auto"
     """Each fold's selected epoch, or its ensemble checkpoints; `auto` prefers the checkpoints."""
+    coverage: float = Field(0.9, gt=0, lt=1)
+    """The share of true values that should lie between `NAME_low` and `NAME_high`."""
+    explain: bool = False
+    """Also write each atom's or node's share of the predictions, and draw the molecules."""
     embeddings: list[Literal["graph", "node"]] = []
     """Embeddings to write beside the predictions."""
     trust: bool = False

@@ -18,6 +18,7 @@ from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import checkpoints, identity, records
 from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
 from ngnn.runs.held_out import TABLE_FILE, HeldOutAnswers
+from ngnn.runs.training_set import TrainingSet
 from ngnn.settings.root import Config
 from ngnn.training import ensembles, held_out_table, pool, preflight, results, shares, workload
 from ngnn.training.fast_paths import FastPaths, offer_kernels
@@ -54,6 +55,7 @@ class TrainingJob:
     def run(self) -> None:
         if self.processes.leads:
             self.manifest = self.folder.claim(self.manifest, self.splits)
+            self._keep_molecules()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
             if budget := self.config.gnn.parameters:
                 log.info(f"gnn.width={self.blueprint.config.gnn.width} fits {budget:,} parameters")
@@ -129,7 +131,7 @@ class TrainingJob:
         if ensemble is not None:
             _, run.valid_ensemble, run.test_ensemble = trainer.held_out.score(ensemble)
         if self.processes.leads:
-            _answers(trainer.held_out, selected, ensemble).write(files.held_out)
+            _answers(self.dataset, trainer.held_out, selected, ensemble).write(files.held_out)
             seen = unseen.trained_on(self.dataset, trainer.train_ids)
             checkpoints.save(trainer.selected | {"categories": seen}, files.selected)
             self._record(run, trainer)
@@ -162,6 +164,12 @@ class TrainingJob:
             for path in paths
         )
         return ensembles.mean(ensembles.outputs_of(members, trainer.model, trainer.batches))
+
+    def _keep_molecules(self) -> None:
+        if self.dataset.smiles is not None:
+            every_fold = splits.every_fold(self.dataset, self.config.split)
+            ids = [training_ids(self.dataset, split, self.config.train) for split in every_fold]
+            TrainingSet.of(self.dataset, ids).write(self.folder.path)
 
     def _write_held_out(self) -> None:
         with self.folder.lock():
@@ -247,7 +255,7 @@ class _FoldWork:
 
 
 def _answers(
-    held_out: HeldOut, selected: np.ndarray, ensemble: np.ndarray | None
+    dataset: Dataset, held_out: HeldOut, selected: np.ndarray, ensemble: np.ndarray | None
 ) -> HeldOutAnswers:
     rows, objective = np.arange(len(held_out.ids)), held_out.objective
     return HeldOutAnswers(
@@ -255,6 +263,7 @@ def _answers(
         valid=np.isin(rows, held_out.valid),
         test=np.isin(rows, held_out.test),
         y=held_out.y,
+        bounds=dataset.bounds_of(held_out.ids),
         selected=answers(objective, selected.mean(axis=0)),
         ensemble=[] if ensemble is None else answers(objective, ensemble.mean(axis=0)),
     )

@@ -89,6 +89,7 @@ def _molecules(
     first: dict[str, int] = {}
     same = [first.setdefault(name, graph) for graph, name in enumerate(parsed.canonical.values())]
     new = NewGraphs(parsed.graphs, rows, column.cells, problems, node_order=parsed.atom_order)
+    new = replace(new, smiles=parsed.canonical if reorder else {})
     return new, np.array(same) if len(first) < len(same) else None
 
 

@@ -1,0 +1,33 @@
+"""The training molecule that is most like a given one, by Tanimoto similarity of Morgan bits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from rdkit import Chem, DataStructs, rdBase
+from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+from tqdm import tqdm
+
+RADIUS, BITS = 2, 2048
+Fingerprint = DataStructs.ExplicitBitVect
+
+
+class Nearest(NamedTuple):
+    place: np.ndarray
+    similarity: np.ndarray
+
+
+def fingerprints(smiles: Sequence[str]) -> list[Fingerprint]:
+    generator = GetMorganGenerator(radius=RADIUS, fpSize=BITS)
+    with rdBase.BlockLogs():
+        mols = map(Chem.MolFromSmiles, tqdm(smiles, "Fingerprints", delay=2, disable=None))
+        return [generator.GetFingerprint(mol) if mol else Fingerprint(BITS) for mol in mols]
+
+
+def nearest(queries: Sequence[Fingerprint], among: Sequence[Fingerprint]) -> Nearest:
+    found = Nearest(np.zeros(len(queries), int), np.zeros(len(queries)))
+    for row, query in enumerate(tqdm(queries, "Nearest molecules", delay=2, disable=None)):
+        similarities = DataStructs.BulkTanimotoSimilarity(query, among)
+        found.similarity[row] = best = max(similarities)
+        found.place[row] = similarities.index(best)
+    return found
