@@ -111,8 +111,8 @@ def _induce(
         ptr[s + 1] = ptr[s] + (nodes if aligned else member_ptr[s + 1] - member_ptr[s])
         most_nodes = max(most_nodes, nodes)
         most_edges = max(most_edges, edge_ptr[graph_ptr[p + 1]] - edge_ptr[graph_ptr[p]])
-    for v in members:
-        edge_bound += edge_ptr[v + 1] - edge_ptr[v]
+        for v in members[member_ptr[s] : member_ptr[s + 1]]:
+            edge_bound += min(edge_ptr[v + 1] - edge_ptr[v], member_ptr[s + 1] - member_ptr[s])
 
     origin = np.empty(ptr[-1], np.int32)
     new_edge_ptr = np.zeros(ptr[-1] + 1, np.int64)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,11 +16,15 @@ from ngnn import ragged
 from ngnn.bags.copies import Copies, Labels
 from ngnn.bags.distances import distances
 from ngnn.bags.policies import Policy
+from ngnn.bags.resistance import resistances
 from ngnn.errors import UserError
 
 T = TypeVar("T")
 DISTANCE_LABELS = ("hop", "forked", "resistance")
 MOST_THREADS = 8  # each holds a chunk in memory
+SECONDS_OF_SILENCE = 10
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +119,11 @@ class Extraction:
         labels: Labels = {"root": marked.astype(np.int32)} if "root" in self.labels else {}
         if measured:
             origins = np.flatnonzero(marked).astype(np.int32)
-            structure = copies.ptr, copies.edge_ptr, copies.neighbour, origins
-            found = distances(*structure, "resistance" in self.labels)
-            labels |= {
-                name: column
-                for name, column in zip(DISTANCE_LABELS, found, strict=True)
-                if name in self.labels
-            }
+            structure = copies.edge_ptr, copies.neighbour
+            found = dict(zip(("hop", "forked"), distances(*structure, origins), strict=True))
+            if "resistance" in measured:
+                found["resistance"] = resistances(*structure, copies.node, origins)
+            labels |= {name: column for name, column in found.items() if name in measured}
         return labels
 
 
@@ -138,3 +142,17 @@ def in_parallel(work: Callable[[slice], T], parts: Sequence[slice], threads: int
         return [work(part) for part in parts]
     with ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool:
         return list(pool.map(work, parts))
+
+
+def announced(work: Callable[[slice], T], activity: str, total: int) -> Callable[[slice], T]:
+    """The same work on parts of `total` subgraphs, which now and then says how far it has come."""
+    said_at = time.monotonic()
+
+    def announce(part: slice) -> T:
+        nonlocal said_at
+        if time.monotonic() - said_at >= SECONDS_OF_SILENCE:
+            said_at = time.monotonic()
+            log.info(f"{activity}: {part.start:,} of {total:,} subgraphs")
+        return work(part)
+
+    return announce

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ngnn import ragged
 from ngnn.bags.classes import Classes, Classifier, Coloured, merge
 from ngnn.bags.copies import Copies
-from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel
+from ngnn.bags.density import densest_degrees
+from ngnn.bags.extraction import Extraction, Slots, announced, chunks, in_parallel
 from ngnn.bags.hashing import NO_INDEX
 from ngnn.bags.policies import Policy
 from ngnn.bags.reads import Reads, Tie
@@ -20,10 +25,30 @@ from ngnn.bags.subsets import looked_up, ranks_in, subset_of
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays
 
+T = TypeVar("T")
 CACHE_VERSION = 2
 CACHE_LIMIT_BYTES = 2.5 * 2**30
 """Larger sets of classes are found again for each batch. The limit is fixed, not taken from the
 free memory, because the two ways order their sums differently."""
+# Of the budget of memory: for the classes of a data set, and for the chunks under way.
+FOR_CLASSES, FOR_CHUNKS = 0.6, 0.25
+LARGEST_CHUNK_BYTES = 2**31
+COPY_BYTES, ENTRY_BYTES = 150, 40
+"""What extracting and refining take for a copy and for each of its neighbours, beside tables."""
+
+
+class Sizes(NamedTuple):
+    """Of each slot: its copies at most, and about how many neighbours each has."""
+
+    copies: np.ndarray
+    degree: np.ndarray
+
+    def of(self, part: slice) -> Sizes:
+        return Sizes(self.copies[part], self.degree[part])
+
+
+class _OverBudget(Exception):
+    """The classes are more than a sample of them suggested."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +92,18 @@ class BagArrays:
 
 class BagStore:
     def __init__(
-        self, graphs: Graphs, extraction: Extraction, reads: Reads, depth: int, threads: int = 1
+        self,
+        graphs: Graphs,
+        extraction: Extraction,
+        reads: Reads,
+        depth: int,
+        threads: int = 1,
+        budget: float = math.inf,
     ) -> None:
         if graphs.picked is None:
             graphs = extraction.policy.prepared(graphs, threads=threads)
         self.graphs, self.extraction, self.reads, self.depth = graphs, extraction, reads, depth
-        self.threads = threads
+        self.threads, self.budget = threads, budget
         self.counts = extraction.policy.count(Copies.of(graphs))
         self._slot_ptr = ragged.pointers(self.counts)
         self._classes: Classes | None = None
@@ -85,6 +116,25 @@ class BagStore:
     def sizes(self, chosen: ChosenSubgraphs) -> np.ndarray:
         """The copies of each slot, at most."""
         return self.extraction.sizes(chosen.whole, chosen.slots)
+
+    def measure(self, chosen: ChosenSubgraphs) -> Sizes:
+        copies, graph = self.sizes(chosen), chosen.slots.graph
+        entries = np.diff(chosen.graphs.edge_ptr[chosen.graphs.node_ptr])[graph]
+        degree = np.minimum(self.densest[chosen.ids[graph]], copies - 1)
+        once = self.extraction.order == 1
+        return Sizes(copies, np.minimum(degree, entries / copies) if once else degree)
+
+    @cached_property
+    def densest(self) -> np.ndarray:
+        return densest_degrees(self.graphs)
+
+    def can_take(self, chosen: ChosenSubgraphs) -> bool:
+        """Whether their classes are at hand, and sure to fit. A larger job may have cached them."""
+        room = FOR_CLASSES * self.budget
+        if self._classes is None or _bytes_of(self._classes) <= room:
+            return self.prepared
+        sizes = self.measure(chosen)
+        return (sizes.copies * self.class_bytes(sizes.degree)).sum() <= room
 
     @property
     def prepared(self) -> bool:
@@ -105,28 +155,32 @@ class BagStore:
         if too_many and too_many.exists():
             return
         first = self.choose(np.arange(originals or len(self.graphs)))
-        sizes = self.sizes(first)
-        most_rows = CACHE_LIMIT_BYTES / self.class_bytes(self.graphs)
-        if self.estimate_rows(first, sizes, most_rows) > most_rows:
-            if too_many:  # the estimate itself takes seconds at this size
-                too_many.parent.mkdir(parents=True, exist_ok=True)
-                too_many.touch()
+        sizes, room = self.measure(first), FOR_CLASSES * self.budget
+        needed = (sizes.copies * self.class_bytes(sizes.degree)).sum()
+        if needed > min(CACHE_LIMIT_BYTES, room):
+            needed *= self.estimate_fraction(first, sizes)
+        # The estimate takes seconds at this size. A small budget's chunks would inflate it.
+        if too_many and min(needed, room) > CACHE_LIMIT_BYTES:
+            too_many.parent.mkdir(parents=True, exist_ok=True)
+            too_many.touch()
+        if needed > min(CACHE_LIMIT_BYTES, room):
             return
 
         def find() -> dict[str, np.ndarray]:
             if not originals:
-                return self._classify(first, sizes).to_arrays()
+                return self._classify(first, sizes, room).to_arrays()
             everything = self.choose(np.arange(len(self.graphs)))
             rounds = len(self.graphs) // originals
-            return self._classify(everything, self.sizes(everything), rounds).to_arrays()
+            return self._classify(everything, self.measure(everything), room, rounds).to_arrays()
 
-        self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
+        with suppress(_OverBudget):
+            self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
 
     def shared(self, chosen: ChosenSubgraphs) -> BagArrays:
         """The classes of the subgraphs through all layers."""
         tied_twice = self.reads.tie and len(np.unique(chosen.ids)) < len(chosen.ids)
         if self._classes is None or tied_twice:
-            classes = self._classify(chosen, self.sizes(chosen))
+            classes = self._classify(chosen, self.measure(chosen))
             return BagArrays(chosen.graphs.nodes, chosen.graphs.edges, classes)
         return self._take(self._classes, chosen)
 
@@ -139,20 +193,25 @@ class BagStore:
         chunk, copy_class = Classifier(chosen.graphs, self.reads, shared_depth).classify(copies)
         return replace(arrays, classes=chunk.classes(), copy_class=copy_class)
 
-    def class_bytes(self, graphs: Graphs) -> float:
+    def class_bytes(self, degree: np.ndarray) -> np.ndarray:
         """The memory that one class at each depth takes, with its colour."""
-        degree = len(graphs.neighbour) / graphs.node_ptr[-1]
         return self.depth * (28 + degree * (12 if self.reads.edges else 8))
 
-    def estimate_rows(self, chosen: ChosenSubgraphs, sizes: np.ndarray, harmless: float) -> float:
-        """The classes per depth, from a few chunks; or the copies, if there are only `harmless`."""
-        if sizes.sum() <= harmless:
-            return sizes.sum()
-        parts = _chunks(sizes)
+    def work_bytes(self, sizes: Sizes) -> np.ndarray:
+        """The memory that it takes to find the classes of each slot."""
+        each = COPY_BYTES + ENTRY_BYTES * sizes.degree + self.class_bytes(sizes.degree)
+        return sizes.copies * each
+
+    def estimate_fraction(self, chosen: ChosenSubgraphs, sizes: Sizes) -> float:
+        """The classes of a layer for each copy, from a few chunks."""
+        parts, weights = self._parts(sizes), self.work_bytes(sizes)
         probes = parts[len(parts) // 16 :: -(-len(parts) // 8)]
-        found = self._classify_chunks(chosen, probes)
-        rows = sum(np.mean([len(table.own) for table in chunk.tables[:-1]]) for chunk in found)
-        return rows * sizes.sum() / sum(sizes[part].sum() for part in probes)
+
+        def fraction(chunk: Coloured, part: slice) -> float:
+            return np.mean([len(t.own) for t in chunk.tables[:-1]]) / sizes.copies[part].sum()
+
+        found = self._classify_chunks(chosen, sizes, probes, fraction)
+        return float(np.average(found, weights=[weights[part].sum() for part in probes]))
 
     def _take(self, every: Classes, chosen: ChosenSubgraphs) -> BagArrays:
         classes = every.take(self._slot_ptr[chosen.ids[chosen.slots.graph]] + chosen.slots.number)
@@ -171,23 +230,53 @@ class BagStore:
             layers = tuple(table._replace(edge=ranks_in(kinds, table.edge)) for table in layers)
         return BagArrays(nodes, edges, replace(classes, node=node, layers=layers))
 
-    def _classify(self, chosen: ChosenSubgraphs, sizes: np.ndarray, rounds: int = 1) -> Classes:
+    def _classify(
+        self, chosen: ChosenSubgraphs, sizes: Sizes, room: float = math.inf, rounds: int = 1
+    ) -> Classes:
         """Merging after each of several rounds keeps repeated classes from piling up."""
-        parts = _chunks(sizes)
+        parts = self._parts(sizes)
         step = max(-(-len(parts) // rounds), self.threads)
         found: list[Coloured] = []
+        held: list[int] = []
+
+        def keep(chunk: Coloured, part: slice) -> Coloured:
+            held.append(_bytes_of(chunk.classes()))
+            if sum(held) > room:
+                raise _OverBudget
+            return chunk
+
         for start in range(0, len(parts), step):
-            found = [merge(found + self._classify_chunks(chosen, parts[start : start + step]))]
+            new = self._classify_chunks(chosen, sizes, parts[start : start + step], keep)
+            found = [merge(found + new)]
+            held[:] = [_bytes_of(found[0].classes())]
         return found[0].classes()
 
-    def _classify_chunks(self, chosen: ChosenSubgraphs, parts: list[slice]) -> list[Coloured]:
+    def _parts(self, sizes: Sizes) -> list[slice]:
+        """Chunks of about equally many copies, cut further where the graphs are dense."""
+        work, limit = self.work_bytes(sizes), min(FOR_CHUNKS * self.budget, LARGEST_CHUNK_BYTES)
+        return [
+            slice(part.start + inner.start, part.start + inner.stop)
+            for part in _chunks(sizes.copies)
+            for inner in chunks(work[part], limit)
+        ]
+
+    def _classify_chunks(
+        self,
+        chosen: ChosenSubgraphs,
+        sizes: Sizes,
+        parts: list[slice],
+        keep: Callable[[Coloured, slice], T],
+    ) -> list[T]:
         classifier, whole = Classifier(chosen.graphs, self.reads, self.depth), chosen.whole
 
-        def classify(part: slice) -> Coloured:
+        def classify(part: slice) -> T:
             copies = self.extraction.extract(whole, chosen.slots[part], chosen.seed)
-            return classifier.classify(copies)[0]
+            return keep(classifier.classify(copies)[0], part)
 
-        return in_parallel(classify, parts, self.threads)
+        largest = max(self.work_bytes(sizes.of(part)).sum() for part in parts)
+        threads = int(np.clip(FOR_CHUNKS * self.budget / largest, 1, self.threads))
+        work = announced(classify, "Finding the copies' classes", len(chosen.slots))
+        return in_parallel(work, parts, threads)
 
     def _key(self) -> str:
         extraction, reads = self.extraction, self.reads
@@ -201,3 +290,7 @@ class BagStore:
 def _chunks(sizes: np.ndarray) -> list[slice]:
     """Small chunks stay in the processor's cache; large ones repeat fewer classes."""
     return chunks(sizes, np.clip(sizes.sum() / 256, 2**16, 2**21))
+
+
+def _bytes_of(classes: Classes) -> int:
+    return sum(array.nbytes for table in (*classes.layers, classes.subgraphs) for array in table)

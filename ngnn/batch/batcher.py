@@ -1,21 +1,23 @@
 """From graph numbers to the bag that a model asks for, within a budget of memory."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ngnn import ragged
 from ngnn.bags import Reads, Tie
+from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction, chunks
-from ngnn.bags.store import BagArrays, BagStore, ChosenSubgraphs
-from ngnn.batch import transfer
+from ngnn.bags.store import BagArrays, BagStore, ChosenSubgraphs, Sizes
+from ngnn.batch import refusals, transfer
 from ngnn.batch.builder import ALL_READ, BagBuilder, BatchBuilder, Unread
-from ngnn.batch.memory import GB, Footprint, budget
+from ngnn.batch.memory import Footprint, budget, more_memory
 from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement, Writer
 from ngnn.data.graphs import Graphs
@@ -25,7 +27,9 @@ from ngnn.ops import Bag
 MOST_COPIES = 2**31
 """In the bag of one graph."""
 BATCHES_TRIED = 8
-"""Of a run's training batches, this many with the most copies are planned beforehand."""
+"""Of a run's training batches, this many of the largest are planned beforehand."""
+INDEX_COPIES = 4
+"""A step holds a class's neighbours as taken, as written, transposed, and while they are sorted."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,14 @@ class Needs:
     independent: bool
     footprint: Footprint
     unread: Unread = ALL_READ
+
+
+class _Load(NamedTuple):
+    """Of each slot, if nothing were shared."""
+
+    sizes: Sizes
+    rows: np.ndarray
+    bytes: np.ndarray
 
 
 class Batcher:
@@ -61,7 +73,11 @@ class Batcher:
         self.shares = share and needs.reads.tie < Tie.COPY
         self._budget = budget(memory_gb, place.device)
         extraction = replace(extraction, labels=needs.reads.labels)
-        self.store = BagStore(graphs, extraction, needs.reads, needs.depth, torch.get_num_threads())
+        on_host = self._budget if place.device.type == "cpu" else budget(None, torch.device("cpu"))
+        threads = torch.get_num_threads()
+        self.store = BagStore(graphs, extraction, needs.reads, needs.depth, threads, on_host)
+        self.name_of: Callable[[int], str] = "Graph {}".format
+        """What a refusal calls a graph."""
         self._vetted: set[bool] = set()
 
     def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
@@ -104,43 +120,65 @@ class Batcher:
 
     def require_room(self, batches: Iterable[np.ndarray], batch_size: int) -> None:
         """Refuse now, rather than hours into a run, if its largest training batches do not fit."""
-        graphs, depth = self.store.graphs, self._shared_depth(training=True)
-        whole_graphs = self.store.counts * graphs.num_nodes.astype(float)
-        bound = whole_graphs.max() ** self.store.extraction.order * batch_size
-        bound *= graphs.num_nodes.max() if self.needs.footprint.per_pair else 1
-        densest = (np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes).argmax(
-            keepdims=True
-        )
-        fits = bound <= self._most_rows(self.store.choose(densest), training=True)
-        if fits and not self.needs.footprint.own_rows:
+        if self._bounds(training=True).max() * batch_size <= self._budget:
             return
-        for ids in heapq.nlargest(BATCHES_TRIED, batches, lambda ids: self._rows[ids].sum()):
-            chosen = self.store.choose(ids, self.sample)
+        every = self.store.choose(np.arange(len(self.store.graphs)))
+        sizes = np.bincount(every.slots.graph, self._load(every, training=True).bytes)
+        for ids in heapq.nlargest(BATCHES_TRIED, batches, lambda ids: sizes[ids].sum()):
+            chosen, depth = self.store.choose(ids, self.sample), self._shared_depth(training=True)
             if not self._cached(chosen, True, depth):
                 self._cut(chosen, True, depth)
+
+    def too_large(self, share: bool = True) -> dict[int, str]:
+        """The graphs that cannot be evaluated even alone, each with the reason."""
+        depth, reasons = self._shared_depth(training=False) if share else 0, {}
+        for graph in np.flatnonzero(self._bounds(training=False) > self._budget):
+            chosen = self.store.choose(np.array([graph]), self.sample)
+            load = self._load(chosen, training=False)
+            if (needed := self._plan(chosen, load, False, depth)[1]) > self._budget:
+                reasons[int(graph)] = f"Too large: it {self._problem(chosen, load, needed)[1]}."
+                if np.isfinite(needed):
+                    reasons[int(graph)] += f" To go on: {more_memory(needed, self.place.device)}."
+        return reasons
 
     def size(self, ids: np.ndarray, training: bool) -> tuple[float, float]:
         """The rows that a layer computes for these graphs in one pass, and the bytes of a step."""
         chosen = self.store.choose(ids, self.sample)
-        shared = self.store.prepared and self._shared_depth(training) is None
-        classes = self.store.shared(chosen).classes if shared else None
-        rows = float(np.mean(classes.num_rows[1:]) if classes else self._sizes(chosen)[1].sum())
-        return rows, rows * self._budget / self._most_rows(chosen, training)
+        if self._shared_depth(training) is None and self.store.can_take(chosen):
+            return self._size_of(self.store.shared(chosen), training)
+        load = self._load(chosen, training)
+        return float(load.rows.sum()), float(load.bytes.sum())
 
-    @cached_property
-    def _rows(self) -> np.ndarray:
-        """For each graph, its rows if nothing were shared."""
-        every = self.store.choose(np.arange(len(self.store.graphs)))
-        return np.bincount(every.slots.graph, self._sizes(every)[1])
+    def _size_of(self, arrays: BagArrays, training: bool) -> tuple[float, float]:
+        assert arrays.classes is not None
+        tables = arrays.classes.layers
+        rows, entries = sum(len(t.own) for t in tables), sum(len(t.source) for t in tables)
+        each = self._row_bytes(np.array(entries / rows), training)
+        return rows / len(tables), float(rows / len(tables) * each)
 
-    def _sizes(self, chosen: ChosenSubgraphs) -> tuple[np.ndarray, np.ndarray]:
-        """The copies of each slot, and its rows if nothing were shared."""
-        copies = self.store.sizes(chosen)
-        if own := self.needs.footprint.own_rows:
-            return copies, own.of_graphs(chosen.whole)[chosen.slots.graph]
-        if not self.needs.footprint.per_pair:
-            return copies, copies
-        return copies, copies * self.store.extraction.nodes(chosen.whole, chosen.slots)
+    def _row_bytes(self, degree: np.ndarray, training: bool) -> np.ndarray:
+        indices = self.store.class_bytes(INDEX_COPIES * degree)
+        return self.needs.footprint.row_bytes(self.place, degree, training) + indices
+
+    def _load(self, chosen: ChosenSubgraphs, training: bool) -> _Load:
+        sizes, footprint = self.store.measure(chosen), self.needs.footprint
+        rows = sizes.copies
+        if footprint.own_rows:
+            rows = footprint.own_rows.of_graphs(chosen.whole)[chosen.slots.graph]
+        elif footprint.per_pair:
+            rows = rows * self.store.extraction.nodes(chosen.whole, chosen.slots)
+        return _Load(sizes, rows, rows * self._row_bytes(sizes.degree, training))
+
+    def _bounds(self, training: bool) -> np.ndarray:
+        """For each graph, its bytes at most, without a search of its subgraphs."""
+        store, footprint = self.store, self.needs.footprint
+        nodes = store.graphs.num_nodes.astype(float)
+        copies = nodes * store.counts.astype(float) ** store.extraction.order
+        rows = copies * nodes if footprint.per_pair else copies
+        if footprint.own_rows:
+            rows = footprint.own_rows.of_graphs(Copies.of(store.graphs)) * store.counts
+        work = store.work_bytes(Sizes(copies, store.densest))
+        return np.maximum(rows * self._row_bytes(store.densest, training), work)
 
     def _shared_depth(self, training: bool) -> int | None:
         """The number of layers that run on classes; None for all."""
@@ -152,12 +190,10 @@ class Batcher:
         self, chosen: ChosenSubgraphs, training: bool, depth: int | None
     ) -> BagArrays | None:
         """The stored classes of the subgraphs, if they serve and fit in one pass."""
-        if depth is not None or not self.store.prepared or (training and self.piece_size):
+        if depth is not None or (training and self.piece_size) or not self.store.can_take(chosen):
             return None
         arrays = self.store.shared(chosen)
-        assert arrays.classes is not None
-        rows = arrays.classes.num_rows[1:]
-        return arrays if sum(rows) / len(rows) <= self._most_rows(chosen, training) else None
+        return arrays if self._size_of(arrays, training)[1] <= self._budget else None
 
     def _bag(
         self,
@@ -177,79 +213,95 @@ class Batcher:
         bag = BagBuilder(chosen, reads, writer, arrays, self.needs.unread).bag()
         return transfer.send(bag, writer, self.place.device)
 
-    def _most_rows(self, chosen: ChosenSubgraphs, training: bool) -> float:
-        degree = len(chosen.graphs.neighbour) / chosen.graphs.node_ptr[-1]
-        row_bytes = self.needs.footprint.row_bytes(self.place, degree, training)
-        return self._budget / (row_bytes + self.store.class_bytes(chosen.graphs))
-
     def _cut(
         self, chosen: ChosenSubgraphs, training: bool, depth: int | None
     ) -> tuple[list[slice], np.ndarray]:
         """The slots of each piece, and the rows of each slot if nothing were shared."""
-        copies, rows = self._sizes(chosen)
-        per_graph = np.bincount(chosen.slots.graph, copies)
-        if per_graph.max() > MOST_COPIES:
-            raise self._refusal(chosen, copies, f"is past the limit of {MOST_COPIES:,}")
-        most = self._most_rows(chosen, training)
+        load = self._load(chosen, training)
+        parts, needed = self._plan(chosen, load, training, depth)
+        if needed > self._budget:
+            raise self._refusal(chosen, load, needed, training, depth)
+        return parts, load.rows
 
-        def fits(part: slice) -> bool:
-            if depth is None:
-                piece = replace(chosen, slots=chosen.slots[part])
-                return self.store.estimate_rows(piece, rows[part], most) <= most
-            return rows[part].sum() <= most
+    def _plan(
+        self, chosen: ChosenSubgraphs, load: _Load, training: bool, depth: int | None
+    ) -> tuple[list[slice], float]:
+        """The slots of each piece, and the bytes of the largest: infinite past `MOST_COPIES`."""
+        graph, whole = chosen.slots.graph, [slice(0, len(chosen.slots))]
+        if np.bincount(graph, load.sizes.copies).max() > MOST_COPIES:
+            return whole, np.inf
+        if (one_slot := self.store.work_bytes(load.sizes).max()) > self.store.budget:
+            return whole, max(one_slot, load.bytes.max())
+        # A piece is a run of units: single subgraphs if these are independent, else graphs.
+        unit = np.arange(len(graph)) if self.needs.independent else graph
+        ptr, unit_bytes = ragged.pointers(np.bincount(unit)), np.bincount(unit, load.bytes)
 
-        def split(weights: np.ndarray, limit: float) -> list[slice]:
-            if self.needs.independent:
-                return chunks(weights, limit)
-            ptr = ragged.pointers(np.bincount(chosen.slots.graph))
-            runs = chunks(np.bincount(chosen.slots.graph, weights), limit)
-            return [slice(ptr[run.start], ptr[run.stop]) for run in runs]
+        def needed(part: slice) -> float:
+            unshared = load.bytes[part].sum()
+            if depth is not None or unshared <= self._budget:
+                return unshared
+            piece = replace(chosen, slots=chosen.slots[part])
+            return unshared * self.store.estimate_fraction(piece, load.sizes.of(part))
 
-        advice = "lower train.batch_size"
-        unit = rows.max() if self.needs.independent else np.bincount(chosen.slots.graph, rows).max()
+        divisible = len(unit_bytes) > 1 and (self.needs.footprint.separable or not training)
         if training and self.piece_size:
-            parts, advice = split(copies, self.piece_size), "lower engine.piece_size"
-        elif fits(slice(None)):
-            return [slice(None)], rows
-        elif training and not self.needs.footprint.separable:
-            parts = [slice(None)]
-            advice += ", set engine.piece_size (which gives each piece its own batch norm)"
+            runs = chunks(np.bincount(unit, load.sizes.copies), self.piece_size)
+        elif (size := needed(whole[0])) <= self._budget or not divisible:
+            return whole, size
         else:
-            parts = split(rows, max(most - unit, most / 8))
-        largest = max(parts, key=lambda part: rows[part].sum())
-        if not fits(largest):
-            needed = rows[largest].sum() / most * self._budget / GB
-            problem = (
-                f"makes a step need up to {needed:,.1f} GB, of {self._budget / GB:.1f} allowed"
-            )
-            raise self._refusal(chosen, copies, problem, advice, "raise engine.memory_gb")
-        return parts, rows
+            runs = _runs_within(unit_bytes, self._budget)
+        parts = [slice(ptr[run.start], ptr[run.stop]) for run in runs]
+        largest = heapq.nlargest(BATCHES_TRIED, parts, lambda part: load.bytes[part].sum())
+        return parts, max(map(needed, largest))
+
+    def _problem(self, chosen: ChosenSubgraphs, load: _Load, needed: float) -> tuple[int, str]:
+        """The heaviest of the chosen graphs, and what to say of it."""
+        worst = int(np.bincount(chosen.slots.graph, load.bytes).argmax())
+        graph, copies = chosen.graphs.take(np.array([worst])), load.sizes.copies
+        size = f"{graph.num_nodes[0]:,} nodes and {len(graph.neighbour) // 2:,} edges"
+        if not (self.needs.footprint.own_rows or self.store.extraction.policy.plain):
+            size += f", and a bag of about {copies[chosen.slots.graph == worst].sum():,.0f} copies"
+        if np.isinf(needed):
+            return worst, f"has {size}, which is past the limit of {MOST_COPIES:,}"
+        return worst, f"has {size}, which {refusals.shortage(needed, self._budget)}"
 
     def _refusal(
-        self, chosen: ChosenSubgraphs, copies: np.ndarray, problem: str, *advice: str
+        self, chosen: ChosenSubgraphs, load: _Load, needed: float, training: bool, depth: int | None
     ) -> UserError:
-        per_graph = np.bincount(chosen.slots.graph, copies)
-        worst = per_graph.argmax()
-        smaller = "make the bag smaller with policy=ego, fewer policy.hops or policy.sample"
-        if self.store.extraction.order > 1:
-            smaller += ", or lower policy.order"
-        if self.needs.footprint.per_pair:
-            smaller += ", or take a base GNN that does not work on pairs of nodes"
-        size = f"a bag of about {per_graph[worst]:,.0f} copies"
-        if own := self.needs.footprint.own_rows:
-            worst, smaller = own.of_graphs(chosen.whole).argmax(), own.advice
-            size = f"{chosen.graphs.take(np.array([worst])).degree.sum() // 2:,} edges"
-        return UserError(
-            f"Graph {chosen.ids[worst]} has {chosen.graphs.num_nodes[worst]:,} nodes and {size}, "
-            f"which {problem}. "
-            f"To go on: {'; '.join([*advice, smaller])}."
-        )
+        worst, problem = self._problem(chosen, load, needed)
+        own = chosen.slots.graph == worst
+        alone, advice = replace(chosen, slots=chosen.slots[own]).trimmed(), []
+        subgraphs_fit = load.bytes[own].max() <= self._budget
+        if np.isfinite(needed):
+            fits_alone = len(chosen.ids) > 1 and (
+                self._plan(alone, self._load(alone, training), training, depth)[1] <= self._budget
+            )
+            if training and fits_alone and not self.piece_size:
+                advice.append("lower train.batch_size")
+            if training and (fits_alone or (self.needs.independent and subgraphs_fit)):
+                unset = "set engine.piece_size, which gives each piece its own batch norm"
+                advice.append("lower engine.piece_size" if self.piece_size else unset)
+            advice.append(more_memory(needed, self.place.device))
+        advice += refusals.smaller_bags(self.store.extraction, self.needs.footprint, subgraphs_fit)
+        name = self.name_of(int(chosen.ids[worst]))
+        return UserError(f"{name} {problem}. To go on: {'; '.join(advice)}; or leave it out.")
 
     def _vet(self, training: bool) -> None:
-        """Try the plan on the largest graph once, so that a refusal does not come hours later."""
-        if training not in self._vetted:
-            largest = (self.store.counts * self.store.graphs.num_nodes).argmax(keepdims=True)
-            self._cut(
-                self.store.choose(largest, self.sample), training, self._shared_depth(training)
-            )
-            self._vetted.add(training)
+        """Try the plan on the largest graphs once, so that a refusal does not come hours later."""
+        if training in self._vetted:
+            return
+        copies = self.store.counts * self.store.graphs.num_nodes
+        for largest in sorted({copies.argmax(), self._bounds(training).argmax()}):
+            chosen = self.store.choose(np.array([largest]), self.sample)
+            self._cut(chosen, training, self._shared_depth(training))
+        self._vetted.add(training)
+
+
+def _runs_within(sizes: np.ndarray, limit: float) -> list[slice]:
+    """Runs of items, of which only those that hold a single item can pass the limit."""
+    runs = []
+    for run in chunks(sizes, max(limit - sizes.max(), limit / 8)):
+        last = run.stop - 1
+        spills = last > run.start and sizes[run].sum() > limit
+        runs += [slice(run.start, last), slice(last, run.stop)] if spills else [run]
+    return runs

@@ -1,8 +1,9 @@
 """The memory that a step may take, and that a model takes for each row of a bag."""
 
+import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,35 +11,38 @@ import psutil
 import torch
 
 from ngnn.bags.copies import Copies
+from ngnn.batch import ceilings
 from ngnn.batch.writer import Placement
 from ngnn.ops import forms
 
 GB = 2**30
+USABLE = 0.7
 
 
 def budget(memory_gb: float | None, device: torch.device) -> float:
-    """The bytes that one step may take: `engine.memory_gb`, or else most of what is free."""
-    return memory_gb * GB if memory_gb else 0.7 * _free_bytes(device)
+    """The bytes that one step may take: `engine.memory_gb`, or else most of what is free.
 
-
-def _free_bytes(device: torch.device) -> float:
+    No setting lifts it over a limit at which the process would be killed.
+    """
     if device.type == "cuda":
-        # The driver counts the blocks that torch keeps for reuse as taken.
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
-    used = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(limit - used for limit in _cgroup_limits())])
+        return memory_gb * GB if memory_gb else USABLE * _free_on_gpu(device)
+    peers = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # torchrun's processes on this machine
+    if memory_gb:
+        return min(memory_gb * GB, ceilings.room() / peers)
+    return USABLE * min(psutil.virtual_memory().available, ceilings.room()) / peers
 
 
-def _cgroup_limits() -> list[int]:
-    """The caps that a container or a Slurm job puts on this process, which psutil does not see."""
-    membership = Path("/proc/self/cgroup")
-    if not membership.exists():
-        return []
-    group = Path(membership.read_text().splitlines()[-1].partition("::/")[2])
-    files = [Path("/sys/fs/cgroup", each, "memory.max") for each in (group, *group.parents)]
-    limits = [file.read_text().strip() for file in files if file.exists()]
-    return [int(limit) for limit in limits if limit.isdigit()]
+def more_memory(needed: float, device: torch.device) -> str:
+    """The advice for a step that needs more than its budget."""
+    if needed < budget(None, device) / USABLE:
+        return f"set engine.memory_gb={math.ceil(11 * needed / GB) / 10}"
+    return "run it with more memory"
+
+
+def _free_on_gpu(device: torch.device) -> float:
+    # The driver counts the blocks that torch keeps for reuse as taken.
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 class OwnRows(NamedTuple):
@@ -65,7 +69,7 @@ class Footprint:
     """The numbers that it keeps for each edge, if they are few beside a row's."""
     own_rows: OwnRows | None = None
 
-    def row_bytes(self, place: Placement, mean_degree: float, training: bool) -> float:
+    def row_bytes(self, place: Placement, mean_degree: np.ndarray, training: bool) -> np.ndarray:
         # Without a backward pass, one layer's workings and the others' outputs are held.
         values = self.values + self.edge_values * mean_degree
         held = 1.2 * values * (1 if training else 1 / self.depth + 0.25)

@@ -113,7 +113,7 @@ def _stable_roots(
 ) -> np.ndarray:
     """In the end a root learns which colours its component has, but not how often each occurs."""
     assert copies.root is not None
-    hop = distances(copies.ptr, copies.edge_ptr, copies.neighbour, copies.root, False)[0]
+    hop = distances(copies.edge_ptr, copies.neighbour, copies.root)[0]
     reached, subgraph = (hop != UNREACHABLE)[:, None], ragged.owners(copies.ptr)
     colours = refined(colours * reached, lambda old: layer(old, copies) * reached, copies.ptr, None)
     _, distinct = number(absorb(colours.copy(), subgraph[:, None]))

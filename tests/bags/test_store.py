@@ -89,7 +89,8 @@ def test_the_cache_is_keyed_on_data_and_settings(tmp_path, monkeypatch):
 def test_relabellings_need_no_more_room_than_their_originals(monkeypatch):
     graphs = [relabelled(graph, seed) for seed in range(12) for graph in GRAPHS[4:6]]
     bags = BagStore(flat(graphs), Extraction(Ego(2)), Reads(), 3)
-    room = bags.sizes(bags.choose(np.arange(2))).sum() * bags.class_bytes(bags.graphs)
+    sizes = bags.measure(bags.choose(np.arange(2)))
+    room = sizes.copies @ bags.class_bytes(sizes.degree)
     monkeypatch.setattr(store, "CACHE_LIMIT_BYTES", 1.1 * room)
     monkeypatch.setattr(store, "_chunks", lambda sizes: chunks(sizes, 20))
     bags.prepare(None)
@@ -104,7 +105,7 @@ def test_classes_that_are_too_many_to_keep_are_found_for_each_batch(tmp_path, mo
     monkeypatch.setattr(store, "CACHE_LIMIT_BYTES", 1000)
     bags = BagStore(flat(GRAPHS), Extraction(Ego(2)), Reads(), 3)
     bags.prepare(tmp_path)
-    monkeypatch.delattr(BagStore, "estimate_rows")  # the verdict is kept, but no classes
+    monkeypatch.delattr(BagStore, "estimate_fraction")  # the verdict is kept, but no classes
     bags.prepare(tmp_path)
     assert not bags.prepared and not list(tmp_path.rglob("*.npy"))
     found = bags.shared(bags.choose(np.arange(7))).classes.sizes()

@@ -1,0 +1,182 @@
+"""The resistance between each copy and its root, if every edge of the subgraph has one ohm."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ngnn.bags.distances import RESISTANCE_GRID
+from ngnn.bags.hashing import mix
+
+LINKS_WORTH_REUSING = 8
+"""For each node. With fewer, solving a subgraph anew is as quick as recognising it."""
+
+
+class Elimination(NamedTuple):
+    """A Laplacian with node 0 grounded, after the star-mesh transform of each node from the last.
+
+    At its turn node `k` has the conductance `total[k]`, of which `share[e]` goes to the earlier
+    node `link[e]`, for `e` in `ptr[k + 1]:ptr[k]`.
+    """
+
+    ptr: np.ndarray
+    link: np.ndarray
+    share: np.ndarray
+    total: np.ndarray
+
+
+@njit(cache=True, nogil=True)
+def resistances(
+    edge_ptr: np.ndarray, neighbour: np.ndarray, node: np.ndarray, roots: np.ndarray
+) -> np.ndarray:
+    """In grid units, and 0 where the root is out of reach.
+
+    Time and memory follow the links that elimination makes, which on a tree are its edges.
+    A dense subgraph that repeats with other roots is eliminated once.
+    """
+    resistance, rank = np.zeros(len(node), np.int64), np.full(len(node), -1, np.int32)
+    queue = np.empty(len(node), np.int32)
+    solved = Elimination(np.zeros(1, np.int64), queue[:0], np.zeros(0), np.zeros(0))
+    solved_order, to_ground, kept = queue[:0], np.zeros(0), np.uint64(0)
+    for root in roots:
+        order = _component(edge_ptr, neighbour, root, rank, queue)
+        if len(order) == len(solved_order) and _name(edge_ptr, neighbour, node, order) == kept:
+            ranks = np.argsort(node[solved_order])
+            by_node = order[np.argsort(node[order])]
+            source = ranks[np.argmax(by_node == root)]
+            potential = _potentials(solved, source)
+            for i, k in enumerate(ranks):
+                ohms = to_ground[source] + to_ground[k] - 2 * potential[k]
+                resistance[by_node[i]] = np.rint(ohms * RESISTANCE_GRID)
+            continue
+        solved = _eliminate(edge_ptr, neighbour, order, rank)
+        to_ground, solved_order = _inverse_diagonal(solved), queue[:0]
+        for k, copy in enumerate(order):
+            resistance[copy] = np.rint(to_ground[k] * RESISTANCE_GRID)
+        if len(solved.link) > LINKS_WORTH_REUSING * len(order):
+            solved_order, kept = order.copy(), _name(edge_ptr, neighbour, node, order)
+    return resistance
+
+
+@njit(cache=True, nogil=True)
+def _component(
+    edge_ptr: np.ndarray, neighbour: np.ndarray, root: int, rank: np.ndarray, queue: np.ndarray
+) -> np.ndarray:
+    """The root, the hubs, then the rest breadth first. Eliminating a hub would link them all."""
+    queue[0], rank[root], visited, reached, top_degree = root, 0, 0, 1, 0
+    while visited < reached:
+        v = queue[visited]
+        visited += 1
+        top_degree = max(top_degree, edge_ptr[v + 1] - edge_ptr[v])
+        for e in range(edge_ptr[v], edge_ptr[v + 1]):
+            if rank[neighbour[e]] < 0:
+                rank[neighbour[e]], queue[reached] = reached, neighbour[e]
+                reached += 1
+    hub_degree = 10 * np.sqrt(reached)
+    if top_degree > hub_degree:
+        others, k = queue[1:reached].copy(), 1
+        for hubs in (True, False):
+            for v in others:
+                if (edge_ptr[v + 1] - edge_ptr[v] > hub_degree) == hubs:
+                    rank[v], queue[k] = k, v
+                    k += 1
+    return queue[:reached]
+
+
+@njit(cache=True, nogil=True)
+def _name(
+    edge_ptr: np.ndarray, neighbour: np.ndarray, node: np.ndarray, copies: np.ndarray
+) -> np.uint64:
+    """A hash of the original edges among these copies, in any order."""
+    name = np.uint64(0)
+    for v in copies:
+        own = mix(np.uint64(node[v]))
+        for e in range(edge_ptr[v], edge_ptr[v + 1]):
+            name += mix(own + np.uint64(node[neighbour[e]]))
+    return name
+
+
+@njit(cache=True, nogil=True)
+def _eliminate(
+    edge_ptr: np.ndarray, neighbour: np.ndarray, order: np.ndarray, rank: np.ndarray
+) -> Elimination:
+    """Each node collects what the later ones left it. Those wait in a list at their next link."""
+    size = len(order)
+    ptr, total, conductance = np.zeros(size + 1, np.int64), np.zeros(size), np.zeros(size)
+    link, share = np.empty(4 * size, np.int32), np.empty(4 * size)
+    lists = np.full((4, size), -1, np.int64)
+    first_waiting, next_waiting, cursor, linked_to = lists[0], lists[1], lists[2], lists[3]
+    for k in range(size - 1, -1, -1):
+        start = end = ptr[k + 1]
+        if start + k > len(link):
+            link, share = np.concatenate((link, link)), np.concatenate((share, share))
+        for e in range(edge_ptr[order[k]], edge_ptr[order[k] + 1]):
+            i = rank[neighbour[e]]
+            if i < k:
+                link[end], linked_to[i], conductance[i] = i, k, 1.0
+                end += 1
+        later = first_waiting[k]
+        while later >= 0:
+            following, passed = next_waiting[later], share[cursor[later]] * total[later]
+            cursor[later] += 1
+            for e in range(cursor[later], ptr[later]):
+                i = link[e]
+                if linked_to[i] != k:
+                    link[end], linked_to[i], conductance[i] = i, k, 0.0
+                    end += 1
+                conductance[i] += passed * share[e]
+            if cursor[later] < ptr[later]:
+                i = link[cursor[later]]
+                next_waiting[later], first_waiting[i] = first_waiting[i], later
+            later = following
+        for e in range(start, end):  # an insertion sort, into the order of their turns
+            i, place = link[e], e
+            total[k] += conductance[i]
+            while place > start and link[place - 1] < i:
+                link[place] = link[place - 1]
+                place -= 1
+            link[place] = i
+        for e in range(start, end):
+            share[e] = conductance[link[e]] / total[k]
+        ptr[k], cursor[k] = end, start
+        if start < end:
+            next_waiting[k], first_waiting[link[start]] = first_waiting[link[start]], k
+    return Elimination(ptr, link[: ptr[0]], share[: ptr[0]], total)
+
+
+@njit(cache=True, nogil=True)
+def _inverse_diagonal(solved: Elimination) -> np.ndarray:
+    """By Takahashi's recurrence, which needs the inverse only on the links."""
+    ptr, link, share, total = solved
+    diagonal, inverse, entry_of = np.zeros(len(total)), np.zeros(len(link)), np.full(len(total), -1)
+    for k in range(1, len(total)):
+        start, end = ptr[k + 1], ptr[k]
+        for e in range(start, end):
+            entry_of[link[e]] = e
+        for e in range(start, end):
+            inverse[e] += share[e] * diagonal[link[e]]
+            for between in range(ptr[link[e] + 1], ptr[link[e]]):
+                other = entry_of[link[between]]
+                if start <= other < end:
+                    inverse[e] += share[other] * inverse[between]
+                    inverse[other] += share[e] * inverse[between]
+        diagonal[k] = 1 / total[k]
+        for e in range(start, end):
+            diagonal[k] += share[e] * inverse[e]
+    return diagonal
+
+
+@njit(cache=True, nogil=True)
+def _potentials(solved: Elimination, source: int) -> np.ndarray:
+    """When a unit current flows from `source` to the ground."""
+    ptr, link, share, total = solved
+    current, potential = np.zeros(len(total)), np.zeros(len(total))
+    current[source] = 1
+    for k in range(source, 0, -1):
+        for e in range(ptr[k + 1], ptr[k]):
+            current[link[e]] += share[e] * current[k]
+    for k in range(1, len(total)):
+        potential[k] = current[k] / total[k]
+        for e in range(ptr[k + 1], ptr[k]):
+            potential[k] += share[e] * potential[link[e]]
+    return potential
