@@ -20,7 +20,16 @@ from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
 from ngnn.runs.held_out import TABLE_FILE, HeldOutAnswers
 from ngnn.runs.training_set import TrainingSet
 from ngnn.settings.root import Config
-from ngnn.training import ensembles, held_out_table, pool, preflight, results, shares, workload
+from ngnn.training import (
+    baselines,
+    ensembles,
+    held_out_table,
+    pool,
+    preflight,
+    results,
+    shares,
+    workload,
+)
 from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.interruptions import ResumePoint
 from ngnn.training.objective import output_widths
@@ -132,6 +141,9 @@ class TrainingJob:
             _, run.valid_ensemble, run.test_ensemble = trainer.held_out.score(ensemble)
         if self.processes.leads:
             _answers(self.dataset, trainer.held_out, selected, ensemble).write(files.held_out)
+            run.baselines = baselines.scores(
+                self.config, self.dataset, trainer.train_ids, trainer.held_out
+            )
             seen = unseen.trained_on(self.dataset, trainer.train_ids)
             checkpoints.save(trainer.selected | {"categories": seen}, files.selected)
             self._record(run, trainer)
