@@ -23,6 +23,7 @@ from ngnn.config.composer import (
     shipped,
     without_hydra,
 )
+from ngnn.config.quoting import as_typed
 from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, job, sweep
 from ngnn.settings.root import Config
@@ -48,6 +49,7 @@ def main() -> None:
 def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
     """The checked config that these command-line overrides give."""
     composer = Composer(config_dir) if config_dir else shipped()
+    overrides = list(map(as_typed, overrides))
     with checks.explained(composer, overrides):
         composed, choices = composer.preview(overrides)
     config = checks.validate(composed, choices)
@@ -121,7 +123,7 @@ def _run() -> None:
             by_hydra(job.run_in_sweep)()
         return
 
-    overrides = flags.overrides
+    overrides = list(map(as_typed, flags.overrides))
     if flags.cfg:
         with checks.explained(composer, overrides), suppress(BrokenPipeError):
             whole = composer.load(overrides)
