@@ -2,6 +2,8 @@
 
 import errno
 import hashlib
+import io
+import itertools
 import json
 import logging
 import os
@@ -9,6 +11,7 @@ import shutil
 import sys
 import time
 import uuid
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -62,6 +65,12 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def set_aside(path: Path, why: str) -> Path:
+    """Rename it, as in `result.json.damaged-1`, and never over anything."""
+    names = (path.with_name(f"{path.name}.{why}-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -99,6 +108,17 @@ def checksum(path: Path) -> str:
     """Of a file's content, at about the speed of reading it. It shows accidents, not forgery."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+def is_sound_zip(path: Path) -> bool:
+    """Checkpoints and `.npz` files are zips, which carry checksums that torch does not look at."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return False
+    with suppress(Exception):  # damage comes out of `zipfile` as errors of many kinds
+        return zipfile.ZipFile(io.BytesIO(content)).testzip() is None
+    return False
 
 
 def cached_arrays(

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import atomic, is_sound_zip
+from ngnn.runs.receipts import Receipt
 
 FORMAT_VERSION = 1
 RESUME_FILE = "resume.pt"
@@ -24,17 +25,34 @@ def save(state: dict[str, Any], path: Path) -> None:
 
 
 def load(path: Path) -> dict[str, Any]:
+    if not is_sound_zip(path):
+        raise _lost(path)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+    except pickle.UnpicklingError as error:
         raise UserError(
-            f"The checkpoint {path} is missing, damaged, or holds more than tensors and plain "
-            "values. Restore it from a copy, or train again after deleting "
-            + ("it." if path.name == RESUME_FILE else "the run's folder.")
+            f"The checkpoint {path} holds more than tensors and plain values, so it is not loaded. "
+            "Delete it, and repeat the command that trained that fold."
         ) from error
+    except RuntimeError as error:
+        raise _lost(path) from error
     if not isinstance(state, dict) or state.get("format_version") != FORMAT_VERSION:
         raise UserError(
             f"{path} is not a checkpoint of format {FORMAT_VERSION}. "
             "Load it with the version of ngnn that wrote it."
         )
     return state
+
+
+def load_finished(path: Path) -> dict[str, Any]:
+    """One of a finished fold, which must be the very file that the fold wrote."""
+    if (receipt := Receipt.read(path.parent)) and not receipt.vouches_for(path):
+        raise _lost(path)
+    return load(path)
+
+
+def _lost(path: Path) -> UserError:
+    return UserError(
+        f"The checkpoint {path} is missing, damaged or changed. Restore it from a copy, or repeat "
+        "the command that trained that fold, which retrains only what is lost."
+    )

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import logging
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ngnn.errors import UserError, raise_interruption_in
-from ngnn.files import locked
+from ngnn.files import locked, remove, write_text
 from ngnn.runs import identity, records
 from ngnn.runs.checkpoints import RESUME_FILE
 from ngnn.runs.held_out import HeldOutAnswers
+from ngnn.runs.receipts import Receipt
 from ngnn.runs.records import Manifest
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,16 @@ class FoldFiles:
     @property
     def held_out(self) -> Path:
         return self.path / "held_out.npz"
+
+    @property
+    def backup(self) -> Path:
+        """Exists while the fold is being repaired."""
+        return self.path / "earlier"
+
+    def results(self) -> list[Path]:
+        """Those that are there, of the files that a finished fold keeps."""
+        paths = [self.selected, self.held_out, *self.path.glob("epoch-[0-9]*[0-9].pt")]
+        return sorted(filter(Path.is_file, paths))
 
     def member(self, epoch: int) -> Path:
         return self.path / f"epoch-{epoch:04d}.pt"
@@ -57,25 +68,31 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError):
             raise UserError(
                 f"{self.path} is not a run's folder: it has no {self._manifest_file.name}. "
-                "Name the folder that task=train printed."
+                "Name the folder that task=train printed. If this is it, repeat that command."
             ) from None
 
     def record(self) -> records.Record | None:
         path = self.path / records.RESULT_FILE
         return records.read(path) if path.exists() else None
 
+    def record_if_intact(self) -> records.Record | None:
+        return records.load_if_intact(records.Record, self.path / records.RESULT_FILE)
+
     def finished_record(self) -> records.Record:
         if record := self.record():
             return record
-        raise UserError(f"No fold has finished in {self.path}. Repeat its training command first.")
+        raise UserError(
+            f"No fold has finished in {self.path}, or its {records.RESULT_FILE} is lost. "
+            "Repeat its training command first."
+        )
 
     def finished_folds(self) -> set[int]:
         record = self.record()
         return {run.fold for run in record.runs} if record else set()
 
-    def held_out(self) -> dict[int, HeldOutAnswers]:
+    def held_out(self, without: Set[int] = frozenset()) -> dict[int, HeldOutAnswers]:
         """By fold, of the finished folds that have kept theirs."""
-        paths = {fold: self.fold(fold).held_out for fold in sorted(self.finished_folds())}
+        paths = {fold: self.fold(fold).held_out for fold in sorted(self.finished_folds() - without)}
         return {fold: HeldOutAnswers.read(path) for fold, path in paths.items() if path.exists()}
 
     def requested_folds(self) -> set[int]:
@@ -85,12 +102,8 @@ class RunFolder:
     def claim(self, manifest: Manifest, folds: Iterable[int]) -> Manifest:
         """Make the folder this run's, unless it is another's. The run keeps its first id."""
         with self.lock():
-            if not self._manifest_file.exists():
-                if (record := self.record()) and record.key != manifest.job.key:
-                    raise self._taken(_differences(record, manifest.job))
-                if record and record.metric != manifest.metric:
-                    raise self._taken(f"dataset.metric is {record.metric} there")
-                records.write(manifest, self._manifest_file)
+            if not records.load_if_intact(Manifest, self._manifest_file):
+                self._write_manifest(manifest)
             stored = self.manifest()
             for there, here in zip(stored.targets, manifest.targets, strict=False):
                 if len(there.classes) == 2 and there.classes == here.classes[::-1]:
@@ -105,8 +118,7 @@ class RunFolder:
                 raise self._taken("its node or edge labels are numbered otherwise")
             for fold in folds:
                 self.fold(fold).path.mkdir(exist_ok=True)
-        job = manifest.job.model_copy(update={"run_id": stored.job.run_id})
-        return manifest.model_copy(update={"job": job})
+        return _with_id(manifest, stored.job.run_id)
 
     def lock(self) -> AbstractContextManager[None]:
         """To be held while reading and rewriting a file that jobs share."""
@@ -119,7 +131,7 @@ class RunFolder:
         waiting = f"Waiting for another job that is training fold {fold} in {self.path}"
         with locked(path / ".lock", waiting):
             for leftover in path.glob(".*.partial"):
-                leftover.unlink()
+                remove(leftover)
             with self.marking_failure(fold, job):
                 yield
 
@@ -137,10 +149,23 @@ class RunFolder:
         """Remove the mark of a failure, unless it is that of a fold which is still missing."""
         path = self.path / records.FAILURE_FILE
         with self.lock():
-            over = {None, *self.finished_folds()}
-            if path.exists() and records.load(records.Failure, path).fold in over:
-                path.unlink()
+            failure = records.load_if_intact(records.Failure, path)
+            if not failure or failure.fold in {None, *self.finished_folds()}:
+                path.unlink(missing_ok=True)
                 path.with_suffix(".log").unlink(missing_ok=True)
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        """If there was one before, the record or a receipt says whose the folder is."""
+        receipts = (Receipt.read(self.fold(fold).path) for fold in sorted(self.requested_folds()))
+        records_of_folds = (receipt.record for receipt in receipts if receipt)
+        if record := self.record_if_intact() or next(records_of_folds, None):
+            if record.key != manifest.job.key:
+                raise self._taken(_differences(record, manifest.job))
+            if record.metric != manifest.metric:
+                raise self._taken(f"dataset.metric is {record.metric} there")
+            manifest = _with_id(manifest, record.run_id)
+        records.clear_away(self._manifest_file)
+        records.write(manifest, self._manifest_file)
 
     def _taken(self, difference: str) -> UserError:
         return UserError(
@@ -153,11 +178,15 @@ class RunFolder:
         line = " ".join(f"{type(error).__name__}: {error}".split())
         with self.lock():
             records.write(records.Failure(**dict(job), error=line, fold=fold), path)
-            path.with_suffix(".log").write_text(traceback.format_exc(), encoding="utf-8")
+            write_text(path.with_suffix(".log"), traceback.format_exc())
 
     @property
     def _manifest_file(self) -> Path:
         return self.path / records.MANIFEST_FILE
+
+
+def _with_id(manifest: Manifest, run_id: str) -> Manifest:
+    return manifest.model_copy(update={"job": manifest.job.model_copy(update={"run_id": run_id})})
 
 
 def _numbering(manifest: Manifest) -> list[Any]:

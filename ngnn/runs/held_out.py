@@ -57,4 +57,6 @@ class HeldOutAnswers:
                 arrays[name] = [arrays.pop(key) for key in keys if key in arrays]
             return cls(**arrays)
         except (BadZipFile, EOFError, KeyError, TypeError, ValueError, zlib.error):
-            raise UserError(f"{path} is damaged. Restore it from a copy, or delete it.") from None
+            raise UserError(
+                f"{path} is damaged. Repeat the command that trained that fold, which restores it."
+            ) from None

@@ -28,9 +28,9 @@ class ResultFile:
 
     def read(self) -> Result:
         """What this run has written so far."""
-        if not self.path.exists():
+        result, ours = records.content_if_intact(self.path), self._header
+        if result is None:
             return {}
-        result, ours = records.content(self.path), self._header
         if (result.get("kind"), result.get("task")) != (ours.kind, ours.task):
             difference = "it is another task's"
         elif fingerprint(result) != self._fingerprint:
@@ -46,6 +46,8 @@ class ResultFile:
         )
 
     def write(self, result: Result) -> None:
+        if records.content_if_intact(self.path) is None:
+            records.clear_away(self.path)
         write_json(self.path, self._header.model_dump() | result)
 
     def lock(self) -> AbstractContextManager[None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import math
 import statistics
 from collections.abc import Mapping, Sequence
@@ -14,9 +15,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_fie
 from ngnn.data.dataset import Target
 from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
-from ngnn.files import write_text
+from ngnn.files import set_aside, write_text
 from ngnn.runs import identity, migrations
 from ngnn.settings.data import RELATIVE_ERROR, Metric
+
+log = logging.getLogger(__name__)
 
 RESULT_FILE = "result.json"
 FAILURE_FILE = "failed.json"
@@ -306,8 +309,28 @@ def content(path: Path) -> dict[str, Any]:
         return migrations.upgraded(json.loads(path.read_bytes()), path.name)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UserError(
-            f"{path} is damaged. Restore it, or delete it and repeat the run."
+            f"{path} is damaged. Restore it from a copy, or repeat the command that wrote it."
         ) from None
+
+
+def content_if_intact(path: Path) -> dict[str, Any] | None:
+    """For the command that writes the file, and can therefore write it again."""
+    try:
+        return content(path)
+    except (FileNotFoundError, UserError):
+        return None
+
+
+def load_if_intact(kind: type[S], path: Path) -> S | None:
+    """A sound file of another kind or version is an error, since it is not ours to replace."""
+    fields = content_if_intact(path)
+    return None if fields is None else checked(kind, fields, path)
+
+
+def clear_away(path: Path) -> None:
+    """Make room for writing a file anew, if a damaged one is in the way."""
+    if path.exists():
+        log.warning(f"{path} is damaged. It is kept as {set_aside(path, 'damaged').name}.")
 
 
 def checked(kind: type[S], fields: Mapping[str, Any], path: Path) -> S:
@@ -318,5 +341,5 @@ def checked(kind: type[S], fields: Mapping[str, Any], path: Path) -> S:
         raise UserError(
             f"{path} is not a {kind.model_fields['kind'].default} record that this version reads "
             f"({'.'.join(map(str, first['loc']))}: {first['msg']}). "
-            "Repeat the run, or read it with the version of ngnn that wrote it."
+            "Read it with the version of ngnn that wrote it, or delete it and repeat its command."
         ) from None

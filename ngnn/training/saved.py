@@ -94,14 +94,14 @@ class SavedRun:
         return Batches(batcher, ids, config.train, config.seed, runtime)
 
     def outputs(self, paths: list[Path], batches: Batches) -> Iterator[np.ndarray]:
-        return ensembles.outputs_of(map(checkpoints.load, paths), self.model, batches)
+        return ensembles.outputs_of(map(checkpoints.load_finished, paths), self.model, batches)
 
     def objective(self, fold: int) -> Objective:
         scale = Scale(**self.selected(fold)["scale"])
         return Objective(self.manifest.targets, self.config.train, scale)
 
     def selected(self, fold: int) -> dict[str, Any]:
-        return checkpoints.load(self.folder.fold(fold).selected)
+        return checkpoints.load_finished(self.folder.fold(fold).selected)
 
 
 def open_runs(config: Config) -> list[SavedRun]:
