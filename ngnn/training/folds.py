@@ -2,9 +2,11 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -32,6 +34,7 @@ from ngnn.training import (
 )
 from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.interruptions import ResumePoint
+from ngnn.training.ledger import Ledger
 from ngnn.training.objective import output_widths
 from ngnn.training.predictions import answers
 from ngnn.training.progress import Progress
@@ -40,6 +43,8 @@ from ngnn.training.scoring import HeldOut, training_ids
 from ngnn.training.shares import Share
 from ngnn.training.tracking import RemoteTracker, Tracker
 from ngnn.training.trainer import Trainer
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +68,7 @@ class TrainingJob:
 
     def run(self) -> None:
         if self.processes.leads:
-            self.manifest = self.folder.claim(self.manifest, self.splits)
-            self._keep_molecules()
+            self._open_folder()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
             if budget := self.config.gnn.parameters:
                 log.info(f"gnn.width={self.blueprint.config.gnn.width} fits {budget:,} parameters")
@@ -75,6 +79,8 @@ class TrainingJob:
                 self._train_side_by_side(missing, wandb)
                 self.train(self.missing_folds(), wandb)
                 if self.processes.leads:
+                    self._open_folder()  # again, since a purge does not wait for a job to end
+                    self._ledger.require_finished(self.splits)
                     wandb.log_record(self.folder.finished_record(), self.splits)
         elif self.processes.leads:
             log.info("Nothing is left to train.")
@@ -86,7 +92,7 @@ class TrainingJob:
             results.announce(self.folder.finished_record())
 
     def missing_folds(self) -> list[int]:
-        return sorted(self.splits.keys() - self._finished_folds())
+        return [fold for fold in sorted(self.splits) if not self._is_finished(fold)]
 
     def shares(self, tasks: int, folds: int) -> list[Share]:
         """For the workers of so many tasks, which hold so many folds like this job's in all."""
@@ -101,9 +107,14 @@ class TrainingJob:
             with (
                 self.folder.hold(fold, self.manifest.job) if self.processes.leads else nullcontext()
             ):
-                if fold not in self._finished_folds():  # by another job, in the meantime
+                if not self._is_finished(fold):  # by another job, in the meantime
                     with threads(self._workload.threads):
                         self._train_fold(fold, wandb)
+
+    def _open_folder(self) -> None:
+        self.manifest = self.folder.claim(self.manifest, self.splits)
+        self._ledger.reconcile()
+        self._keep_molecules()
 
     def _train_side_by_side(self, folds: list[int], wandb: Tracker) -> None:
         with self.folder.marking_failure(folds[0], self.manifest.job):
@@ -119,20 +130,26 @@ class TrainingJob:
         files, fast = self.folder.fold(fold), self._fast_paths
         model, split = self._new_model(fold), self.splits[fold]
         trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
-        saved = self.processes.leads and files.resume.exists()
-        if state := self.processes.from_leader(checkpoints.load(files.resume) if saved else None):
-            trainer.load_state_dict(state)
-            for epoch in range(1, trainer.epoch + 1):
-                wandb.log_epoch(f"fold_{fold}", epoch, trainer.curves.at(epoch))
-        if saved:
-            log.info(f"Fold {fold} resumes after epoch {trainer.epoch}")
-
-        point = ResumePoint(files.resume, self.config.train.checkpoint_seconds)
-        with point.written_if_stopped():
-            self._run_epochs(trainer, files, point, wandb)
+        self._from_ledger(Ledger.begin, fold)
+        if state := self._from_ledger(Ledger.trained_state, fold):
+            trainer.load_state_dict(trainer.state_dict() | state)
             self._finish_fold(trainer, files)
+        else:
+            self._resume(trainer, wandb)
+            point = ResumePoint(files.resume, self.config.train.checkpoint_seconds)
+            with point.written_if_stopped():
+                self._run_epochs(trainer, files, point, wandb)
+                self._finish_fold(trainer, files)
         if self.processes.leads:
             files.resume.unlink(missing_ok=True)
+
+    def _resume(self, trainer: Trainer, wandb: Tracker | RemoteTracker) -> None:
+        if state := self._from_ledger(Ledger.resumable_state, trainer.fold):
+            trainer.load_state_dict(state)
+            for epoch in range(1, trainer.epoch + 1):
+                wandb.log_epoch(f"fold_{trainer.fold}", epoch, trainer.curves.at(epoch))
+            if self.processes.leads:
+                log.info(f"Fold {trainer.fold} resumes after epoch {trainer.epoch}")
 
     def _finish_fold(self, trainer: Trainer, files: FoldFiles) -> None:
         selected, ensemble = trainer.selected_outputs(), self._ensemble_outputs(trainer, files)
@@ -162,7 +179,7 @@ class TrainingJob:
                 if leads and every and trainer.epoch % every == 0:
                     checkpoints.save(trainer.latest, files.member(trainer.epoch))
                 if leads:
-                    point.move_to(trainer.state_dict())
+                    point.move_to(trainer.state_dict() | self._ledger.mark(trainer.fold))
                 values = trainer.curves.at(trainer.epoch)
                 progress.finish_epoch(trainer.epoch, values)
                 wandb.log_epoch(f"fold_{trainer.fold}", trainer.epoch, values | {"lr": lr})
@@ -185,7 +202,9 @@ class TrainingJob:
 
     def _write_held_out(self) -> None:
         with self.folder.lock():
-            if folds := self.folder.held_out():
+            others = self.folder.finished_folds() - self.splits.keys()
+            lost = {fold for fold in others if not self._ledger.is_finished(fold)}
+            if folds := self.folder.held_out(without=lost):
                 every_fold = splits.every_fold(self.dataset, self.config.split)
                 held_out_table.write(self.folder.path / TABLE_FILE, self.dataset, every_fold, folds)
 
@@ -202,15 +221,19 @@ class TrainingJob:
             environment=self.runtime.describe() | trainer.fast.describe(),
             runs=[run],
         )
-        with self.folder.lock():
-            record = results.merge(self.folder.record(), new, self.config.train)
-            record.complete = self.folder.requested_folds() <= {run.fold for run in record.runs}
-            records.write(record, self.folder.path / records.RESULT_FILE)
+        self._ledger.enter(new)
 
-    def _finished_folds(self) -> set[int]:
+    def _is_finished(self, fold: int) -> bool:
+        return bool(self._from_ledger(Ledger.is_finished, fold))
+
+    def _from_ledger(self, method: Callable[[Ledger, int], T], fold: int) -> T | None:
         return self.processes.from_leader(
-            self.folder.finished_folds() if self.processes.leads else set()
+            method(self._ledger, fold) if self.processes.leads else None
         )
+
+    @property
+    def _ledger(self) -> Ledger:
+        return Ledger(self.folder, self.manifest.job, self.config.train)
 
     def _new_model(self, fold: int) -> Scheme:
         torch.manual_seed(derive_seed(self.config.seed, fold))
