@@ -13,14 +13,15 @@ def balls(
     neighbour: np.ndarray,
     parent: np.ndarray,
     root: np.ndarray,
+    key: np.ndarray,
     hops: int,
     max_per_hop: int,
     keep: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each root's ball, shell by shell, as `ptr` and members; without `keep`, only the `ptr`.
 
-    Roots are numbered within their graph, and so is the draw from a shell that is too large:
-    a graph gets the same balls in any company.
+    Roots are numbered within their graph. The draw from a shell that is too large follows the
+    root's `key` alone, so that it gets the same ball in any company.
     """
     most_nodes = 0
     for p in parent:
@@ -41,7 +42,7 @@ def balls(
                         seen_in[neighbour[e] - first], ball[size] = s, neighbour[e]
                         size += 1
             while size - shell > max_per_hop:
-                draw = mix(mix(mix(np.uint64(root[s])) + np.uint64(shell)) + np.uint64(size))
+                draw = mix(mix(mix(np.uint64(key[s])) + np.uint64(shell)) + np.uint64(size))
                 rejected = shell + np.int64(draw % np.uint64(size - shell))
                 size -= 1
                 seen_in[ball[rejected] - first], ball[rejected] = -1, ball[size]

@@ -46,6 +46,8 @@ class Copies:
     """From the outermost level inwards, the `ptr` from a subgraph to those inside it."""
     picked: np.ndarray | None = None
     """`Graphs.picked`, in the bag that holds each graph once."""
+    numbers: np.ndarray | None = None
+    """Likewise, `Graphs.numbers`."""
 
     @classmethod
     def of(cls, graphs: Graphs) -> Copies:
@@ -59,6 +61,7 @@ class Copies:
             node=np.arange(graphs.node_ptr[-1], dtype=np.int32),
             edge=np.arange(len(graphs.neighbour), dtype=np.int32),
             picked=graphs.picked,
+            numbers=graphs.numbers,
         )
 
     def __len__(self) -> int:

@@ -23,6 +23,10 @@ class EgoPair(Policy):
         hops: PositiveInt = 3
         """The depth of an ego network."""
 
+    @property
+    def reach(self) -> int | None:
+        return self.settings.hops if type(self).select is EgoPair.select else None
+
     def count(self, graphs: Copies) -> np.ndarray:
         return np.diff(_pair_ptr(graphs)[graphs.ptr])
 
@@ -52,7 +56,8 @@ class EgoPair(Policy):
         root, first, ball = np.unique(self.roots(graphs, parent, number), True, True)
         structure, parent = (graphs.ptr, graphs.edge_ptr, graphs.neighbour), parent[first]
         local = root - graphs.ptr[parent]
-        return *balls(*structure, parent, local, self.settings.hops, len(graphs), keep), ball
+        hops = self.settings.hops
+        return *balls(*structure, parent, local, local, hops, len(graphs), keep), ball
 
 
 def _pair_ptr(graphs: Copies) -> np.ndarray:

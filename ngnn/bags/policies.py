@@ -50,6 +50,16 @@ class Policy(Part):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings)})"
 
+    @property
+    def roots_every_node(self) -> bool:
+        """Whether each node has one or more subgraphs of its own."""
+        return self.node_based or self.paired
+
+    @property
+    def reach(self) -> int | None:
+        """The hops from its root that decide a subgraph, if the rest of the graph does not."""
+        return None
+
     def for_data(self, summary: Summary) -> Policy:
         """The policy with the settings filled in that follow from the data set."""
         return self
@@ -117,6 +127,10 @@ class Ego(Policy):
         max_per_hop: PositiveInt | None = None
         """Keep at most this many nodes at each distance from the root, drawn once."""
 
+    @property
+    def reach(self) -> int | None:
+        return self.settings.hops if type(self).select is Ego.select else None
+
     def sizes(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
         return np.diff(self._search(graphs, parent, number, keep=False).ptr)
 
@@ -128,7 +142,8 @@ class Ego(Policy):
     ) -> Selection:
         structure = graphs.ptr, graphs.edge_ptr, graphs.neighbour
         cap = self.settings.max_per_hop or len(graphs)
-        return Selection(*balls(*structure, parent, root, self.settings.hops, cap, keep))
+        key = root if graphs.numbers is None else graphs.numbers[graphs.ptr[parent] + root]
+        return Selection(*balls(*structure, parent, root, key, self.settings.hops, cap, keep))
 
 
 class EgoPlus(Ego):

@@ -61,6 +61,8 @@ class ChosenSubgraphs:
     slots: Slots
     seed: int
     policy: Policy
+    examples: np.ndarray | None = None
+    """The nodes of `graphs` that get a prediction, unless the graphs do."""
 
     @cached_property
     def whole(self) -> Copies:

@@ -55,6 +55,14 @@ class _Load(NamedTuple):
 
 
 class Batcher:
+    """An example is what gets a prediction, and an item what `train.batch_size` counts.
+
+    Here both are graphs.
+    """
+
+    item_of: np.ndarray | None = None
+    """The item of each example, if they differ."""
+
     def __init__(
         self,
         graphs: Graphs,
@@ -80,6 +88,29 @@ class Batcher:
         """What a refusal calls a graph."""
         self._vetted: set[bool] = set()
 
+    @property
+    def item_sizes(self) -> np.ndarray:
+        """For each item, a number that grows with its cost."""
+        return self.store.counts * self.store.graphs.num_nodes
+
+    def examples_of(self, items: np.ndarray) -> np.ndarray:
+        return items
+
+    def examples_in(self, items: int) -> int:
+        """About how many examples cost as much as so many items."""
+        return items
+
+    def choose(self, ids: np.ndarray, seed: int = 0) -> ChosenSubgraphs:
+        """The subgraphs that these examples need."""
+        return self.store.choose(ids, self.sample, seed)
+
+    def within_copies(self, ids: np.ndarray, most: int) -> np.ndarray:
+        """Some of the examples, and at least one."""
+        chosen = self.store.choose(ids)
+        copies = np.bincount(chosen.slots.graph, self.store.sizes(chosen))
+        by_size = np.argsort(copies, kind="stable")
+        return ids[by_size[: max((copies[by_size].cumsum() <= most).sum(), 1)]]
+
     def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
         """Find all copy classes now, or load them, rather than for each batch."""
         self._vet(training=False)
@@ -99,7 +130,7 @@ class Batcher:
         A bag that goes to the caller's own `writer` stays on the host.
         """
         self._vet(training)
-        chosen = self.store.choose(np.asarray(ids), self.sample, seed)
+        chosen = self.choose(np.asarray(ids), seed)
         depth = self._shared_depth(training) if share else 0
         reads = self.needs.reads if share else self.needs.reads | Reads(tie=Tie.COPY)
         if cached := self._cached(chosen, training, depth):
@@ -107,7 +138,7 @@ class Batcher:
         parts, rows = self._cut(chosen, training, depth)
         if len(parts) == 1:
             return self._bag(chosen, reads, depth, None, writer)
-        pieces = [replace(chosen, slots=chosen.slots[part]) for part in parts]
+        pieces = [replace(chosen, slots=chosen.slots[part], examples=None) for part in parts]
         if not self.needs.independent:  # other graphs stay out of a piece's statistics
             pieces = [piece.trimmed() for piece in pieces]
         writer = Writer(self.place)
@@ -143,7 +174,7 @@ class Batcher:
 
     def size(self, ids: np.ndarray, training: bool) -> tuple[float, float]:
         """The rows that a layer computes for these graphs in one pass, and the bytes of a step."""
-        chosen = self.store.choose(ids, self.sample)
+        chosen = self.choose(ids)
         if self._shared_depth(training) is None and self.store.can_take(chosen):
             return self._size_of(self.store.shared(chosen), training)
         load = self._load(chosen, training)
@@ -290,8 +321,7 @@ class Batcher:
         """Try the plan on the largest graphs once, so that a refusal does not come hours later."""
         if training in self._vetted:
             return
-        copies = self.store.counts * self.store.graphs.num_nodes
-        for largest in sorted({copies.argmax(), self._bounds(training).argmax()}):
+        for largest in sorted({self.item_sizes.argmax(), self._bounds(training).argmax()}):
             chosen = self.store.choose(np.array([largest]), self.sample)
             self._cut(chosen, training, self._shared_depth(training))
         self._vetted.add(training)

@@ -20,7 +20,7 @@ from ngnn.bags.store import BagArrays, ChosenSubgraphs
 from ngnn.bags.subsets import looked_up
 from ngnn.batch.writer import Dim, Writer
 from ngnn.data.graphs import Features
-from ngnn.ops.bag import Bag, Rows
+from ngnn.ops.bag import Bag, NodeExamples, Rows
 from ngnn.ops.blocks import Block, DistinctFeatures
 from ngnn.ops.sparse import Grouping, Relation, declared
 
@@ -61,7 +61,9 @@ class BatchBuilder:
         assert self.chosen.root_nodes is not None, "the policy has no roots"
         return self.chosen.root_nodes
 
-    def outer_fields(self) -> tuple[Grouping, Grouping | None, Bag | None, Tensor | None]:
+    def outer_fields(
+        self,
+    ) -> tuple[Grouping, Grouping | None, Bag | None, Tensor | None, NodeExamples | None]:
         """Those of a `Batch`."""
         chosen, writer, by_root = self.chosen, self.writer, None
         ptr = ragged.pointers(np.bincount(chosen.slots.graph, minlength=self.graphs))
@@ -69,11 +71,24 @@ class BatchBuilder:
         if chosen.policy.node_based or chosen.policy.keeps_root:
             by_root = writer.grouping(self.root_nodes, self.subgraphs, self.nodes, by_graph.weight)
         plain = self._plain() if self.reads.plain else None
-        return by_graph, by_root, plain, writer.size(None, self.graphs)
+        return by_graph, by_root, plain, writer.size(None, self.graphs), self._examples()
+
+    def _examples(self) -> NodeExamples | None:
+        chosen, writer = self.chosen, self.writer
+        if chosen.examples is None:
+            return None
+        examples = Dim(len(chosen.examples), "examples")
+        return NodeExamples(
+            writer.lookup(chosen.examples, examples, self.nodes),
+            writer.size(None, examples),
+            writer.segments(chosen.graphs.node_ptr, self.nodes, self.graphs),
+            chosen.policy.roots_every_node,
+        )
 
     def _plain(self) -> Bag:
         graphs, reads = self.chosen.graphs, self.reads
-        once = replace(self.chosen, slots=Slots.of(np.ones(len(graphs), np.int64)), policy=Whole())
+        slots = Slots.of(np.ones(len(graphs), np.int64))
+        once = replace(self.chosen, slots=slots, policy=Whole(), examples=None)
         degree = {"degree": graphs.degree[:, None]} if "degree" in reads.labels else {}
         arrays = BagArrays(
             graphs.nodes, graphs.edges, copies=replace(self.chosen.whole, labels=degree)

@@ -54,9 +54,10 @@ class Padder:
     def __init__(self, batcher: Batcher, batch_size: int) -> None:
         self.batcher = batcher
         self._loaded: dict[int, DeviceBuffer[Bag]] = {}
-        random, count = np.random.default_rng(0), len(batcher.store.graphs)
+        random, count = np.random.default_rng(0), len(batcher.item_sizes)
         batches = (
-            random.choice(count, min(batch_size, count), False) for _ in range(SAMPLED_BATCHES)
+            batcher.examples_of(random.choice(count, min(batch_size, count), False))
+            for _ in range(SAMPLED_BATCHES)
         )
         samples = [lengths for ids in batches if (lengths := self._on_host(ids, 0)[2])]
         self.shapes = _shapes(samples) if samples else []

@@ -13,6 +13,7 @@ from ngnn.bags.encodings import encoded
 from ngnn.bags.extraction import Extraction
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.builder import ALL_READ
+from ngnn.batch.node_batcher import NodeBatcher
 from ngnn.batch.writer import Placement
 from ngnn.config.choices import Choice, choice, shipped_keys
 from ngnn.config.width import widest
@@ -72,12 +73,16 @@ class Blueprint:
             {axis: f"{axis}={getattr(config, axis).name}" for axis in AXES},
             titles | {"gnn": (gnn.label or base) + "*" * starred},
             tuple(config.policy.distances),
+            config.dataset.level,
         )
 
     def check(self) -> None:
         """Refuse a combination that has no meaning."""
         for message in self.scheme.cls.refusals(self.combination):
             raise UserError(message)
+        sampled = self.config.policy.sample < 1 and not self.policy.cls.plain
+        if sampled and self._of_nodes:
+            raise UserError("Each labelled node needs its subgraphs; leave policy.sample at 1.")
         if self.config.engine.compile and (self.config.engine.piece_size or not self.pads):
             model = " with ".join(self.combination.options[axis] for axis in ("aggregation", "gnn"))
             cause = "Pieces" if self.config.engine.piece_size else f"The batches of {model}"
@@ -121,6 +126,13 @@ class Blueprint:
             f"{of_policy} makes no subgraphs",
             *of_bags,
             "aggregation.subgraph_pool",
+        )
+        of_graphs = ["graph_pool"] * (given.order == 1) + ["side_weight"]
+        of_graphs += ["subgraph_pool"] * (not (given.policy.node_based or given.policy.paired))
+        ignore(
+            self._of_nodes and self.scheme.ours,
+            "it does not apply to dataset.level=node",
+            *(f"aggregation.{key}" for key in of_graphs),
         )
         ignore(policy.sample == 1, "without policy.sample one pass is enough", "policy.votes")
         ignore(3 not in gnn.sets, f"{of_gnn} has no triples", "gnn.triple_type")
@@ -179,6 +191,8 @@ class Blueprint:
         arguments = self._arguments(self.scheme)
         if given.policy.plain and "subgraph_pool" in self.scheme.keys:  # its subgraph is its graph
             arguments["subgraph_pool"] = arguments.get("graph_pool", "mean")
+        if self._of_nodes and "side_weight" in self.scheme.keys:  # no subgraph has a label
+            arguments["side_weight"] = 0.0
         gnn = BaseGNN(conv=conv, **config.gnn.model_dump(include=used))
         return self.scheme.cls(inputs, gnn, num_outputs, **arguments)
 
@@ -201,7 +215,8 @@ class Blueprint:
         cache_dir: Path | None = None,
     ) -> Batcher:
         policy, engine = self.config.policy, self.config.engine
-        return Batcher(
+        of_nodes = partial(NodeBatcher, local=model.local, method=self.method)
+        return (of_nodes if self._of_nodes else Batcher)(
             self.prepared(graphs, cache_dir),
             self.extraction(summary),
             replace(model.needs(), unread=model.unread if self.scheme.ours else ALL_READ),
@@ -214,6 +229,10 @@ class Blueprint:
     def class_cache(self, cache_dir: Path) -> Path | None:
         """A user's policy can change while its name stays, so its classes are not kept on disk."""
         return cache_dir if self.policy.ours else None
+
+    @property
+    def _of_nodes(self) -> bool:
+        return self.config.dataset.level == "node"
 
     @property
     def _ignored(self) -> frozenset[str]:

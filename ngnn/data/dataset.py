@@ -13,7 +13,7 @@ import numpy as np
 
 from ngnn.data.graphs import Graphs
 from ngnn.data.text import Column, TextTable
-from ngnn.settings.data import Metric
+from ngnn.settings.data import Level, Metric
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Graph numbers."""
+    """The numbers of examples."""
 
     train: np.ndarray
     valid: np.ndarray
@@ -40,7 +40,7 @@ class Dataset:
     name: str
     graphs: Graphs
     y: np.ndarray
-    """Float64 `[graphs, targets]`: a class number, a value or a bound's number; NaN where the
+    """Float64 `[examples, targets]`: a class number, a value or a bound's number; NaN where the
     label is missing."""
     targets: tuple[Target, ...]
     """Each holds classes or values, whatever the others hold."""
@@ -65,6 +65,11 @@ class Dataset:
     """From a user's table: each graph's row, counted from 0 among those below the header."""
     packed_table: np.ndarray | None = None
     """`table`, as `TextTable.packed` gives it."""
+    level: Level = "graph"
+    """What an example is: that which has a row of `y`, and which splits and batches number.
+    Nodes are numbered through all the graphs."""
+    node_names: np.ndarray | None = None
+    """One string for each node, if it is known by more than its number."""
 
     @cached_property
     def table(self) -> TextTable | None:
@@ -133,6 +138,12 @@ class NewGraphs:
     """By input row, where a graph was renumbered: its nodes in the order that the input gave."""
     smiles: Mapping[int, str] = field(default_factory=dict)
     """By input row, for molecules: the SMILES whose atoms are the graph's nodes, in order."""
+    nodes: np.ndarray | None = None
+    """The nodes to predict for, if not the graphs. `rows` then has the row of each of these."""
+
+    @property
+    def examples(self) -> np.ndarray:
+        return np.arange(len(self.graphs)) if self.nodes is None else self.nodes
 
     def nodes_as_given(self) -> np.ndarray:
         """Every node, in the order of the input."""

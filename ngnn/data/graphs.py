@@ -90,6 +90,8 @@ class Graphs:
     edges: Features
     picked: np.ndarray | None = None
     """`[graphs, roots]`: the nodes that a policy picked, numbered within their graph."""
+    numbers: np.ndarray | None = None
+    """In a part that was cut out of larger graphs, each node's number among theirs."""
 
     @classmethod
     def from_edges(

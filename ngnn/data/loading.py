@@ -37,6 +37,9 @@ READERS = {
     "exp": "exp.load_exp",
     "cexp": "exp.load_cexp",
     "counting": "counting.load",
+    "node_counting": "node_counting.load",
+    "planetoid": "planetoid.load",
+    "airports": "airports.load",
 }
 
 
@@ -84,6 +87,13 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
     module, function = READERS[settings.reader].split(".")
     read = getattr(importlib.import_module(f"ngnn.data.readers.{module}"), function)
     dataset: Dataset = read(settings, data_dir, cache_dir)
+    if settings.level == "node" and dataset.level != "node":
+        raise UserError(
+            f"dataset={settings.name} has no labels for nodes. With dataset.level=node, use "
+            "dataset=node_counting, cora, citeseer, airports or pyg."
+        )
+    if settings.level == "graph" and dataset.level == "node":
+        raise UserError(f"The labels of {settings.name} belong to nodes; set dataset.level=node.")
     if dataset.skipped:
         log.warning(
             "Left out %d unreadable records:\n%s", len(dataset.skipped), some(dataset.skipped)

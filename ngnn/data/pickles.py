@@ -14,7 +14,7 @@ from ngnn.errors import UserError
 
 
 class Attributes:
-    """Takes the attributes of a PyG `Data`."""
+    """Takes the attributes of a PyG `Data` or of a sparse matrix."""
 
 
 class StoredTensor:
@@ -42,21 +42,28 @@ class StoredState:
         self.state = state
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        _, (length,), kind, _, content = self.state
+        _, shape, kind, by_columns, content = self.state
         stored = np.dtype(kind.state[1] + kind.arguments[0])
         if stored.kind not in "iu":
             raise TypeError(f"it holds an array of {stored}")
-        return np.frombuffer(content, stored, length).astype(dtype or stored)
+        content = content.encode("latin1") if isinstance(content, str) else content  # Python 2's
+        array = np.frombuffer(content, stored).reshape(shape, order="F" if by_columns else "C")
+        return array.astype(dtype or stored)
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         stand_ins = {
+            "__builtin__.list": None,
+            "builtins.list": None,
             "collections.OrderedDict": OrderedDict,
+            "collections.defaultdict": lambda _: {},
             "numpy.core.multiarray._reconstruct": lambda *_: StoredState(),
             "numpy._core.multiarray._reconstruct": lambda *_: StoredState(),
             "numpy.dtype": lambda *fields: StoredState(*fields),
             "numpy.ndarray": None,
+            "scipy.sparse.csr.csr_matrix": type("Matrix", (Attributes,), {}),
+            "scipy.sparse._csr.csr_matrix": type("Matrix", (Attributes,), {}),
             "torch._utils._rebuild_tensor_v2": lambda *fields: StoredTensor(*fields),
             "torch.storage._load_from_bytes": lambda storage: storage,
             "torch_geometric.data.data.Data": type("Data", (Attributes,), {}),
@@ -75,7 +82,7 @@ def unpickled(path: Path) -> Iterator[Any]:
     malformed = (EOFError, LookupError, AttributeError, TypeError, ValueError, RuntimeError)
     try:
         with path.open("rb") as file:
-            yield _Unpickler(file).load()
+            yield _Unpickler(file, encoding="latin1").load()
     except (pickle.UnpicklingError, *malformed) as error:
         # torch's message for a refused tensor advises turning the restriction off.
         reason = "a tensor names code" if "weights_only" in str(error) else error

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ngnn import ragged
 from ngnn.data.dataset import Dataset, Split
+from ngnn.data.nodes import MANY_GRAPHS
 from ngnn.errors import UserError
 from ngnn.settings.data import SplitSettings
 
@@ -27,8 +29,8 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
         for part, graphs in vars(split).items():
             if not len(graphs):
                 raise UserError(
-                    f"Fold {fold} of {dataset.name} has no {part} graphs. "
-                    "Use more graphs, other split fractions or another split.kind."
+                    f"Fold {fold} of {dataset.name} has no {part} {dataset.level}s. "
+                    f"Use more {dataset.level}s, other split fractions or another split.kind."
                 )
     if settings.only is None:
         return dict(enumerate(splits))
@@ -42,6 +44,8 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
 
 def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
     """Whether or not `split.only` asks for it."""
+    if dataset.level == "node":
+        return _of_labelled_nodes(dataset, settings)
     kind = _kind(dataset, settings)
     if kind == "given":
         if settings.kind == "auto" and settings.validation == "held_out":
@@ -67,6 +71,26 @@ def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
         Split(*(np.flatnonzero(np.isin(group, part)) for part in vars(split).values()))
         for split in splits
     ]
+
+
+def _of_labelled_nodes(dataset: Dataset, settings: SplitSettings) -> list[Split]:
+    """The others are in no part, though models read them. Among many graphs, each stays whole."""
+    labelled = np.flatnonzero(~np.isnan(dataset.y).all(axis=1))
+    graph = ragged.owners(dataset.graphs.node_ptr)[labelled]
+    given = dataset.given_split and Split(
+        *(np.flatnonzero(np.isin(labelled, part)) for part in vars(dataset.given_split).values())
+    )
+    groups = graph if len(np.unique(graph)) >= MANY_GRAPHS else None
+    known = replace(dataset, level="graph", y=dataset.y[labelled], given_split=given, groups=groups)
+    if settings.kind == "auto" and _kind(known, settings) == "ordered":
+        settings = settings.model_copy(update={"kind": "random"})
+    try:
+        splits = every_fold(known, settings)
+    except UserError as error:
+        if groups is not None:
+            raise
+        raise UserError(str(error).replace("graphs", "labelled nodes")) from None
+    return [Split(*(labelled[part] for part in vars(split).values())) for split in splits]
 
 
 def _kind(dataset: Dataset, settings: SplitSettings) -> str:

@@ -16,7 +16,9 @@ Categories = dict[str, list[list[int]]]
 def trained_on(dataset: Dataset, ids: np.ndarray) -> Categories:
     """Those of the training graphs `ids`. A graph without any label teaches nothing."""
     graphs = dataset.graphs
-    chosen = np.isin(np.arange(len(graphs)), ids) & ~np.isnan(dataset.y).all(axis=1)
+    chosen = np.isin(np.arange(len(dataset.y)), ids) & ~np.isnan(dataset.y).all(axis=1)
+    if dataset.level == "node":  # the other nodes of its graph may be a node's input
+        chosen = np.logical_or.reduceat(chosen, graphs.node_ptr[:-1])
     found = {}
     for of, (codes, ptr) in _codes(graphs).items():
         rows = np.repeat(chosen, np.diff(ptr))

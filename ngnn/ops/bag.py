@@ -72,6 +72,20 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class NodeExamples:
+    """The nodes of a batch that get a prediction."""
+
+    node: Grouping
+    """The node of each example."""
+    size: Tensor | None
+    """In a padded batch, 1 for an example and 0 for padding."""
+    by_graph: Grouping
+    """All the nodes, grouped by graph."""
+    rooted: bool
+    """Whether a node has subgraphs of its own."""
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
     """A batch down to its outermost subgraphs."""
 
@@ -81,6 +95,13 @@ class Batch:
     originals: Bag | None
     graph_size: Tensor | None
     """In a padded batch, 1 for a graph and 0 for padding."""
+    examples: NodeExamples | None
+    """Unless the examples are the graphs."""
+
+    @property
+    def example_size(self) -> Tensor | None:
+        """In a padded batch, 1 for a row of the prediction and 0 for padding."""
+        return self.examples.size if self.examples else self.graph_size
 
     @property
     def subgraph_size(self) -> Tensor | None:

@@ -9,6 +9,7 @@ from ngnn.settings import Pluggable, Settings, UserPath
 Reader = Literal[
     "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl", "peptides",
     "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
+    "node_counting", "planetoid", "airports",
 ]  # fmt: skip
 Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse", "relative_error"]
 RELATIVE_ERROR: Metric = "relative_error"

@@ -30,7 +30,7 @@ class Batches:
         runtime: Runtime,
     ) -> None:
         self.batcher, self.ids, self.seed, self.runtime = batcher, ids, seed, runtime
-        self.size = settings.eval_batch_size or 4 * settings.batch_size
+        self.size = batcher.examples_in(settings.eval_batch_size or 4 * settings.batch_size)
         self.kept: dict[tuple[int, int], Bag | Pieces] = {}
         self.room = KEPT_BYTES
 

@@ -169,9 +169,9 @@ class Step:
         self._eagerly, self._replayer = eagerly, Replayer(eagerly, model) if fast.replays else None
 
     def __call__(self, bag: Bag | Pieces, labels: Tensor, weight: float = 1.0) -> Tensor:
-        if isinstance(bag, Pieces) or bag.graph_size is None:
+        if isinstance(bag, Pieces) or bag.example_size is None:
             return self._eagerly(bag, labels, weight)
-        padding = 0, 0, 0, len(bag.graph_size) - len(labels)
+        padding = 0, 0, 0, len(bag.example_size) - len(labels)
         labels = nn.functional.pad(labels, padding, value=torch.nan)
         if self._replayer and weight == 1:
             return self._replayer(bag, labels)

@@ -44,7 +44,13 @@ def write(
 
 def _identifiers(dataset: Dataset, ids: np.ndarray) -> Cells:
     yield "row", (ids + 1).tolist()
-    if dataset.smiles is not None:
+    if dataset.node_names is not None:
+        yield "input", dataset.node_names[ids].tolist()
+    elif dataset.level == "node":
+        graph = np.searchsorted(dataset.graphs.node_ptr, ids, side="right") - 1
+        yield "input", list(map(str, ids - dataset.graphs.node_ptr[graph]))
+        yield from [("graph", graph.tolist())] * (len(dataset.graphs) > 1)
+    elif dataset.smiles is not None:
         yield "input", [str(dataset.smiles[i]) for i in ids]
 
 

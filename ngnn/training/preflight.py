@@ -44,7 +44,10 @@ def run(
     """All the checks of a training job. Gives the fast paths that passed theirs."""
     config, fast = blueprint.config, FastPaths(batcher, blueprint.config.engine)
     ids = {fold: training_ids(dataset, split, config.train) for fold, split in splits.items()}
-    steps = {fold: partial(_steps, ids[fold], config, fold, runtime.processes) for fold in splits}
+    steps = {
+        fold: partial(_steps, ids[fold], batcher, config, fold, runtime.processes)
+        for fold in splits
+    }
     first = next(steps[min(splits)]())
     if runtime.processes.leads:
         _mention_unread_edges(blueprint, batcher)
@@ -83,11 +86,12 @@ def pad_if_wanted(
 
 
 def _steps(
-    ids: np.ndarray, config: Config, fold: int, processes: Processes
+    ids: np.ndarray, batcher: Batcher, config: Config, fold: int, processes: Processes
 ) -> Iterator[np.ndarray]:
     """Each process's share of each batch that a fold will train on."""
     for epoch in range(config.train.epochs):
-        for batch in draw_batches(ids, config.train, epoch_order(config.seed, fold, epoch)):
+        order = epoch_order(config.seed, fold, epoch)
+        for batch in draw_batches(ids, config.train, order, batcher.item_of):
             yield from (
                 batch[rank :: processes.size] for rank in range(min(processes.size, len(batch)))
             )
@@ -109,11 +113,7 @@ def check_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
     """
     if not batcher.shares:
         return
-    store, batcher = batcher.store, copy(batcher)
-    chosen = store.choose(ids)
-    copies = np.bincount(chosen.slots.graph, store.sizes(chosen))
-    by_size = np.argsort(copies, kind="stable")
-    ids = ids[by_size[: max((copies[by_size].cumsum() <= MOST_CHECKED_COPIES).sum(), 1)]]
+    ids, batcher = batcher.within_copies(ids, MOST_CHECKED_COPIES), copy(batcher)
     batcher.place, batcher.piece_size = replace(batcher.place, dtype=torch.float64), None
     try:
         _compare_sharing(model, batcher, ids)

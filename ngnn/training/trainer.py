@@ -37,9 +37,17 @@ def epoch_order(seed: int, fold: int, epoch: int) -> np.random.Generator:
 
 
 def draw_batches(
-    ids: np.ndarray, settings: TrainSettings, rng: np.random.Generator
+    ids: np.ndarray,
+    settings: TrainSettings,
+    rng: np.random.Generator,
+    item_of: np.ndarray | None = None,
 ) -> list[np.ndarray]:
-    """The graphs of each step of one epoch."""
+    """The examples of each step of one epoch. Those of one item stay together."""
+    if item_of is not None:
+        ids = np.sort(ids)
+        ptr = ragged.pointers(np.unique_counts(item_of[ids]).counts)
+        drawn = draw_batches(np.arange(len(ptr) - 1), settings, rng)
+        return [ids[ragged.gather(ptr, items)[1]] for items in drawn]
     size = settings.batch_size
     if settings.batches_per_epoch:
         return list(rng.choice(ids, (settings.batches_per_epoch, size)))
@@ -96,7 +104,7 @@ class Trainer:
 
     @property
     def graphs_per_epoch(self) -> int:
-        return sum(map(len, draw_batches(self.train_ids, self.settings, np.random.default_rng(0))))
+        return sum(map(len, self._draw(np.random.default_rng(0))))
 
     def run_epoch(self, advance: Callable[[float], object]) -> None:
         """Train, evaluate and select. Each step calls `advance` with its share of the epoch."""
@@ -158,11 +166,12 @@ class Trainer:
         self.selected = state["selected"]
         self.scores_by_epoch = list(map(Scores.model_validate, state.get("scores_by_epoch", [])))
 
+    def _draw(self, rng: np.random.Generator) -> list[np.ndarray]:
+        return draw_batches(self.train_ids, self.settings, rng, self.batcher.item_of)
+
     def _training_pass(self, advance: Callable[[float], object]) -> float:
         processes, device = self.runtime.processes, self.runtime.device
-        batches = draw_batches(
-            self.train_ids, self.settings, epoch_order(self.seed, self.fold, self.epoch)
-        )
+        batches = self._draw(epoch_order(self.seed, self.fold, self.epoch))
         shares = [batch[processes.rank :: processes.size] for batch in batches]
         # A process with no share of a short batch must still join in: it uses a graph at weight 0.
         fed = [

@@ -100,26 +100,28 @@ class Workload:
 
     def _fold_seconds(self, graphs: int) -> float:
         train = self.config.train
-        steps = train.epochs * (train.batches_per_epoch or math.ceil(graphs / train.batch_size))
+        in_a_step = self.batcher.examples_in(train.batch_size)
+        steps = train.epochs * (train.batches_per_epoch or math.ceil(graphs / in_a_step))
         arithmetic = self._step_values * SECONDS_FOR_A_VALUE[self._device.type] / self.threads
         return steps * (SECONDS_FOR_A_LAYER * self.batcher.needs.depth + arithmetic)
 
     @cached_property
     def _step_values(self) -> float:
-        ids = np.random.default_rng(0).permutation(len(self.batcher.store.graphs))
-        rows, _ = self.batcher.size(ids[: self.config.train.batch_size], training=True)
+        ids = np.random.default_rng(0).permutation(len(self.batcher.item_sizes))
+        ids = self.batcher.examples_of(ids[: self.config.train.batch_size])
+        rows, _ = self.batcher.size(ids, training=True)
         return rows * self.batcher.needs.footprint.values
 
     @cached_property
     def _most_bytes(self) -> float:
         """Of a training or an evaluation batch of the largest graphs."""
-        train, store = self.config.train, self.batcher.store
-        largest = np.argsort(store.counts * store.graphs.num_nodes)[::-1]
+        train, batcher = self.config.train, self.batcher
+        largest = np.argsort(batcher.item_sizes)[::-1]
         evaluated = train.eval_batch_size or 4 * train.batch_size
         if train.norm_statistics == "reestimated":
             evaluated = max(evaluated, norm_statistics.SAMPLE_SIZE)
         return max(
-            self.batcher.size(largest[:size], training)[1]
+            batcher.size(batcher.examples_of(largest[:size]), training)[1]
             for size, training in ((train.batch_size, True), (evaluated, False))
         )
 

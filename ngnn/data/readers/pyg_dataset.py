@@ -9,7 +9,7 @@ import torch
 
 from ngnn.data import edge_lists, labels, pyg
 from ngnn.data.dataset import Dataset
-from ngnn.data.readers import tu
+from ngnn.data.readers import pyg_nodes, tu
 from ngnn.data.transforms import build
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
@@ -22,38 +22,56 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         raise UserError("dataset=pyg needs dataset._target_=my.module.MyDataset.")
     named = settings.name != "pyg"
     source = build(settings, **({"name": settings.name} if named else {}))
-    items = (
-        list(source) if hasattr(source, "__iter__") or hasattr(source, "__getitem__") else [source]
-    )
+    several = hasattr(source, "__iter__") or hasattr(source, "__getitem__")
+    items = list(source) if several and type(source) is not Data else [source]
     for item in items:
         if not isinstance(item, Data):
             raise UserError(f"{settings.target} must give PyG Data, not {type(item).__name__}.")
     listed = replace(pyg.read(items), directed=settings.directed)
     edge_lists.announce(listed.forms)
+    of_nodes = settings.level == "node"
+    try:
+        y = pyg_nodes.labels(items) if of_nodes else _graph_labels(items)
+    except (TypeError, ValueError):
+        raise UserError("Each graph's y must hold numbers. Number the classes from 0.") from None
+    y, targets, metric = labels.table(_label_columns(y, items, settings), len(y))
     return Dataset(
         settings.name if named else settings.target.rpartition(".")[2],
         listed.graphs(listed.forms),
-        *labels.table(_label_columns(items, settings), len(items)),
+        y,
+        targets,
+        metric,
+        level="node" if of_nodes else "graph",
+        given_split=pyg_nodes.split(items, ~np.isnan(y).all(axis=1)) if of_nodes else None,
         encoding=tu.encoding_of(listed) | tu.forms_of(listed),
     )
 
 
-def _label_columns(items: list[Any], settings: DatasetSettings) -> list[labels.Labels]:
-    try:
-        rows = [torch.as_tensor([] if data.y is None else data.y).flatten() for data in items]
-    except (TypeError, ValueError):
-        raise UserError("Each graph's y must hold numbers. Number the classes from 0.") from None
+def _graph_labels(items: list[Any]) -> torch.Tensor:
+    given = [torch.as_tensor([] if data.y is None else data.y) for data in items]
+    rows = [y.flatten() for y in given]
+    per_node = all(y.shape[:1] == (data.num_nodes,) for y, data in zip(given, items, strict=True))
+    if per_node and (len(set(map(len, rows))) > 1 or (len(items) == 1 and items[0].num_nodes > 1)):
+        raise UserError("y has a row for each node. To predict those, add dataset.level=node.")
     for graph, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise UserError(
                 f"Graph {graph}: y has {len(row)} entries, but {len(rows[0])} in graph 0. "
-                "Labels belong to whole graphs; mark a missing one with NaN."
+                "Mark a missing label with NaN. For labels of nodes, add dataset.level=node."
             )
         if row.isinf().any():
             raise UserError(f"Graph {graph}: y is infinite. Mark a missing label with NaN.")
-    y, kind = torch.stack(rows), settings.label_kind
-    if kind == "auto" and not y.is_floating_point():
+    return torch.stack(rows)
+
+
+def _label_columns(
+    y: torch.Tensor, items: list[Any], settings: DatasetSettings
+) -> list[labels.Labels]:
+    kind, given = settings.label_kind, (data.y for data in items if data.y is not None)
+    if kind == "auto" and not any(torch.as_tensor(each).is_floating_point() for each in given):
         kind = "classes"
+    if kind == "classes" and settings.level == "node" and (y == 0).any():  # not classes of ±1
+        y = y.where(y.ge(0), torch.nan)
     names = ["y"] if y.shape[1] == 1 else [f"y_{column}" for column in range(y.shape[1])]
     columns = y.numpy(force=True).astype(np.float64).T
     return [

@@ -13,10 +13,10 @@ from ngnn.batch.builder import ALL_READ
 from ngnn.batch.memory import Footprint
 from ngnn.batch.pieces import Pieces, piecewise
 from ngnn.nn.declarations import counted_footprint, declared_reads
-from ngnn.nn.schemes.combination import Combination
+from ngnn.nn.schemes.combination import ROOTED_POLICIES, Combination
 from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, State
-from ngnn.ops.bag import Batch
+from ngnn.ops.bag import Batch, NodeExamples
 from ngnn.settings.parts import Part, Reduction, Step
 from ngnn.wl import Refinement
 
@@ -103,7 +103,11 @@ class Scheme(Part, nn.Module):
         vars(self).update(self.settings.model_dump(include={"subgraph_pool", "graph_pool"}))
 
     def forward(self, bag: Bag | Pieces) -> Output:
-        return self.predict(self._encode_all(bag), bag)
+        if bag.examples is None:
+            return self.predict(self._encode_all(bag), bag)
+        encode = self.encode if bag.examples.rooted else self.mean_of_copies
+        encoded = piecewise(self, encode, bag) if isinstance(bag, Pieces) else encode(bag)
+        return self._output(self.node_states(encoded, bag, bag.examples), bag)
 
     def states(self, bag: Bag) -> list[State]:
         """The final states of the copies."""
@@ -118,9 +122,20 @@ class Scheme(Part, nn.Module):
         return batch.by_graph.pool(subgraphs, self.graph_pool)
 
     def predict(self, subgraphs: Tensor, batch: Batch) -> Output:
-        embedding = self.combine(subgraphs, batch)
-        size = () if batch.graph_size is None else (batch.graph_size,)
-        return Output(self.head(embedding, *size), embedding)
+        return self._output(self.combine(subgraphs, batch), batch)
+
+    def mean_of_copies(self, bag: Bag) -> Tensor:
+        """One vector for each node. It takes the place of `encode` where nodes are not roots."""
+        return torch.cat([rows.by_node.pool(x, "mean") for x, rows in self.states(bag)], dim=1)
+
+    def node_states(self, encoded: Tensor, batch: Batch, examples: NodeExamples) -> Tensor:
+        """One vector for each example. It takes the place of `combine` where they are nodes."""
+        return examples.node.spread(by_node(encoded, batch, examples))
+
+    @property
+    def local(self) -> bool:
+        """Whether `node_states` follow from a node's own subgraphs, without the rest of the bag."""
+        return self.independent
 
     def embed_nodes(self, bag: Bag | Pieces, by_root: bool = True) -> Tensor:
         """A node's subgraph if it has one, or else the mean of its copies, in an unshared bag."""
@@ -186,14 +201,27 @@ class Scheme(Part, nn.Module):
             yield f"{scheme} does not nest; use aggregation=nested, or set policy.order=1."
         if given.order > 1 and (given.policy.random or given.policy.picks_roots):
             yield f"{policy} does not nest; set policy.order=1."
+        rootless = given.level == "node" and not (given.policy.node_based or given.policy.paired)
+        if rootless and (given.gnn.sets or given.order > 1):
+            what = f"The sets of {gnn}" if given.gnn.sets else "The levels of policy.order"
+            yield f"{what} give no state for a node under {policy}; {ROOTED_POLICIES}."
         if given.gnn.sets and "sets" in cls.ignores:
             yield (
                 f"{gnn} pools its sets over whole subgraphs, which {scheme} has no place for; "
                 "use aggregation=nested, or gnn=k1."
             )
 
+    def _output(self, embedding: Tensor, batch: Batch) -> Output:
+        size = () if batch.example_size is None else (batch.example_size,)
+        return Output(self.head(embedding, *size), embedding)
+
     def _encode_all(self, bag: Bag | Pieces) -> Tensor:
         return piecewise(self, self.encode, bag) if isinstance(bag, Pieces) else self.encode(bag)
+
+
+def by_node(encoded: Tensor, batch: Batch, examples: NodeExamples) -> Tensor:
+    """One vector for each node of the batch; zero for one whose subgraphs were not needed."""
+    return batch.by_root.pool(encoded, "mean") if examples.rooted else encoded
 
 
 def make_head(steps: Sequence[str], in_channels: int, num_outputs: int) -> nn.Module:

@@ -25,6 +25,7 @@ class Combination:
     titles: Mapping[str, str]
     """For each group, what reports call its part."""
     distances: tuple[str, ...] = ()
+    level: str = "graph"
 
     @property
     def has_roots(self) -> bool:

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from ngnn.nn.encoder import Inputs
 from ngnn.nn.gnn import BaseGNN
-from ngnn.nn.schemes.base import Pooling, SubgraphPool, make_head
+from ngnn.nn.schemes.base import Pooling, SubgraphPool, by_node, make_head
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.nn.steps import Steps
 from ngnn.ops import Linear
-from ngnn.ops.bag import Batch
+from ngnn.ops.bag import Batch, NodeExamples
+from ngnn.ops.sparse import Grouping
 
 ELU_SATURATED = -40.0
 """Below this ELU is exactly -1, and its gradient soon so tiny that a CPU multiplies it slowly."""
@@ -52,10 +53,21 @@ class DS(Siamese):
         self.head = make_head(self.settings.head, widths[-1], num_outputs)
 
     def combine(self, subgraphs: Tensor, batch: Batch) -> Tensor:
-        h, graphs = subgraphs, batch.by_graph
+        h = self._set_layers(subgraphs, batch.by_graph)
+        return self.after_pooling(super().combine(h, batch))
+
+    def node_states(self, encoded: Tensor, batch: Batch, examples: NodeExamples) -> Tensor:
+        h = self._set_layers(by_node(encoded, batch, examples), examples.by_graph)
+        return self.after_pooling(examples.node.spread(h))
+
+    @property
+    def local(self) -> bool:
+        return self.independent and not self.common
+
+    def _set_layers(self, h: Tensor, graphs: Grouping) -> Tensor:
         for layer, each in enumerate(self.each):
             y = each(h)
             if self.common:
                 y = y + graphs.spread(self.common[layer](graphs.pool(h, "mean")))
             h = nn.functional.elu(y.clamp(min=ELU_SATURATED))
-        return self.after_pooling(super().combine(h, batch))
+        return h

@@ -18,7 +18,7 @@ from ngnn.nn.schemes.base import STACK_KEYS, Head, Readout, Scheme, make_head
 from ngnn.nn.schemes.combination import Combination
 from ngnn.nn.steps import ACTIVATIONS, Steps
 from ngnn.ops import Bag, Dropout, Linear, State
-from ngnn.ops.bag import Batch
+from ngnn.ops.bag import Batch, NodeExamples
 from ngnn.settings.parts import LayerStep, Reduction
 from ngnn.wl import Paired, Refinement
 
@@ -117,9 +117,10 @@ class I2(Scheme):
 
     def root_states(self, subgraphs: Tensor, batch: Batch) -> Tensor:
         """One vector for each node, from what `encode` gives."""
-        h = self.subgraph_steps(subgraphs, batch.subgraph_size)
-        roots = batch.by_root.pool(h, self.settings.partner_pool)
-        return self.root_steps(roots, batch.plain.grid.size)
+        return self.root_steps(self._roots(subgraphs, batch), batch.plain.grid.size)
+
+    def node_states(self, encoded: Tensor, batch: Batch, examples: NodeExamples) -> Tensor:
+        return self.root_steps(examples.node.spread(self._roots(encoded, batch)), examples.size)
 
     def combine(self, subgraphs: Tensor, batch: Batch) -> Tensor:
         return batch.plain.grid.to_subgraphs(self.root_states(subgraphs, batch), self.graph_pool)
@@ -127,6 +128,10 @@ class I2(Scheme):
     def embed_nodes(self, bag: Bag | Pieces, by_root: bool = True) -> Tensor:
         """Every node is a root, so `by_root` changes nothing."""
         return self.root_states(self._encode_all(bag), bag)
+
+    def _roots(self, subgraphs: Tensor, batch: Batch) -> Tensor:
+        h = self.subgraph_steps(subgraphs, batch.subgraph_size)
+        return batch.by_root.pool(h, self.settings.partner_pool)
 
     def _inputs(self, bag: Bag) -> Any:
         """None if the first layer has only its labels to read."""

@@ -12,7 +12,7 @@ from ngnn.nn.gnn import BaseGNN, Stack
 from ngnn.nn.schemes.base import Pooling, make_head
 from ngnn.nn.schemes.combination import ROOTED_POLICIES, Combination
 from ngnn.nn.schemes.siamese import Siamese
-from ngnn.ops.bag import Batch
+from ngnn.ops.bag import Batch, NodeExamples
 from ngnn.wl import Refinement, Separate
 
 
@@ -42,10 +42,20 @@ class Nested(Siamese):
         self.head = make_head(self.settings.head, gnn.width if layers else self.width, num_outputs)
 
     def combine(self, subgraphs: Tensor, batch: Batch) -> Tensor:
-        if self.outer:
-            (nodes,) = self.outer(batch.by_root.pool(subgraphs, "sum"), batch.plain)
-            subgraphs = batch.by_root.spread(nodes.x)
-        return super().combine(subgraphs, batch)
+        return super().combine(self._between_roots(subgraphs, batch), batch)
+
+    def node_states(self, encoded: Tensor, batch: Batch, examples: NodeExamples) -> Tensor:
+        return super().node_states(self._between_roots(encoded, batch), batch, examples)
+
+    @property
+    def local(self) -> bool:
+        return self.independent and self.outer is None
+
+    def _between_roots(self, subgraphs: Tensor, batch: Batch) -> Tensor:
+        if self.outer is None:
+            return subgraphs
+        (nodes,) = self.outer(batch.by_root.pool(subgraphs, "sum"), batch.plain)
+        return batch.by_root.spread(nodes.x)
 
     def refinement(self) -> Refinement:
         return Separate("DS-WL", self.subgraph_pool == "centre", self.settings.outer_layers)

@@ -1,0 +1,4 @@
+# Three networks: dataset.name=brazil, europe or usa.
+name: brazil
+reader: airports
+level: node

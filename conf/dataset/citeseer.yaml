@@ -1,0 +1,3 @@
+name: citeseer
+reader: planetoid
+level: node

@@ -1,0 +1,3 @@
+name: cora
+reader: planetoid
+level: node

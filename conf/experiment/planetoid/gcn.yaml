@@ -1,0 +1,26 @@
+# @package _global_
+# A plain GCN on the public split of Cora, or with dataset=citeseer of CiteSeer.
+defaults:
+  - override /dataset: cora
+  - override /policy: none
+  - override /gnn: gcn
+  - override /aggregation: nested
+
+dataset:
+  transforms: [{_target_: torch_geometric.transforms.NormalizeFeatures}]
+gnn:
+  layers: 2
+  width: 16
+  after: [relu]
+  last_activation: false
+  dropout: 0.5
+aggregation:
+  head: []
+train:
+  epochs: 200
+  batch_size: 140
+  eval_batch_size: 1500
+  lr: 0.01
+  select: valid_loss
+optimizer:
+  weight_decay: 5.0e-4

@@ -1,0 +1,155 @@
+"""Batches whose examples are nodes."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ngnn import ragged
+from ngnn.bags import Reads, Tie
+from ngnn.bags.copies import Copies
+from ngnn.bags.extraction import Extraction, Slots
+from ngnn.bags.store import ChosenSubgraphs
+from ngnn.batch import refusals
+from ngnn.batch.batcher import BATCHES_TRIED, Batcher, Needs
+from ngnn.batch.memory import more_memory
+from ngnn.batch.writer import Placement
+from ngnn.data.graphs import Graphs
+from ngnn.data.nodes import MANY_GRAPHS, surroundings
+from ngnn.errors import UserError
+
+log = logging.getLogger(__name__)
+
+LARGEST_BATCHED_GRAPH = 1_000
+"""Where a graph has more nodes, a batch is a set of roots."""
+MOST_COPIES_IN_EVERY_STEP = 2_000_000
+"""In the bag of one graph, for a model that computes all of it for each batch of roots."""
+BY_ROOTS = (
+    "For batches of roots, use aggregation=nested or id_gnn with policy=ego, without a virtual "
+    "node or outer layers."
+)
+
+
+class NodeBatcher(Batcher):
+    """Many small graphs are batched whole. Otherwise a batch is a set of roots.
+
+    A `local` model reads only a node's own subgraphs, so no others are computed. If those lie
+    within some hops of their root, that part of the graph is cut out first, and nothing after
+    the cut takes time or memory in proportion to the graph.
+    """
+
+    def __init__(
+        self,
+        graphs: Graphs,
+        extraction: Extraction,
+        needs: Needs,
+        place: Placement,
+        *,
+        local: bool,
+        method: str,
+        **settings: Any,
+    ) -> None:
+        policy, self.method = extraction.policy, method
+        self.reach = None if extraction.aligned else policy.reach
+        if policy.plain:  # a layer on single copies may read any of them
+            local = local and needs.reads.tie < Tie.COPY
+            # The outermost nodes need their own neighbours to have their true degrees.
+            self.reach = needs.depth + ("degree" in needs.reads.labels)
+        self.local = local and (policy.roots_every_node or policy.plain)
+        if not policy.roots_every_node:  # a node is the mean of its copies, all in one piece
+            tie = Reads(tie=Tie.COPY if policy.plain else Tie.NODE)
+            needs = replace(needs, reads=needs.reads | tie, independent=False)
+        super().__init__(graphs, extraction, needs, place, **settings)
+        self.by_roots = len(graphs) < MANY_GRAPHS or graphs.num_nodes.max() > LARGEST_BATCHED_GRAPH
+        self.item_of = None if self.by_roots else ragged.owners(graphs.node_ptr)
+
+    @property
+    def item_sizes(self) -> np.ndarray:
+        return self.store.graphs.degree if self.by_roots else super().item_sizes
+
+    def examples_of(self, items: np.ndarray) -> np.ndarray:
+        return items if self.by_roots else ragged.gather(self.store.graphs.node_ptr, items)[1]
+
+    def examples_in(self, items: int) -> int:
+        mean_nodes = self.store.graphs.summary.mean_nodes
+        if not self.by_roots:
+            return round(items * mean_nodes)
+        return items if self.local else max(items, round(mean_nodes))
+
+    def choose(self, ids: np.ndarray, seed: int = 0) -> ChosenSubgraphs:
+        store, policy = self.store, self.store.extraction.policy
+        owner = np.searchsorted(store.graphs.node_ptr, ids, side="right") - 1
+        if self.by_roots and self.local and self.reach is not None:
+            part = surroundings(store.graphs, ids, self.reach)
+            slots = Slots.of(policy.count(Copies.of(part)))
+            chosen = ChosenSubgraphs(owner[:1], part, slots, seed, policy)
+            assert part.numbers is not None
+            examples = np.searchsorted(part.numbers, ids)
+        else:
+            present, rank = np.unique(owner, return_inverse=True)
+            chosen = store.choose(present, seed=seed)
+            examples = ids - store.graphs.node_ptr[owner] + chosen.graphs.node_ptr[rank]
+        if self.local and policy.roots_every_node:
+            assert chosen.root_nodes is not None
+            chosen = replace(chosen, slots=chosen.slots[np.isin(chosen.root_nodes, examples)])
+        return replace(chosen, examples=examples)
+
+    def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
+        """The classes of a batch of roots are found when it comes, unless it needs all of them."""
+        if self.by_roots and self.local:
+            self._vet(training=False)
+        else:
+            super().prepare(cache_dir, originals)
+
+    def require_room(self, batches: Iterable[np.ndarray], batch_size: int) -> None:
+        for ids in islice(batches, BATCHES_TRIED):
+            self._cut(self.choose(ids), True, self._shared_depth(training=True))
+
+    def too_large(self, share: bool = True) -> dict[int, str]:
+        return {} if self.by_roots else super().too_large(share)
+
+    def within_copies(self, ids: np.ndarray, most: int) -> np.ndarray:
+        while len(ids) > 1 and self.store.sizes(self.choose(ids)).sum() > most:
+            ids = ids[: len(ids) // 2]
+        return ids
+
+    def _vet(self, training: bool) -> None:
+        if not self.by_roots:
+            return super()._vet(training)
+        if training in self._vetted:
+            return
+        if not (self.local or self._vetted):
+            self._announce_whole_bag()
+        hub = self.item_sizes.argmax(keepdims=True)
+        self._cut(self.choose(hub), training, self._shared_depth(training))
+        self._vetted.add(training)
+
+    def _announce_whole_bag(self) -> None:
+        chosen = self.store.choose(self.store.graphs.num_nodes.argmax(keepdims=True))
+        nodes, copies = chosen.graphs.node_ptr[-1], self.store.sizes(chosen).sum()
+        fact = (
+            f"{self.method} needs the whole bag of a graph to predict for any of its nodes. With "
+            f"{nodes:,} nodes that is {copies:,.0f} copies in every step"
+        )
+        if copies > MOST_COPIES_IN_EVERY_STEP:
+            raise UserError(f"{fact}, past the limit of {MOST_COPIES_IN_EVERY_STEP:,}. {BY_ROOTS}")
+        log.warning(f"{fact}, whatever train.batch_size is.")
+
+    def _refusal(
+        self, chosen: ChosenSubgraphs, load: Any, needed: float, training: bool, depth: int | None
+    ) -> UserError:
+        if not self.by_roots:
+            return super()._refusal(chosen, load, needed, training, depth)
+        problem = f"has about {load.sizes.copies.sum():,.0f} copies, which "
+        problem += refusals.shortage(needed, self._budget) if needed < np.inf else "is too many"
+        if not self.local:
+            return UserError(f"{self.method} needs the whole bag. That {problem}. {BY_ROOTS}")
+        plain = self.store.extraction.policy.plain
+        smaller = "use fewer gnn.layers" if plain else "use policy=ego with fewer policy.hops"
+        advice = ["lower train.batch_size"] * (len(chosen.slots) > 1 or plain)
+        advice += [more_memory(needed, self.place.device), smaller]
+        return UserError(f"A batch of roots {problem}. To go on: {'; '.join(advice)}.")
