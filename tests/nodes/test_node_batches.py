@@ -98,7 +98,8 @@ def test_pieces_give_what_one_pass_does(line):
     graphs, ids = flat(assorted(0) + assorted(1)), np.arange(1, 60, 2)
     model, batcher = build(line, graphs)
     expected, batcher.piece_size = predict(model, batcher, ids), 20
-    assert isinstance(pieces := batcher.batch(ids, training=True), Pieces)
+    pieces = batcher.batch(ids, training=True)
+    assert isinstance(pieces, Pieces)
     assert_agree(model(pieces).prediction, expected)
 
 

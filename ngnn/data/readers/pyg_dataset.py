@@ -31,10 +31,12 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     edge_lists.announce(listed.forms)
     of_nodes = settings.level == "node"
     try:
-        y = pyg_nodes.labels(items) if of_nodes else _graph_labels(items)
+        given = {g: torch.as_tensor(data.y) for g, data in enumerate(items) if data.y is not None}
     except (TypeError, ValueError):
         raise UserError("Each graph's y must hold numbers. Number the classes from 0.") from None
-    y, targets, metric = labels.table(_label_columns(y, items, settings), len(y))
+    rows = (pyg_nodes.labels if of_nodes else _graph_labels)(items, given)
+    whole = not any(each.is_floating_point() for each in given.values())
+    y, targets, metric = labels.table(_label_columns(rows, whole, settings), len(rows))
     return Dataset(
         settings.name if named else settings.target.rpartition(".")[2],
         listed.graphs(listed.forms),
@@ -47,29 +49,27 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     )
 
 
-def _graph_labels(items: list[Any]) -> torch.Tensor:
-    given = [torch.as_tensor([] if data.y is None else data.y) for data in items]
-    rows = [y.flatten() for y in given]
-    per_node = all(y.shape[:1] == (data.num_nodes,) for y, data in zip(given, items, strict=True))
+def _graph_labels(items: list[Any], given: dict[int, torch.Tensor]) -> torch.Tensor:
+    rows = [given.get(graph, torch.empty(0)).flatten() for graph in range(len(items))]
+    per_node = given and all(y.shape[:1] == (items[g].num_nodes,) for g, y in given.items())
     if per_node and (len(set(map(len, rows))) > 1 or (len(items) == 1 and items[0].num_nodes > 1)):
-        raise UserError("y has a row for each node. To predict those, add dataset.level=node.")
+        raise UserError(
+            "Labels belong to whole graphs, but y has a row for each node. Add dataset.level=node."
+        )
     for graph, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise UserError(
                 f"Graph {graph}: y has {len(row)} entries, but {len(rows[0])} in graph 0. "
-                "Mark a missing label with NaN. For labels of nodes, add dataset.level=node."
+                "Labels belong to whole graphs, unless dataset.level=node; "
+                "mark a missing one with NaN."
             )
         if row.isinf().any():
             raise UserError(f"Graph {graph}: y is infinite. Mark a missing label with NaN.")
     return torch.stack(rows)
 
 
-def _label_columns(
-    y: torch.Tensor, items: list[Any], settings: DatasetSettings
-) -> list[labels.Labels]:
-    kind, given = settings.label_kind, (data.y for data in items if data.y is not None)
-    if kind == "auto" and not any(torch.as_tensor(each).is_floating_point() for each in given):
-        kind = "classes"
+def _label_columns(y: torch.Tensor, whole: bool, settings: DatasetSettings) -> list[labels.Labels]:
+    kind = "classes" if settings.label_kind == "auto" and whole else settings.label_kind
     if kind == "classes" and settings.level == "node" and (y == 0).any():  # not classes of ±1
         y = y.where(y.ge(0), torch.nan)
     names = ["y"] if y.shape[1] == 1 else [f"y_{column}" for column in range(y.shape[1])]

@@ -15,9 +15,8 @@ log = logging.getLogger(__name__)
 MASKS = {"train": ("train_mask",), "valid": ("val_mask", "valid_mask"), "test": ("test_mask",)}
 
 
-def labels(items: Sequence[Any]) -> torch.Tensor:
-    """`[nodes, targets]`. The nodes of a graph without `y` have NaN."""
-    given = {g: torch.as_tensor(data.y) for g, data in enumerate(items) if data.y is not None}
+def labels(items: Sequence[Any], given: dict[int, torch.Tensor]) -> torch.Tensor:
+    """`[nodes, targets]`, from the `y` of each graph that has one; NaN for the others."""
     if not given:
         raise UserError("dataset.level=node needs y, with a row for each node, but none has it.")
     first = next(iter(given))
