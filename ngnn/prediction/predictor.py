@@ -12,9 +12,12 @@ import numpy as np
 
 from ngnn import data
 from ngnn.data import NewGraphs, Target, unseen
+from ngnn.data.text import some
+from ngnn.errors import UserError
 from ngnn.prediction.calibration import errors_needed
 from ngnn.prediction.evidence import Evidence
-from ngnn.prediction.sheet import Sheet
+from ngnn.prediction.explanations import Explanation, explain
+from ngnn.prediction.sheet import Sheet, as_frame
 from ngnn.training import predictions
 from ngnn.training.evaluation import Batches
 from ngnn.training.predictions import Columns
@@ -50,15 +53,19 @@ class Predictor:
 
         `source` holds SMILES or PyG graphs, or is a data frame of molecules or the path of a file.
         """
+        return self.sheet(self.read(source)).frame()
+
+    def explain(self, source: Any) -> DataFrame:
+        """The table that `predict.explain=true` writes, with a row for each atom or node."""
+        return as_frame(self.explanation(self.read(source)).columns())
+
+    def read(self, source: Any, smiles_column: str | None = None) -> list[NewGraphs]:
+        """The input in each run's own features, cut down to the rows that every run can use."""
         if isinstance(source, str):
             is_file = os.path.exists(source)  # noqa: PTH110 (pathlib's raises on a long SMILES)
             source = Path(source) if is_file else [source]
         elif isinstance(source, Iterator):  # which each run reads
             source = list(source)
-        return self.sheet(self.read(source)).frame()
-
-    def read(self, source: Any, smiles_column: str | None = None) -> list[NewGraphs]:
-        """The input in each run's own features, cut down to the rows that every run can use."""
         encodings = [saved.manifest.encoding for saved in self.runs]
         inputs: list[NewGraphs] = []
         for encoding in encodings:
@@ -99,6 +106,14 @@ class Predictor:
                 for votes in saved.outputs(saved.members(fold), batches):
                     members.append(predictions.answers(objective, votes.mean(axis=0)))
         return [np.stack(answers) for answers in zip(*members, strict=True)]
+
+    def explanation(self, inputs: Sequence[NewGraphs]) -> Explanation:
+        if self.runs[0].config.dataset.level != "graph":
+            raise UserError("predict.explain applies only to predictions for whole graphs.")
+        if not len(inputs[0].graphs):
+            raise UserError(f"There is nothing to explain.\n{some(inputs[0].problems.values())}")
+        means = [members.mean(axis=0) for members in self.answers(inputs)]
+        return explain(self.runs, inputs, means, self.platts)
 
     def embeddings(self, new: NewGraphs) -> dict[str, np.ndarray]:
         """From one model only: the embeddings of separately trained models cannot be averaged."""

@@ -28,21 +28,10 @@ class Sheet:
     """Columns that belong to no one target."""
 
     def write(self, path: Path) -> None:
-        names, columns = zip(*self._by_row(), strict=True)
-        with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(printable(names))
-            writer.writerows(map(printable, zip(*columns, strict=True)))
+        write_csv(path, self._by_row())
 
     def frame(self) -> DataFrame:
-        """A number that the file leaves empty is NaN here."""
-        from pandas import Series, concat
-
-        columns = [
-            Series(cells, name=name, dtype=None if any(c is not None for c in cells) else float)
-            for name, cells in self._by_row()
-        ]
-        return concat(columns, axis=1)
+        return as_frame(self._by_row())
 
     def _by_row(self) -> Columns:
         new, rows = self.new, range(len(self.new.identifiers))
@@ -67,6 +56,25 @@ class Sheet:
                     name = prefix + name
                 table.append((name, cells))
         return table
+
+
+def write_csv(path: Path, table: Columns) -> None:
+    names, columns = zip(*table, strict=True)
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(printable(names))
+        writer.writerows(map(printable, zip(*columns, strict=True)))
+
+
+def as_frame(table: Columns) -> DataFrame:
+    """A number that the file leaves empty is NaN here."""
+    from pandas import Series, concat
+
+    columns = [
+        Series(cells, name=name, dtype=None if any(c is not None for c in cells) else float)
+        for name, cells in table
+    ]
+    return concat(columns, axis=1)
 
 
 def printable(cells: Iterable[Any]) -> list[str]:

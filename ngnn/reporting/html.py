@@ -19,6 +19,11 @@ MAX_POINTS = 200
 
 
 def page(document: Document) -> str:
+    charts = list(map(_charts, document.boards))
+    return render("page.html.j2", document=document, text_columns=TEXT_COLUMNS, charts=charts)
+
+
+def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
         autoescape=True,
@@ -26,9 +31,7 @@ def page(document: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("page.html.j2").render(
-        document=document, text_columns=TEXT_COLUMNS, charts=list(map(_charts, document.boards))
-    )
+    return environment.get_template(template).render(values)
 
 
 def _charts(board: Board) -> dict[str, Any] | None:

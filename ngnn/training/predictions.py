@@ -12,9 +12,7 @@ Columns = list[tuple[str, list[Any]]]
 
 def answers(objective: Objective, outputs: np.ndarray) -> list[np.ndarray]:
     """For each target, `[graphs, classes]` logits or `[graphs]` values in the user's units."""
-    if objective.targets[0].classes:
-        return objective.logits(outputs)
-    return list(objective.values(outputs).T)
+    return objective.answers(outputs)
 
 
 def target_columns(target: Target, members: np.ndarray) -> Columns:

@@ -1,0 +1,113 @@
+"""Each node's share of a prediction. A graph's shares and the base add up to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from ngnn import ragged
+from ngnn.batch.pieces import Pieces
+from ngnn.data import NewGraphs, Target
+from ngnn.prediction.attribution import node_shares
+from ngnn.prediction.calibration import Platt
+from ngnn.runs import checkpoints
+from ngnn.training.evaluation import Batches
+from ngnn.training.predictions import Columns
+from ngnn.training.runtime import derive_seed
+from ngnn.training.saved import SavedRun
+
+MOST_GRAPHS = 32
+"""In a batch. Gradients on single copies take far more memory than a prediction does."""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Of a value; of the positive class's log-odds; or, of more classes, of how far the predicted
+    one's logit is above their mean."""
+
+    new: NewGraphs
+    targets: Sequence[Target]
+    base: np.ndarray
+    """`[graphs, targets]`: what outputs of zero would mean, such as the training mean."""
+    shares: np.ndarray
+    """`[nodes, targets]`, with the nodes in the graphs' order. NaN if a graph is too large."""
+
+    def columns(self) -> Columns:
+        """One row for each node, in the order of the input."""
+        new, nodes = self.new, self.new.nodes_as_given()
+        graph = ragged.owners(new.graphs.node_ptr)
+        rows, numbers = new.rows[graph].tolist(), np.arange(len(graph)) - new.graphs.node_ptr[graph]
+        columns: Columns = [("row", rows), ("input", [new.identifiers[row] for row in rows])]
+        columns.append(("atom" if new.smiles else "node", numbers.tolist()))
+        if new.smiles:
+            from ngnn.data.molecules import symbol
+
+            columns.append(("element", list(map(symbol, new.graphs.nodes.codes[nodes, 0]))))
+        for target, base, shares in zip(self.targets, self.base.T, self.shares.T, strict=True):
+            found = [None if np.isnan(share) else share for share in shares[nodes].tolist()]
+            columns += [(f"{target.name}_share", found)]
+            columns += [(f"{target.name}_base", base[graph].tolist())]
+        return columns
+
+
+def explain(
+    runs: Sequence[SavedRun],
+    inputs: Sequence[NewGraphs],
+    answers: Sequence[np.ndarray],
+    platts: Mapping[int, Platt],
+) -> Explanation:
+    """`answers` are the ensemble's: for each target, values or logits before their calibration."""
+    new, targets = inputs[0], runs[0].manifest.targets
+
+    def calibrated(raw: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [platts[i](z) if i in platts else z[..., None] for i, z in enumerate(raw)]
+
+    contrasts = list(map(_contrast, calibrated(answers)))
+    bases, shares = [], []
+    for saved, own in zip(runs, inputs, strict=True):
+        batches = saved.batches(own.graphs, np.arange(len(own.graphs)))
+        for fold in tqdm(saved.folds, "Explaining", delay=2, disable=None):
+            # An answer is linear in the outputs, so zero and the unit vectors determine it.
+            objective = saved.objective(fold)
+            width = sum(objective.widths)
+            probes = calibrated(objective.answers(np.eye(width + 1, width, k=-1)))
+            found = np.stack([c @ probe.T for c, probe in zip(contrasts, probes, strict=True)])
+            for path in saved.members(fold):
+                saved.model.load_state_dict(checkpoints.load(path)["model"])
+                bases.append(found[..., 0].T)
+                shares.append(_of_one_model(saved, own, batches, found[..., 1:] - found[..., :1]))
+    base, mean = np.mean(bases, axis=0), np.mean(shares, axis=0)
+    totals = [(c * z).sum(axis=1) for c, z in zip(contrasts, calibrated(answers), strict=True)]
+    # What no node's features account for, such as the bare skeleton, is shared out evenly.
+    rest = np.column_stack(totals) - base - np.add.reduceat(mean, new.graphs.node_ptr[:-1])
+    each = np.repeat(rest / new.graphs.num_nodes[:, None], new.graphs.num_nodes, axis=0)
+    return Explanation(new, targets, base, mean + each)
+
+
+def _contrast(answers: np.ndarray) -> np.ndarray:
+    """The weights of `[graphs, classes or 1]` answers in what is explained."""
+    width = answers.shape[1]
+    if width <= 2:
+        return np.broadcast_to([-1.0, 1.0][-width:], answers.shape)
+    return np.eye(width)[answers.argmax(axis=1)] - 1 / width
+
+
+def _of_one_model(
+    saved: SavedRun, new: NewGraphs, batches: Batches, weights: np.ndarray
+) -> np.ndarray:
+    node_ptr = new.graphs.node_ptr
+    shares = np.full((node_ptr[-1], len(weights)), np.nan)
+    waiting = list(ragged.batched(batches.ids, min(saved.config.train.batch_size, MOST_GRAPHS)))
+    while waiting:
+        ids = waiting.pop()
+        seed = derive_seed(batches.seed, 0, int(ids[0]))
+        bag = batches.batcher.batch(ids, training=False, seed=seed, share=False)
+        if not isinstance(bag, Pieces):
+            nodes = slice(node_ptr[ids[0]], node_ptr[ids[-1] + 1])
+            shares[nodes] = node_shares(saved.model, bag, weights[:, ids])
+        elif len(ids) > 1:
+            waiting += np.array_split(ids, 2)
+    return shares
