@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import logging
 import sys
 import textwrap
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 def main() -> None:
     atexit.register(gc.freeze)  # or Python walks all of torch several times before it exits
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows redirects it in a code page without δ
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with job.log_to_console(), disk_failures.explained():
             _run()

@@ -63,6 +63,6 @@ def _slurm() -> Iterator[int]:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""

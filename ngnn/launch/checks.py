@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import yaml
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -22,6 +23,8 @@ from ngnn.settings.root import Config, flatten, is_under
 
 # These describe the machine, so a script may pass them to every task.
 ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")
+WHOLE_BAG_ONCE = ("policy.sample", "policy.order")
+"""At 1, these ask for nothing."""
 NEAR = 0.8
 
 
@@ -101,13 +104,32 @@ def refuse_unused(overrides: Sequence[str], configs: Sequence[Config]) -> None:
             line = str(typed[f"{axis}.name"])
             raise UserError(f"{line} only renames the option; choose {line.replace('.name', '')}.")
     idle = {key: "" for key in typed if not is_under(key.replace("/", "."), ["hydra"])}
+    harmless = {o.key_or_group for o in map(parse, overrides) if _asks_for_nothing(o)}
     for config in configs:
+        idle = {k: why for k, why in idle.items() if not (k in harmless and config.is_read(k))}
         if not idle:
             return
         idle = {key: reason for key in idle if (reason := _why_unused(key, config))}
     if idle:
         lines = [f"{typed[key]} would have no effect: {reason}" for key, reason in idle.items()]
         raise UserError("\n".join(f"{line.rstrip('.')}. Leave it out." for line in lines))
+
+
+def _asks_for_nothing(override: Override) -> bool:
+    """Such as `gnn.dropout=0`, which a model without dropout does as told.
+
+    `gnn.after=[]` does ask for something: to go without what is usually there.
+    """
+    key, value = override.key_or_group, override.value()
+    if key in WHOLE_BAG_ONCE:
+        return value == 1
+    if override.is_sweep_override() or override.is_delete() or value:
+        return False
+    section, _, name = key.partition(".")
+    usual = flatten(defaults()).get(key, True)
+    if section in AXES and name not in parts.common_keys(section):
+        usual = parts.shipped_keys(section).get(name, True)
+    return not usual or key.endswith("dropout")
 
 
 def _why_unused(key: str, config: Config) -> str | None:

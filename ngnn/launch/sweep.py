@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
@@ -19,7 +18,7 @@ from omegaconf import DictConfig
 
 from ngnn.config.composer import Composer, parse, quoted
 from ngnn.errors import UserError
-from ngnn.launch import checks, disk_failures, job
+from ngnn.launch import checks, disk_failures, job, slurm
 from ngnn.launch.protocols import RunsSideBySide, task_of
 from ngnn.runs import identity
 from ngnn.settings.root import RUNS, Config, flatten
@@ -107,8 +106,8 @@ def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[s
     """Run the jobs with the launcher that `overrides` choose. Return an account of any failures."""
     with checks.explained(composer, overrides):
         master = composer.load([*overrides, "hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
-    if master.hydra.launcher._target_.endswith("SlurmLauncher") and not shutil.which("sbatch"):
-        raise UserError("hydra/launcher: there is no sbatch here. Run this on a Slurm login node.")
+    if master.hydra.launcher._target_.endswith("SlurmLauncher"):
+        slurm.prepare(master.hydra.launcher)
     root = _log_folder(master, jobs)
     # For the launcher, and for the workers, which compose the config again.
     master.hydra.sweep.dir = str(root)
@@ -183,7 +182,8 @@ class _Attempts:
 
     def run(self, jobs: list[list[str]]) -> list[Path]:
         """The folder of each job's last attempt."""
-        from submitit.core.utils import UncompletedJobError  # too slow for every command
+        # Too slow for every command.
+        from submitit.core.utils import FailedSubmissionError, UncompletedJobError
 
         first, self.launched = self.launched, self.launched + len(jobs)
         folders = [self.root / str(number) for number in range(first, self.launched)]
@@ -191,7 +191,10 @@ class _Attempts:
         launcher = Plugins.instance().instantiate_launcher(context, job.run_in_sweep, self.master)
         try:
             launcher.launch(jobs, initial_job_idx=first)
+        except FailedSubmissionError as error:
+            raise UserError(str(error)) from None
         except UncompletedJobError as error:
+            slurm.raise_if_refused(error)
             log.error("%s\nThe jobs that are still in the cluster's queue carry on.", error)
         except BrokenProcessPool:
             statuses = [job.status(folder) for folder in folders]

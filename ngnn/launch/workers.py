@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -24,10 +25,13 @@ def prepare(sweep_dir: Path, use_gpu: bool) -> None:
 @functools.cache
 def _exit_with(parent: int) -> None:
     """Workers of a killed sweep would otherwise train on, in the way of its next attempt."""
+    import psutil
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with suppress(psutil.NoSuchProcess):  # on Windows an orphan keeps its parent's id
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

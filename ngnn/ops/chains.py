@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, backends, nn
 
 from ngnn.ops import forms
 from ngnn.ops.cpu.normalising import Chain, Norm
+from ngnn.ops.cpu.process import processor_has
 from ngnn.ops.norm import BatchNorm
 
-AMD = get_host_cpu_features().get("sse4a", False)  # only AMD has it
+AMD = processor_has("sse4a")  # only AMD has it
 ONEDNN_WINS = (
     AMD and backends.cpu.get_cpu_capability() == "AVX512" and backends.mkldnn.is_available()
 )

@@ -3,6 +3,7 @@
 import atexit
 import os
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
@@ -10,6 +11,9 @@ from torch import Tensor, nn
 from torch import distributed as dist
 
 T = TypeVar("T")
+PATIENCE = timedelta(days=21)
+"""The others wait while the leader waits for a fold that another job trains. NCCL would give up
+after ten minutes. If a process dies, `torchrun` ends the rest."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Processes:
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
         if not dist.is_initialized():
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
             atexit.register(dist.destroy_process_group)
         return cls(dist.get_rank(), dist.get_world_size())
 
@@ -36,6 +40,12 @@ class Processes:
         if self.size > 1:
             dist.broadcast_object_list(box)
         return box[0]
+
+    def from_all(self, value: T) -> list[T]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
 
     def sum(self, tensor: Tensor) -> Tensor:
         if self.size > 1:

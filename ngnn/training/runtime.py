@@ -2,7 +2,6 @@
 
 import logging
 import platform
-import resource
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from importlib import metadata
 from typing import Any, TypeVar
 
 import numpy as np
+import psutil
 import torch
 from torch import nn
 
@@ -85,6 +85,10 @@ class Runtime:
         """Of this job's tensors on a GPU; of the whole process on a CPU."""
         if self.device.type == "cuda":
             return torch.cuda.max_memory_allocated(self.device) / 2**20
+        if sys.platform == "win32":
+            return psutil.Process().memory_info().peak_wset / 2**20
+        import resource  # which Windows lacks
+
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return peak / (2**20 if sys.platform == "darwin" else 2**10)
 

@@ -151,11 +151,3 @@ def test_workers_take_the_visible_gpus_in_turn(tmp_path, monkeypatch):
     assert gpus == ("4", "7", "4")
     locks[1].release()
     assert start_worker()[0] == "7"
-
-
-def test_slurm_is_refused_where_there_is_none(ngnn, probe, monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    code, output = ngnn(*probe, "-m", "task=probe", "seed=1,2", "hydra/launcher=slurm")
-    assert code == 1
-    assert "no sbatch" in output
-    assert not any(Path().iterdir())

@@ -3,10 +3,13 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY, Mock, call
 
 import pytest
+import torch
 
 from ngnn.runs import records
+from ngnn.training.processes import Processes
 from tests.training import toy
 
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
@@ -41,6 +44,15 @@ def test_two_processes_match_one_on_uneven_batches(graphs, tmp_path):
     alone = toy.train(graphs, tmp_path / "one", *RECIPE)
     assert toy.exit_codes(processes) == [0, 0]
     assert_close(tmp_path / "two", alone)
+
+
+def test_the_others_wait_for_days_while_the_leader_waits_for_a_fold(monkeypatch):
+    distributed = Mock(**{"is_initialized.return_value": False})
+    monkeypatch.setattr("ngnn.training.processes.dist", distributed)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    Processes.join(torch.device("cuda"))
+    assert distributed.init_process_group.call_args == call("nccl", timeout=ANY)
+    assert distributed.init_process_group.call_args.kwargs["timeout"].days >= 7
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 import wandb
@@ -77,6 +78,19 @@ def test_curves_and_summary_are_those_of_the_record(sweep):
         "peak_memory_mb": record.peak_memory_mb,
     }
     assert {key: run["summary"][key] for key in expected} == pytest.approx(expected)
+
+
+def test_jobs_of_one_fold_each_log_their_own_score_and_no_running_mean(
+    graphs, tmp_path, monkeypatch
+):
+    runs = [Mock(summary={}) for _ in range(3)]
+    monkeypatch.setattr("ngnn.reporting.wandb_run.start", Mock(side_effect=runs))
+    for fold in range(3):
+        changes = "wandb.mode=offline", "train.epochs=1", f"split.only={fold}"
+        record = toy.train(graphs, tmp_path, *changes)
+    assert [run.summary["test"] for run in runs] == [fold.test for fold in record.runs]
+    losses = [run.log.call_args.args[0]["mean/train_loss"] for run in runs]
+    assert losses == [fold.train_loss[-1] for fold in record.runs]
 
 
 def test_the_dashboard_shows_only_what_runs_log(sweep):

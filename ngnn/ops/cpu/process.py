@@ -1,7 +1,9 @@
 """What the CPU kernels need from the process: threads, arrays and a patient allocator."""
 
 import ctypes
+import os
 import platform
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -9,13 +11,25 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
+
+if sys.platform == "darwin":  # Numba would load conda's OpenMP beside torch's, which can crash
+    os.environ.setdefault("NUMBA_THREADING_LAYER", "workqueue")
+    numba.config.reload_config()
 
 # Reordering lets loops vectorise. The flags that assume no NaN stay off, so a NaN still spreads.
 kernel: Callable[[Any], Any] = numba.njit(
     cache=True, parallel=True, fastmath={"reassoc", "contract", "nsz"}
 )
 serial_kernel: Callable[[Any], Any] = numba.njit(cache=True, error_model="numpy")
+
+
+def processor_has(feature: str) -> bool:
+    try:
+        return get_host_cpu_features().get(feature, False)
+    except RuntimeError:  # LLVM cannot tell on every system, such as a Mac with an ARM processor
+        return False
 
 
 def array(tensor: Tensor) -> np.ndarray:

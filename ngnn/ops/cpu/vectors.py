@@ -9,12 +9,13 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-BYTES = 128 if get_host_cpu_features().get("avx512f") else 64
+from ngnn.ops.cpu.process import processor_has
+
+BYTES = 128 if processor_has("avx512f") else 64
 """Two registers."""
 _INT = cgutils.int32_t
 intrinsic: Any = extending.intrinsic
