@@ -15,6 +15,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ from filelock import FileLock, Timeout
 
 log = logging.getLogger(__name__)
 
+CHECKSUM_FILE = "checksum"
+MAPPED_FROM_BYTES = 2**24
+"""Smaller arrays are read whole, which puts them beyond the reach of the disk."""
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
@@ -124,15 +128,49 @@ def is_sound_zip(path: Path) -> bool:
 def cached_arrays(
     folder: Path, compute: Callable[[], Mapping[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
-    """Map the arrays in `folder` into memory. Of the jobs that find none, one computes them."""
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with locked(folder.with_name(f"{folder.name}.lock")):
-            if not folder.is_dir():
-                arrays = compute()
-                with atomic(folder) as scratch:
-                    scratch.mkdir()
-                    for name, array in arrays.items():
-                        np.save(scratch / f"{name}.npy", array, allow_pickle=False)
+    """The arrays in `folder`. Of the jobs that find none, or damaged ones, one computes them."""
+    if (arrays := intact_arrays(folder)) is not None:
+        return arrays
+    with locked(folder.with_name(f"{folder.name}.lock")):
+        if (arrays := intact_arrays(folder)) is not None:
+            return arrays
+        if folder.exists():
+            log.warning(f"Rebuilding {folder}, which does not match its checksum.")
+        for leftover in (folder, *folder.parent.glob(f".{folder.name}.*.partial")):
+            remove(leftover)
+        return _load(_store(compute(), folder))
+
+
+def intact_arrays(folder: Path) -> dict[str, np.ndarray] | None:
+    """What `cached_arrays` stored in `folder`, if every byte of it is still there."""
+    with suppress(OSError):
+        paths = sorted(folder.glob("*.npy"))
+        if (folder / CHECKSUM_FILE).read_bytes() == _checksums(folder.name, paths):
+            return _load(paths)
+    return None
+
+
+def _store(arrays: Mapping[str, np.ndarray], folder: Path) -> list[Path]:
+    with atomic(folder) as scratch:
+        scratch.mkdir()
+        paths = {scratch / f"{name}.npy": array for name, array in arrays.items()}
+        for path, array in paths.items():
+            with path.open("wb") as file:
+                # Given a real file, NumPy reports a full disk without saying that it is one.
+                np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
+        (scratch / CHECKSUM_FILE).write_bytes(_checksums(folder.name, sorted(paths)))
+    return [folder / path.name for path in sorted(paths)]
+
+
+def _checksums(entry: str, paths: list[Path]) -> bytes:
+    return "\n".join([entry, *(f"{checksum(path)}  {path.name}" for path in paths), ""]).encode()
+
+
+def _load(paths: list[Path]) -> dict[str, np.ndarray]:
     # Copy-on-write, because Numba compiles every kernel again for read-only arrays.
-    return {path.stem: np.asarray(np.load(path, mmap_mode="c")) for path in folder.glob("*.npy")}
+    return {
+        path.stem: np.asarray(
+            np.load(path, mmap_mode="c" if path.stat().st_size >= MAPPED_FROM_BYTES else None)
+        )
+        for path in paths
+    }

@@ -23,7 +23,7 @@ from ngnn.bags.policies import Policy
 from ngnn.bags.reads import Reads, Tie
 from ngnn.bags.subsets import looked_up, ranks_in, subset_of
 from ngnn.data.graphs import Features, Graphs
-from ngnn.files import cached_arrays
+from ngnn.files import cached_arrays, intact_arrays
 
 T = TypeVar("T")
 CACHE_VERSION = 2
@@ -150,8 +150,8 @@ class BagStore:
         if self.extraction.policy.random:
             return
         folder = cache_dir / "classes" / self._key() if cache_dir else None
-        if folder and folder.is_dir():
-            self._classes = Classes.from_arrays(cached_arrays(folder, dict))
+        if folder and (arrays := intact_arrays(folder)):
+            self._classes = Classes.from_arrays(arrays)
             return
         too_many = folder and folder.with_suffix(".too_many")
         if too_many and too_many.exists():
