@@ -13,14 +13,18 @@ from ngnn.errors import UserError
 from ngnn.settings.root import Config
 
 if TYPE_CHECKING:
+    from ngnn.prediction.missing_links import LinkPredictor
     from ngnn.prediction.predictor import Predictor
     from ngnn.runs.records import Record
 
 Folder = str | PathLike[str]
 
 
-def load(run: Folder | Sequence[Folder], device: str = "auto", **settings: Any) -> Predictor:
+def load(
+    run: Folder | Sequence[Folder], device: str = "auto", **settings: Any
+) -> Predictor | LinkPredictor:
     """The models of a run's folder, or of several. `settings` are the keys of `predict`."""
+    from ngnn.prediction.missing_links import LinkPredictor
     from ngnn.prediction.predictor import Predictor
     from ngnn.training.saved import open_runs
 
@@ -32,7 +36,8 @@ def load(run: Folder | Sequence[Folder], device: str = "auto", **settings: Any) 
         first = error.errors()[0]
         key = next(part for part in first["loc"] if part != "predict")
         raise UserError(f"ngnn.load: {key}={first['input']!r}: {first['msg']}.") from None
-    return Predictor(open_runs(config))
+    runs = open_runs(config)
+    return LinkPredictor(runs) if runs[0].config.dataset.level == "link" else Predictor(runs)
 
 
 def train(overrides: str | Sequence[str] = (), config_dir: str | None = None) -> Record:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ngnn import ragged
 from ngnn.data.dataset import Dataset, Split
+from ngnn.data.links.network import Network
 from ngnn.data.nodes import MANY_GRAPHS
 from ngnn.errors import UserError
 from ngnn.settings.data import SplitSettings
@@ -44,6 +45,8 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
 
 def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
     """Whether or not `split.only` asks for it."""
+    if isinstance(dataset, Network):
+        return [dataset.split(settings, fold) for fold in range(settings.folds or DEFAULT_FOLDS)]
     if dataset.level == "node":
         return _of_labelled_nodes(dataset, settings)
     kind = _kind(dataset, settings)

@@ -3,6 +3,7 @@
 from ngnn.nn.attention import Attention
 from ngnn.nn.conv import Conv
 from ngnn.nn.convs import GAT, GCN, GIN, GINE, PNA, SAGE, EdgeConditioned, GraphConv
+from ngnn.nn.dgcnn import MeanGCN
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.ggnn import GGNN
@@ -20,6 +21,7 @@ from ngnn.nn.schemes.id_gnn import IDGNN
 from ngnn.nn.schemes.n2 import N2GNN
 from ngnn.nn.schemes.nested import Nested, Reconstruction
 from ngnn.nn.schemes.reign import ReIGN
+from ngnn.nn.schemes.sort_pool import SortPool
 from ngnn.nn.schemes.sswl import SSWL
 from ngnn.nn.schemes.subgraphormer import Subgraphormer
 from ngnn.nn.schemes.sun import SUN
@@ -29,6 +31,6 @@ from ngnn.nn.tuned_convs import GatedGCN, SumGCN
 __all__ = [
     "DS", "DSS", "GAT", "GCN", "GGNN", "GIN", "GINE", "GNNAK", "I2", "IDGNN", "N2GNN", "PNA",
     "PPGN", "SAGE", "SSWL", "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned",
-    "Edges", "Encoder", "GatedGCN", "GraphConv", "HyMN", "Inputs", "Nest", "Nested", "ReIGN",
-    "Reconstruction", "Scheme", "Steps", "Subgraphormer", "SumGCN",
+    "Edges", "Encoder", "GatedGCN", "GraphConv", "HyMN", "Inputs", "MeanGCN", "Nest", "Nested",
+    "ReIGN", "Reconstruction", "Scheme", "SortPool", "Steps", "Subgraphormer", "SumGCN",
 ]  # fmt: skip

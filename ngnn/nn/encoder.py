@@ -37,6 +37,8 @@ class Inputs:
     """What follows the real columns that `summary` counts."""
     paired: bool = False
     """Marks and distances are those of a partner too."""
+    plain: bool = False
+    """Each bag is its graph, once."""
 
     @property
     def edges(self) -> Edges:

@@ -25,13 +25,16 @@ class BaseGNN(StackSettings):
     """What a scheme builds its layers from: the common keys of the `gnn` group, and a layer."""
 
     conv: Callable[[int, int, Edges], Conv] = GIN
+    last_width: int | None = None
+    """A scheme may give the last layer a width of its own."""
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     def widths(self, in_channels: int) -> list[int]:
         """The width of the input and of each layer's output."""
-        return [in_channels, self.first_width or self.width, *[self.width] * (self.layers - 1)]
+        *others, last = self.first_width or self.width, *[self.width] * (self.layers - 1)
+        return [in_channels, *others, self.last_width or last]
 
 
 class VirtualNode(nn.Module):

@@ -9,7 +9,7 @@ from ngnn.settings import Settings
 
 STEP = re.compile(
     r"linear(:([1-9]\d*|\d*\.?\d+x|half|double))?(:nobias)?|dropout:0(\.\d+)?"
-    r"|norm|relu|elu|gelu|sigmoid|l2"
+    r"|norm|relu|elu|gelu|sigmoid|tanh|l2"
 )
 
 
@@ -17,7 +17,7 @@ def _known_step(step: str) -> str:
     if not STEP.fullmatch(step):
         raise ValueError(
             f"{step!r} is not a step; use linear, linear:64, linear:2x, linear:half, "
-            "linear:double, linear:nobias, norm, relu, elu, gelu, sigmoid, l2 or dropout:0.5"
+            "linear:double, linear:nobias, norm, relu, elu, gelu, sigmoid, tanh, l2 or dropout:0.5"
         )
     return step
 

@@ -154,6 +154,10 @@ class PredictSettings(Settings):
     """The share of true values that should lie between `NAME_low` and `NAME_high`."""
     explain: bool = False
     """Also write each atom's or node's share of the predictions, and draw the molecules."""
+    top: PositiveInt = 100
+    """For a run on links and no `dataset.path`: how many of the best missing links to list."""
+    candidates: PositiveInt = 10_000
+    """The most pairs that are scored to find those. If a network has more, short walks choose."""
     embeddings: list[Literal["graph", "node"]] = []
     """Embeddings to write beside the predictions."""
     trust: bool = False

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ngnn.data.dataset import Dataset
+from ngnn.data.links import heuristics
+from ngnn.data.links.examples import LinkExamples
 from ngnn.runs.records import Scores
 from ngnn.settings.root import Config
 from ngnn.training.metrics import Prediction
@@ -14,7 +16,17 @@ Source = Callable[[Config, Dataset, np.ndarray, np.ndarray], dict[str, list[Pred
 """From the numbers of a fold's training graphs and held-out graphs: by each baseline's name, a
 prediction of the held-out ones for each target. Empty if it does not apply to the run."""
 
-SOURCES: tuple[Source, ...] = ()
+
+def _link_heuristics(
+    config: Config, dataset: Dataset, train_ids: np.ndarray, ids: np.ndarray
+) -> dict[str, list[Prediction]]:
+    if not isinstance(dataset, LinkExamples):
+        return {}
+    found = heuristics.scores(dataset.observed, dataset.pairs[ids])
+    return {name: [Prediction((score > 0).astype(int), score)] for name, score in found.items()}
+
+
+SOURCES: tuple[Source, ...] = (_link_heuristics,)
 
 
 def scores(

@@ -1,0 +1,94 @@
+"""One fold of a network, as a data set with a subgraph for each pair."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import psutil
+from pydantic import BaseModel
+
+from ngnn.data.dataset import Dataset
+from ngnn.data.graphs import Graphs, Summary
+from ngnn.data.links import heuristics
+from ngnn.data.links.enclosing import Enclosing, with_labels_of
+from ngnn.data.links.network import Network, edges_of, non_edges, num_non_edges, without
+from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings, SplitSettings
+
+GB = 2**30
+MOST_BYTES_OF_TWO_HOPS = GB
+"""Fixed, not taken from the free memory, so that a run gives the same numbers anywhere."""
+COPIES_HELD = 4
+"""Of the subgraphs' arrays at once, while they grow and while their classes are found."""
+
+
+class Sizing(BaseModel):
+    """All that a fold's model takes from its data. None of it depends on a test example."""
+
+    enclosing: Enclosing
+    summary: Summary
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinkExamples(Dataset):
+    """The network's examples in its own order, so that its splits apply."""
+
+    pairs: np.ndarray
+    observed: Graphs
+    """The network without the fold's test edges. Every subgraph is cut from this."""
+    sizing: Sizing
+
+    @classmethod
+    def of(
+        cls, network: Network, settings: DatasetSettings, split: SplitSettings, fold: int
+    ) -> LinkExamples:
+        pairs, parts = network.pairs(split, fold), network.split(split, fold)
+        observed, trained = without(network.graphs, pairs[parts.test]), pairs[parts.train]
+        enclosing = Enclosing(settings.hops or 2, settings.nodes_per_hop)
+        if settings.hops is None:
+            fits = enclosing.bytes_for(observed, trained) * len(trained) <= MOST_BYTES_OF_TWO_HOPS
+            if not (fits and _degrees_matter(observed, [split.seed, fold, 2])):
+                enclosing = replace(enclosing, hops=1)
+        _require_room(network.name, enclosing.bytes_for(observed, trained) * len(pairs), enclosing)
+        graphs = with_labels_of(enclosing.subgraphs(observed, pairs), parts.train)
+        enclosing = replace(enclosing, num_labels=graphs.nodes.vocabulary[0])
+        sizing = Sizing(enclosing=enclosing, summary=_summary(graphs, parts.train))
+        common = network.name, graphs, network.y, network.targets, network.metric
+        return cls(*common, pairs=pairs, observed=observed, sizing=sizing)
+
+
+def _summary(graphs: Graphs, ids: np.ndarray) -> Summary:
+    """That of `graphs.take(ids)`, without a copy of their edges."""
+    degree = graphs.degree[np.repeat(np.isin(np.arange(len(graphs)), ids), graphs.num_nodes)]
+    return Summary.of(graphs.nodes.columns, graphs.edges.columns, graphs.num_nodes[ids], degree)
+
+
+def _degrees_matter(observed: Graphs, seed: list[int]) -> bool:
+    """SEAL's case for a second hop: on a further tenth of the edges, held out, Adamic-Adar does at
+    least as well as common neighbours."""
+    random, edges = np.random.RandomState(seed), edges_of(observed)
+    held_out = random.permutation(edges)[: max(len(edges) // 10, 1)]
+    others = non_edges(observed, min(len(held_out), num_non_edges(observed)), random)
+    rest = without(observed, held_out)
+    high, low = heuristics.scores(rest, held_out), heuristics.scores(rest, others)
+
+    def wins(name: str) -> int:
+        """Twice the pairs that it orders rightly, plus its ties."""
+        below = np.sort(low[name])
+        return sum(below.searchsorted(high[name], side).sum() for side in ("left", "right"))
+
+    return wins(heuristics.ADAMIC_ADAR) >= wins(heuristics.COMMON_NEIGHBOURS)
+
+
+def _require_room(name: str, size: float, enclosing: Enclosing) -> None:
+    # Nodes are numbered in 32 bits, and each takes more than 8 bytes.
+    room = min(psutil.virtual_memory().available, COPIES_HELD * 8 * 2**31)
+    if COPIES_HELD * size > room:
+        fewer = "lower dataset.hops, or " * (enclosing.hops > 1)
+        sample = max((enclosing.nodes_per_hop or 100) // 2, 1)
+        raise UserError(
+            f"The {enclosing.hops}-hop subgraphs of {name} would need about "
+            f"{COPIES_HELD * size / GB:,.1f} GB, and there is room for {room / GB:.1f}. To go on, "
+            f"{fewer}sample them with dataset.nodes_per_hop={sample}."
+        )

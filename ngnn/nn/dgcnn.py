@@ -1,0 +1,77 @@
+"""The parts of DGCNN. Zhang et al., "An End-to-End Deep Learning Architecture for Graph
+Classification" (2018)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ngnn.bags import Reads
+from ngnn.nn.conv import Conv
+from ngnn.nn.features import Edges
+from ngnn.ops import Block, Linear
+from ngnn.ops.sparse import Grouping
+
+KERNEL = 5
+FEWEST_ROWS = 2 * KERNEL
+TIE_BREAK = 1e-6
+
+
+class MeanGCN(Conv):
+    """y_v = (W (x_v + Σ x_w) + b) / (degree + 1)"""
+
+    title = "GCN-mean"
+    pads = True
+    reads = Reads()
+
+    def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.linear = Linear(in_channels, out_channels, bias=False)
+        self.bias = nn.Parameter(torch.zeros(out_channels))
+        nn.init.xavier_uniform_(self.linear.weight)
+
+    def forward(self, x: Tensor, block: Block) -> Tensor:
+        degree = block.neighbours.target.totals
+        assert degree is not None
+        return block.combine(self.linear(x), self.bias.new_ones(())).add_(self.bias) / (degree + 1)
+
+
+class SortedReadout(nn.Module):
+    """Each group's first k rows by their last channel, largest first, with zeros for any that it
+    lacks. Then Lin, ReLU, the maximum of each two rows, a convolution along them, and ReLU.
+
+    Shapes:
+        x: `[rows, in_channels]`. The output: `[groups, out_channels]`.
+    """
+
+    def __init__(self, in_channels: int, k: int) -> None:
+        super().__init__()
+        self.k, self.out_channels = k, 32 * (k // 2 - KERNEL + 1)
+        # A linear map of each window: cuDNN's convolutions need not repeat their sums.
+        self.rows, self.windows = Linear(in_channels, 16), Linear(16 * KERNEL, 32)
+
+    def forward(self, x: Tensor, groups: Grouping) -> Tensor:
+        mapped = self.rows(x)
+        table = torch.cat([mapped, self.rows.bias[None].to(mapped.dtype)]).relu()
+        chosen = nn.functional.embedding(first_rows(x, groups, self.k // 2 * 2), table)
+        pooled = chosen.unflatten(1, (-1, 2)).amax(dim=2)
+        windows = torch.cat([pooled[:, i : i - KERNEL + 1 or None] for i in range(KERNEL)], dim=2)
+        return self.windows(windows.flatten(0, 1)).relu().view(groups.num_groups, -1)
+
+
+@torch.no_grad()
+def first_rows(x: Tensor, groups: Grouping, k: int) -> Tensor:
+    """`[groups, k]` row numbers, where `len(x)` stands for none. A row repeats by its weight.
+
+    The other channels break ties, which the order of the nodes would otherwise.
+    """
+    mixture = torch.linspace(1, 2, x.shape[1], device=x.device).sqrt() * (TIE_BREAK / x.shape[1])
+    key = x[:, -1].double() + (x * mixture).sum(dim=1).double()
+    order = (groups.index * (2 * key.abs().max() + 1) - key).argsort(stable=True)
+    assert groups.totals is not None
+    sizes, places = groups.totals.long(), torch.arange(k, device=x.device)
+    places_in_all = sizes.cumsum(0) - sizes + places
+    if groups.weight is not None:
+        ends = groups.weight.long()[order].cumsum(0)
+        places_in_all = torch.searchsorted(ends, places_in_all, right=True)
+    return torch.where(places < sizes, order[places_in_all.clamp(max=len(x) - 1)], len(x))

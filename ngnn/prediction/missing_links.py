@@ -1,0 +1,151 @@
+"""The models of finished runs on links, as one."""
+
+from __future__ import annotations
+
+import csv
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ngnn import ragged
+from ngnn.data.links import heuristics, named_pairs
+from ngnn.data.links.candidates import candidates
+from ngnn.data.links.named_pairs import NamedPair
+from ngnn.data.links.network import are_edges, num_non_edges
+from ngnn.errors import UserError
+from ngnn.files import atomic
+from ngnn.prediction.sheet import printable
+from ngnn.runs import network_file
+from ngnn.training.link_table import probability
+from ngnn.training.saved import SavedRun
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+log = logging.getLogger(__name__)
+
+BYTES_AT_A_TIME = 2**26
+
+
+@dataclass(frozen=True)
+class PairSheet:
+    columns: dict[str, list[Any]]
+
+    def write(self, path: Path) -> None:
+        with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(self.columns)
+            writer.writerows(map(printable, zip(*self.columns.values(), strict=True)))
+
+    def frame(self) -> DataFrame:
+        from pandas import DataFrame
+
+        return DataFrame(self.columns).astype({"score": float, "score_spread": float})
+
+
+class LinkPredictor:
+    """It reads the whole network, with the edges that each fold held out."""
+
+    def __init__(self, runs: Sequence[SavedRun]) -> None:
+        self.runs, self.settings = runs, runs[0].settings
+        self.network = network_file.read(runs[0].folder)
+        for saved in runs[1:]:
+            other = network_file.read(saved.folder)
+            if (other.fingerprint, other.names) != (self.network.fingerprint, self.network.names):
+                raise UserError(
+                    f"{saved.folder.path} and {runs[0].folder.path} trained on different "
+                    "networks, so they cannot be averaged."
+                )
+
+    def predict(self, source: Any = None) -> DataFrame:
+        """The table that `task=predict` writes.
+
+        `source` holds pairs of node names, or is a data frame or the path of a file that starts
+        with two columns of them. Without it, the table lists the best missing links.
+        """
+        if source is None:
+            return self.best_missing().frame()
+        if isinstance(source, str | PathLike):
+            return self.sheet(named_pairs.read(Path(source), self.network.names)).frame()
+        rows = source.itertuples(index=False) if hasattr(source, "itertuples") else source
+        return self.sheet(named_pairs.given(rows)).frame()
+
+    def sheet(self, given: Sequence[NamedPair]) -> PairSheet:
+        """A row for each pair. One that cannot be scored says why."""
+        number = {name: v for v, name in enumerate(self.network.names)}
+        problems = [self._problem(pair, number) for pair in given]
+        rows = [row for row, problem in enumerate(problems) if not problem]
+        ends = [(number[given[row].source], number[given[row].target]) for row in rows]
+        pairs = np.array(ends, np.int64).reshape(-1, 2)
+        columns: dict[str, list[Any]] = {
+            "source": [pair.source for pair in given],
+            "target": [pair.target for pair in given],
+        }
+        for name, cells in self._scores(pairs, self.log_odds(pairs)).items():
+            found = dict(zip(rows, cells, strict=True))
+            columns[name] = [found.get(row) for row in range(len(given))]
+        problems = [
+            why and f"{pair.place}: {why}" for pair, why in zip(given, problems, strict=True)
+        ]
+        return PairSheet(columns | {"problem": problems})
+
+    def best_missing(self) -> PairSheet:
+        graphs, names, top = self.network.graphs, self.network.names, self.settings.top
+        pairs = candidates(graphs, max(self.settings.candidates, top))
+        if len(pairs) < (total := num_non_edges(graphs)):
+            log.info(
+                f"Of {total:,} pairs without an edge, scoring the {len(pairs):,} that short walks "
+                "join best. predict.candidates sets their number."
+            )
+        log_odds = self.log_odds(pairs)
+        best = np.argsort(-log_odds.mean(axis=0), kind="stable")[:top]
+        sources, targets = ([names[v] for v in ends] for ends in pairs[best].T)
+        scores = self._scores(pairs[best], log_odds[:, best])
+        return PairSheet({"source": sources, "target": targets} | scores)
+
+    def log_odds(self, pairs: np.ndarray) -> np.ndarray:
+        """`[models, pairs]`, from the two node numbers of each pair."""
+        if not len(pairs):
+            return np.empty((1, 0))
+        folds = [(saved, fold) for saved in self.runs for fold in saved.folds]
+        shown = tqdm(folds, "Scoring", unit="fold", leave=False, disable=None)
+        return np.concatenate([self._of_fold(saved, fold, pairs) for saved, fold in shown])
+
+    def _of_fold(self, saved: SavedRun, fold: int, pairs: np.ndarray) -> np.ndarray:
+        enclosing, graphs = saved.sizing(fold).enclosing, self.network.graphs
+        saved, objective, found = saved.of_fold(fold), saved.objective(fold), []
+        size = int(BYTES_AT_A_TIME // enclosing.bytes_for(graphs, pairs)) + 1
+        for part in ragged.batched(pairs, size):
+            batches = saved.batches(enclosing.subgraphs(graphs, part), np.arange(len(part)))
+            outputs = saved.outputs(saved.members(fold), batches)
+            found.append([np.diff(objective.logits(each.mean(axis=0))[0]) for each in outputs])
+        return np.concatenate(found, axis=1)[..., 0]
+
+    def _scores(self, pairs: np.ndarray, log_odds: np.ndarray) -> dict[str, list[Any]]:
+        graphs, members = self.network.graphs, probability(log_odds)
+        plain = heuristics.scores(graphs, pairs)
+        spread = members.std(axis=0, ddof=1).tolist() if members[1:].size else [None] * len(pairs)
+        return {
+            "score": probability(log_odds.mean(axis=0)).tolist(),
+            "score_spread": spread,
+            "known": are_edges(graphs, pairs).astype(int).tolist(),
+            "common_neighbours": plain[heuristics.COMMON_NEIGHBOURS].tolist(),
+            "adamic_adar": plain[heuristics.ADAMIC_ADAR].tolist(),
+        }
+
+    def _problem(self, pair: NamedPair, number: dict[str, int]) -> str:
+        if not (pair.source and pair.target):
+            return "a pair needs two node names"
+        if unknown := [name for name in (pair.source, pair.target) if name not in number]:
+            return f"{self.network.name} has no node {unknown[0]!r}"
+        if pair.source == pair.target:
+            return "both ends are one node"
+        ends = [number[pair.source], number[pair.target]]
+        first, second = self.network.graphs.node_ptr.searchsorted(ends, side="right")
+        return "" if first == second else "its nodes lie in different graphs"

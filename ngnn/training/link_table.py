@@ -1,0 +1,33 @@
+"""The held-out predictions of a run on links. Folds draw their own pairs, so each has its rows."""
+
+import csv
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ngnn.data.links.network import Network
+from ngnn.data.text import inert
+from ngnn.files import atomic
+from ngnn.runs.held_out import HeldOutAnswers
+from ngnn.settings.data import SplitSettings
+
+HEADER = "source", "target", "fold", "part", "link_measured", "link_predicted", "link_p_1"
+
+
+def write(
+    path: Path, network: Network, split: SplitSettings, folds: Mapping[int, HeldOutAnswers]
+) -> None:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(HEADER)
+        for fold, answers in sorted(folds.items()):
+            scores = probability(np.diff(answers.selected[0])[:, 0])
+            pairs = network.pairs(split, fold)[answers.ids]
+            for pair, test, y, p in zip(pairs, answers.test, answers.y[:, 0], scores, strict=True):
+                ends, part = (inert(network.names[v]) for v in pair), "test" if test else "valid"
+                writer.writerow([*ends, fold, part, int(y), int(p > 0.5), f"{p:.9g}"])
+
+
+def probability(log_odds: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -log_odds))
