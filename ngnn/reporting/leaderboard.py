@@ -71,12 +71,13 @@ def protocol(entry: Entry, result: Result) -> str:
     row, settings, record = entry.row, entry.row.settings, result.records[0]
     kind = "given" if settings.get("dataset.split_column") else settings.get("split.kind", "auto")
     kind = "" if kind == "auto" else f"{kind} "
+    folds = "splits of the edges" if settings.get("dataset.level") == "link" else f"{kind}folds"
     select, processes = settings.get("train.select", ""), record.environment.get("processes", 1)
     departures = f" with {' '.join(entry.departures)}" if entry.departures else ""
     running = settings.get("train.norm_statistics") == "running"
     parts = [
         row.experiment and row.experiment + departures,
-        f"{record.num_folds} {kind}folds" if record.num_folds > 1 else f"one {kind}split",
+        f"{record.num_folds} {folds}" if record.num_folds > 1 else f"one {kind}split",
         f"trained on {limit:,} graphs" if (limit := settings.get("train.limit")) else "",
         f"scored on {limit:,} graphs" if (limit := settings.get("train.eval_limit")) else "",
         f"in pieces of {size:,} copies" if (size := settings.get("engine.piece_size")) else "",
