@@ -13,7 +13,7 @@ from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays, checksum
 
-VERSION = 3
+VERSION = 4
 """Raise it when a reader's output changes."""
 
 
@@ -43,6 +43,7 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
         "note": dataset.note,
         "encoding": dataset.encoding,
         "skipped": dataset.skipped,
+        "remarks": dataset.remarks,
         "targets": [(target.name, target.classes, target.unit) for target in dataset.targets],
         "node_vocabulary": graphs.nodes.vocabulary,
         "edge_vocabulary": graphs.edges.vocabulary,
@@ -91,4 +92,5 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         smiles=arrays.get("smiles"),
         same_molecule=arrays.get("same_molecule"),
         skipped=tuple(about["skipped"]),
+        remarks=tuple(about["remarks"]),
     )

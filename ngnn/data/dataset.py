@@ -61,6 +61,8 @@ class Dataset:
     """If any molecule is repeated: for each graph, the first one that is the same molecule."""
     skipped: tuple[str, ...] = ()
     """The records that were left out because they could not be read, each with the reason."""
+    remarks: tuple[str, ...] = ()
+    """How the reader understood a user's file."""
     rows: np.ndarray | None = None
     """From a user's table: each graph's row, counted from 0 among those below the header."""
     packed_table: np.ndarray | None = None
@@ -138,6 +140,8 @@ class NewGraphs:
     """By input row, where a graph was renumbered: its nodes in the order that the input gave."""
     smiles: Mapping[int, str] = field(default_factory=dict)
     """By input row, for molecules: the SMILES whose atoms are the graph's nodes, in order."""
+    fragments: Mapping[int, str] = field(default_factory=dict)
+    """By input row, for a salt or a mixture: what was made of it."""
     nodes: np.ndarray | None = None
     """The nodes to predict for, if not the graphs. `rows` then has the row of each of these."""
 

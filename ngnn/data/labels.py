@@ -3,16 +3,15 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ngnn.data import measurements
+from ngnn.data import measurements, numerals
 from ngnn.data.dataset import Target
-from ngnn.data.text import NUMBER, Column, TextTable
+from ngnn.data.text import NUMBER, Column, TextTable, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import RELATIVE_ERROR, DatasetSettings, LabelKind, Metric
-
-Labels = tuple[Target, np.ndarray]
 
 BINARY = ("0", "1")
 MOST_DOUBTFUL_CLASSES = 10
@@ -22,7 +21,15 @@ MISSING = {
 }
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 STARTS_LIKE_NUMBER = re.compile(r"\W*\d")
-MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class Labels(NamedTuple):
+    target: Target
+    y: np.ndarray
+    bounds: np.ndarray | None = None
+    """As in `Dataset`."""
+    left_out: tuple[str, ...] = ()
+    """Which labels the settings set aside, in words."""
 
 
 def from_text(
@@ -36,10 +43,11 @@ def from_text(
     `usual` is the kind that the file's format implies. Other columns of the `source` may give the
     numbers' units, or mark them as bounds.
     """
-    kind = usual if settings.label_kind == "auto" else settings.label_kind
+    kind = kind_of(column.name, settings, usual)
     cells = _known_cells(column, settings.missing)
-    y = np.full(len(column.cells), np.nan)
-    words = [row for row, cell in cells.items() if not NUMBER.fullmatch(cell)]
+    y, bounds = np.full(len(column.cells), np.nan), np.zeros(len(column.cells), np.int8)
+    left_out: tuple[str, ...] = ()
+    words = [row for row, cell in cells.items() if not numerals.NUMERAL.fullmatch(cell)]
     # A stray "5 nM" must not turn a column of measurements into classes.
     numeric = _mostly_numbers(cells.values()) or _mostly_numbers(set(cells.values()))
     if kind == "values" or (kind == "auto" and numeric):
@@ -50,15 +58,38 @@ def from_text(
                     "number. Correct the cell, name it in dataset.missing if it stands for no "
                     "label, or set dataset.label_kind=classes."
                 )
-        if words or not set(_numbers(column, cells)) <= {0, 1}:
-            cells = measurements.comparable(column, cells, source, settings)
+        if words or not set(numerals.read(column, cells, settings.decimal)) <= {0, 1}:
+            cells, sides, left_out = measurements.comparable(column, cells, source, settings)
+            bounds[list(sides)] = list(sides.values())
     elif words:
         spelling = {cell.casefold(): cell for cell in reversed(cells.values())}
         number = {word: index for index, word in enumerate(sorted(spelling))}
         y[list(cells)] = [number[cell.casefold()] for cell in cells.values()]
-        return Target(column.name, tuple(spelling[word] for word in number)), y
-    y[list(cells)] = _numbers(column, cells)
-    return from_numbers(column.name, y, kind)
+        return Labels(Target(column.name, tuple(spelling[word] for word in number)), y)
+    y[list(cells)] = numerals.read(column, cells, settings.decimal)
+    if bounds.any():
+        return Labels(Target(column.name), y, bounds, left_out)
+    return from_numbers(column.name, y, kind)._replace(left_out=left_out)
+
+
+def kind_of(target: str, settings: DatasetSettings, usual: LabelKind = "auto") -> LabelKind:
+    kind = settings.label_kind
+    if isinstance(kind, list):
+        kind = kind[[plain(name) for name in settings.targets].index(plain(target))]
+    return usual if kind == "auto" else kind
+
+
+def plain_numbers(column: Column, settings: DatasetSettings) -> np.ndarray:
+    """A column that is no label, such as a descriptor. NaN marks a missing number."""
+    cells, numbers = _known_cells(column, settings.missing), np.full(len(column.cells), np.nan)
+    for row, cell in cells.items():
+        if not numerals.NUMERAL.fullmatch(cell):
+            raise UserError(
+                f"{column.place(row)}: {cell!r} in column {column.name!r} is not a plain number. "
+                "Correct the cell, or name it in dataset.missing."
+            )
+    numbers[list(cells)] = numerals.read(column, cells, settings.decimal)
+    return numbers
 
 
 def comparable_form(cell: str) -> str | float:
@@ -89,24 +120,6 @@ def _mostly_numbers(cells: Collection[str]) -> bool:
     return 2 * sum(bool(STARTS_LIKE_NUMBER.match(cell)) for cell in cells) >= len(cells)
 
 
-def _numbers(column: Column, cells: dict[int, str]) -> list[float]:
-    commas, points = ([row for row, cell in cells.items() if mark in cell] for mark in ",.")
-    # Where semicolons separate the cells, it is the point that groups thousands.
-    grouped, plain = (points, "1234,5") if column.separator == ";" else (commas, "1234.5")
-    if (commas and points) or (
-        grouped and all(MAYBE_THOUSANDS.fullmatch(cells[row]) for row in grouped)
-    ):
-        raise UserError(
-            f"{column.place(grouped[0])}: the mark in {cells[grouped[0]]!r} could stand for "
-            f"decimals or thousands. Write all of column {column.name!r} like {plain}."
-        )
-    numbers = [float(cell.replace(",", ".")) for cell in cells.values()]
-    for row, number in zip(cells, numbers, strict=True):
-        if abs(number) > np.finfo(np.float32).max.item():
-            raise UserError(f"{column.place(row)}: {cells[row]} is too large. Rescale the column.")
-    return numbers
-
-
 def from_numbers(name: str, y: np.ndarray, kind: LabelKind, missing: Sequence[str] = ()) -> Labels:
     """Keep a column as values, or renumber it as classes. NaN marks a missing label."""
     marks = [mark for mark in map(comparable_form, missing) if isinstance(mark, float)]
@@ -115,37 +128,43 @@ def from_numbers(name: str, y: np.ndarray, kind: LabelKind, missing: Sequence[st
     distinct, number = np.unique(y[known], return_inverse=True)
     few_whole = len(distinct) <= MOST_DOUBTFUL_CLASSES and np.all(distinct % 1 == 0)
     if kind == "values" or (kind == "auto" and not few_whole):
-        return Target(name), y
+        return Labels(Target(name), y)
     names = tuple(f"{value:.15g}" for value in distinct)
     if kind == "auto" and len(names) > 2:
         raise UserError(
             f"{name!r} holds only the whole numbers {', '.join(names)}, which may be classes or "
-            "a score. Set dataset.label_kind=classes or dataset.label_kind=values."
+            "a score. Set dataset.label_kind=classes or dataset.label_kind=values, or "
+            "give a list with one kind for each of dataset.targets."
         )
     if set(distinct) <= {0, 1}:  # still two classes if one of them never occurs
-        return Target(name, BINARY), y
+        return Labels(Target(name, BINARY), y)
     classes = np.full(len(y), np.nan)
     classes[known] = number
-    return Target(name, names), classes
+    return Labels(Target(name, names), classes)
 
 
-def table(columns: Sequence[Labels], rows: int) -> tuple[np.ndarray, tuple[Target, ...], Metric]:
-    """A data set's `y`, `targets` and `metric`."""
+def table(
+    columns: Sequence[Labels], rows: int
+) -> tuple[np.ndarray, tuple[Target, ...], Metric, np.ndarray | None]:
+    """A data set's `y`, `targets`, `metric` and `bounds`."""
     columns = [_with_both_classes(column, columns) for column in columns]
-    targets = tuple(target for target, _ in columns)
-    if not any(target.classes and not np.isnan(y).all() for target, y in columns):
+    targets = tuple(column.target for column in columns)
+    if not any(column.target.classes and not np.isnan(column.y).all() for column in columns):
         targets = tuple(Target(target.name) for target in targets)  # empty columns follow the rest
-    y = np.column_stack([np.zeros((rows, 0)), *(values for _, values in columns)])
-    return y, targets, usual_metric(targets)
+    y = np.column_stack([np.zeros((rows, 0)), *(column.y for column in columns)])
+    bounds = np.zeros(y.shape, np.int8)
+    for sides, column in zip(bounds.T, columns, strict=True):
+        sides[:] = 0 if column.bounds is None else column.bounds
+    return y, targets, usual_metric(targets), bounds if bounds.any() else None
 
 
 def _with_both_classes(column: Labels, columns: Sequence[Labels]) -> Labels:
     """A column that says only `no` is still binary beside one that says `yes` and `no`."""
-    target, y = column
-    for other, _ in columns if len(target.classes) == 1 else ():
+    target, y, *_ = column
+    for other, *_ in columns if len(target.classes) == 1 else ():
         names = [name.casefold() for name in other.classes]
         if len(names) == 2 and (own := target.classes[0].casefold()) in names:
-            return replace(target, classes=other.classes), y + names.index(own)
+            return Labels(replace(target, classes=other.classes), y + names.index(own))
     return column
 
 

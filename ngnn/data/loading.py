@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ngnn.data import targets, transforms
+from ngnn.data import account, targets, transforms
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.readers import graph6, smiles, tu
@@ -48,9 +48,9 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     dataset = _read(settings, data_dir, cache_dir)
     if _is_own(settings) or settings.positive:
         dataset = targets.with_positive_last(dataset, settings.positive)
-        log.info("%s: %s", settings.path or dataset.name, targets.describe(dataset))
-    if dataset.repeats:
-        _report_repeats(dataset.repeats)
+    if _is_own(settings) or dataset.repeats:
+        log.info("%s:\n  %s", settings.path or dataset.name, "\n  ".join(account.of(dataset)))
+        _warn_of_shared_molecules(dataset.repeats)
     return _transformed(targets.with_metric(dataset, settings.metric), settings, cache_dir)
 
 
@@ -63,10 +63,13 @@ def load_as_trained(
 ) -> Dataset:
     """Read a stored run's data set again, with that run's classes, features and folds."""
     if _is_own(settings):
+        kinds = {"classes" if target.classes else "values" for target in trained}
+        of_format_1 = encoding["format"] == "smiles" and not encoding.get("cip")
         decided = {
-            "label_kind": "classes" if trained[0].classes else "values",
-            "bounds": settings.bounds or "exact",
+            "label_kind": kinds.pop() if len(kinds) == 1 else settings.label_kind,
+            "bounds": "exact" if of_format_1 else settings.bounds,
             "unit": settings.unit or "any",
+            "parent": encoding.get("parent", False),
         }
         settings = settings.model_copy(update=decided)
     dataset = targets.ordered_as(_read(settings, data_dir, cache_dir), trained)
@@ -117,12 +120,7 @@ def _is_own(settings: DatasetSettings) -> bool:
     return tu.is_own(settings) if reader == "tu" else reader in ("smiles", "graph6", "pyg")
 
 
-def _report_repeats(counts: dict[str, int]) -> None:
-    log.info(
-        "%(molecules)d molecules occur more than once, in %(rows)d rows; the labels of "
-        "%(disagreeing)d disagree. A split made here keeps each one's rows together.",
-        counts,
-    )
+def _warn_of_shared_molecules(counts: dict[str, int]) -> None:
     shared = [f"{n} {key.replace('_', ' ')}" for key, n in counts.items() if key[:3] == "in_" and n]
     if shared:
         log.warning(

@@ -2,54 +2,104 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 from unicodedata import normalize
 
-from ngnn.data.text import NUMBER, Column, TextTable, plain
+from ngnn.data.numerals import NUMERAL
+from ngnn.data.text import Column, TextTable, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
-BOUND = re.compile(rf"'?([<>≤≥]+=?)'? ?({NUMBER.pattern})", re.IGNORECASE)
+BOUND = re.compile(rf"'?(=?[<>≤≥]+=?)'? ?({NUMERAL.pattern})", re.IGNORECASE)
 RELATION_HEADER = re.compile(r"(.*?) ?\b(relation|qualifier|operator|modifier)")
 UNITS_HEADER = re.compile(r"(.*?) ?\b(units?)")
 # In the exports of ChEMBL and PubChem these describe the row's measurement, whatever it is called.
 GENERAL_STEMS = ("standard", "pubchem standard", "activity", "")
+NEGATIVE_LOGARITHM = re.compile(
+    r"\bp ?([a-z]{1,2} ?\d\d|k[a-z]?|chembl|mic|act[a-z]*)\b|\bneg ?log"
+)
+
+
+class Measurements(NamedTuple):
+    cells: dict[int, str]
+    """By row, without the sign of a bound."""
+    sides: dict[int, int]
+    """Of the bounds among them."""
+    left_out: tuple[str, ...]
 
 
 def comparable(
     column: Column, cells: Mapping[int, str], table: TextTable | None, settings: DatasetSettings
-) -> dict[int, str]:
-    """The cells to train on, by row, as plain numbers. Each is a number or a `BOUND`."""
-    units = _companion(table, column.name, UNITS_HEADER)
-    relation = _companion(table, column.name, RELATION_HEADER)
+) -> Measurements:
+    """The cells to train on. Each of those given, by row, is a number or a `BOUND`."""
+    units, left_out = _companion(table, column.name, UNITS_HEADER), []
     if settings.unit not in (None, "any"):
-        cells = _in_unit(column, cells, units, str(settings.unit))
+        given, cells = len(cells), _in_unit(column, cells, units, str(settings.unit))
+        if given > len(cells):
+            left_out.append(f"{given - len(cells)} that are not in {settings.unit}")
     in_cell = {row: found for row, cell in cells.items() if (found := BOUND.fullmatch(cell))}
-    bounds = {row: found[1] for row, found in in_cell.items()}
-    if relation:
-        signs = {row: relation.cells[row].strip("'\" ") for row in cells}
-        bounds |= {row: sign for row, sign in signs.items() if re.search("[<>≤≥]", sign)}
-
-    complaints = []
-    if bounds and not settings.bounds:
-        source = f" by column {relation.name!r}" if relation and bounds.keys() - in_cell else ""
-        complaints.append(
-            f"{column.place(min(bounds))}: {len(bounds)} of the {len(cells)} values of "
-            f"{column.name!r} are bounds{source}, not measurements ({_counts(bounds)}). Leave them "
-            "out with dataset.bounds=missing, or take them as exact with dataset.bounds=exact."
-        )
-    if settings.bounds == "missing":
-        cells = {row: cell for row, cell in cells.items() if row not in bounds}
+    sides = _related(column, cells.keys() - in_cell, table, settings)
+    sides |= {row: _side(found[1]) for row, found in in_cell.items()}
+    if sides and settings.bounds == "missing":
+        cells = {row: cell for row, cell in cells.items() if row not in sides}
+        left_out.append(f"{len(sides)} that are bounds")
     if units and not settings.unit and len({_spelling(units.cells[row]) for row in cells}) > 1:
-        complaints.append(
+        raise UserError(
             f"{column.path}: by column {units.name!r}, the values of {column.name!r} are in "
             f"different units ({_counts({row: units.cells[row] for row in cells})}). Convert them, "
             "or keep those of one unit with dataset.unit=UNIT. If that column does not describe "
             "them, set dataset.unit=any."
         )
-    if complaints:
-        raise UserError("\n".join(complaints))
-    return {row: in_cell[row][2] if row in in_cell else cell for row, cell in cells.items()}
+    return Measurements(
+        {row: in_cell[row][2] if row in in_cell else cell for row, cell in cells.items()},
+        {} if settings.bounds in ("missing", "exact") else sides,
+        tuple(f"labels of {column.name!r} left out: {which}" for which in left_out),
+    )
+
+
+def _side(sign: str) -> int:
+    return any(mark in sign for mark in ">≥") - any(mark in sign for mark in "<≤")
+
+
+def _related(
+    column: Column, rows: Collection[int], table: TextTable | None, settings: DatasetSettings
+) -> dict[int, int]:
+    """The sides of the rows that a column of relations marks as bounds."""
+    if table is None or not (relation := _companion(table, column.name, RELATION_HEADER)):
+        return {}
+    sides = {row: side for row in rows if (side := _side(relation.cells[row]))}
+    if not sides or _surely_describes(relation.name, column.name, table, settings.targets):
+        return sides
+    if not settings.bounds:
+        raise UserError(
+            f"{column.place(min(sides))}: column {relation.name!r} marks {len(sides)} values of "
+            f"{column.name!r} as bounds, but may describe another column; and IC50 > 10 means "
+            "pIC50 < 5. Set dataset.bounds to as_written, reversed, missing (to leave them out) or "
+            "exact (if they are no bounds), or call that column 'TARGET relation'."
+        )
+    return {row: -side if settings.bounds == "reversed" else side for row, side in sides.items()}
+
+
+def _surely_describes(relation: str, target: str, table: TextTable, targets: Sequence[str]) -> bool:
+    stem, name = plain(relation).rpartition(" ")[0], plain(target)
+    logarithm = NEGATIVE_LOGARITHM.search(name) or target.lstrip().startswith("-")
+    if stem not in GENERAL_STEMS:  # `IC50 relation`, which says nothing sure of `pIC50`
+        named = re.search(rf"(\b|log){re.escape(stem)}(?!\w)", name)
+        return bool(named and (not logarithm or NEGATIVE_LOGARITHM.search(stem)))
+    values = {stem, f"{stem} value".strip()} - {""}
+    if any(re.sub(r" ?[(\[].*", "", name) == value for value in values):
+        return True
+    others = set(map(plain, table.header)) - {name}
+    # A logarithm was worked out from a concentration, which the table has or an export had.
+    derived = logarithm and (stem or any(other.startswith(name[1:]) for other in others))
+    rivals = [other for other in targets if plain(other) != name and _varies(table.column(other))]
+    return not (rivals or others & values or derived)
+
+
+def _varies(column: Column) -> bool:
+    """Whether it holds more than two numbers, so that it may be a measurement."""
+    return len(set(filter(NUMERAL.fullmatch, column.cells))) > 2
 
 
 def _companion(table: TextTable | None, target: str, header: re.Pattern[str]) -> Column | None:

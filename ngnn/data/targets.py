@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ngnn.data import account
 from ngnn.data.dataset import Dataset, Target
 from ngnn.data.labels import comparable_form, usual_metric
 from ngnn.data.text import position
@@ -12,7 +13,6 @@ from ngnn.errors import UserError
 from ngnn.settings.data import RELATIVE_ERROR, Metric
 
 POSITIVE = (1, "true", "yes")
-MOST_CLASSES_SHOWN = 10
 
 
 def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
@@ -33,7 +33,8 @@ def with_positive_last(dataset: Dataset, names: Sequence[str]) -> Dataset:
     """Reorder each pair of classes. `names` holds no class, one for all, or one for each target."""
     targets = list(dataset.targets)
     if names and not any(len(target.classes) == 2 for target in targets):
-        raise UserError(f"dataset.positive needs a column of two classes: {describe(dataset)}.")
+        held = "; ".join(account.target(dataset, column) for column in range(len(targets)))
+        raise UserError(f"dataset.positive needs a column of two classes: {held or 'no labels'}.")
     binary = [column for column, target in enumerate(targets) if len(target.classes) == 2]
     if len(names) not in (0, 1, len(binary), len(targets)):
         raise UserError(
@@ -98,18 +99,3 @@ def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:
                 f"Use {' or '.join(suitable)}."
             )
     return replace(dataset, metric=metric)
-
-
-def describe(dataset: Dataset) -> str:
-    """How the labels were understood, so that a wrong guess is seen at once."""
-    return "; ".join(map(_describe, dataset.targets, dataset.y.T)) or "no labels"
-
-
-def _describe(target: Target, y: np.ndarray) -> str:
-    holds = "real values"
-    if classes := target.classes:
-        shown = [f"{name}: {(y == i).sum()}" for i, name in enumerate(classes[:MOST_CLASSES_SHOWN])]
-        shown += ["…"] * (len(classes) > len(shown))
-        holds = f"{len(classes)} classes ({', '.join(shown)})"
-        holds += f", positive class {classes[-1]!r}" if len(classes) == 2 else ""
-    return f"{target.name!r} holds {holds}, {np.isnan(y).sum()} of {len(y)} missing"

@@ -1,9 +1,10 @@
 """Text files as people and spreadsheets save them."""
 
-import csv
+import gzip
 import io
 import json
 import re
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,19 +13,39 @@ import numpy as np
 
 from ngnn.errors import UserError
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = ",;\t|"
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
-def read_text(path: Path) -> str:
+def suffix(path: Path) -> str:
+    """The one that names the format, in lower case: `.csv` for `MINE.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in a spreadsheet)."
-        ) from None
+        content = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        return gzip.decompress(content) if path.suffix.lower() == ".gz" else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is not a gzip file, or is damaged ({error}).") from None
+
+
+def read_text(path: Path) -> str:
+    """With `\\n` at the end of each line."""
+    from charset_normalizer import from_bytes
+
+    # SMILES and graph6 are no prose, so none is sampled: the first encoding that fits is taken.
+    found = from_bytes(read_bytes(path), steps=1, chunk_size=1, cp_isolation=ENCODINGS).best()
+    if found is None or "\0" in str(found):
+        raise UserError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. If it is a table, save it as "
+            "CSV or .xlsx; if it is one of those or gzipped, give it that suffix."
+        )
+    return io.StringIO(str(found), newline=None).read()
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
@@ -78,9 +99,10 @@ class Column:
     cells: list[str]
     lines: list[int]
     separator: str = ","
+    counting: str = "line"
 
     def place(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
+        return f"{self.path}, {self.counting} {self.lines[row]}"
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Column":
         cells, lines = [self.cells[row] for row in rows], [self.lines[row] for row in rows]
@@ -89,13 +111,19 @@ class Column:
 
 @dataclass(frozen=True)
 class TextTable:
-    """The cells of a CSV file, with the line on which each row starts."""
+    """The cells of a table, as text, with the line on which each row starts."""
 
     path: Path
     separator: str
+    """Empty if the format has cells of its own."""
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
+    counting: str = "line"
+    """What `lines` counts, such as the rows of a sheet."""
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, {self.counting} {self.lines[row]}"
 
     def column(self, name: str) -> Column:
         return self.column_at(position(name, self.header, str(self.path)))
@@ -106,7 +134,8 @@ class TextTable:
 
     def column_at(self, index: int) -> Column:
         cells = [row[index] if index < len(row) else "" for row in self.rows]
-        return Column(self.path, self.header[index], cells, self.lines, self.separator)
+        name = self.header[index]
+        return Column(self.path, name, cells, self.lines, self.separator, self.counting)
 
     def packed(self) -> np.ndarray:
         """As bytes, which a cache can map and a worker can be sent without building every cell."""
@@ -116,63 +145,3 @@ class TextTable:
     def unpacked(cls, packed: np.ndarray) -> "TextTable":
         fields = json.loads(packed.tobytes())
         return cls(**fields | {"path": Path(fields["path"])})
-
-
-def read_table(
-    path: Path, keys: Sequence[str], every_row: bool = False
-) -> tuple[TextTable, Column]:
-    """A table, and its column with one of the names in `keys`.
-
-    The header is the first line to name that column, which also settles the separator. Titles
-    above it are passed over. So are empty rows and repeats of it, unless `every_row` is needed.
-    """
-    text = read_text(path).rstrip("\n ")
-    start, separator, key = _find_header(path, text, keys)
-    # Spaces after a closing quote would be an error to a strict reader.
-    body = re.sub(rf'" +(?=[{separator}]|$)', '"', text.split("\n", start - 1)[-1], flags=re.M)
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
-    rows: list[list[str]] = []
-    lines, line = [], start
-    try:
-        for cells in reader:
-            row = [cell.strip() for cell in cells]
-            if every_row or (any(row) and row not in rows[:1]):
-                rows.append(row)
-                lines.append(line)
-            line = start + reader.line_num
-    except csv.Error as error:
-        raise UserError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
-    header = rows[0]
-    for row, line in zip(rows, lines, strict=True):
-        if any(row[len(header) :]):
-            raise UserError(
-                f"{path}, line {line}: {len(row)} cells under {len(header)} headers. "
-                f"Put quotes around a cell that contains {separator!r}."
-            )
-    if len(rows) == 1:
-        raise UserError(f"{path} has no rows below its header.")
-    table = TextTable(path, separator, header, rows[1:], lines[1:])
-    return table, table.column(key)
-
-
-def _find_header(path: Path, text: str, keys: Sequence[str]) -> tuple[int, str, str]:
-    top = numbered_lines(text)[:50]
-    if not top:
-        raise UserError(f"{path} is empty.")
-    for key in keys:
-        for number, line in top:
-            for separator in sorted(SEPARATORS, key=line.count, reverse=True):
-                if plain(key) in (plain(cell.strip().strip('"')) for cell in line.split(separator)):
-                    return _first_line(dict(top), number, separator), separator, key
-    raise UserError(
-        f"{path} has no column {keys[0]!r}; its first line is {top[0][1][:200]!r}. "
-        "Give the table a header row, and name the molecules' column with dataset.smiles_column."
-    )
-
-
-def _first_line(lines: dict[int, str], number: int, separator: str) -> int:
-    """Where a row begins: further up, if its first quote ends a cell with a line break."""
-    earlier = [other for other, line in lines.items() if other < number and line.count('"')]
-    while earlier and re.match(rf'[^"]*[^"{separator} ]"', lines[number]):
-        number = earlier.pop()
-    return number

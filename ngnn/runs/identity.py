@@ -56,6 +56,8 @@ def settings(config: Config) -> dict[str, Any]:
     ignored = [*WITHOUT_EFFECT_ON_NUMBERS, *unused(config)]
     if config.dataset.level == "graph":  # as in the runs whose records name no level
         ignored.append("dataset.level")
+    if config.dataset.parent:  # what it removes shows in the data's fingerprint
+        ignored.append("dataset.parent")
     values = flatten(config.model_dump(mode="json", by_alias=True))
     used = {
         key: value

@@ -23,7 +23,9 @@ _READ_BY = {
     "positive": _OWN_READERS,
     "missing": _OWN_READERS,
     "bounds": ("smiles", "tu", "graph6"),
+    "decimal": ("smiles", "tu", "graph6"),
     "unit": ("smiles",),
+    "parent": ("smiles",),
     "smiles_column": ("smiles",),
     "split_column": ("smiles",),
     "skip_invalid": ("smiles",),
@@ -52,23 +54,28 @@ class DatasetSettings(Pluggable):
     """Your own SMILES table, TU folder or graph6 file; for `task=predict`, the new graphs."""
     targets: Annotated[list[str], BeforeValidator(_as_names)] = []
     """The label columns to predict, by name. Empty means the set's usual ones."""
-    label_kind: LabelKind = "auto"
+    label_kind: LabelKind | list[LabelKind] = "auto"
     """What labels are. `auto` takes words, or two distinct whole numbers, as classes, and stops to
-    ask about three to ten."""
+    ask about three to ten. For a table, a list gives one kind for each target."""
     positive: Annotated[list[str], BeforeValidator(_as_names)] = []
     """The positive one of two classes: one name, or a list with one for each target. By default
     `1`, `true` or `yes`, or else the rarer class."""
     missing: Annotated[list[str], BeforeValidator(_as_names)] = []
     """Further words or numbers that stand for a missing label, such as `Inconclusive`."""
-    bounds: Literal["missing", "exact"] | None = None
-    """How to take a label such as `>10`. Unset, it stops the run."""
+    decimal: Literal[".", ","] | None = None
+    """The mark of decimals. Unset, a column that leaves it in doubt stops the run."""
+    bounds: Literal["missing", "exact", "as_written", "reversed"] | None = None
+    """A label such as `>10` is a bound, unless this makes it `missing` or `exact`. The other two
+    say how to take a column of relations that may describe another column."""
     unit: str | None = None
     """Keep only the labels in this unit, by the table's column of units; `any` keeps all. Unset,
     mixed units stop the run."""
     metric: Metric | None = None
     """The score to report, if not the set's own."""
     smiles_column: str = "smiles"
-    """The header of the column that holds the molecules."""
+    """The header of the column that holds the molecules, if it is not found without."""
+    parent: bool = True
+    """Remove counter-ions and solvents, in training and in this model's predictions."""
     split_column: str | None = None
     """The header of a column that says `train`, `valid` or `test` for each molecule."""
     skip_invalid: bool = False
@@ -91,6 +98,10 @@ class DatasetSettings(Pluggable):
                 f"dataset.{next(iter(self.model_extra))} is not a setting; "
                 "only dataset=pyg passes further keys to its class"
             )
+        if isinstance(self.label_kind, list) and (
+            self.reader != "smiles" or len(self.label_kind) != len(self.targets)
+        ):
+            raise ValueError("a list of label_kind needs dataset=smiles, and one for each target")
         if any(transform.target is None for transform in self.transforms):
             raise ValueError("each entry of dataset.transforms needs a _target_")
         return self

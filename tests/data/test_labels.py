@@ -74,14 +74,57 @@ def test_a_few_whole_numbers_are_not_guessed_at(table):
     assert table(rows(" ".join(map(str, range(11))))).metric == "mae"
 
 
-def test_bounds_and_mixed_units_stop_with_their_counts(table):
-    counts = r"(?s)line 2: 2 of the 5 .*'>': 1, '<=': 1.*'nM': 4, 'ug.mL-1': 1"
-    with pytest.raises(UserError, match=counts):
+def test_bounds_are_kept_with_their_sides(table):
+    for _ in ("read", "cached"):
+        dataset = table(rows("3.2 >10 >=10 ≤0.1 NA"))
+        np.testing.assert_equal(dataset.measured.ravel(), [3.2, *[np.nan] * 4])
+        assert dataset.y[:4, 0].tolist() == [3.2, 10, 10, 0.1]
+        assert dataset.bounds.ravel().tolist() == [0, 1, 1, -1, 0]
+    assert dataset.fingerprint != table(rows("3.2 10 10 0.1 NA")).fingerprint
+    assert table(CHEMBL, "Standard Value", unit="nM").bounds.ravel().tolist() == [1, 0, 0, -1, 0]
+
+
+def test_classes_and_values_go_together(table):
+    text = rows(">1,on,3 2,,1 ,off,2 3,off,3", "a,b,c")
+    dataset = table(text, ["a", "b", "c"], label_kind=["auto", "auto", "values"], positive="off")
+    assert [target.classes for target in dataset.targets] == [(), ("on", "off"), ()]
+    assert (dataset.metric, dataset.bounds.sum()) == ("relative_error", 1)
+    np.testing.assert_equal(dataset.y.T, [[1, 2, np.nan, 3], [0, np.nan, 1, 1], [3, 1, 2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("header", "targets", "sure"),
+    [
+        ("relation,pIC50,id", ["pIC50"], True),
+        ("pIC50 relation,pIC50,IC50", ["pIC50"], True),
+        ("Ki_qualifier,log Ki,id", ["log Ki"], True),
+        ("Standard Relation,Standard Value (nM),MW", ["Standard Value (nM)"], True),
+        ("Ki relation,pKi,id", ["pKi"], False),
+        ("Ki relation,skin flux,Ki", ["skin flux"], False),
+        ("relation,pIC50,IC50 (nM)", ["pIC50"], False),
+        ("relation,IC50,MW", ["IC50", "MW"], False),
+        ("Standard Relation,pIC50,id", ["pIC50"], False),
+        ("Standard Relation,MW,Standard Value", ["MW"], False),
+    ],
+)
+def test_a_relation_that_may_describe_another_column_is_not_guessed_at(
+    table, header, targets, sure
+):
+    text = rows(">,5.5,1.5 =,6.5,2.5 =,7.5,3.5", header)
+    if sure:
+        assert table(text, targets).bounds.ravel().tolist() == [1, 0, 0]
+        return
+    with pytest.raises(UserError, match=r"line 2: .*dataset\.bounds to as_written, reversed"):
+        table(text, targets)
+    sides = [table(text, targets, bounds=way).bounds[0, 0] for way in ("as_written", "reversed")]
+    assert sides == [1, -1]
+
+
+def test_mixed_units_stop_with_their_counts(table):
+    with pytest.raises(UserError, match=r"'nM': 4, 'ug.mL-1': 1"):
         table(CHEMBL, "Standard Value")
-    with pytest.raises(UserError, match=r"(?s)1 of the 2 .*different units"):  # not two classes
+    with pytest.raises(UserError, match="different units"):  # not two classes
         table("\n".join(CHEMBL.splitlines()[:3]), "Standard Value")
-    with pytest.raises(UserError, match=r"line 3: 3 of the 4 .*'>': 2, '≤': 1.*dataset\.bounds"):
-        table(rows("3.2 >10 >10 ≤0.1"))
     with pytest.raises(UserError, match="no value of 'Standard Value' is in that unit"):
         table(CHEMBL, "Standard Value", unit="mM")
 
@@ -100,5 +143,3 @@ def test_relations_and_units_apply_only_to_what_they_describe(table):
     assert table(CHEMBL, "active").y.sum() == 3
     text = rows("1.5,>,µM,2.5 2.5,=,uM,3.5", "pKi,Ki_qualifier,Ki units,logP")
     assert table(text, "logP").y.sum() == 6
-    with pytest.raises(UserError, match=r"bounds by column 'Ki_qualifier'.*exact\.$"):
-        table(text, "pKi")

@@ -122,7 +122,6 @@ def test_tables_as_spreadsheets_save_them(saved, table):
         (column(12, "1,5"), {}, "line 3: 3 cells under 2 headers"),
         (column(1, '"2', 3), {}, "line 3: .* unclosed quote"),
         (column(), {}, "no rows below its header"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         ("", {}, "is empty"),
     ],
 )

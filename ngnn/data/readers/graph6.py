@@ -110,5 +110,5 @@ def _load(name: str, path: Path, settings: DatasetSettings, cache_dir: Path) -> 
         columns = [labels.from_text(words, settings)] if any(words.cells) else []
         return Dataset(name, graphs, *labels.table(columns, len(graphs)))
 
-    options = (name, settings.label_kind, settings.missing, settings.bounds)
+    options = (name, settings.label_kind, settings.missing, settings.bounds, settings.decimal)
     return cached(cache_dir, [path], options, read)

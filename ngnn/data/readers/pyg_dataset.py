@@ -36,7 +36,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         raise UserError("Each graph's y must hold numbers. Number the classes from 0.") from None
     rows = (pyg_nodes.labels if of_nodes else _graph_labels)(items, given)
     whole = not any(each.is_floating_point() for each in given.values())
-    y, targets, metric = labels.table(_label_columns(rows, whole, settings), len(rows))
+    y, targets, metric, _ = labels.table(_label_columns(rows, whole, settings), len(rows))
     return Dataset(
         settings.name if named else settings.target.rpartition(".")[2],
         listed.graphs(listed.forms),
@@ -69,7 +69,7 @@ def _graph_labels(items: list[Any], given: dict[int, torch.Tensor]) -> torch.Ten
 
 
 def _label_columns(y: torch.Tensor, whole: bool, settings: DatasetSettings) -> list[labels.Labels]:
-    kind = "classes" if settings.label_kind == "auto" and whole else settings.label_kind
+    kind = labels.kind_of("y", settings, "classes" if whole else "auto")
     if kind == "classes" and settings.level == "node" and (y == 0).any():  # not classes of ±1
         y = y.where(y.ge(0), torch.nan)
     names = ["y"] if y.shape[1] == 1 else [f"y_{column}" for column in range(y.shape[1])]

@@ -1,22 +1,27 @@
 """Tables of molecules: a user's own, and the ChEMBL sample that comes with RDKit."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngnn import ragged
 from ngnn.data import labels
+from ngnn.data.account import counted
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.graphs import Graphs
-from ngnn.data.text import Column, lines_as_rows, plain, read_table, read_text, some
+from ngnn.data.table_files import read_table
+from ngnn.data.text import Column, plain, some
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
+
+log = logging.getLogger(__name__)
 
 PARTS = {
     **dict.fromkeys(("train", "training"), 0),
@@ -40,12 +45,12 @@ def load_chembl(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> D
 
 
 def read_new(path: Path, columns: Sequence[str], encoding: Mapping[str, Any]) -> NewGraphs:
-    if path.suffix == ".smi":
-        column, names = _read_smi(path)
-        others = [names] if any(names.cells) else []
-    else:
-        table, column = read_table(path, columns, every_row=True)
-        others = [table.column_at(i) for i, name in enumerate(table.header) if name != column.name]
+    from ngnn.data import molecule_files
+
+    found = molecule_files.read(path, columns, every_row=True)
+    log.info(f"{path}: {'; '.join(found.remarks)}")
+    table, column = found.table, found.smiles
+    others = [table.column_at(i) for i, name in enumerate(table.header) if name != column.name]
     return new_molecules(column, others, encoding)
 
 
@@ -56,7 +61,7 @@ def new_molecules(
     from ngnn.data.molecules import symbol
 
     new = replace(
-        _molecules(column, encoding.get("cip", False), reorder=True)[0],
+        _molecules(column, encoding.get("parent", False), encoding.get("cip", False), True).new,
         other_columns=[other for other in others if other.name or any(other.cells)],
     )
     element, graph = new.graphs.nodes.codes[:, 0], ragged.owners(new.graphs.node_ptr)
@@ -74,31 +79,55 @@ def elements(molecules: Graphs) -> list[int]:
     return np.flatnonzero(np.bincount(molecules.nodes.codes[:, 0])).tolist()
 
 
-def _molecules(
-    column: Column, cip: bool = True, reorder: bool = False
-) -> tuple[NewGraphs, np.ndarray | None]:
-    """The graphs and, if any molecule is repeated, the first occurrence of each graph's."""
+class _Molecules(NamedTuple):
+    new: NewGraphs
+    smiles: np.ndarray
+    """For each graph, what it was made from: the cell, or its parent."""
+    same_molecule: np.ndarray | None
+    remark: str
+
+
+def _molecules(column: Column, parent: bool, cip: bool = True, reorder: bool = False) -> _Molecules:
+    from ngnn.data import salts
     from ngnn.data.molecules import from_smiles
 
-    parsed = from_smiles(column.cells, cip, reorder)
+    taken = salts.parents(column.cells) if parent else list(map(salts.Parent, column.cells))
+    parsed = from_smiles([each.smiles for each in taken], cip, reorder)
     problems = {
         row: f"{column.place(row)}: cannot read {column.cells[row]!r}: {reason}"
+        if column.cells[row] or column.counting != "record"
+        else f"{column.place(row)}: the structure is empty or damaged"
         for row, reason in parsed.problems.items()
     }
-    rows = np.array(list(parsed.canonical), np.int64)
+    rows = list(parsed.canonical)
     first: dict[str, int] = {}
     same = [first.setdefault(name, graph) for graph, name in enumerate(parsed.canonical.values())]
-    new = NewGraphs(parsed.graphs, rows, column.cells, problems, node_order=parsed.atom_order)
-    new = replace(new, smiles=parsed.canonical if reorder else {})
-    return new, np.array(same) if len(first) < len(same) else None
+    new = NewGraphs(
+        parsed.graphs,
+        np.array(rows, np.int64),
+        column.cells,
+        problems,
+        node_order=parsed.atom_order,
+        smiles=parsed.canonical if reorder else {},
+        fragments={row: note for row in rows if parent and (note := taken[row].note)},
+    )
+    return _Molecules(
+        new,
+        np.array([taken[row].smiles for row in rows]),
+        np.array(same) if len(first) < len(same) else None,
+        salts.remark([taken[row] for row in rows], parent),
+    )
 
 
 def _read(path: Path, settings: DatasetSettings) -> Dataset:
-    table, smiles = read_table(path, [settings.smiles_column])
+    from ngnn.data import molecule_files
+
+    table, smiles, remarks = molecule_files.read(path, [settings.smiles_column])
     # The quick checks come first, so that a misspelt column does not wait for RDKit.
     names = dict.fromkeys(table.column(name).name for name in settings.targets)
     split_cells = table.column(settings.split_column) if settings.split_column else None
-    new, same_molecule = _molecules(smiles)
+    molecules = _molecules(smiles, settings.parent)
+    new = molecules.new
     if new.problems and not (settings.skip_invalid and len(new.rows)):
         raise UserError(
             f"{len(new.problems)} of {len(smiles.cells)} molecules cannot be read:\n"
@@ -107,16 +136,26 @@ def _read(path: Path, settings: DatasetSettings) -> Dataset:
         )
     table = table.take(new.rows)
     columns = [labels.from_text(table.column(name), settings, source=table) for name in names]
+    left_out = f"{counted(len(new.problems), 'row')} left out"
+    remarks += [left_out + " because the molecule cannot be read" * bool(new.problems)]
+    remarks += [molecules.remark, *(remark for column in columns for remark in column.left_out)]
     return Dataset(
-        path.stem if settings.name == "smiles" else settings.name,
+        Path(path.name.removesuffix(".gz")).stem if settings.name == "smiles" else settings.name,
         new.graphs,
         *labels.table(columns, len(new.rows)),
         given_split=_given_split(split_cells.take(new.rows)) if split_cells else None,
-        encoding={"format": "smiles", "smiles_column": smiles.name, "cip": True},
-        smiles=np.array(smiles.cells)[new.rows],
-        same_molecule=same_molecule,
+        encoding=_encoding(smiles, settings.parent),
+        smiles=molecules.smiles,
+        same_molecule=molecules.same_molecule,
         skipped=tuple(new.problems.values()),
+        remarks=tuple(remarks),
+        rows=new.rows,
+        packed_table=table.packed(),
     )
+
+
+def _encoding(smiles: Column, parent: bool) -> dict[str, Any]:
+    return {"format": "smiles", "smiles_column": smiles.name, "cip": True, "parent": parent}
 
 
 def _given_split(column: Column) -> Split:
@@ -133,27 +172,21 @@ def _given_split(column: Column) -> Split:
     return Split(*(np.flatnonzero(part == number) for number in range(3)))
 
 
-def _read_smi(path: Path) -> tuple[Column, Column]:
-    """A file without a header, whose lines hold a molecule and perhaps its name."""
-    rows = lines_as_rows(read_text(path))
-    words, lines = [line.split() or [""] for _, line in rows], [number for number, _ in rows]
-    smiles, names = [line[0] for line in words], [" ".join(line[1:]) for line in words]
-    return Column(path, "smiles", smiles, lines), Column(path, "name", names, lines)
+def _read_chembl(structures: Path, activities: Path) -> Dataset:
+    from ngnn.data import molecule_files
 
-
-def _read_chembl(molecules: Path, activities: Path) -> Dataset:
-    smiles, names = _read_smi(molecules)
+    named, smiles, _ = molecule_files.read(structures, ["smiles"])
     table, keys = read_table(activities, ["Name"])
     activity = dict(zip(keys.cells, table.column("Act").cells, strict=True))
-    new, same_molecule = _molecules(smiles)
+    molecules, names = _molecules(smiles, parent=True), named.column("name").cells
     return Dataset(
         "chembl",
-        new.graphs,
-        np.array([[float(activity[names.cells[row]])] for row in new.rows]),
+        molecules.new.graphs,
+        np.array([[float(activity[names[row]])] for row in molecules.new.rows]),
         (Target("activity"),),
         "mae",
-        encoding={"format": "smiles", "smiles_column": "smiles", "cip": True},
-        smiles=np.array(smiles.cells)[new.rows],
-        same_molecule=same_molecule,
-        skipped=tuple(new.problems.values()),
+        encoding=_encoding(smiles, parent=True),
+        smiles=molecules.smiles,
+        same_molecule=molecules.same_molecule,
+        skipped=tuple(molecules.new.problems.values()),
     )

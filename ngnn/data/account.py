@@ -1,0 +1,52 @@
+"""What a run says of its data as it starts, so that a wrong guess is seen at once."""
+
+import numpy as np
+
+from ngnn.data.dataset import Dataset
+
+MOST_CLASSES_SHOWN = 10
+MOST_TARGETS_SHOWN = 20
+
+
+def of(dataset: Dataset) -> list[str]:
+    """The reader's remarks, then the repeats and each target."""
+    lines = list(dataset.remarks)
+    if counts := dataset.repeats:
+        lines.append(
+            f"repeats: {counts['molecules']} molecules occur more than once, in "
+            f"{counts['rows']} rows; the labels of {counts['disagreeing']} disagree. "
+            "A split made here keeps each one's rows together."
+        )
+    elif dataset.rows is not None:
+        lines.append("repeats: none")
+    described = [target(dataset, column) for column in range(len(dataset.targets))]
+    if (more := len(described) - MOST_TARGETS_SHOWN) > 0:
+        described[MOST_TARGETS_SHOWN:] = [f"and {more} more targets"]
+    return lines + (described or ["no labels"])
+
+
+def target(dataset: Dataset, column: int) -> str:
+    y, classes = dataset.y[:, column], dataset.targets[column].classes
+    if classes:
+        shown = [f"{name}: {(y == i).sum()}" for i, name in enumerate(classes[:MOST_CLASSES_SHOWN])]
+        shown += ["…"] * (len(classes) > len(shown))
+        holds = f"{len(classes)} classes ({', '.join(shown)})"
+        holds += f", positive class {classes[-1]!r}" if len(classes) == 2 else ""
+    else:
+        sides = np.zeros(len(y)) if dataset.bounds is None else dataset.bounds[:, column]
+        holds = f"real values{_range(y[sides == 0])}"
+        for side, name in ((1, "lower"), (-1, "upper")):
+            if len(bounds := y[sides == side]):
+                holds += f", {counted(len(bounds), f'{name} bound')}{_range(bounds)}"
+    name = dataset.targets[column].name
+    return f"{name!r} holds {holds}, {np.isnan(y).sum()} of {len(y)} missing"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _range(y: np.ndarray) -> str:
+    if not len(y := y[~np.isnan(y)]):
+        return ""
+    return f" from {y.min():.6g} to {y.max():.6g}" if np.ptp(y) else f" at {y[0]:.6g}"
