@@ -11,6 +11,7 @@ from typing import Any
 from ngnn.data import account, targets, transforms
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
+from ngnn.data.links.network import Network
 from ngnn.data.readers import graph6, smiles, tu
 from ngnn.data.text import some
 from ngnn.errors import UserError
@@ -40,13 +41,14 @@ READERS = {
     "node_counting": "node_counting.load",
     "planetoid": "planetoid.load",
     "airports": "airports.load",
+    "seal": "seal.load",
 }
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     """Read a data set. A benchmark whose files are not in `data_dir` is downloaded there."""
     dataset = _read(settings, data_dir, cache_dir)
-    if _is_own(settings) or settings.positive:
+    if settings.level != "link" and (_is_own(settings) or settings.positive):
         dataset = targets.with_positive_last(dataset, settings.positive)
     if _is_own(settings) or dataset.repeats:
         log.info("%s:\n  %s", settings.path or dataset.name, "\n  ".join(account.of(dataset)))
@@ -101,6 +103,8 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
         log.warning(
             "Left out %d unreadable records:\n%s", len(dataset.skipped), some(dataset.skipped)
         )
+    if settings.level == "link":
+        return Network.of(dataset.name, dataset.graphs, dataset.node_names)
     return targets.select(dataset, settings.targets)
 
 
