@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from ngnn.settings import Pluggable, Settings, UserPath
 
 Reader = Literal[
     "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl", "peptides",
     "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
-    "node_counting", "planetoid", "airports",
+    "node_counting", "planetoid", "airports", "seal",
 ]  # fmt: skip
 Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse", "relative_error"]
 RELATIVE_ERROR: Metric = "relative_error"
@@ -18,6 +18,7 @@ Level = Literal["graph", "node", "link"]
 LabelKind = Literal["auto", "classes", "values"]
 
 _OWN_READERS = ("smiles", "tu", "graph6", "pyg")
+_MOLECULE_READERS = ("smiles", "chembl", "ogb", "peptides", "qm9", "zinc")
 _READ_BY = {
     "label_kind": _OWN_READERS,
     "positive": _OWN_READERS,
@@ -88,6 +89,10 @@ class DatasetSettings(Pluggable):
     """Use a TU set's real-valued edge attributes. `dataset=tu` turns this on."""
     directed: bool = True
     """In your own TU folder or PyG set, an edge that is listed one way goes only that way."""
+    hops: PositiveInt | None = None
+    """For links: how far a pair's subgraph reaches. By default SEAL's rule picks 1 or 2."""
+    nodes_per_hop: PositiveInt | None = None
+    """For links: the most nodes that each hop adds to a subgraph, as a sample."""
     transforms: list[Pluggable] = []
     """PyG transforms, each with a `_target_`. What they compute becomes real-valued features."""
 
@@ -104,10 +109,19 @@ class DatasetSettings(Pluggable):
             raise ValueError("a list of label_kind needs dataset=smiles, and one for each target")
         if any(transform.target is None for transform in self.transforms):
             raise ValueError("each entry of dataset.transforms needs a _target_")
+        if self.level == "link" and (self.transforms or self.reader in _MOLECULE_READERS):
+            cause = "dataset.transforms" if self.transforms else "the features of atoms"
+            raise ValueError(
+                f"with dataset.level=link, {cause} would give away the held-out edges. "
+                "encoder.encodings are safe, since each subgraph gets its own"
+            )
         return self
 
     def unused(self) -> dict[str, str]:
-        return {
+        idle: tuple[str, ...] = ("hops", "nodes_per_hop")
+        if self.level == "link":
+            idle = ("targets", "label_kind", "positive", "missing", "bounds")
+        return dict.fromkeys(idle, f"it does not apply to dataset.level={self.level}") | {
             key: f"it applies only to dataset={' or '.join(readers)}"
             for key, readers in _READ_BY.items()
             if self.reader not in readers
@@ -119,7 +133,8 @@ class SplitSettings(Settings):
     """`auto` is the set's own split if it has one and `folds` is unset; otherwise `ordered` for
     paired graphs, `stratified` for one column of classes, and `random` for the rest."""
     folds: int | None = Field(None, ge=1)
-    """The number of folds, ten if unset. With 1 there is a single split by the two fractions."""
+    """The number of folds, ten if unset. With 1 there is a single split by the two fractions.
+    For links, each fold is such a split."""
     only: NonNegativeInt | list[NonNegativeInt] | None = None
     """The fold, or list of folds, to run, counted from 0."""
     seed: int = Field(12345, ge=0, lt=2**32)
