@@ -44,6 +44,9 @@ def unused(config: Config) -> dict[str, str]:
         if config.is_read(section)
         for key, reason in getattr(config, section).unused().items()
     }
+    if config.dataset.level == "link":
+        reasons = {key: why for key, why in reasons.items() if not key.startswith("split.")}
+        reasons |= dict.fromkeys(["split.kind", "split.validation"], "links are split at random")
     if config.is_read("gnn.name"):
         from ngnn.config.blueprint import Blueprint  # imports torch, which reports do without
 
