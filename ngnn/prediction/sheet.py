@@ -49,6 +49,8 @@ class Sheet:
             ("problem", [new.problems.get(row, "") for row in rows]),
             ("unseen", [self.unseen.get(row, "") for row in rows]),
         ]
+        if new.fragments:
+            table.append(("fragments", [new.fragments.get(row, "") for row in rows]))
         others = [(other.name, other.cells) for other in new.other_columns]
         for prefix, columns in (("training_", spread(self.remarks)), ("input_", others)):
             for name, cells in columns:
