@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.feeding import Padder, Steps, ahead
 from ngnn.batch.pieces import Pieces
-from ngnn.errors import UserError
+from ngnn.errors import UserError, raise_interruption_in
 from ngnn.nn import Scheme
 from ngnn.ops import Bag, forms
 from ngnn.settings.model import EngineSettings
@@ -140,6 +140,7 @@ class FastPaths:
         try:
             yield
         except Exception as error:
+            raise_interruption_in(error)
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
             self.failures.append(f"{what} failed {when}. {cause}")
             log.warning(f"{self.failures[-1]}\nThe run goes on with {instead}.")
