@@ -1,4 +1,4 @@
 # @package _global_
 # Apply the models of finished runs to new graphs.
 task: predict
-reads: [checkpoint, predict, dataset.name, dataset.path, dataset.smiles_column, output_dir]
+reads: [checkpoint, predict, dataset.name, dataset.path, dataset.smiles_column, engine.memory_gb, output_dir]

@@ -28,8 +28,8 @@ MOST_COPIES = 2**31
 """In the bag of one graph."""
 BATCHES_TRIED = 8
 """Of a run's training batches, this many of the largest are planned beforehand."""
-INDEX_COPIES = 4
-"""A step holds a class's neighbours as taken, as written, transposed, and while they are sorted."""
+INDEX_COPIES = 3
+"""A step holds a class's neighbours as taken, as written and transposed."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Batcher:
             chosen = self.store.choose(np.array([graph]), self.sample)
             load = self._load(chosen, training=False)
             if (needed := self._plan(chosen, load, False, depth)[1]) > self._budget:
-                reasons[int(graph)] = f"Too large: it {self._problem(chosen, load, needed)[1]}."
+                reasons[int(graph)] = f"The graph {self._problem(chosen, load, needed)[1]}."
                 if np.isfinite(needed):
                     reasons[int(graph)] += f" To go on: {more_memory(needed, self.place.device)}."
         return reasons

@@ -34,8 +34,9 @@ def budget(memory_gb: float | None, device: torch.device) -> float:
 
 def more_memory(needed: float, device: torch.device) -> str:
     """The advice for a step that needs more than its budget."""
-    if needed < budget(None, device) / USABLE:
-        return f"set engine.memory_gb={math.ceil(11 * needed / GB) / 10}"
+    most = math.floor(9 * budget(None, device) / USABLE / GB) / 10  # nine tenths of what is free
+    if needed < most * GB:
+        return f"raise the budget, up to engine.memory_gb={most}"
     return "run it with more memory"
 
 

@@ -10,9 +10,10 @@ from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import MOST_THREADS, chunks, in_parallel
 from ngnn.bags.hashing import number
 from ngnn.batch.batcher import MOST_COPIES
-from ngnn.batch.memory import GB, budget
+from ngnn.batch.memory import GB, budget, more_memory
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Columns, Graphs, Summary
+from ngnn.data.naming import graph_name
 from ngnn.errors import UserError
 from ngnn.settings.root import Config
 from ngnn.wl import Coupled, Neighbourhood, Separate
@@ -126,11 +127,13 @@ def _threads(config: Config, graphs: Graphs, copies: np.ndarray, widest: np.ndar
     """As many as the memory allows, given the copies and the nodes that a graph needs at once."""
     degree = np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes
     needed = copies * (BYTES_PER_COPY + degree * BYTES_PER_EDGE) + widest**2 * BYTES_PER_PAIR
-    allowed, worst = budget(config.engine.memory_gb, torch.device("cpu")), needed.argmax()
+    host = torch.device("cpu")
+    allowed, worst = budget(config.engine.memory_gb, host), needed.argmax()
     if needed[worst] > allowed or copies.max() > MOST_COPIES:
         raise UserError(
-            f"Graph {worst} has {graphs.num_nodes[worst]:,} nodes, and its refinement needs about "
-            f"{needed[worst] / GB:,.2g} GB, of {allowed / GB:.2g} allowed. Raise engine.memory_gb, "
+            f"{graph_name(config.dataset, None, int(worst))} has {graphs.num_nodes[worst]:,} "
+            f"nodes, and its refinement needs about {needed[worst] / GB:,.2g} GB, of "
+            f"{allowed / GB:.2g} allowed. To go on: {more_memory(needed[worst], host)}; "
             "or take smaller subgraphs or aggregation=nested, which refines one at a time."
         )
     return int(min(torch.get_num_threads(), MOST_THREADS, allowed // needed[worst]))

@@ -74,6 +74,8 @@ class Predictor:
             else:
                 inputs.append(data.load_new(source, encoding, smiles_column, self.settings.trust))
         problems = {row: reason for new in inputs for row, reason in new.problems.items()}
+        for saved, new in zip(self.runs, inputs, strict=True):
+            problems |= self._too_large(saved, new)
         return [
             new.without({i: problems[row] for i, row in enumerate(new.rows) if row in problems})
             for new in inputs
@@ -128,6 +130,16 @@ class Predictor:
             arrays["node"] = batches.embed_nodes(saved.model)[new.nodes_as_given()]
             arrays["node_row"] = np.repeat(new.rows, new.graphs.num_nodes)
         return arrays
+
+    def _too_large(self, saved: SavedRun, new: NewGraphs) -> dict[int, str]:
+        """The rows whose graph does not fit in memory, which must not cost the others theirs."""
+        if new.nodes is not None or not len(new.graphs):
+            return {}
+        summary, place = saved.manifest.summary, saved.runtime.placement
+        batcher = saved.blueprint.batcher(new.graphs, summary, saved.model, place)
+        on_copies = self.settings.explain or "node" in self.settings.embeddings
+        reasons = batcher.too_large(share=not on_copies)
+        return {int(new.rows[graph]): reason for graph, reason in reasons.items()}
 
     def _interval(self, column: int, predicted: np.ndarray, similarity: np.ndarray) -> Columns:
         if not self.evidence.has_errors:

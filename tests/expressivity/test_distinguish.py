@@ -155,7 +155,7 @@ def test_edge_features_count_only_if_the_base_gnn_reads_them():
         ("gnn._target_=torch_geometric.nn.ResGatedGraphConv", "nothing is known"),
         ("aggregation=dss aggregation.subgraph_pool=centre", "distinguish.rounds"),
         ("aggregation=sun policy=edge_deleted", "needs a root"),
-        ("aggregation=sun engine.memory_gb=0.00001", "Graph 0 has 16 nodes"),
+        ("aggregation=sun engine.memory_gb=0.00001", "Graph 1 has 16 nodes"),
         ("gnn.layers=3", "no effect"),
         ("policy=none policy.hops=3", "no effect"),
     ],

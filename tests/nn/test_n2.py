@@ -166,7 +166,7 @@ def test_the_memory_rule_counts_messages():
     assert predict(model, ring, memory_gb=0.05).isfinite().all()
     with pytest.raises(UserError, match=r"30 nodes and 435 edges.*lower aggregation\.hops"):
         predict(model, clique, memory_gb=0.05)
-    with pytest.raises(UserError, match="Graph 0 has 30 nodes"):
+    with pytest.raises(UserError, match="Graph 1 has 30 nodes"):
         by_refinement(clique, "aggregation=n2 engine.memory_gb=0.01")
 
 
