@@ -63,7 +63,9 @@ class BatchBuilder:
 
     def outer_fields(
         self,
-    ) -> tuple[Grouping, Grouping | None, Bag | None, Tensor | None, NodeExamples | None]:
+    ) -> tuple[
+        Grouping, Grouping | None, Bag | None, Tensor | None, NodeExamples | None, Tensor | None
+    ]:
         """Those of a `Batch`."""
         chosen, writer, by_root = self.chosen, self.writer, None
         ptr = ragged.pointers(np.bincount(chosen.slots.graph, minlength=self.graphs))
@@ -71,7 +73,9 @@ class BatchBuilder:
         if chosen.policy.node_based or chosen.policy.keeps_root:
             by_root = writer.grouping(self.root_nodes, self.subgraphs, self.nodes, by_graph.weight)
         plain = self._plain() if self.reads.plain else None
-        return by_graph, by_root, plain, writer.size(None, self.graphs), self._examples()
+        size, given = writer.size(None, self.graphs), chosen.graphs.descriptors
+        descriptors = None if given is None else writer.reals(given, self.graphs)
+        return by_graph, by_root, plain, size, self._examples(), descriptors
 
     def _examples(self) -> NodeExamples | None:
         chosen, writer = self.chosen, self.writer

@@ -194,7 +194,10 @@ class Blueprint:
         if self._of_nodes and "side_weight" in self.scheme.keys:  # no subgraph has a label
             arguments["side_weight"] = 0.0
         gnn = BaseGNN(conv=conv, **config.gnn.model_dump(include=used))
-        return self.scheme.cls(inputs, gnn, num_outputs, **arguments)
+        model = self.scheme.cls(inputs, gnn, num_outputs, **arguments)
+        if summary.descriptors:
+            model.take_descriptors(summary.descriptors, num_outputs)
+        return model
 
     def extraction(self, summary: Summary) -> Extraction:
         policy, given = self.scheme.cls.bag_of(self._policy().for_data(summary)), self.combination

@@ -36,6 +36,7 @@ class Summary:
     max_degree: int
     mean_degree: float
     std_degree: float
+    descriptors: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,8 @@ class Graphs:
     """`[graphs, roots]`: the nodes that a policy picked, numbered within their graph."""
     numbers: np.ndarray | None = None
     """In a part that was cut out of larger graphs, each node's number among theirs."""
+    descriptors: np.ndarray | None = None
+    """Float32 `[graphs, columns]`, NaN where missing. They bypass the layers and join the head."""
 
     @classmethod
     def from_edges(
@@ -144,8 +147,11 @@ class Graphs:
         shift = np.repeat(np.arange(len(nodes)) - nodes, np.diff(edge_ptr))
         neighbour = (self.neighbour[edges] + shift).astype(np.int32)
         features = self.nodes.take(nodes), self.edges.take(edges)
-        picked = None if self.picked is None else self.picked[np.asarray(graphs, np.int64)]
-        return Graphs(node_ptr, edge_ptr, neighbour, *features, picked)
+        picked, descriptors = (
+            None if rows is None else rows[np.asarray(graphs, np.int64)]
+            for rows in (self.picked, self.descriptors)
+        )
+        return Graphs(node_ptr, edge_ptr, neighbour, *features, picked, descriptors=descriptors)
 
     @cached_property
     def summary(self) -> Summary:
@@ -157,6 +163,7 @@ class Graphs:
             int(degree.max()),
             float(degree.mean()),
             float(degree.std()) or 1.0,  # degrees are divided by it
+            0 if self.descriptors is None else self.descriptors.shape[1],
         )
 
     @cached_property

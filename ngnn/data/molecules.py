@@ -108,6 +108,11 @@ def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Pars
     return Parsed(graphs, problems, canonical, atom_order)
 
 
+def in_canonical_order(smiles: str) -> Chem.Mol:
+    """The same object for every spelling of a molecule that can be read."""
+    return _parse(Chem.MolToSmiles(_parse(smiles)))
+
+
 def scaffolds(smiles: Iterable[str]) -> np.ndarray:
     """For each molecule, the first one that has the same Bemis-Murcko scaffold."""
     first: dict[str, int] = {}

@@ -97,6 +97,8 @@ class Batch:
     """In a padded batch, 1 for a graph and 0 for padding."""
     examples: NodeExamples | None
     """Unless the examples are the graphs."""
+    descriptors: Tensor | None
+    """`[graphs, columns]`, as the data set has them."""
 
     @property
     def example_size(self) -> Tensor | None:

@@ -14,7 +14,7 @@ from ngnn.errors import UserError, raise_interruption_in
 from ngnn.files import locked, remove, write_text
 from ngnn.runs import identity, records
 from ngnn.runs.checkpoints import RESUME_FILE
-from ngnn.runs.held_out import HeldOutAnswers
+from ngnn.runs.held_out import FOLD_FILE, HeldOutAnswers
 from ngnn.runs.receipts import Receipt
 from ngnn.runs.records import Manifest
 
@@ -35,7 +35,7 @@ class FoldFiles:
 
     @property
     def held_out(self) -> Path:
-        return self.path / "held_out.npz"
+        return self.path / FOLD_FILE
 
     @property
     def backup(self) -> Path:

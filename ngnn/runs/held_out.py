@@ -13,6 +13,7 @@ from ngnn.errors import UserError
 from ngnn.files import atomic
 
 TABLE_FILE = "held_out.csv"
+FOLD_FILE = "held_out.npz"
 _FOR_EACH_TARGET = ("selected", "ensemble")
 
 
@@ -33,7 +34,8 @@ class HeldOutAnswers:
     ensemble: list[np.ndarray]
     """The same, averaged over the checkpoints of `train.ensemble_every`. Empty without any."""
     bounds: np.ndarray | None = None
-    """As in `Dataset`."""
+    rows: np.ndarray | None = None
+    """Both as in `Dataset`."""
 
     @property
     def measured(self) -> np.ndarray:

@@ -130,6 +130,8 @@ class TrainingJob:
         files, fast = self.folder.fold(fold), self._fast_paths
         model, split = self._new_model(fold), self.splits[fold]
         trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
+        if model.descriptor_scale and (descriptors := self.dataset.graphs.descriptors) is not None:
+            model.descriptor_scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
         self._from_ledger(Ledger.begin, fold)
         if state := self._from_ledger(Ledger.trained_state, fold):
             trainer.load_state_dict(trainer.state_dict() | state)
@@ -299,6 +301,7 @@ def _answers(
         test=np.isin(rows, held_out.test),
         y=held_out.y,
         bounds=dataset.bounds_of(held_out.ids),
+        rows=None if dataset.rows is None else dataset.rows[held_out.ids],
         selected=answers(objective, selected.mean(axis=0)),
         ensemble=[] if ensemble is None else answers(objective, ensemble.mean(axis=0)),
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ngnn import ragged
+from ngnn.data import censoring
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.text import inert
 from ngnn.files import atomic
@@ -36,6 +37,7 @@ def write(
                 ("part", [PARTS[number] for number in part_of[ids]]),
                 *_labels(dataset, ids, _answers(ids, fold_of[ids], folds)),
             ]
+            columns += _users_columns(dataset, ids, [name for name, _ in columns])
             names, cells = zip(*columns, strict=True)
             if block == 0:
                 writer.writerow(map(_printable, names))
@@ -43,7 +45,7 @@ def write(
 
 
 def _identifiers(dataset: Dataset, ids: np.ndarray) -> Cells:
-    yield "row", (ids + 1).tolist()
+    yield "row", ((ids if dataset.rows is None else dataset.rows[ids]) + 1).tolist()
     if dataset.node_names is not None:
         yield "input", dataset.node_names[ids].tolist()
     elif dataset.level == "node":
@@ -68,8 +70,12 @@ def _answers(
 
 
 def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cells:
-    for target, y, answer in zip(dataset.targets, dataset.y[ids].T, answers, strict=True):
-        yield f"{target.name}_measured", _named(target, y)
+    for column, (target, answer) in enumerate(zip(dataset.targets, answers, strict=True)):
+        measured = _named(target, dataset.y[ids, column])
+        if dataset.bounds is not None:
+            for row in np.flatnonzero(sides := dataset.bounds[ids, column]):
+                measured[row] = censoring.SIGNS[sides[row]] + _printable(measured[row])
+        yield f"{target.name}_measured", measured
         if not target.classes:
             yield f"{target.name}_predicted", answer.tolist()
             continue
@@ -78,6 +84,17 @@ def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cel
         odds = np.exp(answer - answer.max(axis=1, keepdims=True))
         for name, probability in zip(target.classes, odds.T / odds.sum(axis=1), strict=True):
             yield f"{target.name}_p_{name}", probability.tolist()
+
+
+def _users_columns(dataset: Dataset, ids: np.ndarray, taken: list[str]) -> Cells:
+    if dataset.table is None:
+        return
+    table = dataset.table.take(ids)
+    for index, name in enumerate(table.header):
+        while name in taken:
+            name = f"input_{name}"
+        taken.append(name)
+        yield name, table.column_at(index).cells
 
 
 def _named(target: Target, y: np.ndarray) -> list[Any]:

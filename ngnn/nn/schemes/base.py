@@ -12,7 +12,9 @@ from ngnn.batch.batcher import Needs
 from ngnn.batch.builder import ALL_READ
 from ngnn.batch.memory import Footprint
 from ngnn.batch.pieces import Pieces, piecewise
+from ngnn.errors import UserError
 from ngnn.nn.declarations import counted_footprint, declared_reads
+from ngnn.nn.descriptor_scale import DescriptorScale
 from ngnn.nn.schemes.combination import ROOTED_POLICIES, Combination
 from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, State
@@ -101,6 +103,7 @@ class Scheme(Part, nn.Module):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         vars(self).update(self.settings.model_dump(include={"subgraph_pool", "graph_pool"}))
+        self.descriptor_scale: DescriptorScale | None = None
 
     def forward(self, bag: Bag | Pieces) -> Output:
         if bag.examples is None:
@@ -149,6 +152,25 @@ class Scheme(Part, nn.Module):
         # Pieces cut through graphs only where subgraphs are independent.
         join: Any = sum if self.independent else torch.cat
         return join(totals) / join(copies).clamp(min=1)
+
+    def take_descriptors(self, count: int, num_outputs: int) -> None:
+        """From now on the head reads so many descriptors of a graph after its embedding."""
+        self.head, self.descriptor_scale = (
+            self.wider_head(count, num_outputs),
+            DescriptorScale(count),
+        )
+
+    def wider_head(self, count: int, num_outputs: int) -> nn.Module:
+        """A new head that has so many more inputs."""
+        kind = type(self)
+        own_way = kind.forward is not Scheme.forward or kind.predict is not Scheme.predict
+        if own_way or not (isinstance(self.head, Steps) and hasattr(self.settings, "head")):
+            raise UserError(
+                f"{kind.__name__} has a readout of its own, with no place for descriptors. "
+                "Set dataset.descriptors=[], or give the class a method `wider_head`."
+            )
+        width = next(s.weight.shape[-1] for s in self.head.steps if hasattr(s, "weight"))
+        return make_head(self.settings.head, width + count, num_outputs)
 
     def needs(self) -> Needs:
         """What its batches must hold, and how they may be shared and cut."""
@@ -213,7 +235,10 @@ class Scheme(Part, nn.Module):
 
     def _output(self, embedding: Tensor, batch: Batch) -> Output:
         size = () if batch.example_size is None else (batch.example_size,)
-        return Output(self.head(embedding, *size), embedding)
+        if self.descriptor_scale is None:
+            return Output(self.head(embedding, *size), embedding)
+        joined = torch.cat([embedding, self.descriptor_scale(batch.descriptors)], dim=1)
+        return Output(self.head(joined, *size), embedding)
 
     def _encode_all(self, bag: Bag | Pieces) -> Tensor:
         return piecewise(self, self.encode, bag) if isinstance(bag, Pieces) else self.encode(bag)

@@ -54,6 +54,9 @@ class DropGNN(Siamese):
         self.head = LayerHeads(*heads)
         self.side_head = LayerHeads(*heads) if self.settings.side_weight else None
 
+    def wider_head(self, count: int, num_outputs: int) -> nn.Module:
+        return LayerHeads([*self.stack.widths, count], num_outputs, self.settings.head_dropout)
+
     def predict(self, subgraphs: Tensor, batch: Batch) -> Output:
         output = super().predict(subgraphs, batch)
         if not (self.side_head and self.training):
