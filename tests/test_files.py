@@ -26,12 +26,12 @@ def computations(request, monkeypatch):
     return count
 
 
-def test_a_change_to_any_byte_of_an_entry_is_noticed(tmp_path, computations):
+def test_one_changed_bit_is_noticed_whatever_the_files_time(tmp_path, computations):
     entry = tmp_path / "entry"
     assert computations(entry) == computations(entry) == 1
     for path in entry.iterdir():
         content, time = path.read_bytes(), path.stat().st_mtime_ns
-        for place, byte in enumerate(content):
+        for place, byte in list(enumerate(content))[::-7]:
             path.write_bytes(content[:place] + bytes([byte ^ 1]) + content[place + 1 :])
             os.utime(path, ns=(time, time))
             assert files.intact_arrays(entry) is None

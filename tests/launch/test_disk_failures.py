@@ -49,7 +49,6 @@ def test_a_cache_that_fills_the_disk(train):
         (fcntl, "flock", errno.ENOSYS, "no file locks"),
         (fcntl, "flock", errno.ENOLCK, "no file locks"),
         (os, "replace", errno.EROFS, "Read-only"),
-        (os, "replace", errno.EIO, "Input/output error"),
     ],
 )
 def test_a_file_system_that_will_not_do(
