@@ -10,7 +10,7 @@ TABLES := $(basename $(notdir $(wildcard conf/table/*.yaml)))
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | while IFS=: read -r name text; do \
 		printf '  %-14s%s\n' "$$name" "$$text"; done
-	@printf '\nTables. Each resumes where it stopped:\n'
+	@printf '\nTables. Each runs only what results/ lacks, and resumes where it stopped:\n'
 	@for name in $(TABLES); do \
 		printf '  %-14s%s\n' $$name "$$(sed -n 's/^help: *"\{0,1\}\([^"]*\).*/\1/p' conf/table/$$name.yaml)"; done
 	@printf '\nA table takes:\n'
@@ -20,6 +20,8 @@ help: ## List the targets
 		'ONLY="gnn=gin policy=ego"' 'only the jobs with these overrides' \
 		'SEEDS=0,1,2' 'these seeds instead of its own' \
 		'QUICK=1' 'a short pass, labelled as such and kept out of results/' \
+		'COST=1' 'print what the empty cells would cost, and run nothing' \
+		'RETRAIN=1' 'also run the cells that results/ already holds' \
 		'JOBS=4' 'this many runs at a time' \
 		'LAUNCHER=slurm' 'run on a cluster' \
 		'ARGS="device=cuda"' 'further overrides for every job'
@@ -68,6 +70,8 @@ $(TABLES): $(INSTALLED)
 		$(if $(SEEDS),'table.seeds=$(call list,$(SEEDS))') \
 		$(if $(ONLY),'table.only="$(ONLY)"') \
 		$(if $(filter-out 0,$(QUICK)),table.quick=true) \
+		$(if $(filter-out 0,$(COST)),table.cost_only=true) \
+		$(if $(filter-out 0,$(RETRAIN)),table.retrain=true) \
 		$(if $(LAUNCHER),hydra/launcher=$(LAUNCHER)) \
 		$(if $(JOBS),hydra.launcher.$(AT_A_TIME)=$(JOBS)) \
 		$(ARGS)

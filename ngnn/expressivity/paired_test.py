@@ -14,7 +14,7 @@ from ngnn.data.graphs import Graphs
 from ngnn.data.joining import relabelled
 from ngnn.errors import UserError
 from ngnn.settings.root import Config
-from ngnn.training import norm_statistics, preflight
+from ngnn.training import norm_statistics, preflight, timing
 from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.optimizers import Optimizer, build_optimizer
 from ngnn.training.runtime import Runtime, derive_seed
@@ -83,6 +83,13 @@ class PairRun:
             raise UserError("The outputs are not finite. Lower train.lr, or use fewer gnn.layers.")
         seconds = round(time.perf_counter() - self.start, 2)
         return Outcome(statistic(outputs[0]), statistic(outputs[1]), epochs, loss, seconds)
+
+    def longest_seconds(self) -> float:
+        """Of training all epochs, from one timed step."""
+        optimizer = build_optimizer(self.model, self.config.optimizer, self.config.train.lr)
+        batches = self._batches(self.pairs)
+        step = timing.seconds_of(lambda: self._step(optimizer, batches[0], 1), self.runtime.device)
+        return step * len(batches) * self.config.train.epochs
 
     def _train(self) -> tuple[int, float]:
         config = self.config

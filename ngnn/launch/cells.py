@@ -32,7 +32,7 @@ def defined(composer: Composer, table: TableSettings) -> list[TableJob]:
         common = set(lines[0]).intersection(*lines)
         for line in lines:
             label = _by_key([override for override in line if override not in common])
-            cells.append(TableJob(name, label, line, _config(composer, line)))
+            cells.append(TableJob(name, label, line, config_of(composer, line)))
     return cells
 
 
@@ -55,7 +55,7 @@ def requested(
             for line in sweep.expand(composer, [*cell.overrides, *changes, *extra])
         }
         chosen = [
-            TableJob(cell.part, _with_seed(cell.label, line), line, _config(composer, line))
+            TableJob(cell.part, _with_seed(cell.label, line), line, config_of(composer, line))
             for cell, line in changed.values()
         ]
     checks.refuse_unused(extra, [cell.config for cell in chosen])
@@ -99,7 +99,7 @@ def _matching(composer: Composer, table: TableSettings, cells: list[TableJob]) -
     return chosen
 
 
-def _config(composer: Composer, overrides: list[str]) -> Config:
+def config_of(composer: Composer, overrides: list[str]) -> Config:
     job = sweep.plan(composer, overrides)
     if job.config is None:
         raise UserError(f"{job.refusal}\nThis is about the job {' '.join(overrides)}")

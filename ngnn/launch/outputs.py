@@ -28,12 +28,12 @@ CELL_FILE = "cell.json"
 def keep(cell: TableJob, part: TablePart, run_folder: Path, folder: Path) -> None:
     config = cell.config
     if config.task == "train":
-        path = archive(run_folder, _shelf(folder, config))
+        path = archive(run_folder, shelf(folder, config))
         record = records.read(path)
         if record.budget != config.budget:  # the run was first made under another label
             records.write(record.model_copy(update={"budget": config.budget}), path)
         return
-    target = _kept_folder(folder, config)
+    target = kept_folder(folder, config)
     _keep_result(config, run_folder / records.RESULT_FILE, target / records.RESULT_FILE)
     for pattern in part.keep:
         for source in run_folder.glob(pattern):
@@ -96,7 +96,7 @@ def _list_results(
 ) -> None:
     """For tasks other than training: a row for each job, with some of its result and its files."""
     rows, of_recipe = [], {}
-    homes = {(_name(cell), cell.config.budget): _kept_folder(folder, cell.config) for cell in cells}
+    homes = {(_name(cell), cell.config.budget): kept_folder(folder, cell.config) for cell in cells}
     for path in sorted((folder / RECORDS).rglob(CELL_FILE)):
         about = json.loads(path.read_bytes())
         result = records.content(path.with_name(records.RESULT_FILE))
@@ -110,7 +110,7 @@ def _list_results(
         budget = about["budget"] or ("full" if result.get("complete", True) else "unfinished")
         rows.append([code_span(about["job"]), code_span(budget), *values, links])
     for cell in cells:
-        if not (_kept_folder(folder, cell.config) / CELL_FILE).exists():
+        if not (kept_folder(folder, cell.config) / CELL_FILE).exists():
             hole = f"not run: {code_span(_command(table, part, cell))}"
             rows.append([code_span(_name(cell)), "", *[""] * len(part.show), hole])
     lines = [markdown_grid(["Job", "Budget", *map(markdown_text, part.show), ""], sorted(rows))]
@@ -121,20 +121,20 @@ def _list_results(
     print(f"{text}\nWrote report.md to {folder}")
 
 
-def _shelf(folder: Path, config: Config) -> Path:
+def shelf(folder: Path, config: Config) -> Path:
     """A run of fewer folds has the id of the full run, whose record it must not replace."""
     budget = re.sub(r"\W+", "-", config.budget or "")[:100]
     return folder / RECORDS / (f"budget-{budget}" if config.budget else "")
 
 
-def _kept_folder(folder: Path, config: Config) -> Path:
+def kept_folder(folder: Path, config: Config) -> Path:
     """Found without the data, and by its settings where an earlier version gave it another id."""
-    shelf, name = _shelf(folder, config), identity.run_name(config)
+    parent, name = shelf(folder, config), identity.run_name(config)
     settings = identity.canonical(identity.settings(config))
-    for path in shelf.glob(f"{name}-*/{records.RESULT_FILE}"):
+    for path in parent.glob(f"{name}-*/{records.RESULT_FILE}"):
         if identity.canonical(records.content(path).get("settings", {})) == settings:
             return path.parent
-    return shelf / f"{name}-{identity.run_id(config, '')}"
+    return parent / f"{name}-{identity.run_id(config, '')}"
 
 
 def _command(table: TableSettings, part: TablePart, cell: TableJob) -> str:

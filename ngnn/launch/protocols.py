@@ -13,6 +13,7 @@ from ngnn.training.shares import Share
 
 if TYPE_CHECKING:
     from ngnn.data import Dataset
+    from ngnn.training.runtime import Runtime
 
 Result = dict[str, Any]
 
@@ -32,6 +33,12 @@ class RunsSideBySide(Protocol):
 class KnowsProgress(Protocol):
     def is_finished(self, config: Config, dataset: Dataset | None, result: Result) -> bool:
         """Whether a result covers this job."""
+
+
+@runtime_checkable
+class KnowsCost(Protocol):
+    def seconds(self, configs: Sequence[Config], dataset: Dataset, runtime: Runtime) -> float:
+        """An estimate for what is left of jobs that differ only in their seeds."""
 
 
 @runtime_checkable

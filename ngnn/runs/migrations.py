@@ -70,6 +70,8 @@ def _settings_since_format_1(settings: Content) -> Content:
         added["train.norm_statistics"] = "running"
     if settings.get("train.limit"):
         added["train.limit_to"] = "first"
+    if settings.get("dataset.reader") in ("tu", "pyg"):
+        added["dataset.directed"] = True  # where it makes a difference, so does the fingerprint
     if settings.get("gnn._target_") == "ngnn.nn.GIN":
         added["gnn.edge_features"] = False
     if "gnn.train_eps" in settings and "gnn.eps" not in settings:

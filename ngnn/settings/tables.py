@@ -49,6 +49,10 @@ class TableSettings(Settings):
     """Run these seeds instead of the table's own (`SEEDS=`)."""
     quick: bool = False
     """Make a short pass, labelled `quick` and never published (`QUICK=1`)."""
+    retrain: bool = False
+    """Also run what the results already hold, and replace those records (`RETRAIN=1`)."""
+    cost_only: bool = False
+    """Print the cost of what is left, and run nothing (`COST=1`)."""
     run: bool = True
     """With `false`, only rebuild the reports from the records in the results."""
     results: UserPath = Path("results")

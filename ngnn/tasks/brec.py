@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import mean
@@ -15,9 +15,12 @@ from ngnn.expressivity import pairs
 from ngnn.expressivity.paired_test import Outcome, PairRun
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.reporting.formats import code_span, markdown_grid
+from ngnn.runs import identity, records
 from ngnn.runs.lab import Result, ResultFile, describe, fingerprint
 from ngnn.settings.root import Config
-from ngnn.training.runtime import Runtime
+from ngnn.training.runtime import Runtime, threads
+
+TIMED_PAIRS = 4
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,21 @@ def run(config: Config) -> None:
 def is_finished(config: Config, dataset: Dataset, result: Result) -> bool:
     """For a table: jobs for different pairs share one result."""
     return _outcomes(result).keys() >= set(pairs.chosen(config.brec.pairs, dataset, config.dataset))
+
+
+def seconds(configs: Sequence[Config], dataset: Dataset, runtime: Runtime) -> float:
+    """For a table: from a step on a few of the pairs that are left, spread over their sizes."""
+    left: list[int] = []
+    for config in configs:
+        path = identity.run_folder(config, dataset.fingerprint) / records.RESULT_FILE
+        done = _outcomes(records.content(path) if path.exists() else {})
+        left += set(pairs.chosen(config.brec.pairs, dataset, config.dataset)) - done.keys()
+    sizes = dataset.graphs.num_nodes
+    left.sort(key=lambda pair: sizes[2 * pair])
+    timed = {left[int((i + 0.5) * len(left) / TIMED_PAIRS)] for i in range(TIMED_PAIRS)}
+    with threads(1):
+        runs = (PairRun(configs[0], dataset.graphs, pair, runtime) for pair in timed)
+        return len(left) * mean(run.longest_seconds() for run in runs)
 
 
 def merge(config: Config, kept: Result, result: Result) -> Result:

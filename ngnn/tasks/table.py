@@ -1,8 +1,10 @@
 """`task=table`: run what is left of a table, keep the records, and build its reports."""
 
+import io
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,13 +14,15 @@ from ngnn import data
 from ngnn.config.composer import Composer, parse
 from ngnn.data import splits
 from ngnn.errors import UserError
-from ngnn.launch import cells, outputs, sweep
+from ngnn.launch import cells, costs, outputs, sweep
 from ngnn.launch.cells import TableJob
 from ngnn.launch.protocols import KnowsProgress, task_of
+from ngnn.launch.reuse import KeptResults
 from ngnn.runs import identity, records
 from ngnn.runs.records import RESULT_FILE
 from ngnn.settings.data import DatasetSettings
 from ngnn.settings.root import RUNS, Config, is_under
+from ngnn.settings.training import WandbSettings
 
 log = logging.getLogger(__name__)
 
@@ -47,39 +51,53 @@ def run(config: Config) -> None:
 
     failures = ""
     if table.run:
-        failures = _run_what_is_left(composer, str(table.name), requested, hydra.overrides.hydra)
+        unfilled = requested
+        if published and not table.retrain:
+            unfilled = KeptResults(composer, table.results, _data).remainder(requested, folder)
+        left = [cell for cell in _distinct(unfilled) if not _progress(cell.config)[1]]
+        log.info("%s: %d of %d runs left.", table.name, len(left), len(_distinct(requested)))
+        if left and published and folder.exists() and not table.cost_only:
+            # The runs may take days, so what is known already does not wait for them.
+            with redirect_stdout(io.StringIO()):
+                _report(config.model_copy(update={"wandb": WandbSettings()}), expected, folder)
+            log.info("Rebuilt the reports in %s from the records that are there.", folder)
+        if table.cost_only or not table.quick:
+            costs.announce(left, _data)
+        if table.cost_only:
+            return
+        if left:
+            jobs = [sweep.PlannedJob(cell.overrides, cell.config) for cell in left]
+            failures = sweep.launch(composer, jobs, hydra.overrides.hydra)
         if not published:
             shutil.rmtree(folder, ignore_errors=True)  # the copies that an earlier pass made
-        for cell in requested:
+        for cell in unfilled:
             run_folder, finished = _progress(cell.config)
             # A task that knows its own progress also reports it, so a part is worth keeping.
             if run_folder and (finished or isinstance(task_of(cell.config), KnowsProgress)):
                 outputs.keep(cell, table.parts[cell.part], run_folder, folder / cell.part)
-    for name in table.parts:
-        if own := [cell for cell in expected if cell.part == name]:
-            outputs.report(config, name, own, folder / name)
+    _report(config, expected, folder)
     if failures:
         raise UserError(failures)
 
 
-def _run_what_is_left(
-    composer: Composer, name: str, requested: Sequence[TableJob], for_hydra: Sequence[str]
-) -> str:
-    jobs = sweep.distinct(sweep.PlannedJob(cell.overrides, cell.config) for cell in requested)
-    left = [each for each in jobs if not (each.config and _progress(each.config)[1])]
-    log.info("%s: %d of %d runs left.", name, len(left), len(jobs))
-    return sweep.launch(composer, left, for_hydra) if left else ""
+def _report(config: Config, expected: Sequence[TableJob], folder: Path) -> None:
+    for name in config.table.parts:
+        if own := [cell for cell in expected if cell.part == name]:
+            outputs.report(config, name, own, folder / name)
+
+
+def _distinct(jobs: Sequence[TableJob]) -> list[TableJob]:
+    """Parts may have runs in common."""
+    planned = sweep.distinct(sweep.PlannedJob(job.overrides, job.config) for job in jobs)
+    first = {id(each.config) for each in planned}
+    return [job for job in jobs if id(job.config) in first]
 
 
 def _progress(config: Config) -> tuple[Path | None, bool]:
     """The job's folder, if it holds a result for the present data, and whether that is complete."""
     if not any((config.output_dir or RUNS).glob(f"{identity.run_name(config)}-*/{RESULT_FILE}")):
         return None, False  # known without reading, or downloading, any data
-    dataset = None
-    if config.is_read("dataset"):
-        dataset = _dataset(
-            config.dataset.model_dump_json(by_alias=True), config.data_dir, config.cache_dir
-        )
+    dataset = _data(config) if config.is_read("dataset") else None
     folder = identity.run_folder(config, dataset.fingerprint if dataset else "")
     if not (folder / RESULT_FILE).exists():
         return None, False
@@ -91,6 +109,11 @@ def _progress(config: Config) -> tuple[Path | None, bool]:
     if isinstance(task := task_of(config), KnowsProgress):
         return folder, task.is_finished(config, dataset, result)
     return folder, result.get("complete", True)
+
+
+def _data(config: Config) -> data.Dataset:
+    settings = config.dataset.model_dump_json(by_alias=True)
+    return _dataset(settings, config.data_dir, config.cache_dir)
 
 
 @lru_cache(maxsize=2)

@@ -101,7 +101,7 @@ def test_a_training_table_resumes_and_is_rebuilt_from_its_records(table, monkeyp
     assert "one fold" in built and "ONLY=gnn=gin" not in built
 
     shutil.rmtree("runs")
-    table("tiny", only_gin, "split.only=0", "budget=null")
+    table("tiny", only_gin, "split.only=0", "budget=null", "table.retrain=true")
     kept = Path("results/tiny/main/records").glob("csl-*/result.json")
     assert [len(json.loads(path.read_text())["runs"]) for path in kept] == [2, 2]
     built = report("tiny")
