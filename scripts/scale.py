@@ -31,6 +31,7 @@ class Case(NamedTuple):
 
 
 TU, PIECES = "experiment=ngnn/tu", "engine.piece_size=200000"
+ROOTS = "dataset.level=node policy.hops=2 train.batch_size=512"
 CASES = {
     "zinc": Case(f"{TU} dataset=zinc", steps=1),
     "base": Case(f"{TU} train.batch_size=8", random_graphs=(64, 200, 300)),
@@ -44,10 +45,15 @@ CASES = {
         (64, 240, 2300),
     ),
     "molpcba": Case("experiment=ngnn/molpcba", steps=2),
+    "roots_10k": Case(ROOTS, 16, (1, 10_000, 25_000)),
+    "roots_1m": Case(ROOTS, 16, (1, 1_000_000, 2_500_000)),
 }
 
 
 def random_graphs(count: int, nodes: int, edges: int) -> Graphs:
+    if count == 1:  # too large for networkx
+        ends = np.random.default_rng(0).integers(nodes, size=(2, edges))
+        return Graphs.from_edges(np.array([nodes]), ends)
     graphs = (nx.gnm_random_graph(nodes, edges, seed) for seed in range(count))
     edge_index = np.vstack([np.array(graph.edges) + i * nodes for i, graph in enumerate(graphs)])
     return Graphs.from_edges(np.full(count, nodes), edge_index.T)
@@ -67,9 +73,9 @@ def measure(case: Case) -> dict[str, Any]:
         start = time.perf_counter()
         batcher = Blueprint(config).batcher(graphs, summary, model, runtime.placement)
         batcher.prepare(None)
-        extracted, size = time.perf_counter(), config.train.batch_size
-        order = np.random.default_rng(0).permutation(len(graphs))
-        batches = ragged.batched(order, size)[:steps]
+        order = np.random.default_rng(0).permutation(len(batcher.item_sizes))
+        batches = ragged.batched(order, config.train.batch_size)[:steps]
+        extracted = time.perf_counter()
         for ids in batches:
             optimizer.zero_grad()
             torch.square(model(batcher.batch(ids, training=True)).prediction).mean().backward()
@@ -79,7 +85,7 @@ def measure(case: Case) -> dict[str, Any]:
             "classes_kept": batcher.store.prepared,
             "extraction": extracted - start,
             "steps_timed": len(batches),
-            "epoch": (time.perf_counter() - extracted) * len(graphs) / sum(map(len, batches)),
+            "epoch": (time.perf_counter() - extracted) * len(order) / sum(map(len, batches)),
             "peak_gb": runtime.peak_memory_mb() / 1024,
         }
 
