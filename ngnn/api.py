@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -51,5 +54,17 @@ def train(overrides: str | Sequence[str] = (), config_dir: str | None = None) ->
     config = cli.compose(lines, config_dir)
     if config.task != "train":
         raise UserError(f"ngnn.train only trains. Run task={config.task} from the command line.")
-    with log_to_console(), disk_failures.explained(config):
+    with log_to_console(), disk_failures.explained(config), _script_hidden(config):
         return trained(config).finished_record()
+
+
+@contextmanager
+def _script_hidden(config: Config) -> Iterator[None]:
+    """A spawned worker would run the caller's script again. It need not, unless parts are there."""
+    script = sys.modules["__main__"]
+    if "__main__." not in config.model_dump_json():
+        sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
