@@ -66,7 +66,7 @@ def first_rows(x: Tensor, groups: Grouping, k: int) -> Tensor:
     The other channels break ties, which the order of the nodes would otherwise.
     """
     mixture = torch.linspace(1, 2, x.shape[1], device=x.device).sqrt() * (TIE_BREAK / x.shape[1])
-    key = x[:, -1].double() + (x * mixture).sum(dim=1).double()
+    key = x[:, -1].double() + (x @ mixture.to(x.dtype)).double()
     order = (groups.index * (2 * key.abs().max() + 1) - key).argsort(stable=True)
     assert groups.totals is not None
     sizes, places = groups.totals.long(), torch.arange(k, device=x.device)

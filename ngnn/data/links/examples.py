@@ -19,6 +19,8 @@ from ngnn.settings.data import DatasetSettings, SplitSettings
 GB = 2**30
 MOST_BYTES_OF_TWO_HOPS = GB
 """Fixed, not taken from the free memory, so that a run gives the same numbers anywhere."""
+TIE = 0.001
+"""In ROC-AUC. In a sparse network the heuristics rank alike, and one pair would decide."""
 COPIES_HELD = 4
 """Of the subgraphs' arrays at once, while they grow and while their classes are found."""
 
@@ -73,12 +75,12 @@ def _degrees_matter(observed: Graphs, seed: list[int]) -> bool:
     rest = without(observed, held_out)
     high, low = heuristics.scores(rest, held_out), heuristics.scores(rest, others)
 
-    def wins(name: str) -> int:
-        """Twice the pairs that it orders rightly, plus its ties."""
+    def area(name: str) -> float:
         below = np.sort(low[name])
-        return sum(below.searchsorted(high[name], side).sum() for side in ("left", "right"))
+        beaten = sum(below.searchsorted(high[name], side).sum() for side in ("left", "right"))
+        return beaten / max(2 * len(held_out) * len(others), 1)
 
-    return wins(heuristics.ADAMIC_ADAR) >= wins(heuristics.COMMON_NEIGHBOURS)
+    return area(heuristics.ADAMIC_ADAR) >= area(heuristics.COMMON_NEIGHBOURS) - TIE
 
 
 def _require_room(name: str, size: float, enclosing: Enclosing) -> None:
