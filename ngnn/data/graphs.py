@@ -37,6 +37,8 @@ class Summary:
     mean_degree: float
     std_degree: float
     descriptors: int = 0
+    usual_nodes: int = 0
+    """The size that 60% of the graphs stay within."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,15 +157,20 @@ class Graphs:
 
     @cached_property
     def summary(self) -> Summary:
-        degree = self.degree
+        return self.summary_of(np.ones(len(self), bool))
+
+    def summary_of(self, chosen: np.ndarray) -> Summary:
+        """Of the graphs that a mask picks."""
+        sizes, degree = self.num_nodes[chosen], self.degree[np.repeat(chosen, self.num_nodes)]
         return Summary(
             self.nodes.columns,
             self.edges.columns,
-            float(self.num_nodes.mean()),
+            float(sizes.mean()),
             int(degree.max()),
             float(degree.mean()),
             float(degree.std()) or 1.0,  # degrees are divided by it
             0 if self.descriptors is None else self.descriptors.shape[1],
+            int(np.quantile(sizes, 0.6, method="inverted_cdf")),
         )
 
     @cached_property

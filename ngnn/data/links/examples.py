@@ -55,15 +55,10 @@ class LinkExamples(Dataset):
         _require_room(network.name, enclosing.bytes_for(observed, trained) * len(pairs), enclosing)
         graphs = with_labels_of(enclosing.subgraphs(observed, pairs), parts.train)
         enclosing = replace(enclosing, num_labels=graphs.nodes.vocabulary[0])
-        sizing = Sizing(enclosing=enclosing, summary=_summary(graphs, parts.train))
+        summary = graphs.summary_of(np.isin(np.arange(len(graphs)), parts.train))
+        sizing = Sizing(enclosing=enclosing, summary=summary)
         common = network.name, graphs, network.y, network.targets, network.metric
         return cls(*common, pairs=pairs, observed=observed, sizing=sizing)
-
-
-def _summary(graphs: Graphs, ids: np.ndarray) -> Summary:
-    """That of `graphs.take(ids)`, without a copy of their edges."""
-    degree = graphs.degree[np.repeat(np.isin(np.arange(len(graphs)), ids), graphs.num_nodes)]
-    return Summary.of(graphs.nodes.columns, graphs.edges.columns, graphs.num_nodes[ids], degree)
 
 
 def _degrees_matter(observed: Graphs, seed: list[int]) -> bool:
