@@ -13,7 +13,7 @@ from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays, checksum
 
-VERSION = 4
+VERSION = 5
 """Raise it when a reader's output changes."""
 
 
@@ -44,12 +44,14 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
         "encoding": dataset.encoding,
         "skipped": dataset.skipped,
         "remarks": dataset.remarks,
+        # An array of strings would give each the room of the longest.
+        "smiles": None if dataset.smiles is None else dataset.smiles.tolist(),
         "targets": [(target.name, target.classes, target.unit) for target in dataset.targets],
         "node_vocabulary": graphs.nodes.vocabulary,
         "edge_vocabulary": graphs.edges.vocabulary,
     }
     arrays = {
-        "about": np.array([json.dumps(about)]),
+        "about": np.frombuffer(json.dumps(about).encode(), np.uint8),
         "node_ptr": graphs.node_ptr,
         "edge_ptr": graphs.edge_ptr,
         "neighbour": graphs.neighbour,
@@ -62,7 +64,6 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
         "rows": dataset.rows,
         "packed_table": dataset.packed_table,
         "groups": dataset.groups,
-        "smiles": dataset.smiles,
         "same_molecule": dataset.same_molecule,
         **(asdict(dataset.given_split) if dataset.given_split else {}),
     }
@@ -70,7 +71,7 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
-    about = json.loads(arrays["about"].item())
+    about = json.loads(arrays["about"].tobytes())
     nodes, edges = (
         Features(arrays[f"{of}_codes"], arrays[f"{of}_values"], tuple(about[f"{of}_vocabulary"]))
         for of in ("node", "edge")
@@ -89,7 +90,7 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         groups=arrays.get("groups"),
         note=about["note"],
         encoding=about["encoding"],
-        smiles=arrays.get("smiles"),
+        smiles=None if about["smiles"] is None else np.array(about["smiles"], object),
         same_molecule=arrays.get("same_molecule"),
         skipped=tuple(about["skipped"]),
         remarks=tuple(about["remarks"]),

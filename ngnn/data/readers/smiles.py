@@ -113,7 +113,7 @@ def _molecules(column: Column, parent: bool, cip: bool = True, reorder: bool = F
     )
     return _Molecules(
         new,
-        np.array([taken[row].smiles for row in rows]),
+        np.array([taken[row].smiles for row in rows], object),
         np.array(same) if len(first) < len(same) else None,
         salts.remark([taken[row] for row in rows], parent),
     )
