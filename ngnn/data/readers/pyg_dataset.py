@@ -9,6 +9,7 @@ import torch
 
 from ngnn.data import edge_lists, labels, pyg
 from ngnn.data.dataset import Dataset
+from ngnn.data.links.network import Network
 from ngnn.data.readers import pyg_nodes, tu
 from ngnn.data.transforms import build
 from ngnn.errors import UserError
@@ -29,6 +30,9 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
             raise UserError(f"{settings.target} must give PyG Data, not {type(item).__name__}.")
     listed = replace(pyg.read(items), directed=settings.directed)
     edge_lists.announce(listed.forms)
+    name = settings.name if named else settings.target.rpartition(".")[2]
+    if settings.level == "link":
+        return Network.of(name, listed.graphs(listed.forms))
     of_nodes = settings.level == "node"
     try:
         given = {g: torch.as_tensor(data.y) for g, data in enumerate(items) if data.y is not None}
@@ -38,7 +42,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     whole = not any(each.is_floating_point() for each in given.values())
     y, targets, metric, _ = labels.table(_label_columns(rows, whole, settings), len(rows))
     return Dataset(
-        settings.name if named else settings.target.rpartition(".")[2],
+        name,
         listed.graphs(listed.forms),
         y,
         targets,
