@@ -66,8 +66,10 @@ def _header(candidates: Sequence[Start], names: Sequence[str]) -> tuple[Start, s
     for likely in LIKELY_HEADERS if SMILES in names else [None]:
         if found := _above_smiles(candidates, names, likely):
             return found
-    # Rows that do not fit under it are then the fault to report.
+    # The fault to report then lies in the rows below it.
     first = [start for start in candidates if start.line == candidates[0].line]
+    if SMILES in names and first[0].cells[1:] and not _is_smiles(first[0].cells[0]):
+        names = [*names, *(cell for cell in first[0].cells if SMILES in plain(cell))]
     return next(((s, name) for name in names if (s := table_files.headed(first, name))), None)
 
 

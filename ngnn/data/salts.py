@@ -28,6 +28,8 @@ FURTHER_COUNTER_IONS = {
     "esylate": "CCS(=O)(=O)O",
     "methyl sulfate": "COS(=O)(=O)O",
     "triethylammonium": "CCN(CC)CC",
+    "dicyclohexylammonium": "C1CCC(CC1)NC1CCCCC1",
+    "trolamine": "OCCN(CCO)CCO",
     "meglumine": "CNCC(O)C(O)C(O)C(O)CO",
     "tromethamine": "NC(CO)(CO)CO",
 }
@@ -84,10 +86,14 @@ def _parent(smiles: str) -> Parent:
         return Parent(smiles)
     removed = dict.fromkeys(_name(piece) for i, piece in enumerate(pieces) if i not in kept)
     if len({_name(neutral[i]) for i in kept}) == 1:  # a calcium salt has its acid twice
-        whole = neutral[kept[0]]
-    else:
-        whole = _UNCHARGER.uncharge(Chem.MolFromSmiles(".".join(_name(pieces[i]) for i in kept)))
-    return Parent(Chem.MolToSmiles(whole, canonical=False), tuple(removed))
+        kept = kept[:1]
+    charged = ".".join(Chem.MolToSmiles(pieces[i], canonical=False) for i in kept)
+    if (whole := Chem.MolFromSmiles(charged)) is None:
+        return Parent(smiles)
+    whole = _UNCHARGER.uncharge(whole)
+    written = Chem.MolToSmiles(whole, canonical=False)
+    # A charged aromatic ring may have no neutral form.
+    return Parent(written if Chem.MolFromSmiles(written) else charged, tuple(removed))
 
 
 def _is_listed(piece: Chem.Mol) -> bool:

@@ -150,7 +150,7 @@ def _delimited(path: Path) -> Iterator[Start]:
 
 def _cells(line: str, separator: str) -> list[str]:
     """Of one line, which may be only part of a row."""
-    line = line.replace("\t", " ").strip() if separator == SPACES else line
+    line = " ".join(line.split()) if separator == SPACES else line
     cells = next(csv.reader([line[: csv.field_size_limit()]], **_dialect(separator)))
     return [cell.strip().strip('"') for cell in cells]
 
@@ -170,7 +170,7 @@ def _first_line(lines: dict[int, str], number: int, separator: str) -> int:
 def _text_rows(path: Path, text: str, separator: str, first: int) -> Rows:
     body = text.split("\n", first - 1)[-1]
     if separator == SPACES:
-        body = "\n".join(line.strip() for line in body.replace("\t", " ").split("\n"))
+        body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
     else:  # spaces after a closing quote would be an error to a strict reader
         body = re.sub(rf'" +(?=[{separator}]|$)', '"', body, flags=re.MULTILINE)
     reader, line = csv.reader(io.StringIO(body), strict=True, **_dialect(separator)), first

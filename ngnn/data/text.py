@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -68,8 +69,8 @@ def some(messages: Iterable[str], limit: int = 10) -> str:
 
 
 def plain(name: str) -> str:
-    """A name without what people vary: letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
+    """A name without what people vary: letter case and form, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", " ", normalize("NFKC", name).casefold()).strip()
 
 
 def inert(text: str) -> str:

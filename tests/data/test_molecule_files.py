@@ -148,6 +148,8 @@ def test_a_bad_record_of_an_sdf_keeps_its_place(table, file):
         ("a.csv", "InChI,toxic\nInChI=1S/CH4/h1H4,N\n", "no column 'smiles'.*smiles_column"),
         ("a.smi", "SMILES name y\nCCO 4.1\n", "line 2: 2 cells under 3 headers.*Write NA"),
         ("a.smi", "SMILES name y\nCCO an alcohol 4.1\n", "line 2: 4 cells.*contains a space"),
+        ("a.csv", "canonical_smiles,y\n", "no rows below its header"),
+        ("a.csv", "canonical_smiles,y\nC1CC,1\n", "line 2: .*not valid"),
         ("a.csv", "smiles,y\n,4.1\nCC,5.2\n", "line 2: .*empty"),
         ("a.csv", "smiles,y\nC1CC,ND\nCC,5.2\n", "line 2: .*not valid"),
         ("a.csv", workbook(), "is not text.*give it that suffix"),

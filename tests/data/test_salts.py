@@ -18,6 +18,7 @@ ANION = IBUPROFEN[:-1] + "[O-]"
         ("CCCN.OC(=O)/C=C\\C(=O)O", "CCCN"),
         ("CCCN.OC(=O)[C@H](O)[C@@H](O)C(=O)O", "CCCN"),
         ("C[N+](C)(C)C.[Br-]", "C[N+](C)(C)C"),
+        ("C[c-]1cccc1.[K+]", "C[c-]1cccc1"),
         ("CC(=O)[O-].[Na+]", "CC(=O)O"),
         (f"{IBUPROFEN}.CCC[NH3+].[Cl-]", f"{IBUPROFEN}.CCCN"),
         *((same, same) for same in [ANION, "[Na+].[Cl-]", "CC(=O)[O-].CC(=O)[O-].[Cu+2]"]),
