@@ -55,9 +55,7 @@ class NodeBatcher(Batcher):
     ) -> None:
         policy, self.method = extraction.policy, method
         self.reach = None if extraction.aligned else policy.reach
-        if policy.plain:  # a layer on single copies may read any of them
-            local = local and needs.reads.tie < Tie.COPY
-            # The outermost nodes need their own neighbours to have their true degrees.
+        if policy.plain:  # the outermost nodes need their own neighbours for their true degrees
             self.reach = needs.depth + ("degree" in needs.reads.labels)
         self.local = local and (policy.roots_every_node or policy.plain)
         if not policy.roots_every_node:  # a node is the mean of its copies, all in one piece

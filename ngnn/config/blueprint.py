@@ -182,6 +182,8 @@ class Blueprint:
             order=given.order,
             encodings=tuple(encoder.encodings),
             paired=given.policy.paired,
+            unit_sum=bool(encoder.unit_sum),
+            dropout=encoder.dropout or 0.0,
         )
         foreign_layer = {"layer": self.layer.cls} if given.conv is PygConv else {}
         conv: Callable[..., Conv] = partial(
@@ -218,7 +220,8 @@ class Blueprint:
         cache_dir: Path | None = None,
     ) -> Batcher:
         policy, engine = self.config.policy, self.config.engine
-        of_nodes = partial(NodeBatcher, local=model.local, method=self.method)
+        local = model.local and (model.follows_edges or not self.policy.cls.plain)
+        of_nodes = partial(NodeBatcher, local=local, method=self.method)
         return (of_nodes if self._of_nodes else Batcher)(
             self.prepared(graphs, cache_dir),
             self.extraction(summary),

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from ngnn.bags import Reads
+from ngnn.bags import Reads, Tie
 from ngnn.bags.distances import RESISTANCE_GRID
 from ngnn.batch.bag_views import Hops
 from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
 from ngnn.nn.steps import Steps
-from ngnn.ops import Bag
+from ngnn.ops import Bag, Dropout
 from ngnn.settings.model import Encoding
 
 DISTANCE_ROWS = 1000
@@ -37,6 +37,8 @@ class Inputs:
     """What follows the real columns that `summary` counts."""
     paired: bool = False
     """Marks and distances are those of a partner too."""
+    unit_sum: bool = False
+    dropout: float = 0.0
     plain: bool = False
     """Each bag is its graph, once."""
 
@@ -131,7 +133,9 @@ class Encoder(nn.Module):
         self.degree_width = max_degree + 1 if max_degree <= LARGEST_ONE_HOT_DEGREE else 1
         self.out_channels = (self.out_channels + inputs.degrees * self.degree_width) or 1
         self.out_channels += self.positions.added_channels + encoded
-        self.reads = Reads(frozenset({"degree"} if inputs.degrees else ()))
+        self.dropout = Dropout(inputs.dropout) if inputs.dropout else None
+        labels = frozenset({"degree"} if inputs.degrees else ())
+        self.reads = Reads(labels, tie=Tie.COPY if inputs.dropout else Tie.NONE)
 
     def forward(self, bag: Bag) -> Tensor:
         kinds, kind, columns = bag.features, bag.by_features, self.inputs.summary.nodes
@@ -145,6 +149,8 @@ class Encoder(nn.Module):
                 kind.spread(encode(each.contiguous(), copies))
                 for encode, each in zip(self.encodings, raw, strict=True)
             ]
+        if self.inputs.unit_sum:
+            kinds = replace(kinds, values=nn.functional.normalize(kinds.values, p=1))
         if self.embedding:
             parts = [kind.spread(self.embedding(kinds.categories))]
             parts += [kind.spread(kinds.values)] if columns.num_values else []
@@ -156,6 +162,7 @@ class Encoder(nn.Module):
         x = self.positions(first, bag)
         if others or encoded:
             x = torch.cat([x, *others, *encoded], dim=1)
+        x = self.dropout(x) if self.dropout else x
         return x * bag.labels["kept"] if "kept" in bag.labels else x
 
     def _degrees(self, degree: Tensor) -> Tensor:

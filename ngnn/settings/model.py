@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ngnn.settings import Pluggable, Settings
-from ngnn.settings.parts import StackSettings
+from ngnn.settings.parts import Probability, StackSettings
 
 AXES = ("policy", "gnn", "aggregation")
 
@@ -72,6 +72,10 @@ class EncoderSettings(Settings):
     """How the embeddings of node and edge categories start."""
     degrees: bool | None = None
     """Add each copy's degree in its subgraph; by default only where nodes have no features."""
+    unit_sum: bool | None = None
+    """Scale each node's real values so that their sizes add up to 1, as suits counts of words."""
+    dropout: Probability | None = None
+    """Dropout on the input. No copies are shared then."""
     encodings: list[Encoding] = Field([])
     """Positional encodings of the whole graph: `rwse`, `cse`, `laplacian` or `edge_rwse`, each by
     name or as `{kind: rwse, size: 20, width: 28}`."""

@@ -6,8 +6,9 @@ defaults:
   - override /gnn: gcn
   - override /aggregation: nested
 
-dataset:
-  transforms: [{_target_: torch_geometric.transforms.NormalizeFeatures}]
+encoder:
+  unit_sum: true
+  dropout: 0.5
 gnn:
   layers: 2
   width: 16

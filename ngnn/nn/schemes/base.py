@@ -95,6 +95,8 @@ class Scheme(Part, nn.Module):
     """The layers that come before dropout makes all copies differ, if it does."""
     independent = False
     """Whether a subgraph is encoded without regard to the others."""
+    follows_edges = False
+    """Whether a layer takes a state no further than to its neighbours."""
     unread = ALL_READ
     """What its batches can do without. It does not hold for a subclass from outside."""
     head: nn.Module

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ngnn.bags import Reads
+from ngnn.bags import Reads, Tie
 from ngnn.batch.builder import Unread
 from ngnn.batch.memory import Footprint
 from ngnn.nn.declarations import counted_footprint, declared_reads
@@ -41,6 +41,7 @@ class Siamese(Scheme):
         self.stack = Stack(
             gnn, self.encoder.out_channels, inputs.edges, roots_only, self.joins_mark
         )
+        self.follows_edges = declared_reads(self.stack).tie == Tie.NONE
         self.unread = Unread(self.stack.first_kept, by_graph=not gnn.virtual_node)
         last_width, by_index = self.stack.widths[-1], gnn.triple_type == "index"
         self.set_branches = nn.ModuleList(
