@@ -1,6 +1,7 @@
 """Data sets whose examples are nodes, which are numbered through all the graphs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,11 @@ def _among(ordered: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Each value's place, and whether it is there. `np.isin` may fill a table of all numbers."""
     places = np.searchsorted(ordered, values)
     return places, ordered.take(places, mode="clip") == values
+
+
+def apart(graphs: Graphs) -> Graphs:
+    """Each node with the edges into it, for what reports features by graph."""
+    return replace(graphs, node_ptr=np.arange(len(graphs.edge_ptr)))
 
 
 def rows_for(new: NewGraphs) -> NewGraphs:

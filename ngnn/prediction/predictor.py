@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ngnn import data
-from ngnn.data import NewGraphs, Target, unseen
+from ngnn.data import NewGraphs, Target, nodes, unseen
 from ngnn.data.text import some
 from ngnn.errors import UserError
 from ngnn.prediction.calibration import errors_needed
@@ -38,6 +38,8 @@ class Predictor:
         self.runs, self.settings = runs, runs[0].settings
         self.evidence = Evidence(runs)
         self.platts = {i: self.evidence.platt(i) for i, t in enumerate(self.targets) if t.classes}
+        if self.level == "node" and "graph" in self.settings.embeddings:
+            raise UserError("A model of nodes embeds no graph; use predict.embeddings=[node].")
         if not self.evidence.has_errors:
             log.warning(
                 "These models kept no held-out predictions, so values get no intervals and "
@@ -48,8 +50,12 @@ class Predictor:
     def targets(self) -> tuple[Target, ...]:
         return self.runs[0].manifest.targets
 
+    @property
+    def level(self) -> str:
+        return self.runs[0].config.dataset.level
+
     def predict(self, source: Any) -> DataFrame:
-        """The table that `task=predict` writes, with a row for each input.
+        """The table that `task=predict` writes, with a row for each input, or each of its nodes.
 
         `source` holds SMILES or PyG graphs, or is a data frame of molecules or the path of a file.
         """
@@ -76,10 +82,18 @@ class Predictor:
         problems = {row: reason for new in inputs for row, reason in new.problems.items()}
         for saved, new in zip(self.runs, inputs, strict=True):
             problems |= self._too_large(saved, new)
-        return [
+        inputs = [
             new.without({i: problems[row] for i, row in enumerate(new.rows) if row in problems})
             for new in inputs
         ]
+        return list(map(nodes.rows_for, inputs)) if self.level == "node" else inputs
+
+    def own_nodes(self, data_dir: Path, cache_dir: Path) -> list[NewGraphs]:
+        """In place of `read`: every node of the data that the runs trained on, labelled or not."""
+        inputs = [nodes.every_node(saved.dataset(data_dir, cache_dir)) for saved in self.runs]
+        if any(new.identifiers != inputs[0].identifiers for new in inputs):
+            raise UserError("These runs trained on different nodes. Name graphs with dataset.path.")
+        return inputs
 
     def sheet(self, inputs: Sequence[NewGraphs]) -> Sheet:
         new, columns, remarks = inputs[0], Columns(), Columns()
@@ -110,7 +124,7 @@ class Predictor:
         return [np.stack(answers) for answers in zip(*members, strict=True)]
 
     def explanation(self, inputs: Sequence[NewGraphs]) -> Explanation:
-        if self.runs[0].config.dataset.level != "graph":
+        if self.level != "graph":
             raise UserError("predict.explain applies only to predictions for whole graphs.")
         if not len(inputs[0].graphs):
             raise UserError(f"There is nothing to explain.\n{some(inputs[0].problems.values())}")
@@ -122,11 +136,11 @@ class Predictor:
         saved, arrays = self.runs[0], {}
         batches = batches_of(saved, new)
         saved.model.load_state_dict(saved.selected(saved.folds[0])["model"])
-        if "graph" in self.settings.embeddings:
+        if self.level in self.settings.embeddings:
             found = batches.run(saved.model, "embedding").mean(axis=0)
-            arrays["graph"] = np.full((len(new.identifiers), found.shape[1]), np.nan, np.float32)
-            arrays["graph"][new.rows] = found
-        if "node" in self.settings.embeddings:
+            arrays[self.level] = np.full((len(new.identifiers), found.shape[1]), np.nan, np.float32)
+            arrays[self.level][new.rows] = found
+        if "node" in self.settings.embeddings and new.nodes is None:
             arrays["node"] = batches.embed_nodes(saved.model)[new.nodes_as_given()]
             arrays["node_row"] = np.repeat(new.rows, new.graphs.num_nodes)
         return arrays
@@ -178,8 +192,10 @@ class Predictor:
                     "again to have the rest checked."
                 )
                 return dict.fromkeys(new.rows.tolist(), NOT_CHECKED)
-            for graph, found in unseen.find(new.graphs, list(filter(None, seen)), encoding).items():
-                names.setdefault(int(new.rows[graph]), []).extend(found)
+            graphs = new.graphs if new.nodes is None else nodes.apart(new.graphs)
+            found = unseen.find(graphs, list(filter(None, seen)), encoding)
+            for place in np.flatnonzero(np.isin(new.examples, list(found))):
+                names.setdefault(int(new.rows[place]), []).extend(found[new.examples[place]])
         if names:
             log.warning(
                 f"{len(names)} rows have a category that training never saw, such as "
@@ -189,4 +205,4 @@ class Predictor:
 
 
 def batches_of(saved: SavedRun, new: NewGraphs) -> Batches:
-    return saved.batches(new.graphs, np.arange(len(new.graphs)))
+    return saved.batches(new.graphs, new.examples)

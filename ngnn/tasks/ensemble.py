@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
-from ngnn.data import Dataset, loading, splits, transforms
+from ngnn.data import Dataset, splits
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import identity, records
@@ -32,7 +31,7 @@ MUST_AGREE = (
 def run(config: Config) -> None:
     runs = open_runs(config)
     folds = _common_folds(runs)
-    dataset = _load_data(runs[0], config)
+    dataset = runs[0].dataset(config.data_dir, config.cache_dir, config.dataset.path)
     keep_freed_memory()
     scores = list(_score_folds(runs, folds, dataset, config))
     run_ids = [saved.record.run_id for saved in runs]
@@ -70,24 +69,6 @@ def _common_folds(runs: list[SavedRun]) -> list[int]:
             "Train with train.ensemble_every=N, or name several runs: checkpoint=[RUN1,RUN2]."
         )
     return folds
-
-
-def _load_data(saved: SavedRun, config: Config) -> Dataset:
-    settings = saved.config.dataset
-    saved.refuse_untrusted([settings.target] if settings.target else [])
-    if not config.predict.trust:
-        transforms.refuse_foreign(settings.transforms)
-    manifest, path = saved.manifest, config.dataset.path or settings.path
-    settings = settings.model_copy(update={"path": path})
-    dataset = loading.load_as_trained(
-        settings, config.data_dir, config.cache_dir, manifest.targets, manifest.encoding
-    )
-    if dataset.fingerprint != saved.record.dataset.fingerprint:
-        raise UserError(
-            f"{settings.path or dataset.name} is not the data that {saved.folder.path} trained on. "
-            "Name the original with dataset.path or data_dir."
-        )
-    return replace(dataset, metric=manifest.metric)
 
 
 def _score_folds(

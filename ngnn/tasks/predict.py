@@ -21,17 +21,13 @@ log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
-    if (source := config.dataset.path) is None:
-        raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")
-    predictor = Predictor(open_runs(config))
-    column = config.dataset.smiles_column
-    inputs = predictor.read(
-        source, None if column == type(config.dataset)().smiles_column else column
-    )
+    predictor, source = Predictor(open_runs(config)), config.dataset.path
+    inputs = _inputs(config, predictor)
     new = inputs[0]
-    folder = _output_folder(config, source, predictor, new)
+    name = source.stem if source else predictor.runs[0].record.dataset.name
+    folder = _output_folder(config, name, predictor, new)
     table = folder / "predictions.csv"
-    if table.resolve() == source.resolve():
+    if source and table.resolve() == source.resolve():
         raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
 
     keep_freed_memory()
@@ -48,10 +44,18 @@ def run(config: Config) -> None:
     log.info(f"Wrote {table}: {len(new.rows)} predictions, the mean of {models} model(s)")
 
 
-def _output_folder(config: Config, source: Path, predictor: Predictor, new: NewGraphs) -> Path:
-    named = config.model_copy(
-        update={"dataset": config.dataset.model_copy(update={"name": source.stem})}
-    )
+def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
+    if source := config.dataset.path:
+        column = config.dataset.smiles_column
+        usual = column == type(config.dataset)().smiles_column
+        return predictor.read(source, None if usual else column)
+    if predictor.level == "node":
+        return predictor.own_nodes(config.data_dir, config.cache_dir)
+    raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")
+
+
+def _output_folder(config: Config, name: str, predictor: Predictor, new: NewGraphs) -> Path:
+    named = config.model_copy(update={"dataset": config.dataset.model_copy(update={"name": name})})
     runs = [saved.record.run_id for saved in predictor.runs]
     return identity.run_folder(named, "".join([new.graphs.fingerprint, *runs]))
 

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from ngnn.config import choices
 from ngnn.config.blueprint import Blueprint
+from ngnn.data import Dataset, loading, transforms
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
@@ -84,6 +85,23 @@ class SavedRun:
             )
         return kept if kept and self.settings.members != "selected" else [files.selected]
 
+    def dataset(self, data_dir: Path, cache_dir: Path, path: Path | None = None) -> Dataset:
+        """What it trained on, read again; from `path`, if that has moved."""
+        settings, manifest = self.config.dataset, self.manifest
+        self.refuse_untrusted([settings.target] if settings.target else [])
+        if not self.settings.trust:
+            transforms.refuse_foreign(settings.transforms)
+        settings = settings.model_copy(update={"path": path or settings.path})
+        dataset = loading.load_as_trained(
+            settings, data_dir, cache_dir, manifest.targets, manifest.encoding
+        )
+        if dataset.fingerprint != self.record.dataset.fingerprint:
+            raise UserError(
+                f"{settings.path or dataset.name} is not the data that {self.folder.path} trained "
+                "on. Name the original with dataset.path or data_dir."
+            )
+        return replace(dataset, metric=manifest.metric)
+
     def batches(self, graphs: Graphs, ids: np.ndarray, cache_dir: Path | None = None) -> Batches:
         config, runtime, summary = self.config, self.runtime, self.manifest.summary
         offer_kernels(runtime.device)
@@ -115,7 +133,8 @@ def open_runs(config: Config) -> list[SavedRun]:
     runtime = Runtime.start(config.device, config.precision)
     runs = [SavedRun(path, config.predict, runtime) for path in dict.fromkeys(paths)]
     for run in runs:
-        if run.manifest.targets != runs[0].manifest.targets:
+        same_level = run.config.dataset.level == runs[0].config.dataset.level
+        if run.manifest.targets != runs[0].manifest.targets or not same_level:
             raise UserError(
                 f"{run.folder.path} and {runs[0].folder.path} predict different targets or "
                 "classes, so they cannot be averaged. Name runs that trained on the same labels."
