@@ -46,7 +46,10 @@ class Blueprint:
     @property
     def method(self) -> str:
         """The model as the papers call it, such as `Nested GIN*` or `DS-GNN (EGO+)`."""
-        return self.scheme.cls.method(self.combination)
+        model = self.scheme.cls.method(self.combination)
+        if self.config.dataset.level != "link":
+            return model
+        return "SEAL" if model == "DGCNN" else f"SEAL, {model}"
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -182,6 +185,7 @@ class Blueprint:
             order=given.order,
             encodings=tuple(encoder.encodings),
             paired=given.policy.paired,
+            plain=given.policy.plain,
             unit_sum=bool(encoder.unit_sum),
             dropout=encoder.dropout or 0.0,
         )
