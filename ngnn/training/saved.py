@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from ngnn.config import choices
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import Dataset, loading, transforms
 from ngnn.data.graphs import Graphs
+from ngnn.data.links.examples import Sizing
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runs import checkpoints, sources
@@ -65,6 +67,19 @@ class SavedRun:
         num_outputs = sum(output_widths(self.manifest.targets, self.config.train))
         model = self.blueprint.model(self.manifest.summary, num_outputs)
         return self.runtime.place(model)
+
+    def sizing(self, fold: int) -> Sizing:
+        """Only a run on links has one for each fold."""
+        return Sizing.model_validate_json(self.selected(fold)["sizing"])
+
+    def of_fold(self, fold: int) -> SavedRun:
+        """With the model that this fold's checkpoints fit."""
+        if self.config.dataset.level != "link":
+            return self
+        saved = copy(self)
+        saved.manifest = self.manifest.model_copy(update={"summary": self.sizing(fold).summary})
+        vars(saved).pop("model", None)
+        return saved
 
     def refuse_untrusted(self, classes: list[str]) -> None:
         if classes and not self.settings.trust:
