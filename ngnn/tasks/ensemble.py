@@ -7,12 +7,14 @@ from statistics import fmean
 import numpy as np
 
 from ngnn.data import Dataset, splits
+from ngnn.data.links.network import Network, without
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import identity, records
 from ngnn.runs.records import ENSEMBLE_FILE, Ensemble, EnsembleFold
 from ngnn.settings.root import Config
 from ngnn.training import ensembles, results
+from ngnn.training.evaluation import Batches
 from ngnn.training.saved import SavedRun, open_runs
 from ngnn.training.scoring import HeldOut
 
@@ -71,6 +73,17 @@ def _common_folds(runs: list[SavedRun]) -> list[int]:
     return folds
 
 
+def _batches(
+    saved: SavedRun, dataset: Dataset, fold: int, ids: np.ndarray, config: Config
+) -> Batches:
+    if not isinstance(dataset, Network):
+        return saved.batches(dataset.graphs, ids, config.cache_dir)
+    pairs, split = dataset.pairs(saved.config.split, fold), dataset.split(saved.config.split, fold)
+    observed = without(dataset.graphs, pairs[split.test])
+    graphs = saved.sizing(fold).enclosing.subgraphs(observed, pairs[ids])
+    return saved.batches(graphs, np.arange(len(ids)))
+
+
 def _score_folds(
     runs: list[SavedRun], folds: list[int], dataset: Dataset, config: Config
 ) -> Iterator[EnsembleFold]:
@@ -78,8 +91,8 @@ def _score_folds(
     for fold in folds:
         held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold))
         singles, means, sizes = [], [], []
-        for saved in runs:
-            batches = saved.batches(dataset.graphs, held_out.ids, config.cache_dir)
+        for saved in (run.of_fold(fold) for run in runs):
+            batches = _batches(saved, dataset, fold, held_out.ids, config)
             [single] = saved.outputs([saved.folder.fold(fold).selected], batches)
             singles.append(held_out.score(single))
             means.append(ensembles.mean(saved.outputs(saved.members(fold), batches)))
