@@ -17,9 +17,9 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 FROM_THE_TOP = [
-    "api", "cli", "tasks", "launch", "prediction", "expressivity", "training", "reporting",
-    "identity", "runs", "config", "nn", "wl", "batch", "ops", "bags", "data", "settings", "files",
-    "ragged", "errors",
+    "api", "loop", "cli", "tasks", "launch", "prediction", "expressivity", "training",
+    "reporting", "identity", "runs", "config", "nn", "wl", "batch", "ops", "bags", "data",
+    "settings", "files", "ragged", "errors",
 ]  # fmt: skip
 
 

@@ -1,0 +1,73 @@
+"""PyG graphs as flat arrays, with the feature columns of those that a model was built for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from torch_geometric.data import Batch, Data
+
+from ngnn import ragged
+from ngnn.data import edge_lists, pyg
+from ngnn.data.edge_lists import FORMS, EdgeList
+from ngnn.data.graphs import Columns, Features, Graphs
+from ngnn.errors import UserError
+
+
+def as_list(graphs: Iterable[Data] | Data) -> list[Data]:
+    if isinstance(graphs, Batch):
+        items = graphs.to_data_list()
+    else:  # one graph would iterate over its attributes
+        items = [graphs] if isinstance(graphs, Data) else list(graphs)
+    for item in items:
+        if not isinstance(item, Data) or isinstance(item, Batch):
+            raise UserError(f"Give a data set or list of PyG Data, not of {type(item).__name__}.")
+    return items
+
+
+@dataclass(frozen=True)
+class PygReader:
+    nodes: Columns
+    edges: Columns
+    forms: tuple[str, ...]
+    directed: bool
+
+    @classmethod
+    def fitted(cls, items: list[Data], directed: bool) -> tuple[Self, Graphs]:
+        """A reader for the columns that `dataset=pyg` gives these graphs, and the graphs."""
+        listed = replace(pyg.read(items), directed=directed)
+        edge_lists.announce(listed.forms)
+        reader = cls(listed.nodes.columns, listed.edges.columns, tuple(listed.forms), directed)
+        return reader, listed.graphs(listed.forms)
+
+    def read(self, items: list[Data]) -> Graphs:
+        try:
+            listed = pyg.read(items, self.nodes.vocabulary or None, self.edges.vocabulary or None)
+            return self._fitting(replace(listed, directed=self.directed)).graphs(self.forms)
+        except UserError as error:
+            raise UserError(
+                f"{error} A model takes graphs like those it was built from, so build it from "
+                "all parts of the data, as in SubgraphGNN(train + valid + test, ...)."
+            ) from None
+
+    def _fitting(self, listed: EdgeList) -> EdgeList:
+        if not listed.edge_index.size:  # such graphs often come without edge_attr
+            vocabulary, width = self.edges.vocabulary, self.edges.num_values
+            none = Features.of(0, np.zeros((0, len(vocabulary))), np.zeros((0, width)), vocabulary)
+            listed = replace(listed, edges=replace(none, weight_column=self.edges.weight_column))
+        for name, found, known in (
+            ("nodes", listed.nodes.columns, self.nodes),
+            ("edges", listed.edges.columns, self.edges),
+        ):
+            if found != known:
+                raise UserError(f"The {name} have {_described(found)}, not {_described(known)}.")
+        for form, rows in listed.forms.items():
+            if form not in self.forms:
+                owners = ragged.owners(ragged.pointers(listed.num_nodes))
+                raise UserError(f"Graph {owners[listed.edge_index[0, rows[0]]]} has {FORMS[form]}.")
+        return listed
+
+
+def _described(columns: Columns) -> str:
+    weights = "" if columns.weight_column is None else " with the weights"
+    return f"{len(columns.vocabulary)} integer and {columns.num_values} real columns{weights}"

@@ -1,0 +1,164 @@
+"""The model that a command line describes, as a module for PyG data."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from ngnn import cli
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.writer import Placement
+from ngnn.config.blueprint import Blueprint
+from ngnn.config.composer import parse
+from ngnn.config.quoting import as_typed
+from ngnn.data.graphs import Graphs
+from ngnn.errors import UserError
+from ngnn.loop.loader import BagLoader, LoadedBatch
+from ngnn.loop.reading import PygReader, as_list
+from ngnn.nn.schemes.base import Output
+from ngnn.settings.model import AXES
+from ngnn.settings.root import Config, is_under
+from ngnn.settings.training import TrainSettings
+from ngnn.training import norm_statistics, preflight
+from ngnn.training.fast_paths import FastPaths, offer_kernels
+from ngnn.training.processes import Processes
+from ngnn.training.runtime import Runtime
+
+MODEL_KEYS = (
+    "experiment", *AXES, "encoder", "engine.share", "engine.memory_gb", "engine.piece_size",
+    "engine.workers", "dataset.directed", "dataset.level", "cache_dir",
+)  # fmt: skip
+
+
+class SubgraphGNN(nn.Module):
+    """The model that `ngnn dataset=pyg OVERRIDES` would train on these graphs.
+
+    Args:
+        dataset: PyG graphs. They decide the feature columns, so give all that the model will see.
+        num_outputs: The width of a prediction.
+        overrides: As on the command line, such as `"policy=ego_plus aggregation=dss"`.
+        config_dir: A folder of your own options, as for `--config-dir`.
+        parts: Your own classes, as `policy=`, `gnn=` or `aggregation=`.
+    """
+
+    def __init__(
+        self,
+        dataset: Iterable[Data],
+        num_outputs: int,
+        overrides: str | Sequence[str] = (),
+        config_dir: str | None = None,
+        **parts: type,
+    ) -> None:
+        super().__init__()
+        config = _config(overrides, config_dir, parts)
+        self.reader, graphs = PygReader.fitted(as_list(dataset), config.dataset.directed)
+        self.summary = graphs.summary
+        self.blueprint = Blueprint(config).fitted(self.summary, num_outputs)
+        self.scheme = self.blueprint.model(self.summary, num_outputs)
+        self._design = config.model_dump_json(include={*AXES, "encoder", "dataset"}), self.reader
+        self._checked_on: set[torch.device] = set()
+
+    def forward(self, batch: LoadedBatch | Data) -> Tensor:
+        """A row for each graph, or with `dataset.level=node` for each node."""
+        return self.outputs(batch).prediction
+
+    def outputs(self, batch: LoadedBatch | Data) -> Output:
+        """The `prediction`, and the `embedding` that the head made it from."""
+        if not isinstance(batch, LoadedBatch):
+            items = as_list(batch)
+            (batch,) = BagLoader(self, items, len(items), cache=False)
+        self._require_fit(batch.loader)
+        place = self.placement
+        with _current(place.device):
+            return self.scheme(batch.bag(place, self.training))
+
+    @contextmanager
+    def evaluating(self, trained_on: BagLoader) -> Iterator[None]:
+        """As `ngnn` evaluates: batch norm's statistics are estimated anew on training graphs."""
+        self._require_fit(trained_on)
+        place, training = self.placement, self.training
+        batcher, runtime = trained_on.batcher(place), Runtime(place.device, "", Processes())
+        graphs = np.unique(np.fromiter(trained_on.ids, np.int64))
+        examples, settings = trained_on.examples(graphs), TrainSettings()
+        try:
+            with (
+                torch.no_grad(),
+                _current(place.device),
+                norm_statistics.for_evaluation(
+                    self.scheme, batcher, examples, settings, 0, runtime
+                ),
+            ):
+                self.eval()
+                yield
+        finally:
+            self.train(training)
+
+    @property
+    def placement(self) -> Placement:
+        weight = next(self.parameters())
+        return Placement(weight.device, weight.dtype)
+
+    def batcher(self, graphs: Graphs, place: Placement, cache: bool) -> Batcher:
+        offer_kernels(place.device)
+        folder = self.blueprint.config.cache_dir if cache else None
+        batcher = self.blueprint.batcher(graphs, self.summary, self.scheme, place, folder)
+        batcher.prepare(folder and self.blueprint.class_cache(folder))
+        return batcher
+
+    def check(self, batcher: Batcher, examples: np.ndarray) -> None:
+        """As before training: a GPU's kernels, and what a part from outside says that it reads."""
+        device = batcher.place.device
+        if device in self._checked_on or batcher.place != self.placement:
+            return
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(device.type, enabled=False),
+            _current(device),
+        ):
+            FastPaths(batcher, self.blueprint.config.engine).check_kernels(self.scheme, examples)
+            if not self.blueprint.ours:
+                preflight.check_sharing(self.scheme, batcher, examples)
+        self._checked_on.add(device)
+
+    def _require_fit(self, loader: BagLoader) -> None:
+        if (loader.model._design, loader.model.summary) != (self._design, self.summary):
+            raise UserError(
+                "The loader was made for a model with other settings or graphs. "
+                "Make one for this model: BagLoader(model, dataset)."
+            )
+
+
+def _current(device: torch.device) -> AbstractContextManager[object]:
+    """Triton launches its kernels on the current GPU."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
+def _config(
+    overrides: str | Sequence[str], config_dir: str | None, parts: dict[str, type]
+) -> Config:
+    lines = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    for axis, part in parts.items():
+        if axis not in AXES or not isinstance(part, type):
+            raise UserError(
+                f"{axis}={part!r}: only {', '.join(AXES)} are keywords, and each takes a class. "
+                'Options and settings go in the overrides, as in "policy=ego policy.hops=2".'
+            )
+        if "<locals>" in part.__qualname__:
+            raise UserError(f"Define {part.__name__} at the top of a module or notebook.")
+        lines += [f"{axis}._target_={part.__module__}.{part.__qualname__}"]
+        lines += [f"{axis}.name={part.__name__}"]
+    config = cli.compose(["dataset=pyg", *lines], config_dir)
+    for line in lines:
+        if not is_under(parse(as_typed(line)).key_or_group, MODEL_KEYS):
+            raise UserError(
+                f"{line} would have no effect: in your own loop, ngnn reads only "
+                f"{', '.join(MODEL_KEYS)}. Leave it out."
+            )
+    if config.dataset.level == "link":
+        raise UserError("dataset.level=link needs ngnn's own training; see ngnn.train.")
+    return config
