@@ -1,4 +1,4 @@
-"""Each node's share of a prediction. A graph's shares and the base add up to it."""
+"""Each node's share of a prediction. With the base and the descriptors', they add up to it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tqdm import tqdm
 from ngnn import ragged
 from ngnn.batch.pieces import Pieces
 from ngnn.data import NewGraphs, Target
-from ngnn.prediction.attribution import node_shares
+from ngnn.prediction.attribution import Credit, credit
 from ngnn.prediction.calibration import Platt
 from ngnn.runs import checkpoints
 from ngnn.training.evaluation import Batches
@@ -34,22 +34,27 @@ class Explanation:
     """`[graphs, targets]`: what outputs of zero would mean, such as the training mean."""
     shares: np.ndarray
     """`[nodes, targets]`, with the nodes in the graphs' order. NaN if a graph is too large."""
+    descriptors: np.ndarray
+    """`[graphs, targets]`: the share of a graph's descriptors, together."""
 
     def columns(self) -> Columns:
         """One row for each node, in the order of the input."""
         new, nodes = self.new, self.new.nodes_as_given()
         graph = ragged.owners(new.graphs.node_ptr)
-        rows, numbers = new.rows[graph].tolist(), np.arange(len(graph)) - new.graphs.node_ptr[graph]
+        rows, place = new.rows[graph].tolist(), np.arange(len(graph)) - new.graphs.node_ptr[graph]
         columns: Columns = [("row", rows), ("input", [new.identifiers[row] for row in rows])]
-        columns.append(("atom" if new.smiles else "node", numbers.tolist()))
+        columns.append(("atom" if new.smiles else "node", place.tolist()))
         if new.smiles:
             from ngnn.data.molecules import symbol
 
             columns.append(("element", list(map(symbol, new.graphs.nodes.codes[nodes, 0]))))
-        for target, base, shares in zip(self.targets, self.base.T, self.shares.T, strict=True):
-            found = [None if np.isnan(share) else share for share in shares[nodes].tolist()]
-            columns += [(f"{target.name}_share", found)]
-            columns += [(f"{target.name}_base", base[graph].tolist())]
+        parts = {"share": self.shares[nodes], "base": self.base[graph]}
+        if new.graphs.descriptors is not None:
+            parts["descriptors"] = self.descriptors[graph]
+        for i, target in enumerate(self.targets):
+            for part, numbers in parts.items():
+                cells = [None if np.isnan(number) else number for number in numbers[:, i].tolist()]
+                columns.append((f"{target.name}_{part}", cells))
         return columns
 
 
@@ -79,12 +84,14 @@ def explain(
                 saved.model.load_state_dict(checkpoints.load(path)["model"])
                 bases.append(found[..., 0].T)
                 shares.append(_of_one_model(saved, own, batches, found[..., 1:] - found[..., :1]))
-    base, mean = np.mean(bases, axis=0), np.mean(shares, axis=0)
+    base = np.mean(bases, axis=0)
+    mean, descriptors = (np.mean(each, axis=0) for each in zip(*shares, strict=True))
     totals = [(c * z).sum(axis=1) for c, z in zip(contrasts, calibrated(answers), strict=True)]
     # What no node's features account for, such as the bare skeleton, is shared out evenly.
-    rest = np.column_stack(totals) - base - np.add.reduceat(mean, new.graphs.node_ptr[:-1])
+    rest = np.column_stack(totals) - base - descriptors
+    rest -= np.add.reduceat(mean, new.graphs.node_ptr[:-1])
     each = np.repeat(rest / new.graphs.num_nodes[:, None], new.graphs.num_nodes, axis=0)
-    return Explanation(new, targets, base, mean + each)
+    return Explanation(new, targets, base, mean + each, descriptors)
 
 
 def _contrast(answers: np.ndarray) -> np.ndarray:
@@ -95,11 +102,9 @@ def _contrast(answers: np.ndarray) -> np.ndarray:
     return np.eye(width)[answers.argmax(axis=1)] - 1 / width
 
 
-def _of_one_model(
-    saved: SavedRun, new: NewGraphs, batches: Batches, weights: np.ndarray
-) -> np.ndarray:
+def _of_one_model(saved: SavedRun, new: NewGraphs, batches: Batches, weights: np.ndarray) -> Credit:
     node_ptr = new.graphs.node_ptr
-    shares = np.full((node_ptr[-1], len(weights)), np.nan)
+    shares = Credit(*(np.full((n, len(weights)), np.nan) for n in (node_ptr[-1], len(new.graphs))))
     waiting = list(ragged.batched(batches.ids, min(saved.config.train.batch_size, MOST_GRAPHS)))
     while waiting:
         ids = waiting.pop()
@@ -107,7 +112,7 @@ def _of_one_model(
         bag = batches.batcher.batch(ids, training=False, seed=seed, share=False)
         if not isinstance(bag, Pieces):
             nodes = slice(node_ptr[ids[0]], node_ptr[ids[-1] + 1])
-            shares[nodes] = node_shares(saved.model, bag, weights[:, ids])
+            shares.nodes[nodes], shares.descriptors[ids] = credit(saved.model, bag, weights[:, ids])
         elif len(ids) > 1:
             waiting += np.array_split(ids, 2)
     return shares

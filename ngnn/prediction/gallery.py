@@ -35,6 +35,8 @@ def _section(explanation: Explanation, sheet: Sheet, column: int, count: int) ->
             text = f"{answer:.3g} ({low:.3g} to {cells[f'{name}_high'][graph]:.3g})"
         else:
             text = f"{answer:.3g}"
+        if new.graphs.descriptors is not None:
+            text += f"; descriptors add {explanation.descriptors[graph, column]:+.2g}"
         tints = shares[slice(*new.graphs.node_ptr[graph : graph + 2])] / full
         picture = molecule_svg(new.smiles[row], tints.tolist())
         cards.append({"row": row, "input": new.identifiers[row], "text": text, "svg": picture})

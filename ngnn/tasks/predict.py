@@ -9,13 +9,17 @@ import numpy as np
 from ngnn import identity
 from ngnn.data import NewGraphs
 from ngnn.errors import UserError
-from ngnn.files import atomic
+from ngnn.files import atomic, write_json, write_text
 from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.prediction import marking
+from ngnn.prediction.explanations import Explanation
 from ngnn.prediction.predictor import Predictor
+from ngnn.prediction.sheet import Sheet, write_csv
 from ngnn.settings.root import Config
 from ngnn.training.saved import open_runs
 
-EMBEDDINGS_FILE = "embeddings.npz"
+EMBEDDINGS_FILE, SCORES_FILE = "embeddings.npz", "scores.json"
+SHARES_FILE, PAGE_FILE = "explanations.csv", "explanations.html"
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +31,20 @@ def run(config: Config) -> None:
     name = source.stem if source else predictor.runs[0].record.dataset.name
     folder = _output_folder(config, name, predictor, new)
     table = folder / "predictions.csv"
-    if source and table.resolve() == source.resolve():
+    extras = [folder / name for name in (EMBEDDINGS_FILE, SCORES_FILE, SHARES_FILE, PAGE_FILE)]
+    if source and source.resolve() in [path.resolve() for path in (table, *extras)]:
         raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
+    truth = marking.read_truth(new, predictor.runs[0], config.dataset)
 
     keep_freed_memory()
-    predictor.sheet(inputs).write(table)
-    (folder / EMBEDDINGS_FILE).unlink(missing_ok=True)  # earlier ones would not match the new rows
+    sheet = predictor.sheet(inputs)
+    sheet.write(table)
+    for path in extras:  # earlier ones would not match the new rows
+        path.unlink(missing_ok=True)
+    if truth:
+        _write_scores(folder / SCORES_FILE, marking.marks(sheet, truth))
+    if config.predict.explain:
+        _write_explanation(folder, predictor.explanation(inputs), sheet)
     if config.predict.embeddings:
         _write_arrays(folder / EMBEDDINGS_FILE, predictor.embeddings(new))
     if new.problems:
@@ -58,6 +70,24 @@ def _output_folder(config: Config, name: str, predictor: Predictor, new: NewGrap
     named = config.model_copy(update={"dataset": config.dataset.model_copy(update={"name": name})})
     runs = [saved.record.run_id for saved in predictor.runs]
     return identity.run_folder(named, "".join([new.graphs.fingerprint, *runs]))
+
+
+def _write_scores(path: Path, marks: marking.Marks) -> None:
+    write_json(path, marks)
+    for name, scores in marks.items():
+        shown = [f"{key} {value:.4g}" for key, value in scores.items() if value is not None]
+        log.info(f"{name!r}, over {scores['labels']} labels: {', '.join(shown[1:]) or 'no score'}")
+    log.info(f"Wrote {path}")
+
+
+def _write_explanation(folder: Path, explanation: Explanation, sheet: Sheet) -> None:
+    write_csv(folder / SHARES_FILE, explanation.columns())
+    log.info(f"Wrote {folder / SHARES_FILE}")
+    if explanation.new.smiles:
+        from ngnn.prediction import gallery  # imports RDKit
+
+        write_text(folder / PAGE_FILE, gallery.page(explanation, sheet))
+        log.info(f"Wrote {folder / PAGE_FILE}")
 
 
 def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:

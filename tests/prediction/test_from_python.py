@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import networkx as nx
 import numpy as np
@@ -92,3 +94,19 @@ def test_mistakes_in_python_are_explained(run):
         ngnn.load(run).predict([Data(torch.ones(2, 9), torch.tensor([[0, 1], [1, 0]]))])
     with pytest.raises(UserError, match="only trains"):
         ngnn.train(["task=report"])
+
+
+@pytest.mark.slow
+def test_a_script_without_a_guard_runs_once_beside_spawned_workers(tmp_path):
+    command = toy.command(toy.write_graphs(tmp_path / "own.g6"), tmp_path, "train.at_a_time=2")
+    (script := tmp_path / "script.py").write_text(
+        "import ngnn, torch\n"
+        "from ngnn.training import pool, workload\n"
+        "torch.set_num_threads(2)\n"
+        "pool.start_method, workload.cores = lambda threads: 'spawn', lambda: 2\n"
+        "workload.SECONDS_TO_START['spawn'] = 0\n"
+        f"print('started')\nprint(len(ngnn.train({command!r}).runs), 'folds')\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    assert "2 at a time" in done.stdout and "Traceback" not in done.stderr
+    assert done.stdout.count("started") == 1 and done.stdout.endswith("3 folds\n")

@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import ngnn
+from ngnn.cli import compose
+from ngnn.config.blueprint import Blueprint
+from ngnn.data.molecules import from_smiles
+from ngnn.prediction.attribution import credit
+from ngnn.training.runtime import Runtime
+from tests.training import toy
+
+NEW = ["CC(O)COCC(N)C(O)C", "oops", "C(O)(C(N)CCOCC)C", "CC(N)COCC"]
+HYDROXYLS = {(0, 2), (0, 9), (2, 1)}
+
+
+def chains(count):
+    """With other branches and other oxygens, so that neither gives the hydroxyls away."""
+    random, links = np.random.default_rng(0), ["C", "C(O)", "C(N)", "C(C)", "C(F)", "OC"]
+    return [f"C{''.join(random.choice(links, random.integers(1, 8)))}C" for _ in range(count)]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hydroxyls")
+    table = pd.DataFrame({"smiles": chains(100)})
+    table["count"] = 0.5 + table["smiles"].str.count(r"\(O\)")
+    table["amine"] = table["smiles"].str.contains("N").astype(int)
+    table.to_csv(folder / "own.csv")
+    changes = "dataset.targets=[count,amine]", "train.epochs=20", "gnn.width=16", "split.only=0"
+    sums = "aggregation.graph_pool=sum", "split.folds=5"
+    toy.train(folder / "own.csv", folder / "run", *changes, *sums)
+    return folder / "run"
+
+
+def test_the_atoms_that_cause_a_target_get_the_largest_shares(run):
+    atoms = ngnn.load(run).explain(NEW)
+    assert "".join(atoms["element"][atoms["row"] == 0]) == "CCOCOCCNCOC"
+    largest = atoms.nlargest(len(HYDROXYLS), "count_share")
+    assert set(zip(largest["row"], largest["atom"], strict=True)) == HYDROXYLS
+    assert set(atoms.loc[atoms.groupby("row")["amine_share"].idxmax(), "element"]) == {"N"}
+
+
+def test_the_task_writes_shares_that_add_up_to_its_predictions(run, tmp_path):
+    (source := tmp_path / "new.csv").write_text("\n".join(["smiles", *NEW, "CCO |$<b>;;$|"]))
+    command = "task=predict", f"checkpoint={run}", f"dataset.path={source}"
+    toy.run(*command, f"output_dir={tmp_path}", "predict.explain=true")
+    atoms = pd.read_csv(tmp_path / "explanations.csv").groupby("row")
+    rows = pd.read_csv(tmp_path / "predictions.csv").dropna(subset="count")
+    log_odds = np.log(rows["amine_p_1"] / rows["amine_p_0"])
+    for name, expected in [("count", rows["count"]), ("amine", log_odds)]:
+        total = atoms[f"{name}_share"].sum() + atoms[f"{name}_base"].first()
+        np.testing.assert_allclose(total, expected, atol=1e-5)
+    page = (tmp_path / "explanations.html").read_text()
+    assert page.count("<svg") == 2 * 4 and "|$&lt;b&gt;;;$|" in page
+    toy.run(*command, f"output_dir={tmp_path}")
+    assert not list(tmp_path.glob("explanations.*"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "policy=none",
+        "aggregation=dss policy=node_deleted",
+        "aggregation=gnn_ak",
+        "aggregation=i2 policy=ego_pair",
+        "aggregation=sun",
+    ],
+)
+def test_shares_add_up_to_what_the_features_add(model, monkeypatch):
+    monkeypatch.setattr("ngnn.prediction.attribution.STEPS", 48)
+    blueprint = Blueprint(
+        compose([*model.split(), "dataset=chembl", "gnn.layers=2", "gnn.width=8"])
+    )
+    graphs, runtime = (
+        from_smiles(["OCC(N)C=O", "C1CC1Cl"], cip=True).graphs,
+        Runtime.start("cpu", "float64"),
+    )
+    torch.manual_seed(0)
+    network = runtime.place(blueprint.model(graphs.summary, 1)).eval()
+    batcher = blueprint.batcher(graphs, graphs.summary, network, runtime.placement, None)
+    bag = batcher.batch(np.arange(2), training=False, share=False)
+    shares, whole = credit(network, bag, np.ones((1, 2, 1))).nodes, network(bag).prediction
+    network.encoder.register_forward_hook(lambda module, arguments, x: 0 * x)
+    added = (whole - network(bag).prediction).numpy(force=True)
+    np.testing.assert_allclose(np.add.reduceat(shares, [0, 6]), added, atol=0.05 * abs(added).max())
