@@ -13,6 +13,7 @@ import time
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -163,7 +164,9 @@ def _store(arrays: Mapping[str, np.ndarray], folder: Path) -> list[Path]:
 
 
 def _checksums(entry: str, paths: list[Path]) -> bytes:
-    return "\n".join([entry, *(f"{checksum(path)}  {path.name}" for path in paths), ""]).encode()
+    with ThreadPoolExecutor(4) as threads:  # reading and hashing both release the GIL
+        lines = threads.map(lambda path: f"{checksum(path)}  {path.name}", paths)
+        return "\n".join([entry, *lines, ""]).encode()
 
 
 def _load(paths: list[Path]) -> dict[str, np.ndarray]:

@@ -77,16 +77,18 @@ def report(config: Config, name: str, cells: Sequence[TableJob], folder: Path) -
 
 def _keep_result(config: Config, source: Path, target: Path) -> None:
     result = records.content(source)
-    if target.exists() and isinstance(task := task_of(config), Merges):
-        result = task.merge(config, records.content(target), result)
+    if not (kept := records.content_if_intact(target)):
+        records.clear_away(target)
+    elif isinstance(task := task_of(config), Merges):
+        result = task.merge(config, kept, result)
     write_json(target, result)
 
 
 def _last_error(config: Config) -> str:
     pattern = f"{identity.run_name(config)}-*/{records.FAILURE_FILE}"
     for path in (config.output_dir or RUNS).glob(pattern):
-        failure = records.load(records.Failure, path)
-        if failure.run_id == identity.run_id(config, failure.dataset.fingerprint):
+        failure = records.load_if_intact(records.Failure, path)
+        if failure and failure.run_id == identity.run_id(config, failure.dataset.fingerprint):
             return as_missing(failure).error
     return ""
 
@@ -98,7 +100,9 @@ def _list_results(
     rows, of_recipe = [], {}
     homes = {(_name(cell), cell.config.budget): kept_folder(folder, cell.config) for cell in cells}
     for path in sorted((folder / RECORDS).rglob(CELL_FILE)):
-        about = json.loads(path.read_bytes())
+        if not is_kept(path.parent):
+            continue
+        about = records.content(path)
         result = records.content(path.with_name(records.RESULT_FILE))
         if homes.get((about["job"], about["budget"]), path.parent) != path.parent:
             about["budget"] = "earlier recipe"
@@ -110,7 +114,7 @@ def _list_results(
         budget = about["budget"] or ("full" if result.get("complete", True) else "unfinished")
         rows.append([code_span(about["job"]), code_span(budget), *values, links])
     for cell in cells:
-        if not (kept_folder(folder, cell.config) / CELL_FILE).exists():
+        if not is_kept(kept_folder(folder, cell.config)):
             hole = f"not run: {code_span(_command(table, part, cell))}"
             rows.append([code_span(_name(cell)), "", *[""] * len(part.show), hole])
     lines = [markdown_grid(["Job", "Budget", *map(markdown_text, part.show), ""], sorted(rows))]
@@ -119,6 +123,11 @@ def _list_results(
     text = "\n".join([f"# {markdown_text(part.title)}", "", *lines]) + "\n"
     write_text(folder / "report.md", text)
     print(f"{text}\nWrote report.md to {folder}")
+
+
+def is_kept(home: Path) -> bool:
+    """Whether a result of another task is there undamaged. If not, its cell is a hole again."""
+    return all(records.content_if_intact(home / name) for name in (CELL_FILE, records.RESULT_FILE))
 
 
 def shelf(folder: Path, config: Config) -> Path:
@@ -132,7 +141,8 @@ def kept_folder(folder: Path, config: Config) -> Path:
     parent, name = shelf(folder, config), identity.run_name(config)
     settings = identity.canonical(identity.settings(config))
     for path in parent.glob(f"{name}-*/{records.RESULT_FILE}"):
-        if identity.canonical(records.content(path).get("settings", {})) == settings:
+        result = records.content_if_intact(path) or {}
+        if identity.canonical(result.get("settings", {})) == settings:
             return path.parent
     return parent / f"{name}-{identity.run_id(config, '')}"
 

@@ -79,7 +79,7 @@ class KeptResults:
         """The result of such a task is kept whole, so a run can carry on from it."""
         config, task = job.config, task_of(job.config)
         home = outputs.kept_folder(folder, config)
-        if not ((home / outputs.CELL_FILE).exists() and (home / RESULT_FILE).exists()):
+        if not outputs.is_kept(home):
             return job
         kept = records.content(home / RESULT_FILE)
         if kept.get("complete", not isinstance(task, KnowsProgress)) and not _may_change(config):
@@ -94,9 +94,9 @@ class KeptResults:
             return None
         if isinstance(task, Merges):
             path = identity.run_folder(config, fingerprint) / RESULT_FILE
-            write_json(
-                path, task.merge(config, kept, records.content(path)) if path.exists() else kept
-            )
+            if not (begun := records.content_if_intact(path)):
+                records.clear_away(path)
+            write_json(path, task.merge(config, kept, begun) if begun else kept)
         return job
 
 

@@ -39,3 +39,13 @@ class Receipt(Stored):
 
     def vouches_for(self, path: Path) -> bool:
         return path.is_file() and checksum(path) == self.checksums.get(path.name)
+
+
+def folds_with_losses(run_folder: Path) -> set[int]:
+    """As far as their receipts tell."""
+    return {
+        receipt.record.runs[0].fold
+        for folder in run_folder.glob("fold-*/")
+        if (receipt := Receipt.read(folder))
+        and not all(receipt.vouches_for(folder / name) for name in receipt.checksums)
+    }

@@ -18,7 +18,7 @@ from ngnn.launch import cells, costs, outputs, sweep
 from ngnn.launch.cells import TableJob
 from ngnn.launch.protocols import KnowsProgress, task_of
 from ngnn.launch.reuse import KeptResults
-from ngnn.runs import identity, records
+from ngnn.runs import identity, receipts, records
 from ngnn.runs.records import RESULT_FILE
 from ngnn.settings.data import DatasetSettings
 from ngnn.settings.root import RUNS, Config, is_under
@@ -99,12 +99,11 @@ def _progress(config: Config) -> tuple[Path | None, bool]:
         return None, False  # known without reading, or downloading, any data
     dataset = _data(config) if config.is_read("dataset") else None
     folder = identity.run_folder(config, dataset.fingerprint if dataset else "")
-    if not (folder / RESULT_FILE).exists():
+    if not (result := records.content_if_intact(folder / RESULT_FILE)):
         return None, False
-    result = records.content(folder / RESULT_FILE)
     if dataset and config.task == "train":
         # Not the record's `complete`: a run of fewer folds shares the folder.
-        done = {run["fold"] for run in result["runs"]}
+        done = {run["fold"] for run in result["runs"]} - receipts.folds_with_losses(folder)
         return folder, done >= splits.folds(dataset, config.split).keys()
     if isinstance(task := task_of(config), KnowsProgress):
         return folder, task.is_finished(config, dataset, result)

@@ -114,6 +114,26 @@ def test_a_training_table_resumes_and_is_rebuilt_from_its_records(table, monkeyp
     assert not Path("runs").exists()
 
 
+def test_a_table_repairs_its_runs(table):
+    arguments = "tiny", "table.only='gnn=gin'", "table.quick=true"
+    table(*arguments)
+    first, second = Path("runs").glob("csl-*/")
+    (first / "result.json").write_text("{")
+    (second / "fold-0/selected.pt").unlink()
+    output = table(*arguments)
+    assert output.startswith("tiny: 2 of 2") and output.count("Fold 0, epoch 1/1") == 1
+    assert table(*arguments).startswith("tiny: 0 of 2")
+
+
+def test_damaged_results_of_another_task_are_made_again(table):
+    table("probes", "table.only='optimizer=sgd'")
+    built = report("probes")
+    for path in Path().rglob("result.json"):
+        path.write_text("{")
+    assert table("probes", "table.only='optimizer=sgd'").startswith("probes: 2 of 2")
+    assert report("probes").count("`full`") == built.count("`full`") == 2
+
+
 def test_a_run_that_diverged_is_a_hole_with_its_error(table):
     table("tiny", "table.only='gnn=gin'", "table.quick=true", "train.lr=1e30", code=1)
     assert "Training diverged" in Path("runs/tables/tiny/main/report.md").read_text()
