@@ -64,8 +64,8 @@ def marks(sheet: Sheet, truth: Truth) -> Marks:
 
 def _as_in_training(given: DatasetSettings, trained: DatasetSettings) -> DatasetSettings:
     """What a label means carries over from training, unless it is given anew."""
-    kept = {key: getattr(given, key) or getattr(trained, key) for key in ("missing", "unit")}
-    return given.model_copy(update=kept)
+    keys = "missing", "unit", "bounds"
+    return given.model_copy(update={k: getattr(given, k) or getattr(trained, k) for k in keys})
 
 
 def _table(new: NewGraphs, source: Path) -> TextTable:
