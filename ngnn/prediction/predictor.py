@@ -65,8 +65,13 @@ class Predictor:
         """The table that `predict.explain=true` writes, with a row for each atom or node."""
         return as_frame(self.explanation(self.read(source)).columns())
 
-    def read(self, source: Any, smiles_column: str | None = None) -> list[NewGraphs]:
-        """The input in each run's own features, cut down to the rows that every run can use."""
+    def read(
+        self, source: Any, smiles_column: str | None = None, parent: bool = True
+    ) -> list[NewGraphs]:
+        """The input in each run's own features, cut down to the rows that every run can use.
+
+        Without `parent`, salts stay whole even for a run that trained on parents.
+        """
         if isinstance(source, str):
             is_file = os.path.exists(source)  # noqa: PTH110 (pathlib's raises on a long SMILES)
             source = Path(source) if is_file else [source]
@@ -78,7 +83,8 @@ class Predictor:
             if (first := encodings.index(encoding)) < len(inputs):
                 inputs.append(inputs[first])
             else:
-                inputs.append(data.load_new(source, encoding, smiles_column, self.settings.trust))
+                own = encoding if parent else encoding | {"parent": False}
+                inputs.append(data.load_new(source, own, smiles_column, self.settings.trust))
         problems = {row: reason for new in inputs for row, reason in new.problems.items()}
         for saved, new in zip(self.runs, inputs, strict=True):
             problems |= self._too_large(saved, new)

@@ -210,12 +210,12 @@ def _by_target(board: Board) -> Table:
         for name, own in scores.targets.items() if scores else ():
             line = {"Method": Cell(entry.row.label), "Target": Cell(name)}
             parts = {"Test": own.test, "Validation": own.valid, "Constant": own.constant}
-            metric = str(board.metric)
-            if metric == RELATIVE_ERROR:  # each target has a plainer one
-                metric = next(name for name in ("mae", "rocauc", "accuracy") if name in own.test)
+            if (metric := board.metric) == RELATIVE_ERROR:  # each target has a plainer one
+                metric = "mae" if "mae" in own.test else "rocauc"
+                metric = metric if metric in own.test else "accuracy"
                 line["Metric"] = Cell(METRICS[metric])
             for column, part in parts.items():
-                line[column] = _mean_cell(part[metric], metric)
+                line[column] = _mean_cell(part[str(metric)], metric)
             table.add(line, budget_section(entry.row))
     return table
 
