@@ -1,11 +1,12 @@
 PYTHON ?= python3
 DEVICE ?= auto
+LOWEST ?= .venv-lowest
 BIN := .venv/bin
 INSTALLED := .venv/installed
 TABLES := $(basename $(notdir $(wildcard conf/table/*.yaml)))
 
 .DEFAULT_GOAL := help
-.PHONY: help install test test-gpu test-slow lint benchmark dashboard report $(TABLES)
+.PHONY: help install test test-gpu test-slow test-lowest lint benchmark dashboard report $(TABLES)
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | while IFS=: read -r name text; do \
@@ -42,6 +43,13 @@ test-gpu: $(INSTALLED) ## Run the tests that need a CUDA device
 
 test-slow: $(INSTALLED) ## Run the long end-to-end checks
 	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-lowest: ## Run the quick demo and the tests with the lowest declared versions; needs Python 3.11
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python scripts/lowest.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install $(PIP_FLAGS) --constraint $(LOWEST)/constraints.txt --editable '.[dev]'
+	$(LOWEST)/bin/python train.py task=table table=demo table.quick=true output_dir=$$(mktemp -d)
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .

@@ -18,6 +18,7 @@ from ngnn.batch.writer import Placement
 from ngnn.config.choices import Choice, choice, shipped_keys
 from ngnn.config.width import widest
 from ngnn.data.graphs import Graphs, Summary
+from ngnn.data.naming import graph_name
 from ngnn.errors import UserError
 from ngnn.nn import BaseGNN, Conv, Inputs, Scheme
 from ngnn.nn.pyg_conv import PygConv
@@ -226,7 +227,7 @@ class Blueprint:
         policy, engine = self.config.policy, self.config.engine
         local = model.local and (model.follows_edges or not self.policy.cls.plain)
         of_nodes = partial(NodeBatcher, local=local, method=self.method)
-        return (of_nodes if self._of_nodes else Batcher)(
+        batcher = (of_nodes if self._of_nodes else Batcher)(
             self.prepared(graphs, cache_dir),
             self.extraction(summary),
             replace(model.needs(), unread=model.unread if self.scheme.ours else ALL_READ),
@@ -235,6 +236,8 @@ class Blueprint:
             votes=policy.votes,
             **engine.model_dump(include={"share", "memory_gb", "piece_size"}),
         )
+        batcher.name_of = partial(graph_name, self.config.dataset, None)
+        return batcher
 
     def class_cache(self, cache_dir: Path) -> Path | None:
         """A user's policy can change while its name stays, so its classes are not kept on disk."""

@@ -38,6 +38,9 @@ STEREO_COLUMN = 1
 # 1,4-disubstituted ring.
 CIP_LABELS = {"node": ("none", "R", "S", "r", "s"), "edge": ("none", "Z", "E", "z", "e")}
 CIP_STEP_LIMIT = 2_500_000  # RDKit counts 1,250,000 to a second; a symmetric cage may never end
+MOST_CANONICAL_ATOMS = 2_000
+"""A larger molecule is known by its own spelling. RDKit's canonical one takes quadratic time, and
+on a long chain it overflows the stack."""
 
 
 class Unreadable(Exception):
@@ -89,8 +92,8 @@ def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Pars
         for row, text in enumerate(tqdm(smiles, "Reading molecules", delay=2, disable=None)):
             try:
                 mol = _parse(text)
-                spelling = Chem.MolToSmiles(mol)
-                if reorder:
+                spelling = text if is_giant(mol) else Chem.MolToSmiles(mol)
+                if reorder and not is_giant(mol):
                     order = re.findall(r"\d+", mol.GetProp("_smilesAtomOutputOrder"))
                     atom_order[row], mol = np.argsort(np.array(order, int)), _parse(spelling)
                 molecules.append(_featurise(mol, cip))
@@ -110,15 +113,25 @@ def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Pars
 
 def in_canonical_order(smiles: str) -> Chem.Mol:
     """The same object for every spelling of a molecule that can be read."""
-    return _parse(Chem.MolToSmiles(_parse(smiles)))
+    mol = _parse(smiles)
+    return mol if is_giant(mol) else _parse(Chem.MolToSmiles(mol))
+
+
+def is_giant(mol: Chem.Mol) -> bool:
+    return mol.GetNumAtoms() > MOST_CANONICAL_ATOMS
 
 
 def scaffolds(smiles: Iterable[str]) -> np.ndarray:
     """For each molecule, the first one that has the same Bemis-Murcko scaffold."""
     first: dict[str, int] = {}
     with rdBase.BlockLogs():
-        cores = [MurckoScaffoldSmiles(mol=_parse(str(s)), includeChirality=True) for s in smiles]
+        cores = [_scaffold(str(text)) for text in smiles]
     return np.array([first.setdefault(core, row) for row, core in enumerate(cores)])
+
+
+def _scaffold(smiles: str) -> str:
+    mol = _parse(smiles)
+    return smiles if is_giant(mol) else MurckoScaffoldSmiles(mol=mol, includeChirality=True)
 
 
 def symbol(code: int) -> str:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from rdkit import Chem, rdBase
 from rdkit.Chem.MolStandardize import rdMolStandardize
 
+from ngnn.data.molecules import is_giant
+
 # Common counter-ions that RDKit's own list lacks, neutral and without stereochemistry.
 FURTHER_COUNTER_IONS = {
     "rubidium": "[Rb+]",
@@ -70,10 +72,10 @@ def remark(molecules: Sequence[Parent], stripped: bool) -> str:
 
 
 def _parent(smiles: str) -> Parent:
-    """What cannot be read, is in one piece or has no carbon is left as it is."""
+    """What cannot be read, is in one piece, is a giant or has no carbon is left as it is."""
     readable = "." in smiles and smiles.isascii() and len(smiles.split(" |")[0].split()) == 1
     mol = Chem.MolFromSmiles(smiles) if readable else None
-    if mol is None or not _carbons(mol):
+    if mol is None or is_giant(mol) or not _carbons(mol):
         return Parent(smiles)
     pieces = Chem.GetMolFrags(mol, asMols=True)
     neutral = [_UNCHARGER.uncharge(piece) for piece in pieces]

@@ -67,6 +67,7 @@ class PairRun:
         blueprint = Blueprint(config)
         self.model = runtime.place(blueprint.model(graphs.summary, OUTPUTS))
         self.batcher = blueprint.batcher(own, graphs.summary, self.model, runtime.placement)
+        self.batcher.name_of = lambda graph: "One of its graphs"
         self.batcher.prepare(None, originals=2)
         offer_kernels(runtime.device)
         FastPaths(self.batcher, config.engine).check_kernels(self.model, self.pairs[:2])

@@ -8,6 +8,8 @@ from rdkit import Chem, DataStructs, rdBase
 from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 from tqdm import tqdm
 
+from ngnn.data.molecules import is_giant
+
 RADIUS, BITS = 2, 2048
 Fingerprint = DataStructs.ExplicitBitVect
 
@@ -18,10 +20,14 @@ class Nearest(NamedTuple):
 
 
 def fingerprints(smiles: Sequence[str]) -> list[Fingerprint]:
+    """A giant gets no bits, and so is like no other: they would take quadratic memory."""
     generator = GetMorganGenerator(radius=RADIUS, fpSize=BITS)
     with rdBase.BlockLogs():
         mols = map(Chem.MolFromSmiles, tqdm(smiles, "Fingerprints", delay=2, disable=None))
-        return [generator.GetFingerprint(mol) if mol else Fingerprint(BITS) for mol in mols]
+        return [
+            generator.GetFingerprint(mol) if mol and not is_giant(mol) else Fingerprint(BITS)
+            for mol in mols
+        ]
 
 
 def nearest(queries: Sequence[Fingerprint], among: Sequence[Fingerprint]) -> Nearest:

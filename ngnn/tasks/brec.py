@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import mean
 
@@ -18,6 +18,7 @@ from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.runs import identity, records
 from ngnn.runs.lab import Result, ResultFile, describe, fingerprint
 from ngnn.settings.root import Config
+from ngnn.training.processes import Processes
 from ngnn.training.runtime import Runtime, threads
 
 TIMED_PAIRS = 4
@@ -32,12 +33,15 @@ def run(config: Config) -> None:
     chosen = pairs.chosen(config.brec.pairs, dataset, config.dataset)
     file, refusals = ResultFile(config, dataset), {}
     keep_freed_memory()
-    log.info(f"{Blueprint(config).method} on {dataset.name}, in {file.folder}")
-    for pair in chosen:
-        if pair in _outcomes(file.read()):
+    team, alone = runtime.processes, replace(runtime, processes=Processes())
+    if team.leads:
+        log.info(f"{Blueprint(config).method} on {dataset.name}, in {file.folder}")
+    done = team.from_leader(_outcomes(file.read()))
+    for pair in [pair for pair in chosen if pair not in done][team.rank :: team.size]:
+        if pair in _outcomes(file.read()):  # by another job, in the meantime
             continue
         try:
-            outcome = PairRun(config, dataset.graphs, pair, runtime).run()
+            outcome = PairRun(config, dataset.graphs, pair, alone).run()
         except UserError as error:  # a pair that is too large must not hold up the others
             refusals[pair] = str(error)
             log.warning(f"Pair {pair} was not run: {error}")
@@ -48,6 +52,9 @@ def run(config: Config) -> None:
             f"Pair {pair}: {'separated' if outcome.separated else 'not separated'}. "
             f"T² {outcome.statistic:.3g}, control {outcome.control:.3g}, {outcome.seconds:.1f} s"
         )
+    refusals = dict(sorted(item for each in team.from_all(refusals) for item in each.items()))
+    if not team.leads:
+        return
     if result := file.read():
         _print(result)
     if refusals:

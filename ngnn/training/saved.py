@@ -34,7 +34,14 @@ log = logging.getLogger(__name__)
 
 
 class SavedRun:
-    def __init__(self, path: Path, settings: PredictSettings, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        path: Path,
+        settings: PredictSettings,
+        runtime: Runtime,
+        memory_gb: float | None = None,
+    ) -> None:
+        """`memory_gb` takes the place of the budget that the run trained with."""
         self.folder, self.settings = RunFolder(path), settings
         self.manifest = self.folder.manifest()
         self.record = self.folder.finished_record()
@@ -48,6 +55,9 @@ class SavedRun:
                 f"The run in {path} has a setting, {key}, that this version of ngnn cannot read. "
                 "Use the version that trained it."
             ) from None
+        if memory_gb:
+            engine = self.config.engine.model_copy(update={"memory_gb": memory_gb})
+            self.config = self.config.model_copy(update={"engine": engine})
         self.blueprint = Blueprint(self.config)
         self.runtime = replace(runtime, precision=self.config.precision)
         trained_with = self.manifest.job.settings["code.source"]
@@ -146,7 +156,10 @@ def open_runs(config: Config) -> list[SavedRun]:
         )
     paths = config.checkpoint if isinstance(config.checkpoint, list) else [config.checkpoint]
     runtime = Runtime.start(config.device, config.precision)
-    runs = [SavedRun(path, config.predict, runtime) for path in dict.fromkeys(paths)]
+    runs = [
+        SavedRun(path, config.predict, runtime, config.engine.memory_gb)
+        for path in dict.fromkeys(paths)
+    ]
     for run in runs:
         same_level = run.config.dataset.level == runs[0].config.dataset.level
         if run.manifest.targets != runs[0].manifest.targets or not same_level:

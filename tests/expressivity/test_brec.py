@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -14,6 +16,8 @@ from ngnn.expressivity.paired_test import THRESHOLD, Outcome, statistic
 from ngnn.tasks import brec
 from tests.expressivity.witnesses import ROOK_SHRIKHANDE, rings
 from tests.helpers import relabelled
+from tests.training import toy
+from tests.training.teams import LOOPBACK, free_port, print_to
 
 SMALL = "gnn.layers=3", "train.epochs=1", "train.lr=0.01", "device=cpu"
 
@@ -89,6 +93,23 @@ def test_pairs_accumulate_and_do_not_depend_on_each_other(run, tmp_path):
     with pytest.raises(UserError, match="not the result of this run"):
         run("seed=1")
     assert read(tmp_path / "out") == resumed
+
+
+@pytest.mark.slow
+def test_under_torchrun_each_pair_runs_once_and_as_it_does_alone(run, file, tmp_path):
+    output = f"output_dir={tmp_path / 'team'}"
+    team = {**LOOPBACK, "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    command = ["experiment=brec/ds", *file, *SMALL, "brec.pairs=[0,2]", output]
+    logs = [tmp_path / rank for rank in "01"]
+    processes = [
+        toy.start(command, partial(print_to, log), **team, RANK=log.name, LOCAL_RANK=log.name)
+        for log in logs
+    ]
+    alone = run("brec.pairs=[0,2]")["pairs"]
+    assert toy.exit_codes(processes) == [0, 0]
+    assert [re.findall(r"Pair (\d):", log.read_text()) for log in logs] == [["0"], ["2"]]
+    for pair, outcome in read(tmp_path / "team")["pairs"].items():
+        assert outcome["statistic"] == pytest.approx(alone[pair]["statistic"], rel=1e-3, abs=1e-3)
 
 
 def test_a_pair_that_is_too_large_leaves_the_others_their_turn(run, tmp_path):

@@ -1,5 +1,4 @@
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,19 +10,14 @@ import torch
 from ngnn.runs import records
 from ngnn.training.processes import Processes
 from tests.training import toy
+from tests.training.teams import LOOPBACK, free_port
 
-LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
 # Without batch norm, the number of processes must not show in the numbers. 17 training graphs
 # leave a last batch of one, so that one process has nothing of its own to train on.
 RECIPE = (
     *("gnn.mlp=[linear,relu,linear]", "gnn.after=[relu]", "precision=float64", "split.only=[0,1]"),
     *("train.ensemble_every=2", "train.eval_batch_size=13", "train.limit=17"),
 )
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
 
 
 def assert_close(folder, alone):
