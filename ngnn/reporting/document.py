@@ -1,13 +1,19 @@
 """Everything that a report says, in the order in which it says it."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
+from ngnn.errors import UserError
 from ngnn.reporting.boards import Board
+from ngnn.reporting.diagnosis import Diagnosis, diagnose
 from ngnn.reporting.grids import Table
 from ngnn.reporting.leaderboard import tables_of
 from ngnn.reporting.overview import overview
 from ngnn.settings.reports import ReportSettings
+
+log = logging.getLogger(__name__)
 
 LEGEND = (
     "Scores are the mean ± sample standard deviation over folds and seeds. "
@@ -20,6 +26,8 @@ class Document:
     options: ReportSettings
     boards: list[Board]
     unreadable: list[str]
+    folders: dict[str, Path] = field(default_factory=dict)
+    """Where each run was found, by its id."""
 
     @property
     def notes(self) -> list[str]:
@@ -33,3 +41,15 @@ class Document:
     def chapters(self) -> list[list[Table]]:
         """For each board, its leaderboard and then the tables that explain it."""
         return [tables_of(board, self.options) for board in self.boards]
+
+    def diagnosed(self, board: Board) -> tuple[str, list[Diagnosis]]:
+        """The board's first run that has kept its held-out predictions, and what they show."""
+        rows = [entry.row for entry in board.entries if not entry.row.ensemble]
+        for row in rows:
+            if row.result and (folder := self.folders.get((run := row.result.records[0]).run_id)):
+                try:
+                    if found := diagnose(folder):
+                        return f"{row.label} with seed {run.runs[0].seed}", found
+                except (UserError, OSError) as error:
+                    log.warning(f"The report cannot show the predictions of {folder}: {error}")
+        return "", []

@@ -42,6 +42,7 @@ class Gathered:
     records: list[Record] = field(default_factory=list)
     failures: list[Missing] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+    folders: dict[str, Path] = field(default_factory=dict)
 
 
 def gather(folders: Iterable[Path]) -> Gathered:
@@ -64,6 +65,7 @@ def gather(folders: Iterable[Path]) -> Gathered:
         }
         if fresh := [run for key, run in keys.items() if key not in seen]:
             found.records.append(record.model_copy(update={"runs": fresh}))
+            found.folders.setdefault(record.run_id, path.parent)
             seen.update(keys)
 
     failures: dict[str, Failure] = {}

@@ -1,15 +1,19 @@
 """Cross-validate a model, or train it on the data set's own split."""
 
+import logging
 from collections.abc import Sequence
 
 from ngnn import data
 from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.reporting.run_page import write_run_page
 from ngnn.runs.folder import RunFolder
 from ngnn.settings.root import Config
 from ngnn.training.folds import TrainingJob
 from ngnn.training.runtime import Runtime
 from ngnn.training.shares import Share
 from ngnn.training.workload import may_start_workers
+
+log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
@@ -22,6 +26,8 @@ def trained(config: Config) -> RunFolder:
     keep_freed_memory(config.engine.release_mb)
     job = TrainingJob(config, dataset, runtime)
     job.run()
+    if runtime.processes.leads:
+        log.info(f"Wrote {write_run_page(job.folder.path)}")
     return job.folder
 
 

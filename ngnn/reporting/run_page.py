@@ -1,0 +1,20 @@
+"""The report of a single run, in its own folder."""
+
+from pathlib import Path
+
+from ngnn.files import write_text
+from ngnn.reporting import html
+from ngnn.reporting.boards import build_boards
+from ngnn.reporting.document import Document
+from ngnn.runs import records
+from ngnn.settings.reports import ReportSettings
+
+FILE = "report.html"
+
+
+def write_run_page(folder: Path) -> Path:
+    record = records.read(folder / records.RESULT_FILE)
+    options = ReportSettings(title=f"{record.method} on {record.dataset.name}")
+    document = Document(options, build_boards([record], [], options), [], {record.run_id: folder})
+    write_text(folder / FILE, html.page(document))
+    return folder / FILE
