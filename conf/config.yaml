@@ -2,8 +2,10 @@
 defaults:
   - schema
   - _self_
+  # A recipe says all that it means to, so it takes no preset.
+  - preset: "${case:${experiment},{None: ${case:${dataset},{smiles: molecules, chembl: molecules},none}},none}"
   - optimizer: adam
-  - schedule: constant
+  - schedule: null
   - dataset: mutag
   - policy: ego
   - gnn: auto

@@ -83,6 +83,13 @@ class Dataset:
         """`y` with NaN for the bounds too."""
         return self.y if self.bounds is None else np.where(self.bounds == 0, self.y, np.nan)
 
+    @property
+    def own_descriptors(self) -> np.ndarray:
+        """Those from the user's table. Any others follow from the molecules."""
+        if self.graphs.descriptors is None:
+            return np.zeros((len(self.y), 0), np.float32)
+        return self.graphs.descriptors[:, : len(self.encoding["descriptors"]["columns"])]
+
     def bounds_of(self, ids: np.ndarray) -> np.ndarray | None:
         return None if self.bounds is None else self.bounds[ids]
 
@@ -100,6 +107,7 @@ class Dataset:
             digest.update(self.groups.astype(np.int64).tobytes())
         if self.same_molecule is not None:
             digest.update(b"repeats" + self.same_molecule.astype(np.int64).tobytes())
+        digest.update(np.nan_to_num(self.own_descriptors, nan=np.inf).tobytes())
         return digest.hexdigest()[:32]
 
     @cached_property

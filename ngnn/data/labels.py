@@ -79,17 +79,13 @@ def kind_of(target: str, settings: DatasetSettings, usual: LabelKind = "auto") -
     return usual if kind == "auto" else kind
 
 
-def plain_numbers(column: Column, settings: DatasetSettings) -> np.ndarray:
-    """A column that is no label, such as a descriptor. NaN marks a missing number."""
-    cells, numbers = _known_cells(column, settings.missing), np.full(len(column.cells), np.nan)
-    for row, cell in cells.items():
-        if not numerals.NUMERAL.fullmatch(cell):
-            raise UserError(
-                f"{column.place(row)}: {cell!r} in column {column.name!r} is not a plain number. "
-                "Correct the cell, or name it in dataset.missing."
-            )
-    numbers[list(cells)] = numerals.read(column, cells, settings.decimal)
-    return numbers
+def plain_numbers(column: Column, settings: DatasetSettings) -> tuple[np.ndarray, list[int]]:
+    """A column that is no label, with NaN for its gaps; and the rows that hold something else."""
+    cells = _known_cells(column, settings.missing)
+    numbers = {row: cell for row, cell in cells.items() if numerals.NUMERAL.fullmatch(cell)}
+    values = np.full(len(column.cells), np.nan)
+    values[list(numbers)] = numerals.read(column, numbers, settings.decimal)
+    return values, [row for row in cells if row not in numbers]
 
 
 def comparable_form(cell: str) -> str | float:

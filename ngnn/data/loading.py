@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ngnn.data import account, targets, transforms
+from ngnn.data import account, descriptors, targets, transforms
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.links.network import Network
@@ -53,6 +53,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if _is_own(settings) or dataset.repeats:
         log.info("%s:\n  %s", settings.path or dataset.name, "\n  ".join(account.of(dataset)))
         _warn_of_shared_molecules(dataset.repeats)
+    dataset = descriptors.attach(dataset, settings, cache_dir)
     return _transformed(targets.with_metric(dataset, settings.metric), settings, cache_dir)
 
 
@@ -80,6 +81,7 @@ def load_as_trained(
 
         graphs = from_smiles(dataset.smiles.tolist(), cip=False).graphs
         dataset = replace(dataset, graphs=graphs, same_molecule=None)
+    dataset = descriptors.attach(dataset, settings, cache_dir, encoding)
     return _transformed(dataset, settings, cache_dir)
 
 
@@ -160,7 +162,7 @@ def load_new(
         new = replace(new, graphs=EdgeList.of(new.graphs).graphs(encoding.get("edge_forms", ())))
     else:
         new = tu.read_new(path, encoding)
-    new = new.without(transforms.failures(new.graphs, steps))
+    new = descriptors.attach_to_new(new.without(transforms.failures(new.graphs, steps)), encoding)
     if path and not len(new.graphs):
         raise UserError(f"{path} holds no graph that can be used.\n{some(new.problems.values())}")
     return replace(new, graphs=transforms.apply(new.graphs, steps)) if len(new.graphs) else new

@@ -135,6 +135,8 @@ def _asks_for_nothing(override: Override) -> bool:
 def _why_unused(key: str, config: Config) -> str | None:
     if is_under(key, ALWAYS_ACCEPTED) or config.task == "table":  # a table checks its own jobs
         return None
+    if key == "preset":  # it has no section, but sets keys of the model and its training
+        key = "train.epochs"
     if not (config.is_read(key) or config.is_read(f"{key}.name")):  # an option sets a name
         return f"task={config.task} reads only {', '.join(config.reads)}"
     reasons = identity.unused(config)

@@ -20,6 +20,7 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "cache_dir",
     "checkpoint",
     "data_dir",
+    "dataset.baseline",
     "dataset.path",
     "device",
     "engine.compile",

@@ -27,6 +27,8 @@ _READ_BY = {
     "decimal": ("smiles", "tu", "graph6"),
     "unit": ("smiles",),
     "parent": ("smiles",),
+    "descriptors": ("smiles", "chembl"),
+    "baseline": ("smiles", "chembl"),
     "smiles_column": ("smiles",),
     "split_column": ("smiles",),
     "skip_invalid": ("smiles",),
@@ -81,6 +83,11 @@ class DatasetSettings(Pluggable):
     """The header of a column that says `train`, `valid` or `test` for each molecule."""
     skip_invalid: bool = False
     """Leave out molecules that cannot be read, instead of stopping."""
+    descriptors: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """Columns of numbers in your table, or `rdkit` for RDKit's descriptors, which the head reads
+    beside a molecule's embedding."""
+    baseline: bool = True
+    """Also score a random forest on Morgan counts and RDKit's descriptors, on the same folds."""
     node_attributes: bool = False
     """Use a TU set's real-valued node attributes. `dataset=tu` turns this on."""
     edge_labels: bool = False

@@ -9,6 +9,7 @@ from ngnn.data.links import heuristics
 from ngnn.data.links.examples import LinkExamples
 from ngnn.runs.records import Scores
 from ngnn.settings.root import Config
+from ngnn.training import forest
 from ngnn.training.metrics import Prediction
 from ngnn.training.scoring import HeldOut
 
@@ -26,7 +27,7 @@ def _link_heuristics(
     return {name: [Prediction((score > 0).astype(int), score)] for name, score in found.items()}
 
 
-SOURCES: tuple[Source, ...] = (_link_heuristics,)
+SOURCES: tuple[Source, ...] = (_link_heuristics, forest.predictions)
 
 
 def scores(

@@ -25,6 +25,7 @@ from ngnn.settings.root import Config
 from ngnn.training import (
     baselines,
     ensembles,
+    forest,
     held_out_table,
     pool,
     preflight,
@@ -35,7 +36,7 @@ from ngnn.training import (
 from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.interruptions import ResumePoint
 from ngnn.training.ledger import Ledger
-from ngnn.training.objective import output_widths
+from ngnn.training.objective import Objective, output_widths
 from ngnn.training.predictions import answers
 from ngnn.training.progress import Progress
 from ngnn.training.runtime import Runtime, derive_seed, threads
@@ -88,6 +89,7 @@ class TrainingJob:
                 log.warning(f"The record keeps the label that it was made under: budget={label}")
         if self.processes.leads:
             self.folder.clear_failure()
+            self._add_missing_forests()
             self._write_held_out()
             results.announce(self.folder.finished_record())
 
@@ -201,6 +203,17 @@ class TrainingJob:
             every_fold = splits.every_fold(self.dataset, self.config.split)
             ids = [training_ids(self.dataset, split, self.config.train) for split in every_fold]
             TrainingSet.of(self.dataset, ids).write(self.folder.path)
+
+    def _add_missing_forests(self) -> None:
+        """To the folds that finished under `dataset.baseline=false`."""
+        config, dataset, record = self.config, self.dataset, self.folder.finished_record()
+        for run in record.runs if forest.is_wanted(config) else ():
+            if (split := self.splits.get(run.fold)) and not run.baselines:
+                ids = training_ids(dataset, split, config.train)
+                objective = Objective.fit(dataset.targets, config.train, dataset.y[ids])
+                held_out = HeldOut(dataset, split, objective)
+                run.baselines = baselines.scores(config, dataset, ids, held_out)
+                self._ledger.enter(record.model_copy(update={"runs": [run]}))
 
     def _write_held_out(self) -> None:
         with self.folder.lock():

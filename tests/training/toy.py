@@ -45,6 +45,7 @@ def edge_count(i, graph):
 def command(data, folder, *changes):
     dataset = "smiles" if data.suffix == ".csv" else "graph6"
     settings = {"dataset": dataset, "dataset.path": data, "output_dir": folder, **SMALL}
+    settings |= {"preset": "none", "dataset.baseline": "false"} if dataset == "smiles" else {}
     settings |= dict(change.split("=", 1) for change in changes)
     return [f"{key}={value}" for key, value in settings.items() if value != ""]
 

@@ -1,0 +1,3 @@
+# @package _global_
+# Every key keeps its usual default.
+{}
