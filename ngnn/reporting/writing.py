@@ -56,7 +56,8 @@ def build_report(options: ReportSettings, missing: Sequence[Missing] = ()) -> Do
         )
     _check_search(options.search, found.records)
     holes = _merge(found.failures, missing)
-    return Document(options, build_boards(found.records, holes, options), found.unreadable)
+    boards = build_boards(found.records, holes, options)
+    return Document(options, boards, found.unreadable, found.folders)
 
 
 def _check_search(keys: list[str], records: list[Record]) -> None:

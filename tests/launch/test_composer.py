@@ -25,8 +25,9 @@ def refusal(monkeypatch):
     """Only `Blueprint.check`, which knows what cannot go together, may refuse. Gives its reason."""
     check = Blueprint.check
     monkeypatch.setattr(Blueprint, "check", lambda self: None)
-    # Half of Hydra's time goes to preparing for ${...} in defaults lists, and ours have none.
-    monkeypatch.setattr("hydra._internal.defaults_list._create_interpolation_map", lambda *_: None)
+    # Half of Hydra's time goes to preparing for ${...} in defaults lists. Only the preset has one.
+    known = OmegaConf.create({"experiment": "any", "dataset": "any"})
+    monkeypatch.setattr("hydra._internal.defaults_list._create_interpolation_map", lambda *_: known)
 
     def compose(*overrides):
         config = checks.validate(*COMPOSER.preview(overrides))
@@ -54,6 +55,22 @@ def test_only_a_switch_of_model_can_be_refused(experiment, refusal):
         for option in options:
             reason = refusal(f"experiment={experiment}", option)
             assert reason is None or group in ("policy", "gnn", "aggregation"), reason
+
+
+@pytest.mark.parametrize(
+    ("line", "schedule", "pool"),
+    [
+        ("dataset=smiles", "cosine", "sum"),
+        ("dataset=chembl schedule=step", "step", "sum"),
+        ("dataset=smiles preset=none", "constant", "mean"),
+        ("dataset=smiles experiment=zinc500k/ds", "plateau", "mean"),
+        ("dataset=molhiv", "constant", "mean"),
+    ],
+)
+def test_the_preset_for_molecules_gives_way_to_all_that_is_chosen(line, schedule, pool):
+    config = checks.validate(*COMPOSER.preview(line.split()))
+    checks.refuse_unused(line.split(), [config])
+    assert (config.schedule.name, config.aggregation.graph_pool) == (schedule, pool)
 
 
 def test_only_these_private_names_of_hydra_are_used():
