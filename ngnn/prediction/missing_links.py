@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,8 +17,6 @@ from ngnn.data.links.candidates import candidates
 from ngnn.data.links.named_pairs import NamedPair
 from ngnn.data.links.network import are_edges, num_non_edges
 from ngnn.errors import UserError
-from ngnn.files import atomic
-from ngnn.prediction.sheet import printable
 from ngnn.runs import network_file
 from ngnn.training.link_table import probability
 from ngnn.training.saved import SavedRun
@@ -31,22 +27,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BYTES_AT_A_TIME = 2**26
-
-
-@dataclass(frozen=True)
-class PairSheet:
-    columns: dict[str, list[Any]]
-
-    def write(self, path: Path) -> None:
-        with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(self.columns)
-            writer.writerows(map(printable, zip(*self.columns.values(), strict=True)))
-
-    def frame(self) -> DataFrame:
-        from pandas import DataFrame
-
-        return DataFrame(self.columns).astype({"score": float, "score_spread": float})
 
 
 class LinkPredictor:
@@ -69,14 +49,18 @@ class LinkPredictor:
         `source` holds pairs of node names, or is a data frame or the path of a file that starts
         with two columns of them. Without it, the table lists the best missing links.
         """
-        if source is None:
-            return self.best_missing().frame()
-        if isinstance(source, str | PathLike):
-            return self.sheet(named_pairs.read(Path(source), self.network.names)).frame()
-        rows = source.itertuples(index=False) if hasattr(source, "itertuples") else source
-        return self.sheet(named_pairs.given(rows)).frame()
+        from pandas import DataFrame
 
-    def sheet(self, given: Sequence[NamedPair]) -> PairSheet:
+        if source is None:
+            columns = self.best_missing()
+        elif isinstance(source, str | PathLike):
+            columns = self.scored(named_pairs.read(Path(source), self.network.names))
+        else:
+            rows = source.itertuples(index=False) if isinstance(source, DataFrame) else source
+            columns = self.scored(named_pairs.given(rows))
+        return DataFrame(columns).astype({"score": float, "score_spread": float})
+
+    def scored(self, given: Sequence[NamedPair]) -> dict[str, list[Any]]:
         """A row for each pair. One that cannot be scored says why."""
         number = {name: v for v, name in enumerate(self.network.names)}
         problems = [self._problem(pair, number) for pair in given]
@@ -93,9 +77,9 @@ class LinkPredictor:
         problems = [
             why and f"{pair.place}: {why}" for pair, why in zip(given, problems, strict=True)
         ]
-        return PairSheet(columns | {"problem": problems})
+        return columns | {"problem": problems}
 
-    def best_missing(self) -> PairSheet:
+    def best_missing(self) -> dict[str, list[Any]]:
         graphs, names, top = self.network.graphs, self.network.names, self.settings.top
         pairs = candidates(graphs, max(self.settings.candidates, top))
         if len(pairs) < (total := num_non_edges(graphs)):
@@ -107,7 +91,7 @@ class LinkPredictor:
         best = np.argsort(-log_odds.mean(axis=0), kind="stable")[:top]
         sources, targets = ([names[v] for v in ends] for ends in pairs[best].T)
         scores = self._scores(pairs[best], log_odds[:, best])
-        return PairSheet({"source": sources, "target": targets} | scores)
+        return {"source": sources, "target": targets} | scores
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
         """`[models, pairs]`, from the two node numbers of each pair."""

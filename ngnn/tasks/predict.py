@@ -1,6 +1,7 @@
 """Apply the models of finished runs to new graphs."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,39 +9,64 @@ import numpy as np
 
 from ngnn import identity
 from ngnn.data import NewGraphs
+from ngnn.data.links import named_pairs
+from ngnn.data.text import some
 from ngnn.errors import UserError
 from ngnn.files import atomic, write_json, write_text
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.prediction import marking
 from ngnn.prediction.explanations import Explanation
+from ngnn.prediction.missing_links import LinkPredictor
 from ngnn.prediction.predictor import Predictor
 from ngnn.prediction.sheet import Sheet, write_csv
 from ngnn.settings.root import Config
-from ngnn.training.saved import open_runs
+from ngnn.training.saved import SavedRun, open_runs
 
+TABLE_FILE = "predictions.csv"
 EMBEDDINGS_FILE, SCORES_FILE = "embeddings.npz", "scores.json"
 SHARES_FILE, PAGE_FILE = "explanations.csv", "explanations.html"
+EXTRA_FILES = EMBEDDINGS_FILE, SCORES_FILE, SHARES_FILE, PAGE_FILE
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
-    predictor, source = Predictor(open_runs(config)), config.dataset.path
+    runs = open_runs(config)
+    if runs[0].config.dataset.level == "link":
+        _predict_links(config, LinkPredictor(runs))
+    else:
+        _predict(config, Predictor(runs))
+
+
+def _predict_links(config: Config, predictor: LinkPredictor) -> None:
+    if config.predict.embeddings or config.predict.explain or config.dataset.targets:
+        raise UserError(
+            "A run on links only scores pairs. Leave out predict.embeddings, predict.explain "
+            "and dataset.targets."
+        )
+    source = config.dataset.path
+    pairs = named_pairs.read(source, predictor.network.names) if source else []
+    folder = _output_folder(config, predictor.runs, repr([(p.source, p.target) for p in pairs]))
+    keep_freed_memory()
+    columns = predictor.scored(pairs) if source else predictor.best_missing()
+    write_csv(table := folder / TABLE_FILE, list(columns.items()))
+    if problems := list(filter(None, columns.get("problem", ()))):
+        log.warning(f"{len(problems)} of {len(pairs)} pairs have no score:\n{some(problems)}")
+    log.info(f"Wrote {table}: the scores of {len(columns['score']) - len(problems)} pairs")
+
+
+def _predict(config: Config, predictor: Predictor) -> None:
     inputs = _inputs(config, predictor)
     new = inputs[0]
-    name = source.stem if source else predictor.runs[0].record.dataset.name
-    folder = _output_folder(config, name, predictor, new)
-    table = folder / "predictions.csv"
-    extras = [folder / name for name in (EMBEDDINGS_FILE, SCORES_FILE, SHARES_FILE, PAGE_FILE)]
-    if source and source.resolve() in [path.resolve() for path in (table, *extras)]:
-        raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
+    folder = _output_folder(config, predictor.runs, new.graphs.fingerprint)
+    table = folder / TABLE_FILE
     truth = marking.read_truth(new, predictor.runs[0], config.dataset)
 
     keep_freed_memory()
     sheet = predictor.sheet(inputs)
     sheet.write(table)
-    for path in extras:  # earlier ones would not match the new rows
-        path.unlink(missing_ok=True)
+    for name in EXTRA_FILES:  # earlier ones would not match the new rows
+        (folder / name).unlink(missing_ok=True)
     if truth:
         _write_scores(folder / SCORES_FILE, marking.marks(sheet, truth))
     if config.predict.explain:
@@ -66,10 +92,16 @@ def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
     raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")
 
 
-def _output_folder(config: Config, name: str, predictor: Predictor, new: NewGraphs) -> Path:
+def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -> Path:
+    source = config.dataset.path
+    name = source.stem if source else runs[0].record.dataset.name
     named = config.model_copy(update={"dataset": config.dataset.model_copy(update={"name": name})})
-    runs = [saved.record.run_id for saved in predictor.runs]
-    return identity.run_folder(named, "".join([new.graphs.fingerprint, *runs]))
+    run_ids = [saved.record.run_id for saved in runs]
+    folder = identity.run_folder(named, "".join([fingerprint, *run_ids]))
+    written = [(folder / file).resolve() for file in (TABLE_FILE, *EXTRA_FILES)]
+    if source and source.resolve() in written:
+        raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
+    return folder
 
 
 def _write_scores(path: Path, marks: marking.Marks) -> None:
