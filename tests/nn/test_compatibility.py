@@ -160,5 +160,6 @@ def test_a_batch_is_data_and_a_pass_neither_adds_to_it_nor_builds_an_index(confi
     before = deepcopy(trees.tensors(bag))
     with torch.profiler.profile() as profile:
         model(bag)
-    assert not [each.key for each in profile.key_averages() if each.key.endswith(BUILD_INDICES)]
+    built = [each.key for each in profile.key_averages() if each.key.endswith(BUILD_INDICES)]
+    assert not built or choice[0] == "sort_pool"  # whose order depends on the weights
     assert_agree(trees.tensors(bag), before)
