@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -15,9 +16,11 @@ from ngnn.batch.batcher import Batcher
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import splits, unseen
 from ngnn.data.dataset import Dataset
+from ngnn.data.links.examples import LinkExamples
+from ngnn.data.links.network import Network
 from ngnn.nn import Scheme
 from ngnn.ops.cpu.process import keep_freed_memory
-from ngnn.runs import checkpoints, identity, records
+from ngnn.runs import checkpoints, identity, network_file, records
 from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
 from ngnn.runs.held_out import TABLE_FILE, HeldOutAnswers
 from ngnn.runs.training_set import TrainingSet
@@ -27,6 +30,7 @@ from ngnn.training import (
     ensembles,
     forest,
     held_out_table,
+    link_table,
     pool,
     preflight,
     results,
@@ -61,17 +65,19 @@ class TrainingJob:
             runtime.processes,
         )
         self.num_outputs = sum(output_widths(dataset.targets, config.train))
-        self.blueprint = Blueprint(config).fitted(dataset.graphs.summary, self.num_outputs)
+        self.blueprint = Blueprint(config)
+        if not isinstance(dataset, Network):
+            self.blueprint = self.blueprint.fitted(dataset.graphs.summary, self.num_outputs)
         self.splits = splits.folds(dataset, config.split)
         self.folder = RunFolder(identity.run_folder(config, dataset.fingerprint))
         self.manifest = _manifest(config, self.blueprint.config, dataset)
-        self.preprocess_seconds = 0.0
+        self.preprocess_seconds = self._extraction_seconds = 0.0
 
     def run(self) -> None:
         if self.processes.leads:
             self._open_folder()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
-            if budget := self.config.gnn.parameters:
+            if (budget := self.config.gnn.parameters) and not isinstance(self.dataset, Network):
                 log.info(f"gnn.width={self.blueprint.config.gnn.width} fits {budget:,} parameters")
         if missing := self.missing_folds():
             with Tracker(
@@ -101,7 +107,7 @@ class TrainingJob:
         if tasks < 2 or not workload.may_start_workers(self.config, self.runtime):
             return []
         graphs = training_ids(self.dataset, self.splits[min(self.splits)], self.config.train)
-        return self._workload.shares(tasks, folds, len(graphs))
+        return self._for_fold(min(self.splits))._workload.shares(tasks, folds, len(graphs))
 
     def train(self, folds: list[int], wandb: Tracker | RemoteTracker) -> None:
         """In this process, one after another."""
@@ -110,12 +116,27 @@ class TrainingJob:
                 self.folder.hold(fold, self.manifest.job) if self.processes.leads else nullcontext()
             ):
                 if not self._is_finished(fold):  # by another job, in the meantime
-                    with threads(self._workload.threads):
-                        self._train_fold(fold, wandb)
+                    job = self._for_fold(fold)
+                    with threads(job._workload.threads):
+                        job._train_fold(fold, wandb)
+
+    def _for_fold(self, fold: int) -> "TrainingJob":
+        """In a network each fold hides other edges, and so has its own subgraphs and sizes."""
+        if not isinstance(self.dataset, Network):
+            return self
+        job, config, start = copy(self), self.config, time.perf_counter()
+        job.dataset = examples = LinkExamples.of(self.dataset, config.dataset, config.split, fold)
+        job.splits = {fold: self.splits[fold]}
+        job.manifest = self.manifest.model_copy(update={"summary": examples.sizing.summary})
+        job.blueprint = self.blueprint.fitted(examples.sizing.summary, self.num_outputs)
+        job._num_folds, job._extraction_seconds = self._num_folds, time.perf_counter() - start
+        return job
 
     def _open_folder(self) -> None:
         self.manifest = self.folder.claim(self.manifest, self.splits)
         self._ledger.reconcile()
+        if isinstance(self.dataset, Network):
+            network_file.write(self.dataset, self.folder)
         self._keep_molecules()
 
     def _train_side_by_side(self, folds: list[int], wandb: Tracker) -> None:
@@ -165,10 +186,15 @@ class TrainingJob:
             run.baselines = baselines.scores(
                 self.config, self.dataset, trainer.train_ids, trainer.held_out
             )
-            seen = unseen.trained_on(self.dataset, trainer.train_ids)
-            checkpoints.save(trainer.selected | {"categories": seen}, files.selected)
+            checkpoints.save(trainer.selected | self._about_data(trainer), files.selected)
             self._record(run, trainer)
             log.info(f"Fold {run.fold}, epoch {run.best_epoch}: {results.describe([run])}")
+
+    def _about_data(self, trainer: Trainer) -> dict[str, object]:
+        """What predicting needs besides the weights."""
+        if isinstance(self.dataset, LinkExamples):
+            return {"sizing": self.dataset.sizing.model_dump_json()}
+        return {"categories": unseen.trained_on(self.dataset, trainer.train_ids)}
 
     def _run_epochs(
         self, trainer: Trainer, files: FoldFiles, point: ResumePoint, wandb: Tracker | RemoteTracker
@@ -219,7 +245,12 @@ class TrainingJob:
         with self.folder.lock():
             others = self.folder.finished_folds() - self.splits.keys()
             lost = {fold for fold in others if not self._ledger.is_finished(fold)}
-            if folds := self.folder.held_out(without=lost):
+            folds = self.folder.held_out(without=lost)
+            if isinstance(self.dataset, Network):
+                link_table.write(
+                    self.folder.path / TABLE_FILE, self.dataset, self.config.split, folds
+                )
+            elif folds:
                 every_fold = splits.every_fold(self.dataset, self.config.split)
                 held_out_table.write(self.folder.path / TABLE_FILE, self.dataset, every_fold, folds)
 
@@ -259,9 +290,9 @@ class TrainingJob:
     def _batcher(self) -> Batcher:
         graphs, runtime, model = self.dataset.graphs, self.runtime, self._new_model(0)
         offer_kernels(runtime.device)
-        start = time.perf_counter()
+        start = time.perf_counter() - self._extraction_seconds
         batcher = Blueprint(shares.within(self.blueprint.config)).batcher(
-            graphs, graphs.summary, model, runtime.placement, self.config.cache_dir
+            graphs, self.manifest.summary, model, runtime.placement, self.config.cache_dir
         )
         batcher.prepare(self.blueprint.class_cache(self.config.cache_dir))
         self.preprocess_seconds = max(self.preprocess_seconds, time.perf_counter() - start)
