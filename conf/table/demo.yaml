@@ -8,4 +8,6 @@ parts:
     sweeps:
       # No plain GNN tells these graphs apart, and ego networks need four hops to.
       - dataset=csl policy=none,ego policy.hops=4 train.epochs=20 train.batch_size=16
-      - dataset=chembl policy=none,ego train.epochs=12 train.batch_size=64
+      - >-
+        dataset=chembl preset=none dataset.baseline=false policy=none,ego
+        train.epochs=12 train.batch_size=64
