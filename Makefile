@@ -56,8 +56,9 @@ lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(INSTALLED) ## Time training against plain PyG; takes DEVICE=cpu or cuda
+benchmark: $(INSTALLED) ## Time training and link extraction against plain PyG; takes DEVICE=cpu or cuda
 	$(BIN)/python -m scripts.benchmark --device $(DEVICE) $(ARGS)
+	$(BIN)/python -m scripts.benchmark_links
 
 dashboard: $(INSTALLED) ## Build the W&B workspace
 	$(BIN)/python scripts/dashboard.py $(ARGS)

@@ -16,6 +16,7 @@ RECIPES = [
 
 # Under heavy dropout, a dozen steps on six graphs are mostly noise. DropGNN's epochs are long.
 OWN_PACE = {
+    "link/seal": "dataset=ns train.limit=50 train.lr=1e-3",
     "ngnn/exp": "train.limit=100",
     "ngnn/molhiv": "train.limit=16 train.batch_size=4",
     "tu/drop_gnn": "train.batches_per_epoch=1",

@@ -50,7 +50,7 @@ class Blueprint:
         model = self.scheme.cls.method(self.combination)
         if self.config.dataset.level != "link":
             return model
-        return "SEAL" if model == "DGCNN" else f"SEAL, {model}"
+        return "SEAL" if model == "DGCNN" else f"{model} in SEAL"
 
     @property
     def defaults(self) -> dict[str, Any]:

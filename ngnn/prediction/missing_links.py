@@ -17,6 +17,7 @@ from ngnn.data.links.candidates import candidates
 from ngnn.data.links.named_pairs import NamedPair
 from ngnn.data.links.network import are_edges, num_non_edges
 from ngnn.errors import UserError
+from ngnn.prediction.sheet import as_frame
 from ngnn.runs import network_file
 from ngnn.training.link_table import probability
 from ngnn.training.saved import SavedRun
@@ -49,16 +50,14 @@ class LinkPredictor:
         `source` holds pairs of node names, or is a data frame or the path of a file that starts
         with two columns of them. Without it, the table lists the best missing links.
         """
-        from pandas import DataFrame
-
         if source is None:
             columns = self.best_missing()
         elif isinstance(source, str | PathLike):
             columns = self.scored(named_pairs.read(Path(source), self.network.names))
         else:
-            rows = source.itertuples(index=False) if isinstance(source, DataFrame) else source
+            rows = source.itertuples(index=False) if hasattr(source, "itertuples") else source
             columns = self.scored(named_pairs.given(rows))
-        return DataFrame(columns).astype({"score": float, "score_spread": float})
+        return as_frame(list(columns.items()))
 
     def scored(self, given: Sequence[NamedPair]) -> dict[str, list[Any]]:
         """A row for each pair. One that cannot be scored says why."""

@@ -92,7 +92,7 @@ def protocol(entry: Entry, result: Result) -> str:
 
 
 def _leaderboard(board: Board, options: ReportSettings) -> Table:
-    graphs = f"{board.dataset.num_graphs:,} graphs. " if board.dataset.num_graphs else ""
+    graphs = f"{board.dataset.num_graphs:,} graphs. " if board.dataset.num_graphs > 1 else ""
     table = Table(board.title, graphs + scale(board), notes=_notes(board, options))
     baselines = [name for entry in board.entries for name in entry.row.baselines]
     for entry in board.entries:

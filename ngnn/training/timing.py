@@ -9,6 +9,8 @@ import torch
 
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.dataset import Dataset, Split
+from ngnn.data.links.examples import LinkExamples
+from ngnn.data.links.network import Network
 from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
 from ngnn.training import norm_statistics
@@ -42,6 +44,8 @@ class Pace:
 
 def pace(config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
     """Of a whole batch, or of fewer graphs where that is slow."""
+    if isinstance(dataset, Network):
+        dataset = LinkExamples.of(dataset, config.dataset, config.split, fold=0)
     offer_kernels(runtime.device)
     whole = min(config.train.batch_size, config.train.limit or np.inf, len(dataset.graphs))
     count = FIRST_SAMPLE

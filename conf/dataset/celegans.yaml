@@ -1,0 +1,3 @@
+name: celegans
+reader: seal
+level: link

@@ -1,0 +1,3 @@
+name: ecoli
+reader: seal
+level: link

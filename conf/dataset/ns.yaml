@@ -1,0 +1,3 @@
+name: ns
+reader: seal
+level: link

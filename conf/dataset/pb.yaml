@@ -1,0 +1,3 @@
+name: pb
+reader: seal
+level: link

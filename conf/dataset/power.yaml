@@ -1,0 +1,3 @@
+name: power
+reader: seal
+level: link

@@ -1,0 +1,3 @@
+name: router
+reader: seal
+level: link

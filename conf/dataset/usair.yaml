@@ -1,0 +1,3 @@
+name: usair
+reader: seal
+level: link

@@ -1,0 +1,3 @@
+name: yeast
+reader: seal
+level: link
