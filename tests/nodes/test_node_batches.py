@@ -83,8 +83,9 @@ def test_the_nodes_embeddings_add_up_to_their_graphs(line):
 
 
 @pytest.mark.parametrize("line", ["policy=none", "policy=ego", "aggregation=i2", "aggregation=ds"])
-def test_padding_changes_no_prediction_or_gradient(line):
-    graphs, ids = flat(assorted(0) + assorted(1)), np.array([3, 9, 11, 20])
+@pytest.mark.parametrize("graphs", [assorted(0) + assorted(1), [NETWORK]], ids=["many", "one"])
+def test_padding_changes_no_prediction_or_gradient(line, graphs):
+    graphs, ids = flat(graphs), np.array([3, 9, 11, 20])
     line += " aggregation.head=[linear,norm]"
     (model, batcher), (twin, _) = build(line, graphs), build(line, graphs)
     (padded,) = Padder(batcher, 4).batches([(ids, 0)], workers=0)
