@@ -240,8 +240,11 @@ class Blueprint:
         return batcher
 
     def class_cache(self, cache_dir: Path) -> Path | None:
-        """A user's policy can change while its name stays, so its classes are not kept on disk."""
-        return cache_dir if self.policy.ours else None
+        """A user's policy can change while its name stays, so its classes are not kept on disk.
+
+        Nor are those of links: each fold has hundreds of megabytes, which take seconds to find.
+        """
+        return cache_dir if self.policy.ours and self.config.dataset.level != "link" else None
 
     @property
     def _of_nodes(self) -> bool:
