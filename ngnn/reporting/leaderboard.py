@@ -75,11 +75,12 @@ def protocol(entry: Entry, result: Result) -> str:
     select, processes = settings.get("train.select", ""), record.environment.get("processes", 1)
     departures = f" with {' '.join(entry.departures)}" if entry.departures else ""
     running = settings.get("train.norm_statistics") == "running"
+    examples = f"{settings.get('dataset.level', 'graph')}s"
     parts = [
         row.experiment and row.experiment + departures,
         f"{record.num_folds} {folds}" if record.num_folds > 1 else f"one {kind}split",
-        f"trained on {limit:,} graphs" if (limit := settings.get("train.limit")) else "",
-        f"scored on {limit:,} graphs" if (limit := settings.get("train.eval_limit")) else "",
+        f"trained on {limit:,} {examples}" if (limit := settings.get("train.limit")) else "",
+        f"scored on {limit:,} {examples}" if (limit := settings.get("train.eval_limit")) else "",
         f"in pieces of {size:,} copies" if (size := settings.get("engine.piece_size")) else "",
         f"batches split over {processes} processes" if processes > 1 else "",
         "running norm statistics" if running and "norm_statistics" not in departures else "",

@@ -48,7 +48,7 @@ def _as_names(value: Any) -> list[str]:
 
 class DatasetSettings(Pluggable):
     name: str = "mutag"
-    """The set's name. With `dataset=ogb` or `dataset=tu` it chooses any of the publisher's sets."""
+    """The set's name. With `dataset=ogb`, `tu` or `airports` it chooses among the publisher's."""
     reader: Reader = "tu"
     """The format or benchmark. The `dataset` option sets it."""
     level: Level = "graph"

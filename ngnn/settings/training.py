@@ -18,7 +18,7 @@ class TrainSettings(Settings):
     epochs: PositiveInt = 100
     """Passes over the training graphs."""
     batch_size: PositiveInt = 32
-    """Graphs per training step, over all processes together."""
+    """Graphs per training step, over all processes together; on one network of nodes, roots."""
     eval_batch_size: PositiveInt | None = None
     """Graphs per evaluation batch. By default four times `batch_size`."""
     lr: PositiveFloat = 1e-3
