@@ -5,6 +5,7 @@ import atexit
 import gc
 import io
 import logging
+import re
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,7 @@ from ngnn.launch import checks, disk_failures, job, sweep
 from ngnn.settings.root import Config
 
 EXIT_INTERRUPTED = 130
+_IN_PARAMS = re.compile(r"""^\+*hydra\.sweeper\.params\.([^=]+)=(['"]?)(.*)\2$""")
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +112,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _multirun(composer: Composer, overrides: Sequence[str]) -> None:
+    # Hydra would take the values of a key in `params` for a sweep over its own settings.
+    overrides = [_IN_PARAMS.sub(r"\1=\3", override) for override in overrides]
+    with checks.explained(composer, overrides):
+        master = composer.load(overrides, RunMode.MULTIRUN)
+    if master.hydra.sweeper._target_ == "ngnn.tuning":
+        from ngnn.tuning import study  # imports Optuna and torch
+
+        HydraConfig.instance().set_config(master)
+        study.run(composer, master, sweep.split_overrides(overrides)[0])
+    else:
+        sweep.multirun(composer, master.hydra.sweeper, overrides)
+
+
 def _run() -> None:
     flags, other_flags = _parser().parse_known_intermixed_args()
     if flags.unsupported:
@@ -137,9 +153,10 @@ def _run() -> None:
         # A table hands its sweeps on to its jobs.
         swept = [o for o in overrides if "task=table" in overrides and parse(o).is_sweep_override()]
         single = [override for override in overrides if override not in swept]
-        composed = None if flags.multirun else composer.load(single)
+        many = flags.multirun or "hydra/sweeper=optuna" in overrides
+        composed = None if many else composer.load(single)
     if composed is None or composed.hydra.mode == RunMode.MULTIRUN:
-        sweep.multirun(composer, overrides)
+        _multirun(composer, overrides)
         return
     composed.hydra.overrides.task.extend(swept)
     HydraConfig.instance().set_config(composed)
@@ -147,6 +164,6 @@ def _run() -> None:
         config = checks.validate(without_hydra(composed), composed.hydra.runtime.choices)
     checks.refuse_unused(overrides, [config])
     _, for_hydra = sweep.split_overrides(overrides)
-    if for_hydra and config.task != "table":
+    if set(for_hydra) - {"hydra.mode=RUN"} and config.task != "table":
         log.warning("Without --multirun, %s is ignored; see output_dir.", " ".join(for_hydra))
     job.run_task(config)

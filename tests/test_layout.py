@@ -17,7 +17,7 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 FROM_THE_TOP = [
-    "api", "loop", "cli", "tasks", "launch", "prediction", "expressivity", "training",
+    "api", "loop", "cli", "tuning", "tasks", "launch", "prediction", "expressivity", "training",
     "reporting", "identity", "runs", "config", "nn", "wl", "batch", "ops", "bags", "data",
     "settings", "files", "ragged", "errors",
 ]  # fmt: skip

@@ -37,12 +37,10 @@ class PlannedJob:
     """Why there is no config."""
 
 
-def multirun(composer: Composer, overrides: Sequence[str]) -> None:
+def multirun(composer: Composer, sweeper: DictConfig, overrides: Sequence[str]) -> None:
     own, _ = split_overrides(overrides)
-    with checks.explained(composer, overrides):
-        sweeper = composer.load(overrides, RunMode.MULTIRUN).hydra.sweeper
     if not sweeper._target_.endswith("BasicSweeper"):
-        raise UserError("hydra/sweeper: only the basic sweeper, a grid, is supported.")
+        raise UserError("hydra/sweeper: choose basic, for a grid, or optuna.")
     own = [f"{key}={values}" for key, values in (sweeper.params or {}).items()] + own
     jobs = [plan(composer, line) for line in expand(composer, own)]
     configs = [planned.config for planned in jobs if planned.config]

@@ -150,11 +150,7 @@ class TrainingJob:
             pool.run(work, folds, offered, listen=lambda epoch: wandb.log_epoch(*epoch))
 
     def _train_fold(self, fold: int, wandb: Tracker | RemoteTracker) -> None:
-        files, fast = self.folder.fold(fold), self._fast_paths
-        model, split = self._new_model(fold), self.splits[fold]
-        trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
-        if model.descriptor_scale and (descriptors := self.dataset.graphs.descriptors) is not None:
-            model.descriptor_scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
+        files, trainer = self.folder.fold(fold), self._new_trainer(fold)
         self._from_ledger(Ledger.begin, fold)
         if state := self._from_ledger(Ledger.trained_state, fold):
             trainer.load_state_dict(trainer.state_dict() | state)
@@ -280,6 +276,14 @@ class TrainingJob:
     @property
     def _ledger(self) -> Ledger:
         return Ledger(self.folder, self.manifest.job, self.config.train)
+
+    def _new_trainer(self, fold: int) -> Trainer:
+        fast = self._fast_paths  # before the model, whose seed its checks would move
+        model, split = self._new_model(fold), self.splits[fold]
+        trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
+        if model.descriptor_scale and (descriptors := self.dataset.graphs.descriptors) is not None:
+            model.descriptor_scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
+        return trainer
 
     def _new_model(self, fold: int) -> Scheme:
         torch.manual_seed(derive_seed(self.config.seed, fold))

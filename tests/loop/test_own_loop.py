@@ -146,7 +146,8 @@ def test_ones_own_scheme_shares_and_is_checked():
 def test_a_batch_has_pygs_attributes_and_any_way_of_batching_gives_one_prediction():
     model = SubgraphGNN(GRAPHS, 2, f"{SMALL} engine.workers=2").eval()
     loader = BagLoader(model, GRAPHS, 5, shuffle=True, drop_last=True)
-    assert len(loader) == len(batches := list(loader)) == 2
+    batches = list(loader)
+    assert len(loader) == len(batches) == 2
     batch = batches[0].to("cpu")
     plain = Batch.from_data_list([GRAPHS[i] for i in batch.ids])
     assert batch.name == plain.name and not hasattr(batch, "nothing")

@@ -55,6 +55,7 @@ def test_only_the_missing_folds_train_and_a_full_cell_needs_no_data(table, monke
     assert "H100" not in path.read_text()
 
 
+@pytest.mark.slow
 def test_a_record_of_ones_own_data_counts_only_while_they_stay_the_same(table):
     def start(*arguments):
         own = "dataset=smiles dataset.path=mine.csv dataset.targets=[y] split.folds=2"
@@ -69,6 +70,7 @@ def test_a_record_of_ones_own_data_counts_only_while_they_stay_the_same(table):
     assert "tiny: 1 of 1 runs left" in start("table.cost_only=true")
 
 
+@pytest.mark.slow
 def test_the_report_and_the_cost_come_before_the_first_run(table, monkeypatch):
     table("tiny", ONE_CELL)
     report = Path("results/tiny/main/report.md")
@@ -96,12 +98,14 @@ def test_the_committed_records_of_the_first_format_fill_their_cells(table, monke
     )
 
 
+@pytest.mark.slow
 def test_other_tasks_are_not_run_again_either(table):
     table("probes", "table.only='optimizer=sgd'")
     assert table("probes").startswith("probes: 2 of 4 runs left")
     assert len(list(Path("runs").rglob("attempts.txt"))) == 2
 
 
+@pytest.mark.slow
 def test_brec_carries_on_from_the_pairs_that_are_kept(table):
     Path("pairs.g6").write_text("Ch\nCs\nCl\nC~\n")
     common = (

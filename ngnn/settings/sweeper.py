@@ -1,0 +1,20 @@
+"""The keys of `hydra.sweeper` under `hydra/sweeper=optuna`, whose file has the defaults."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from ngnn.settings import Settings, UserPath
+
+
+class SweeperSettings(Settings):
+    space: UserPath | None
+    params: dict[str, Any] | None
+    n_trials: NonNegativeInt
+    sampler: dict[str, Any]
+    pruner: dict[str, Any] | None
+    study_name: str | None = Field(coerce_numbers_to_str=True)
+    storage: str | None
+    direction: Literal["minimize", "maximize"] | None
+    n_jobs: int
+    max_failure_rate: float = Field(ge=0, le=1)

@@ -1,0 +1,1 @@
+"""`hydra/sweeper=optuna`. Hydra's own plug-in needs Optuna 2, and cannot stop a trial early."""

@@ -1,0 +1,111 @@
+"""From a trial's values to its validation score."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import optuna
+import torch
+
+from ngnn import data
+from ngnn.config.composer import Composer
+from ngnn.errors import UserError
+from ngnn.launch import checks, sweep
+from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.settings.data import DatasetSettings
+from ngnn.settings.root import Config
+from ngnn.training.runtime import Runtime
+from ngnn.training.validation_job import ValidationJob
+from ngnn.tuning.space import Space
+
+MOST_PROBES = 32
+
+
+class TrialFailure(Exception):
+    """The fault of one trial's values, after which the search goes on."""
+
+
+class Trials:
+    """They share this process, its device and its data."""
+
+    def __init__(self, composer: Composer, space: Space) -> None:
+        self._composer, self._space = composer, space
+        self.example = self._probe()
+        """The config of some trial."""
+        if self.example.task != "train":
+            raise UserError(f"hydra/sweeper=optuna tunes training, not task={self.example.task}.")
+        self._runtime = Runtime.start(self.example.device, self.example.precision)
+        if self._runtime.processes.size > 1:
+            raise UserError("A search runs in one process; start it without torchrun.")
+        keep_freed_memory(self.example.engine.release_mb)
+        self._data = lru_cache(maxsize=2)(self._load)
+
+    def job(self, config: Config) -> ValidationJob:
+        dataset = self._data(config.dataset.model_dump_json(by_alias=True))
+        runtime = Runtime(self._runtime.device, config.precision, self._runtime.processes)
+        return ValidationJob(config, dataset, runtime)
+
+    def config(self, values: Mapping[str, Any]) -> Config:
+        planned = self._plan(values)
+        if planned.config is None:
+            raise TrialFailure(planned.refusal)
+        return planned.config
+
+    def overrides(self, values: Mapping[str, Any]) -> list[str]:
+        """Without those that have no effect under these values, which a command would refuse."""
+        config = self.config(values)
+        return [line for line in self._plan(values).overrides if _has_effect(line, config)]
+
+    def _plan(self, values: Mapping[str, Any]) -> sweep.PlannedJob:
+        return sweep.plan(self._composer, [*self._space.fixed, *self._space.overrides(values)])
+
+    def _probe(self) -> Config:
+        """Find mistakes in the space before any trial runs."""
+        extremes = self._space.extremes()
+        whole = math.prod(map(len, extremes.values())) <= MOST_PROBES
+        in_step = zip(*map(itertools.cycle, extremes.values()), strict=False)
+        count = min(max(map(len, extremes.values())), MOST_PROBES)
+        corners = itertools.product(*extremes.values())
+        probes = [*itertools.islice(corners, MOST_PROBES), *itertools.islice(in_step, count)]
+        jobs = [
+            self._plan(dict(zip(extremes, each, strict=True))) for each in dict.fromkeys(probes)
+        ]
+        if not (configs := [job.config for job in jobs if job.config]):
+            raise UserError(jobs[0].refusal + _hint(jobs[0].refusal))
+        if whole:
+            checks.refuse_unused(jobs[0].overrides, configs)
+        return configs[0]
+
+    def _load(self, settings: str) -> data.Dataset:
+        dataset = DatasetSettings.model_validate_json(settings)
+        return data.load(dataset, self.example.data_dir, self.example.cache_dir)
+
+
+def score(trial: optuna.Trial, job: ValidationJob) -> float:
+    def report(value: float, step: int) -> None:
+        if not math.isnan(value):
+            trial.report(value, step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+    try:
+        value = job.score(f"Trial {trial.number}", report)
+    except (UserError, torch.OutOfMemoryError) as error:
+        raise TrialFailure(str(error)) from None
+    if math.isnan(value):
+        raise TrialFailure(f"{job.dataset.metric} is undefined on the validation graphs.")
+    return value
+
+
+def _has_effect(line: str, config: Config) -> bool:
+    try:
+        checks.refuse_unused([line], [config])
+    except UserError as error:
+        return "would have no effect" not in str(error)
+    return True
+
+
+def _hint(refusal: str) -> str:
+    return " For whole numbers, search range(a,b)." if "valid integer" in refusal else ""
