@@ -3,14 +3,17 @@
 import gzip
 import random
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
 
 from ngnn.errors import UserError
 from ngnn.runs import checkpoints, records
+from ngnn.training import forest
 from ngnn.training.trainer import Trainer
 from tests.training import toy
 
@@ -20,7 +23,7 @@ RECIPE = (
     *("dataset.targets=[y]", "split.folds=2", "train.epochs=2", "train.ensemble_every=1"),
     *("train.at_a_time=1", "gnn.dropout=0.2", "encoder.encodings=[{kind:rwse,size:2}]"),
     "dataset.transforms=[{_target_:torch_geometric.transforms.Constant}]",
-    "cache_dir=cache",
+    *("dataset.baseline=true", "cache_dir=cache"),
 )
 RUN, CACHE = Path("run"), Path("cache")
 
@@ -65,6 +68,8 @@ def content(path):
     if path.suffix == ".npz":
         with np.load(path) as arrays:
             return plain(dict(arrays))
+    if path.suffix == ".html":
+        return path.read_bytes().rstrip().endswith(b"</html>")
     if path.suffix == ".gz":
         return bool(gzip.decompress(path.read_bytes()))
     return toy.numbers(records.read(path)) if path.name == "result.json" else path.read_bytes()
@@ -81,9 +86,11 @@ def original(tmp_path_factory):
     rows = [f"{smiles},{len(smiles) + 0.37 * i}" for i, smiles in enumerate(MOLECULES)]
     (folder / "molecules.csv").write_text("\n".join(["smiles,y", *rows]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        train()
-        return folder, contents(RUN)
+        patch.setattr(forest, "TREES", 2)
+        with chdir(folder):
+            train()
+            expected = contents(RUN)
+        yield folder, expected
 
 
 @pytest.fixture(autouse=True)
@@ -131,13 +138,14 @@ def check_run_file(path, damage, rng, undamaged, epochs_run):
     assert epochs_run == [(fold, epoch) for fold in lost for epoch in (1, 2)], path
 
 
-def check_cache_file(path, damage, rng, undamaged):
+def check_cache_files(paths, damages, rng, undamaged):
     before = contents(CACHE)
-    damage(path, rng)
+    for path in paths:
+        rng.choice(damages)(path, rng)
     shutil.rmtree(RUN)
     train()
-    assert contents(RUN) == undamaged, (path, damage.__name__)
-    assert contents(CACHE) == before, (path, damage.__name__)
+    assert contents(RUN) == undamaged, paths
+    assert contents(CACHE) == before, paths
 
 
 def test_each_kind_of_file_in_a_run_is_repaired(undamaged, epochs_run):
@@ -149,9 +157,8 @@ def test_each_kind_of_file_in_a_run_is_repaired(undamaged, epochs_run):
 
 def test_each_entry_of_the_cache_is_rebuilt(undamaged):
     rng, entries = random.Random(0), sorted(CACHE.glob("*/*/"))
-    assert [entry.parent.name for entry in entries] == ["classes", *["datasets"] * 2, "encodings"]
-    for entry in entries:
-        check_cache_file(rng.choice(files(entry)), rng.choice(DAMAGE), rng, undamaged)
+    assert {entry.parent.name for entry in entries} == {"classes", "datasets", "encodings"}
+    check_cache_files([rng.choice(files(entry)) for entry in entries], DAMAGE, rng, undamaged)
 
 
 @pytest.mark.slow
@@ -160,8 +167,35 @@ def test_every_file_with_every_damage(damage, undamaged, epochs_run):
     rng = random.Random(1)
     for path in files(RUN):
         check_run_file(path, damage, rng, undamaged, epochs_run)
-    for path in files(CACHE):
-        check_cache_file(path, damage, rng, undamaged)
+    # An entry that only the building of others reads is needed once they are damaged too.
+    by_entry = [files(entry) for entry in sorted(CACHE.glob("*/*/"))]
+    for turn in range(max(map(len, by_entry))):
+        check_cache_files([each[turn % len(each)] for each in by_entry], [damage], rng, undamaged)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "experiment=link/seal dataset=graph6 dataset.path=net.g6 dataset.hops=1",
+        "dataset=pyg dataset.level=node dataset._target_=tests.nodes.networks.network "
+        "+dataset.nodes=60 policy.hops=1",
+    ],
+    ids=["links", "nodes"],
+)
+def test_a_run_on_one_network_is_repaired(line, epochs_run):
+    nx.write_graph6(nx.caveman_graph(6, 5), "net.g6", header=False)
+    small = "split.folds=2 gnn.layers=1 gnn.width=4 train.epochs=1 train.at_a_time=1 device=cpu"
+    command, folder = f"{line} {small} output_dir=other cache_dir=new".split(), Path("other")
+    toy.run(*command)
+    expected, rng = contents(folder), random.Random(0)
+    # All but fold 0's weights and its receipt.
+    lost = [*folder.glob("[!.]*.*"), *folder.glob("*/held_out.npz"), folder / "fold-1/selected.pt"]
+    for path in sorted([*lost, *files(Path("new"))]):
+        rng.choice(DAMAGE)(path, rng)
+    epochs_run.clear()
+    toy.run(*command)
+    assert contents(folder) == expected and epochs_run == [(1, 1)]
 
 
 def flip_a_weight(path):
