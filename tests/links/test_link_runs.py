@@ -119,6 +119,7 @@ def test_names_reach_the_predictions_under_any_model(tmp_path, monkeypatch):
     [
         "New York,b\nb,#c\n",
         '\ufeffsource;target;note\r\n"New York"; b;1,5\r\n\r\nb;#c;\r\n',
+        "sep=;\nMy pairs, as of today\n;\nfrom;to\nNew York;b\n;\nb;#c\n",
         "# From\tTo\nNew York\tb\n# more, later\nb\t#c",
         '"New York"   b\n  b\t#c  \n',
     ],

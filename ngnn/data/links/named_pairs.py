@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,30 +28,40 @@ def given(rows: Iterable[Sequence[object]]) -> list[NamedPair]:
 
 
 def read(path: Path, names: Sequence[str]) -> list[NamedPair]:
-    """The first two cells of each line. A first line that names no node is a header."""
+    """The first two cells of each line. Lines above the first to name a node are a header."""
     known, lines = set(names), numbered_lines(read_text(path))
-    separator = _separator([line for _, line in lines if not line.startswith("#")])
-    pairs = []
+
+    def recognised(pair: NamedPair) -> int:
+        return (pair.source in known) + (pair.target in known)
+
+    sample = lines[:: len(lines) // 100 + 1]
+    separator = max(
+        f"{SEPARATORS} ", key=lambda mark: sum(map(recognised, _split(path, sample, mark)))
+    )
+    pairs = [
+        pair
+        for pair in _split(path, lines, separator)
+        if (pair.source or pair.target) and (pair.source in known or pair.source[:1] != "#")
+    ]
+    first = next((row for row, pair in enumerate(pairs) if recognised(pair)), None)
+    if first is None:
+        raise UserError(
+            f"{path} names no node of the network. Start each line with two of their names, "
+            f"such as {names[0]},{names[-1]}."
+        )
+    for pair in pairs[:first]:
+        log.info(f"{pair.place} names no node ({pair.source!r}), so it is taken as a header.")
+    return pairs[first:]
+
+
+def _split(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[NamedPair]:
     for number, line in lines:
         spaced = line.replace("\t", " ") if separator == " " else line
-        [cells] = csv.reader([spaced], delimiter=separator, skipinitialspace=True)
-        pair = _pair(cells, f"{path}, line {number}")
-        if not line.startswith("#") or pair.source in known:
-            pairs.append(pair)
-    if pairs[1:] and known.isdisjoint([pairs[0].source, pairs[0].target]):
-        log.info(f"{pairs.pop(0).place} is taken as a header.")
-    if not pairs:
-        raise UserError(f"{path} holds no pair. Give it two node names on each line.")
-    return pairs
-
-
-def _separator(lines: list[str]) -> str:
-    """The one that most lines have, or else the space. Names hold commas more often than tabs."""
-    counts = {
-        mark: sum(mark in line for line in lines) for mark in sorted(SEPARATORS, key=",".count)
-    }
-    best = max(counts, key=counts.__getitem__)
-    return best if 2 * counts[best] > len(lines) else " "
+        try:
+            [cells] = csv.reader([spaced], delimiter=separator, skipinitialspace=True)
+        except csv.Error as error:
+            raise UserError(f"{path}, line {number}: {error}.") from None
+        yield _pair(cells, f"{path}, line {number}")
 
 
 def _pair(cells: Sequence[object], place: str) -> NamedPair:
