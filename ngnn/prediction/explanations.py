@@ -42,7 +42,8 @@ class Explanation:
         new, nodes = self.new, self.new.nodes_as_given()
         graph = ragged.owners(new.graphs.node_ptr)
         rows, place = new.rows[graph].tolist(), np.arange(len(graph)) - new.graphs.node_ptr[graph]
-        columns: Columns = [("row", rows), ("input", [new.identifiers[row] for row in rows])]
+        columns: Columns = [("row", [row + 1 for row in rows])]
+        columns.append(("input", [new.identifiers[row] for row in rows]))
         columns.append(("atom" if new.smiles else "node", place.tolist()))
         if new.smiles:
             from ngnn.data.molecules import symbol

@@ -39,7 +39,7 @@ def _section(explanation: Explanation, sheet: Sheet, column: int, count: int) ->
             text += f"; descriptors add {explanation.descriptors[graph, column]:+.2g}"
         tints = shares[slice(*new.graphs.node_ptr[graph : graph + 2])] / full
         picture = molecule_svg(new.smiles[row], tints.tolist())
-        cards.append({"row": row, "input": new.identifiers[row], "text": text, "svg": picture})
+        cards.append({"row": row + 1, "input": new.identifiers[row], "text": text, "svg": picture})
     what = {0: "the value", 2: f"the log-odds of {''.join(target.classes[-1:])}"}
     return {
         "name": name,

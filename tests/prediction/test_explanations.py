@@ -12,7 +12,7 @@ from ngnn.training.runtime import Runtime
 from tests.training import toy
 
 NEW = ["CC(O)COCC(N)C(O)C", "oops", "C(O)(C(N)CCOCC)C", "CC(N)COCC"]
-HYDROXYLS = {(0, 2), (0, 9), (2, 1)}
+HYDROXYLS = {(1, 2), (1, 9), (3, 1)}
 
 
 def chains(count):
@@ -36,7 +36,7 @@ def run(tmp_path_factory):
 
 def test_the_atoms_that_cause_a_target_get_the_largest_shares(run):
     atoms = ngnn.load(run).explain(NEW)
-    assert "".join(atoms["element"][atoms["row"] == 0]) == "CCOCOCCNCOC"
+    assert "".join(atoms["element"][atoms["row"] == 1]) == "CCOCOCCNCOC"
     largest = atoms.nlargest(len(HYDROXYLS), "count_share")
     assert set(zip(largest["row"], largest["atom"], strict=True)) == HYDROXYLS
     assert set(atoms.loc[atoms.groupby("row")["amine_share"].idxmax(), "element"]) == {"N"}
@@ -56,6 +56,18 @@ def test_the_task_writes_shares_that_add_up_to_its_predictions(run, tmp_path):
     assert page.count("<svg") == 2 * 4 and "|$&lt;b&gt;;;$|" in page
     toy.run(*command, f"output_dir={tmp_path}")
     assert not list(tmp_path.glob("explanations.*"))
+
+
+def test_what_a_descriptor_causes_is_not_put_on_the_atoms(tmp_path):
+    table = pd.DataFrame({"smiles": chains(60), "dose": np.arange(60) % 7 + 0.5})
+    table.assign(y=2 * table["dose"] + 0.5).to_csv(tmp_path / "own.csv")
+    changes = "dataset.targets=[y]", "dataset.descriptors=[dose]", "train.epochs=15", "split.only=0"
+    toy.train(tmp_path / "own.csv", tmp_path / "run", *changes, "split.folds=10")
+    model, new = ngnn.load(tmp_path / "run"), pd.DataFrame({"smiles": NEW[0], "dose": [1, 6]})
+    atoms = model.explain(new).groupby("row")
+    own, given = atoms["y_share"].sum(), atoms["y_descriptors"].first()
+    np.testing.assert_allclose(own + given + atoms["y_base"].first(), model.predict(new)["y"])
+    assert given.diff()[2] == pytest.approx(10, abs=3) and abs(own.diff()[2]) < 2
 
 
 @pytest.mark.parametrize(
