@@ -8,7 +8,9 @@ import numpy as np
 import torch
 
 from ngnn.config.blueprint import Blueprint
+from ngnn.data import splits
 from ngnn.data.dataset import Dataset, Split
+from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
 from ngnn.settings.root import Config
@@ -18,6 +20,8 @@ from ngnn.training.fast_paths import offer_kernels
 from ngnn.training.objective import output_widths
 from ngnn.training.optimizers import build_optimizer
 from ngnn.training.runtime import Runtime, threads
+from ngnn.training.scoring import training_ids
+from ngnn.training.trainer import draw_batches
 
 FIRST_SAMPLE = 8
 LONG_ENOUGH = 0.1
@@ -26,7 +30,7 @@ LONG_ENOUGH = 0.1
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds for a graph of the mean size, in batches of the recipe's size."""
+    """Seconds for a node, or a graph of the mean size, in batches of the recipe's size."""
 
     training: float
     evaluation: float
@@ -44,16 +48,20 @@ class Pace:
 
 def pace(config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
     """Of a whole batch, or of fewer graphs where that is slow."""
-    if isinstance(dataset, Network):
-        dataset = LinkExamples.of(dataset, config.dataset, config.split, fold=0)
     offer_kernels(runtime.device)
-    whole = min(config.train.batch_size, config.train.limit or np.inf, len(dataset.graphs))
-    count = FIRST_SAMPLE
-    while True:
-        found = _pace_of(int(min(count, whole)), config, dataset, runtime)
-        if count >= whole or count * found.training >= LONG_ENOUGH:
-            return found
-        count *= 4
+    fold, split = next(iter(splits.folds(dataset, config.split).items()))
+    if isinstance(dataset, Network):
+        dataset = LinkExamples.of(dataset, config.dataset, config.split, fold)
+    with threads(1):  # a core is the unit, and workers can still be forked afterwards
+        if dataset.level == "node":
+            return _of_nodes(config, dataset, split, runtime)
+        whole = min(config.train.batch_size, config.train.limit or np.inf, len(split.train))
+        count = FIRST_SAMPLE
+        while True:
+            found = _of_graphs(int(min(count, whole)), config, dataset, runtime)
+            if count >= whole or count * found.training >= LONG_ENOUGH:
+                return found
+            count *= 4
 
 
 def seconds_of(work: Callable[[], object], device: torch.device) -> float:
@@ -68,27 +76,46 @@ def seconds_of(work: Callable[[], object], device: torch.device) -> float:
     return clock() - start
 
 
-def _pace_of(count: int, config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
-    every = dataset.graphs
+def _of_graphs(count: int, config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
+    every, ids = dataset.graphs, np.arange(count)
     by_size = np.argsort(every.num_nodes, kind="stable")
-    graphs = every.take(by_size[((np.arange(count) + 0.5) * len(every) / count).astype(int)])
-    outputs = sum(output_widths(dataset.targets, config.train))
-    blueprint, ids = Blueprint(config).fitted(every.summary, outputs), np.arange(count)
-    model = runtime.place(blueprint.model(every.summary, outputs))
-    optimizer = build_optimizer(model, config.optimizer, config.train.lr)
-
-    def gradients() -> None:
-        optimizer.zero_grad()
-        with runtime.autocast():
-            loss = model(batcher.batch(ids, training=True)).prediction.square().mean()
-        loss.backward()
-
-    with threads(1):  # a core is the unit, and workers can still be forked afterwards
-        batcher = blueprint.batcher(graphs, every.summary, model, runtime.placement)
-        batcher.prepare(None)
-        training = seconds_of(lambda: optimizer.step(gradients), runtime.device)
-        bag = batcher.batch(ids, training=False)
-        with torch.no_grad(), runtime.autocast():
-            evaluation = seconds_of(lambda: model.eval()(bag), runtime.device)
+    graphs = every.take(by_size[((ids + 0.5) * len(every) / count).astype(int)])
+    timer = _Timer(config, dataset, graphs, runtime)
     mean_graphs = graphs.num_nodes.sum() / every.summary.mean_nodes
-    return Pace(training / mean_graphs, evaluation * batcher.votes / mean_graphs)
+    return Pace(timer.step(ids) / mean_graphs, timer.evaluation(ids) / mean_graphs)
+
+
+def _of_nodes(config: Config, dataset: Dataset, split: Split, runtime: Runtime) -> Pace:
+    """Of real batches, since a few nodes may cost as much as their whole graph."""
+    timer, train = _Timer(config, dataset, dataset.graphs, runtime), config.train
+    ids = training_ids(dataset, split, train)
+    trained = draw_batches(ids, train, np.random.default_rng(0), timer.batcher.item_of)[0]
+    size = timer.batcher.examples_in(train.eval_batch_size or 4 * train.batch_size)
+    held_out = np.union1d(split.valid, split.test)[:size]
+    return Pace(timer.step(trained) / len(trained), timer.evaluation(held_out) / len(held_out))
+
+
+class _Timer:
+    """A new model of the data set, with batches of some of its graphs."""
+
+    def __init__(self, config: Config, dataset: Dataset, graphs: Graphs, runtime: Runtime) -> None:
+        summary, outputs = dataset.graphs.summary, sum(output_widths(dataset.targets, config.train))
+        blueprint, self.runtime = Blueprint(config).fitted(summary, outputs), runtime
+        self.model = runtime.place(blueprint.model(summary, outputs))
+        self.optimizer = build_optimizer(self.model, config.optimizer, config.train.lr)
+        self.batcher = blueprint.batcher(graphs, summary, self.model, runtime.placement)
+        self.batcher.prepare(None)
+
+    def step(self, ids: np.ndarray) -> float:
+        def gradients() -> None:
+            self.optimizer.zero_grad()
+            with self.runtime.autocast():
+                output = self.model.train()(self.batcher.batch(ids, training=True))
+            output.prediction.square().mean().backward()
+
+        return seconds_of(lambda: self.optimizer.step(gradients), self.runtime.device)
+
+    def evaluation(self, ids: np.ndarray) -> float:
+        bag, model = self.batcher.batch(ids, training=False), self.model.eval()
+        with torch.no_grad(), self.runtime.autocast():
+            return self.batcher.votes * seconds_of(lambda: model(bag), self.runtime.device)

@@ -13,6 +13,7 @@ from ngnn.settings.root import Config
 from ngnn.training.folds import TrainingJob
 from ngnn.training.progress import Progress
 from ngnn.training.runtime import Runtime, threads
+from ngnn.training.trainer import Trainer
 
 STEPS_IN_A_FOLD = 10
 
@@ -45,18 +46,19 @@ class ValidationJob(TrainingJob):
     def score(self, label: str, report: Callable[[float, int], None]) -> float:
         """The mean over the folds. `report` gets the mean so far after each tenth of a fold."""
         scores: list[float] = []
-        with threads(self._workload.threads):
-            for number, fold in enumerate(self.splits):
-                for step, score in self._steps(label, fold):
+        for number, fold in enumerate(self.splits):
+            job = self._for_fold(fold)
+            with threads(job._workload.threads):
+                for step, score in self._steps(label, job._new_trainer(fold)):
                     scores[number:] = [score]
                     step += STEPS_IN_A_FOLD * number
                     if step < STEPS_IN_A_FOLD * len(self.splits):  # a finished trial is not stopped
                         report(Score.of(scores).mean, step)
         return Score.of(scores).mean
 
-    def _steps(self, label: str, fold: int) -> Iterator[tuple[int, float]]:
+    def _steps(self, label: str, trainer: Trainer) -> Iterator[tuple[int, float]]:
         """The tenths of the fold that are done, and the score at the epoch selected by then."""
-        trainer, epochs, done = self._new_trainer(fold), self.config.train.epochs, 0
+        fold, epochs, done = trainer.fold, self.config.train.epochs, 0
         with Progress(f"{label}, fold {fold}", 0, epochs, self.dataset.metric, True) as progress:
             while not trainer.finished:
                 trainer.run_epoch(progress.advance)

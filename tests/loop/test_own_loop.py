@@ -4,6 +4,7 @@ import copy
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -22,7 +23,7 @@ from ngnn.data import splits
 from ngnn.errors import UserError
 from ngnn.loop import BagLoader, SubgraphGNN
 from ngnn.nn import Encoder, Scheme
-from ngnn.ops import State
+from ngnn.ops import State, cpu, forms
 from ngnn.training.runtime import derive_seed
 from ngnn.training.trainer import draw_batches, epoch_order
 from tests.helpers import assert_agree, shaken, trace
@@ -158,6 +159,23 @@ def test_a_batch_has_pygs_attributes_and_any_way_of_batching_gives_one_predictio
     torch.testing.assert_close(copy.deepcopy(model).double()(batch).float(), model(batch))
     lone = Data(torch.zeros(1, 2).long())
     assert model(lone).isfinite().all()
+
+
+def test_a_gpus_kernels_are_checked_even_where_the_first_pass_is_inference(monkeypatch, caplog):
+    expected = step(SMALL)
+    monkeypatch.setattr(forms, "KERNELS", {"cpu": SimpleNamespace(**vars(cpu))})
+    assert_agree(step(f"{SMALL} engine.workers=2"), expected)
+    model = SubgraphGNN(GRAPHS, 1, SMALL).eval()
+    with torch.inference_mode():
+        sound = model(GRAPHS[0])
+    assert forms.KERNELS and not caplog.text
+
+    def doubled(*arguments):
+        return 2 * cpu.gather(*arguments)
+
+    forms.KERNELS["cpu"].gather, model._checked_on = doubled, set()
+    torch.testing.assert_close(model(GRAPHS[0]), sound)
+    assert "goes on with plain torch" in caplog.text
 
 
 def test_a_prediction_for_each_node():

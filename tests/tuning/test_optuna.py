@@ -128,6 +128,21 @@ def test_params_in_an_experiment_as_hydras_manual_has_them(search, curves, ngnn)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("level", ["node", "link"])
+def test_nodes_and_links_are_tuned_and_timed_too(ngnn, probe, level):
+    data = (
+        f"dataset=pyg dataset._target_=torch_geometric.datasets.KarateClub dataset.level={level} "
+        "split.folds=3 split.only=0 gnn.width=4 train.epochs=2 policy=none"
+    )
+    code, output = ngnn("hydra/sweeper=optuna", "hydra.sweeper.n_trials=1", RATES, *data.split())
+    assert code == 0, output
+    assert ngnn(*shlex.split(output.splitlines()[-1])[1:], "output_dir=best")[0] == 0
+    assert records.read(Path("best/result.json")).valid.mean == pytest.approx(stored()[0].value)
+    table = "task=table", "table=tiny", f"table.common='{data}'", "table.cost_only=true"
+    assert "Estimated cost: " in ngnn(*probe, *table)[1]
+
+
+@pytest.mark.slow
 def test_the_manuals_commands(ngnn):
     page = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
     space, commands = re.findall(r"```\w+\n(.*?)```", page.partition("## Tuning")[2], re.S)[:2]
