@@ -122,12 +122,12 @@ class NodeBatcher(Batcher):
             return
         if not (self.local or self._vetted):
             self._announce_whole_bag()
-        hub = self.item_sizes.argmax(keepdims=True)
+        hub = self.item_sizes.argmax(0, keepdims=True)
         self._cut(self.choose(hub), training, self._shared_depth(training))
         self._vetted.add(training)
 
     def _announce_whole_bag(self) -> None:
-        chosen = self.store.choose(self.store.graphs.num_nodes.argmax(keepdims=True))
+        chosen = self.store.choose(self.store.graphs.num_nodes.argmax(0, keepdims=True))
         nodes, copies = chosen.graphs.node_ptr[-1], self.store.sizes(chosen).sum()
         fact = (
             f"{self.method} needs the whole bag of a graph to predict for any of its nodes. With "

@@ -139,7 +139,7 @@ class Predictor:
 
     def embeddings(self, new: NewGraphs) -> dict[str, np.ndarray]:
         """From one model only: the embeddings of separately trained models cannot be averaged."""
-        saved, arrays = self.runs[0], {}
+        saved, arrays = self.runs[0], dict[str, np.ndarray]()
         batches = batches_of(saved, new)
         saved.model.load_state_dict(saved.selected(saved.folds[0])["model"])
         if self.level in self.settings.embeddings:
