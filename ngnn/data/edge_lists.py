@@ -45,6 +45,11 @@ class EdgeList:
         found = zip(FORMS, (~proper, repeated, one_way), strict=True)
         return {form: np.flatnonzero(mask) for form, mask in found if mask.any()}
 
+    def without_loops(self) -> EdgeList:
+        """For links. Loops come with a column of degrees, which would count the held-out edges."""
+        kept = np.flatnonzero(self.edge_index[0] != self.edge_index[1])
+        return replace(self, edge_index=self.edge_index[:, kept], edges=self.edges.take(kept))
+
     def graphs(self, carry: Collection[str] = ()) -> Graphs:
         """Simple undirected graphs, with columns for the forms in `carry` even where none occurs.
 

@@ -143,6 +143,23 @@ def test_what_would_leak_is_refused(ngnn, setting, cause):
     assert code and cause in output
 
 
+def looped_ring():
+    from torch_geometric.utils import from_networkx
+
+    return from_networkx(nx.Graph([*nx.cycle_graph(8).edges, (0, 0)]))
+
+
+def test_a_self_loop_brings_no_degrees_of_the_whole_network(tmp_path):
+    (tmp_path / "ring_A.txt").write_text(
+        "".join(f"{v + 1}, {w + 1}\n" for v, w in looped_ring().edge_index.T.tolist())
+    )
+    (tmp_path / "ring_graph_indicator.txt").write_text("1\n" * 8)
+    for source in (f"tu dataset.path={tmp_path}", f"pyg dataset._target_={__name__}.looped_ring"):
+        settings = compose(f"dataset.level=link dataset={source}".split()).dataset
+        network = data.load(settings, tmp_path, tmp_path / "cache")
+        assert len(network.edges) == 8 and not network.graphs.nodes.columns
+
+
 @pytest.mark.data
 @pytest.mark.parametrize(
     ("name", "nodes", "edges"),

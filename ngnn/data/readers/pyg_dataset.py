@@ -29,6 +29,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         if not isinstance(item, Data):
             raise UserError(f"{settings.target} must give PyG Data, not {type(item).__name__}.")
     listed = replace(pyg.read(items), directed=settings.directed)
+    listed = listed.without_loops() if settings.level == "link" else listed
     edge_lists.announce(listed.forms)
     name = settings.name if named else settings.target.rpartition(".")[2]
     if settings.level == "link":

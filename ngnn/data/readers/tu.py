@@ -109,6 +109,7 @@ def _read(name: str, folder: Folder, settings: DatasetSettings, own: bool) -> Da
         encoding[f"{of}_labels"] = [np.unique(column).tolist() for column in categories.T]
         encoding[f"{of}_attributes"] = numbers.get(f"{of}_attributes", np.zeros((0, 0))).shape[1]
     listed, _ = _edge_list(folder, numbers, encoding | {"directed": settings.directed})
+    listed = listed.without_loops() if settings.level == "link" else listed
     if own:  # a benchmark is simplified, as in the papers
         encoding |= forms_of(listed)
     graphs = listed.graphs(encoding.get("edge_forms", ()))
