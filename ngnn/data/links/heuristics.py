@@ -23,7 +23,8 @@ def _common(ptr: np.ndarray, neighbour: np.ndarray, pairs: np.ndarray) -> np.nda
         if len(few) > len(many):
             few, many = many, few
         for v in few:
-            if many[min(np.searchsorted(many, v), len(many) - 1)] == v:
+            place = np.searchsorted(many, v)
+            if place < len(many) and many[place] == v:
                 found[0, i] += 1
                 found[1, i] += 1 / np.log(ptr[v + 1] - ptr[v])
     return found

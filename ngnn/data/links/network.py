@@ -39,8 +39,10 @@ class Network(Dataset):
             )
         y = np.repeat([[1.0], [0.0]], [edges, min(edges, others)], axis=0)
         named = None if names is None else np.array(names, object)
-        common = name, graphs, y, (LINK,), "rocauc"
-        return cls(*common, encoding={"format": "pairs"}, level="link", node_names=named)
+        encoding = {"format": "pairs"}
+        return cls(
+            name, graphs, y, (LINK,), "rocauc", encoding=encoding, level="link", node_names=named
+        )
 
     @cached_property
     def names(self) -> list[str]:
