@@ -26,7 +26,7 @@ def smaller_bags(extraction: Extraction, footprint: Footprint, too_many: bool) -
         if "max_per_hop" in settings:
             yield f"{'lower' if settings['max_per_hop'] else 'set'} policy.max_per_hop"
         if not settings and (footprint.per_pair or not policy.plain):
-            yield "take policy=ego"
+            yield "take policy=ego with few policy.hops"
     if too_many and not policy.plain:
         yield "lower policy.copies" if "copies" in settings else "lower policy.sample"
     if extraction.order > 1:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from ngnn.data import splits, unseen
 from ngnn.data.dataset import Dataset
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
+from ngnn.data.naming import graph_name
 from ngnn.nn import Scheme
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import checkpoints, identity, network_file, records
@@ -298,6 +299,7 @@ class TrainingJob:
         batcher = Blueprint(shares.within(self.blueprint.config)).batcher(
             graphs, self.manifest.summary, model, runtime.placement, self.config.cache_dir
         )
+        batcher.name_of = partial(graph_name, self.config.dataset, self.dataset)
         batcher.prepare(self.blueprint.class_cache(self.config.cache_dir))
         self.preprocess_seconds = max(self.preprocess_seconds, time.perf_counter() - start)
         return batcher
