@@ -53,7 +53,7 @@ class StoredState:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        stand_ins = {
+        stand_ins: dict[str, Any] = {
             "__builtin__.list": None,
             "builtins.list": None,
             "collections.OrderedDict": OrderedDict,

@@ -25,6 +25,7 @@ class BaseGNN(StackSettings):
     """What a scheme builds its layers from: the common keys of the `gnn` group, and a layer."""
 
     conv: Callable[[int, int, Edges], Conv] = GIN
+    last_dropout: bool = True
     last_width: int | None = None
     """A scheme may give the last layer a width of its own."""
 
@@ -153,6 +154,7 @@ class Stack(nn.Module):
             )
         self.edge_updates = EdgeUpdates(gnn) if gated else None
         self.dropout = Dropout(gnn.dropout)
+        self.dropped_layers = gnn.layers if gnn.last_dropout else gnn.layers - 1
         self.virtual_node = None
         if gnn.virtual_node:
             self.virtual_node = VirtualNode(gnn.width, gnn.layers, gnn.dropout, roots_only)
@@ -182,7 +184,8 @@ class Stack(nn.Module):
                 e = self.edge_updates(score, e, block, bag, layer) if more else None
             else:
                 y = conv.followed_by(after, given, block)
-            y = self.dropout(block.unshared(y))
+            y = block.unshared(y)
+            y = self.dropout(y) if layer < self.dropped_layers else y
             if self.residual:
                 # No gradient needs dropout's output, and a spare tensor is a hole in the heap.
                 fresh, old = self.training and self.dropout.p, block.unshared(block.own(x))

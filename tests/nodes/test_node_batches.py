@@ -1,5 +1,7 @@
 """A node's prediction, however it is batched."""
 
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from ngnn.batch.feeding import Padder
 from ngnn.batch.pieces import Pieces
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
+from ngnn.data.graphs import Features
 from ngnn.data.nodes import surroundings
 from ngnn.errors import UserError
 from ngnn.training.trainer import draw_batches
@@ -126,3 +129,18 @@ def test_a_training_batch_holds_the_labelled_nodes_of_whole_graphs():
     batches = draw_batches(ids, settings, np.random.default_rng(0), graph_of)
     assert sorted(np.concatenate(batches)) == ids.tolist()
     assert [len(set(graph_of[batch])) for batch in batches] == [4, 4, 2]
+
+
+def test_the_recipe_for_cora_is_the_gcn_of_kipf_and_welling():
+    words = torch.rand(len(NETWORK), 5).double().numpy().round(2)
+    graphs = replace(flat([NETWORK]), nodes=Features.of(len(words), values=words))
+    blueprint = Blueprint(compose(["experiment=planetoid/gcn"]))
+    model = shaken(blueprint.model(graphs.summary, 3)).eval()
+    batcher = blueprint.batcher(graphs, graphs.summary, model, FLOAT64)
+    a = torch.from_numpy(nx.to_numpy_array(NETWORK)) + torch.eye(len(words))
+    a = a / torch.outer(a.sum(0), a.sum(0)).sqrt()
+    x, (first, last) = torch.from_numpy(graphs.nodes.values).double(), model.stack.convs
+    hidden = (a @ (x / x.sum(1, keepdim=True)) @ first.linear.weight.T + first.bias).relu()
+    expected = a @ hidden @ last.linear.weight.T + last.bias
+    assert_agree(predict(model, batcher, [17, 3]), expected[[17, 3]])
+    assert model.train()(batcher.batch(np.arange(30), training=True)).prediction.all()

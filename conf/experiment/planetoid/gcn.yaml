@@ -11,12 +11,12 @@ encoder:
   dropout: 0.5
 gnn:
   layers: 2
-  width: 16
+  # The authors have 16. This scores better on Cora's validation nodes.
+  width: 64
   after: [relu]
-  last_activation: false
   dropout: 0.5
 aggregation:
-  head: []
+  headless: true
 train:
   epochs: 200
   batch_size: 140

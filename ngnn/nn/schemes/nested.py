@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from pydantic import NonNegativeInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from ngnn.bags import Ego, NodeDeleted, Policy, Reads
 from ngnn.nn.encoder import Inputs
@@ -14,6 +14,11 @@ from ngnn.nn.schemes.combination import ROOTED_POLICIES, Combination
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.ops.bag import Batch, NodeExamples
 from ngnn.wl import Refinement, Separate
+
+
+class NoHead(nn.Module):
+    def forward(self, x: Tensor, size: Tensor | None = None) -> Tensor:
+        return x
 
 
 class Nested(Siamese):
@@ -31,15 +36,23 @@ class Nested(Siamese):
     class Settings(Pooling):
         outer_layers: NonNegativeInt = 0
         """Message-passing layers between the roots, before graph pooling."""
+        headless: bool | None = None
+        """The last layer gives the outputs itself, with no activation, dropout or head after it."""
+
+        def unused(self) -> dict[str, str]:
+            return {"head": "aggregation.headless is set"} if self.headless else {}
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
+        if headless := settings.get("headless"):
+            gnn = gnn.but(last_width=num_outputs, last_activation=False, last_dropout=False)
         super().__init__(inputs, gnn, **settings)
         self.outer = None
         if layers := self.settings.outer_layers:
             self.reads = self.reads | Reads(plain=True)
             outer = gnn.but(layers=layers, first_width=None, jump="last")
             self.outer = Stack(outer, self.width, inputs.edges)
-        self.head = make_head(self.settings.head, gnn.width if layers else self.width, num_outputs)
+        width = gnn.width if layers else self.width
+        self.head = NoHead() if headless else make_head(self.settings.head, width, num_outputs)
 
     def combine(self, subgraphs: Tensor, batch: Batch) -> Tensor:
         return super().combine(self._between_roots(subgraphs, batch), batch)
@@ -73,6 +86,15 @@ class Nested(Siamese):
     @classmethod
     def refusals(cls, given: Combination) -> Iterator[str]:
         yield from super().refusals(given)
+        gnn = given.gnn
+        others_follow = (
+            gnn.sets or gnn.feed_forward or given.settings.outer_layers or given.order > 1
+        )
+        if given.settings.headless and (others_follow or gnn.has_one_width or gnn.jump != "last"):
+            yield (
+                "aggregation.headless needs a plain stack of layers: gnn.jump=last, and no "
+                "residual, virtual node, common edges, feed-forward, sets, outer layers or nesting."
+            )
         if given.settings.outer_layers and not given.policy.node_based:
             yield (
                 "aggregation.outer_layers needs one subgraph per node, unlike "

@@ -27,4 +27,4 @@
   percent: true
   columns: [cora, citeseer]
   methods:
-    GCN: {run: experiment=planetoid/gcn, test: [81.5, 70.3]}
+    GCN: {run: experiment=planetoid/gcn gnn.width=16, test: [81.5, 70.3]}
