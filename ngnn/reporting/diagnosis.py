@@ -73,6 +73,8 @@ def diagnose(path: Path) -> list[Diagnosis]:
         tested = _Labelled.of(folds, column, molecules.smiles if molecules else [])
         if len(tested.y):
             found.append((_of_classes if target.classes else _of_values)(target, tested))
+    if manifest.job.settings.get("dataset.level") == "link":  # a fold's pairs have no row numbers
+        return [each._replace(misses=[]) for each in found]
     return found
 
 

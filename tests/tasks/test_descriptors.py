@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import ngnn
 from ngnn import data
+from ngnn.batch.feeding import Padder
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import descriptors, splits
@@ -156,3 +157,22 @@ def test_other_schemes_read_them_too(table, scheme):
     before = model(bag).prediction
     bag.descriptors[0] = 0
     assert (model(bag).prediction != before).flatten().tolist() == [True, False]
+
+
+def test_they_reach_a_padded_batch_and_one_in_pieces(table):
+    predictions, ids = [], np.array([7, 2, 30])
+    for size in ("", 20):
+        config, dataset = load(
+            table, f"engine.piece_size={size}", "gnn.after=[relu]", "gnn.mlp=[linear]"
+        )
+        blueprint, graphs = Blueprint(config), dataset.graphs
+        torch.manual_seed(0)
+        model = blueprint.model(graphs.summary, 1).double()
+        model.descriptor_scale.fit(torch.from_numpy(graphs.descriptors))
+        batcher = blueprint.batcher(graphs, graphs.summary, model, helpers.FLOAT64)
+        bags = [batcher.batch(ids, True)]
+        bags += [] if size else Padder(batcher, 8).batches([(ids, 0)], workers=0)
+        for bag in bags:
+            assert bag.descriptors[:3, 0].tolist() == pytest.approx(KELVIN[ids])
+            predictions.append(model(bag).prediction[:3])
+    helpers.assert_agree(predictions[1:], predictions[:1] * 2)
