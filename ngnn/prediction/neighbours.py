@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from rdkit import Chem, DataStructs, rdBase
 from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+from rdkit.DataStructs import ExplicitBitVect
 from tqdm import tqdm
 
 from ngnn.data.molecules import is_giant
 
 RADIUS, BITS = 2, 2048
-Fingerprint = DataStructs.ExplicitBitVect
 
 
 class Nearest(NamedTuple):
@@ -19,18 +19,18 @@ class Nearest(NamedTuple):
     similarity: np.ndarray
 
 
-def fingerprints(smiles: Sequence[str]) -> list[Fingerprint]:
+def fingerprints(smiles: Sequence[str]) -> list[ExplicitBitVect]:
     """A giant gets no bits, and so is like no other: they would take quadratic memory."""
     generator = GetMorganGenerator(radius=RADIUS, fpSize=BITS)
     with rdBase.BlockLogs():
         mols = map(Chem.MolFromSmiles, tqdm(smiles, "Fingerprints", delay=2, disable=None))
         return [
-            generator.GetFingerprint(mol) if mol and not is_giant(mol) else Fingerprint(BITS)
+            generator.GetFingerprint(mol) if mol and not is_giant(mol) else ExplicitBitVect(BITS)
             for mol in mols
         ]
 
 
-def nearest(queries: Sequence[Fingerprint], among: Sequence[Fingerprint]) -> Nearest:
+def nearest(queries: Sequence[ExplicitBitVect], among: Sequence[ExplicitBitVect]) -> Nearest:
     found = Nearest(np.zeros(len(queries), int), np.zeros(len(queries)))
     for row, query in enumerate(tqdm(queries, "Nearest molecules", delay=2, disable=None)):
         similarities = DataStructs.BulkTanimotoSimilarity(query, among)

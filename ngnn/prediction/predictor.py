@@ -126,7 +126,7 @@ class Predictor:
             for fold in saved.folds:
                 objective = saved.objective(fold)
                 for votes in saved.outputs(saved.members(fold), batches):
-                    members.append(predictions.answers(objective, votes.mean(axis=0)))
+                    members.append(objective.answers(votes.mean(axis=0)))
         return [np.stack(answers) for answers in zip(*members, strict=True)]
 
     def explanation(self, inputs: Sequence[NewGraphs]) -> Explanation:

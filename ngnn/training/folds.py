@@ -42,7 +42,6 @@ from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.interruptions import ResumePoint
 from ngnn.training.ledger import Ledger
 from ngnn.training.objective import Objective, output_widths
-from ngnn.training.predictions import answers
 from ngnn.training.progress import Progress
 from ngnn.training.runtime import Runtime, derive_seed, threads
 from ngnn.training.scoring import HeldOut, training_ids
@@ -352,8 +351,8 @@ def _answers(
         y=held_out.y,
         bounds=dataset.bounds_of(held_out.ids),
         rows=None if dataset.rows is None else dataset.rows[held_out.ids],
-        selected=answers(objective, selected.mean(axis=0)),
-        ensemble=[] if ensemble is None else answers(objective, ensemble.mean(axis=0)),
+        selected=objective.answers(selected.mean(axis=0)),
+        ensemble=[] if ensemble is None else objective.answers(ensemble.mean(axis=0)),
     )
 
 

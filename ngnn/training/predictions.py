@@ -5,14 +5,8 @@ from typing import Any
 import numpy as np
 
 from ngnn.data.dataset import Target
-from ngnn.training.objective import Objective
 
 Columns = list[tuple[str, list[Any]]]
-
-
-def answers(objective: Objective, outputs: np.ndarray) -> list[np.ndarray]:
-    """For each target, `[graphs, classes]` logits or `[graphs]` values in the user's units."""
-    return objective.answers(outputs)
 
 
 def target_columns(target: Target, members: np.ndarray) -> Columns:

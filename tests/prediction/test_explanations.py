@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +99,16 @@ def test_shares_add_up_to_what_the_features_add(model, monkeypatch):
     network.encoder.register_forward_hook(lambda module, arguments, x: 0 * x)
     added = (whole - network(bag).prediction).numpy(force=True)
     np.testing.assert_allclose(np.add.reduceat(shares, [0, 6]), added, atol=0.05 * abs(added).max())
+
+
+def test_other_graphs_and_more_classes_are_explained_and_scored(tmp_path):
+    source = toy.write_graphs(tmp_path / "own.g6", lambda i, graph: "abc"[i % 3])
+    toy.train(source, tmp_path / "run", "split.only=0", "train.epochs=2")
+    command = "task=predict", f"checkpoint={tmp_path / 'run'}", f"dataset.path={source}"
+    toy.run(*command, f"output_dir={tmp_path}", "predict.explain=true", "dataset.targets=[label]")
+    rows, nodes = (pd.read_csv(tmp_path / f"{n}.csv") for n in ("predictions", "explanations"))
+    logits, nodes = np.log(rows.filter(like="label_p_")), nodes.groupby("row")
+    total = nodes["label_share"].sum() + nodes["label_base"].first()
+    np.testing.assert_allclose(total, logits.max(axis=1) - logits.mean(axis=1), atol=1e-6)
+    scores = json.loads((tmp_path / "scores.json").read_text())["label"]
+    assert scores["accuracy"] == pytest.approx((rows["label"] == rows["input_label"]).mean())

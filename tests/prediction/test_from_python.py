@@ -20,8 +20,9 @@ MOLECULES = [f"{'C' * length}{end}" for length in range(1, 13) for end in ("O", 
 QUICK = ("train.epochs=2", "split.only=[0,1]")
 
 
-def written(run, source, folder):
-    toy.run("task=predict", f"checkpoint={run}", f"dataset.path={source}", f"output_dir={folder}")
+def written(run, source, folder, *changes):
+    command = f"checkpoint={run}", f"dataset.path={source}", f"output_dir={folder}"
+    toy.run("task=predict", *command, *changes)
     return pd.read_csv(folder / "predictions.csv")
 
 
@@ -71,7 +72,10 @@ def test_pyg_graphs_get_the_numbers_of_their_folder(tmp_path):
     for name, numbers in parts.items():
         np.savetxt(folder / f"own_{name}.txt", numbers, "%d", ",")
     ngnn.train(" ".join(toy.command(folder, tmp_path / "run", "dataset=tu", *QUICK)))
-    expected, model = written(tmp_path / "run", folder, tmp_path), ngnn.load(tmp_path / "run")
+    expected = written(tmp_path / "run", folder, tmp_path, "dataset.targets=[label]")
+    accuracy = pd.read_json(tmp_path / "scores.json")["label"]["accuracy"]
+    assert accuracy == pytest.approx((expected["label"] == parts["graph_labels"]).mean())
+    model = ngnn.load(tmp_path / "run")
     one_hot = [Data(torch.eye(3)[graph.x[:, 0] - 3], graph.edge_index) for graph in graphs]
     for given in (graphs, whole, one_hot):
         assert_same_numbers(model.predict(given), expected)
