@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeInt
 
 from ngnn.settings import Settings, UserPath
 
+Direction = Literal["minimize", "maximize"]
+
 
 class SweeperSettings(Settings):
     space: UserPath | None
@@ -15,6 +17,6 @@ class SweeperSettings(Settings):
     pruner: dict[str, Any] | None
     study_name: str | None = Field(coerce_numbers_to_str=True)
     storage: str | None
-    direction: Literal["minimize", "maximize"] | None
+    direction: Direction | None
     n_jobs: int
     max_failure_rate: float = Field(ge=0, le=1)

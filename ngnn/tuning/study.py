@@ -28,7 +28,7 @@ from ngnn.launch import checks, job
 from ngnn.runs import identity
 from ngnn.runs.records import is_error
 from ngnn.settings.root import RUNS, is_under
-from ngnn.settings.sweeper import SweeperSettings
+from ngnn.settings.sweeper import Direction, SweeperSettings
 from ngnn.training.runtime import derive_seed
 from ngnn.training.validation_job import ValidationJob
 from ngnn.tuning.space import Space
@@ -50,7 +50,7 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
     if folder.is_relative_to(RUNS / "sweeps"):  # the default, which changes with each command
         folder = (trials.example.output_dir or RUNS) / "tuning" / re.sub(r"[^\w-]", "_", name)
     metric = example.dataset.metric
-    direction = "minimize" if is_error(metric) else "maximize"
+    direction: Direction = "minimize" if is_error(metric) else "maximize"
     if settings.direction not in (None, direction):
         raise UserError(f"A search must {direction} {metric}. Leave hydra.sweeper.direction out.")
     pruner = _built("pruner", settings.pruner or {"_target_": "optuna.pruners.NopPruner"})
@@ -62,8 +62,14 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
         best = search.best()
     overrides = trials.overrides(best.params)
     command = shlex.join(["ngnn", *_flags(composer, master, overrides), *overrides])
-    results = {"metric": metric, "best_value": best.value, "best_trial": best.number}
-    results |= {"best_params": best.params, "overrides": overrides, "command": command}
+    results = {
+        "metric": metric,
+        "best_value": best.value,
+        "best_trial": best.number,
+        "best_params": best.params,
+        "overrides": overrides,
+        "command": command,
+    }
     write_text(folder / RESULTS_FILE, yaml.safe_dump(results, sort_keys=False))
     if len(example.splits) > 1:
         log.info(
@@ -210,7 +216,11 @@ def _built(key: str, settings: Mapping[str, Any]) -> Any:
 
 @contextmanager
 def _opened(
-    folder: Path, url: str | None, name: str, direction: str, pruner: optuna.pruners.BasePruner
+    folder: Path,
+    url: str | None,
+    name: str,
+    direction: Direction,
+    pruner: optuna.pruners.BasePruner,
 ) -> Iterator[optuna.Study]:
     """Locked, so that a trial which is marked as running is known to have been interrupted."""
     folder.mkdir(parents=True, exist_ok=True)
