@@ -18,7 +18,7 @@ template: |
     ngnn experiment=ngnn/tu dataset=proteins gnn=gcn  a recipe on other data, with another network
     ngnn -m gnn=gcn,gin seed=0,1,2 hydra/launcher=joblib hydra.launcher.n_jobs=2
                                                       six runs, two at a time
-    ngnn -m hydra/sweeper=optuna 'train.lr=tag(log,interval(1e-4,1e-2))' 'gnn.layers=range(2,6)'
+    ngnn -m hydra/sweeper=optuna gnn.width=32,64,128 'gnn.layers=range(2,6)'
                                                       a search on validation scores
     ngnn task=report                                  a leaderboard of everything in runs/
     ngnn task=table table=table4 'table.datasets=[mutag]'
