@@ -44,6 +44,7 @@ test-gpu: $(INSTALLED) ## Run the tests that need a CUDA device
 test-slow: $(INSTALLED) ## Run the long end-to-end checks
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
+test-lowest: export NUMBA_CACHE_DIR = $(abspath $(LOWEST))/numba
 test-lowest: ## Run the quick demo and the tests with the lowest declared versions; needs Python 3.11
 	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/python scripts/lowest.py > $(LOWEST)/constraints.txt
