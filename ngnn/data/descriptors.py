@@ -45,7 +45,8 @@ def attach(
     own = {c.name: c for c in map(dataset.table.column, wanted)} if dataset.table else {}
     if leaked := own.keys() & {target.name for target in dataset.targets}:
         raise UserError(f"{min(leaked)!r} is a target, so it cannot be in dataset.descriptors too.")
-    parts, names = [], []
+    parts = []
+    names: list[str] = []
     for name, column in own.items():
         values, problems = _numbers(column, settings)
         if problems:

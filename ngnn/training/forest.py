@@ -40,7 +40,7 @@ def predictions(
         return {"predictions": np.array(each, np.float64)}
 
     # Every model and seed of a sweep is set beside the same forest.
-    rows = hashlib.sha256(np.concatenate([train_ids, [-1], ids]).astype(np.int64)).hexdigest()
+    rows = hashlib.sha256(np.r_[train_ids, -1, ids].astype(np.int64).tobytes()).hexdigest()
     recipe = TREES, FEATURES_FOR_VALUES, version("scikit-learn"), version("rdkit")
     folder = folder_for(config.cache_dir, [], (NAME, recipe, dataset.fingerprint, rows))
     return {NAME: [Prediction(*each) for each in cached_arrays(folder, compute)["predictions"]]}

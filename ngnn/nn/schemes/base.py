@@ -171,7 +171,7 @@ class Scheme(Part, nn.Module):
                 f"{kind.__name__} has a readout of its own, with no place for descriptors. "
                 "Set dataset.descriptors=[], or give the class a method `wider_head`."
             )
-        width = next(s.weight.shape[-1] for s in self.head.steps if hasattr(s, "weight"))
+        width = next(self.head.parameters()).shape[-1]  # of a linear map or a norm
         return make_head(self.settings.head, width + count, num_outputs)
 
     def needs(self) -> Needs:
