@@ -2,4 +2,4 @@
 name: gin
 _target_: ngnn.nn.GIN
 # A benchmark keeps its paper's treatment. A TU set has edge features only if they were asked for.
-edge_features: "${case:${dataset.reader},{smiles: auto, chembl: auto, pyg: auto, tu: ${case:${dataset.edge_labels},{True: auto},${case:${dataset.path},{None: false},auto}}},false}"
+edge_features: "${case:${dataset.reader},{smiles: auto, chembl: auto, pyg: auto, edges: auto, tu: ${case:${dataset.edge_labels},{True: auto},${case:${dataset.path},{None: false},auto}}},false}"

@@ -1,4 +1,7 @@
 # @package _global_
 # Score the ensemble of a finished run's checkpoints.
 task: ensemble
-reads: [checkpoint, predict.members, predict.trust, dataset.path, engine.memory_gb, output_dir]
+reads: [
+  checkpoint, predict.members, predict.trust, dataset.path, dataset.nodes, engine.memory_gb,
+  output_dir,
+]

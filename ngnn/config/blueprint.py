@@ -187,6 +187,7 @@ class Blueprint:
             encodings=tuple(encoder.encodings),
             paired=given.policy.paired,
             plain=given.policy.plain,
+            raw=config.dataset.reader == "edges",
             unit_sum=bool(encoder.unit_sum),
             dropout=encoder.dropout or 0.0,
         )

@@ -8,6 +8,7 @@ from typing import Any, get_args
 from hydra.errors import HydraException
 
 from ngnn.config.composer import parse, quoted
+from ngnn.settings.data import EDGE_LIST_KEYS
 from ngnn.settings.root import Config, sections
 
 _PIECE = re.compile(r"""(?<![^,\[ ])('[^']*'|"[^"]*")|\\.|.""", re.DOTALL)
@@ -16,6 +17,8 @@ _PIECE = re.compile(r"""(?<![^,\[ ])('[^']*'|"[^"]*")|\\.|.""", re.DOTALL)
 def as_typed(override: str) -> str:
     """The override, with quotes around text that Hydra would refuse or take for a number."""
     key, _, value = override.partition("=")
+    if key in (f"+dataset.{name}" for name in EDGE_LIST_KEYS):  # an argument of a PyG class
+        return override
     kinds = _kinds(key.lstrip("+"))
     is_file = Path in kinds and os.path.exists(value)  # noqa: PTH110, which raises on long text
     if value == "," or ("," in value and is_file):

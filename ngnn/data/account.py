@@ -17,7 +17,7 @@ def of(dataset: Dataset) -> list[str]:
             f"{counts['rows']} rows; the labels of {counts['disagreeing']} disagree. "
             "A split made here keeps each one's rows together."
         )
-    elif dataset.rows is not None:
+    elif dataset.packed_table is not None:
         lines.append("repeats: none")
     described = [target(dataset, column) for column in range(len(dataset.targets))]
     if (more := len(described) - MOST_TARGETS_SHOWN) > 0:

@@ -15,6 +15,7 @@ from ngnn.files import cached_arrays, checksum
 
 VERSION = 5
 """Raise it when a reader's output changes."""
+_TEXTS = "smiles", "node_names", "graph_names"
 
 
 def folder_for(cache_dir: Path, files: Sequence[Path], options: object) -> Path:
@@ -45,7 +46,8 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
         "skipped": dataset.skipped,
         "remarks": dataset.remarks,
         # An array of strings would give each the room of the longest.
-        "smiles": None if dataset.smiles is None else dataset.smiles.tolist(),
+        **{key: text.tolist() for key in _TEXTS if (text := getattr(dataset, key)) is not None},
+        "level": dataset.level,
         "targets": [(target.name, target.classes, target.unit) for target in dataset.targets],
         "node_vocabulary": graphs.nodes.vocabulary,
         "edge_vocabulary": graphs.edges.vocabulary,
@@ -90,7 +92,8 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         groups=arrays.get("groups"),
         note=about["note"],
         encoding=about["encoding"],
-        smiles=None if about["smiles"] is None else np.array(about["smiles"], object),
+        level=about.get("level", "graph"),
+        **{key: np.array(about[key], object) for key in _TEXTS if about.get(key) is not None},
         same_molecule=arrays.get("same_molecule"),
         skipped=tuple(about["skipped"]),
         remarks=tuple(about["remarks"]),

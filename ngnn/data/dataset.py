@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ngnn import ragged
 from ngnn.data.graphs import Graphs
 from ngnn.data.text import Column, TextTable
 from ngnn.settings.data import Level, Metric
@@ -72,6 +73,8 @@ class Dataset:
     Nodes are numbered through all the graphs."""
     node_names: np.ndarray | None = None
     """One string for each node, if it is known by more than its number."""
+    graph_names: np.ndarray | None = None
+    """The same for each graph. A node's name then holds within its graph."""
 
     @cached_property
     def table(self) -> TextTable | None:
@@ -90,6 +93,11 @@ class Dataset:
             return np.zeros((len(self.y), 0), np.float32)
         return self.graphs.descriptors[:, : len(self.encoding["descriptors"]["columns"])]
 
+    def node_values(self, ids: np.ndarray) -> np.ndarray:
+        """The real features of these examples' nodes."""
+        nodes = ids if self.level == "node" else ragged.gather(self.graphs.node_ptr, ids)[1]
+        return np.asarray(self.graphs.nodes.values[nodes])
+
     def bounds_of(self, ids: np.ndarray) -> np.ndarray | None:
         return None if self.bounds is None else self.bounds[ids]
 
@@ -107,6 +115,9 @@ class Dataset:
             digest.update(self.groups.astype(np.int64).tobytes())
         if self.same_molecule is not None:
             digest.update(b"repeats" + self.same_molecule.astype(np.int64).tobytes())
+        for names in (self.node_names, self.graph_names):
+            if names is not None and any(name != str(i) for i, name in enumerate(names)):
+                digest.update(b"names" + "\n".join(names).encode())
         digest.update(np.nan_to_num(self.own_descriptors, nan=np.inf).tobytes())
         return digest.hexdigest()[:32]
 
@@ -150,6 +161,12 @@ class NewGraphs:
     """By input row, for molecules: the SMILES whose atoms are the graph's nodes, in order."""
     fragments: Mapping[int, str] = field(default_factory=dict)
     """By input row, for a salt or a mixture: what was made of it."""
+    node_names: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """By input row, where nodes are known by more than their numbers."""
+    labelled: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """By input row, where the input says so: whether each node has its labels already."""
+    graphs_named: bool = False
+    """The identifiers are the user's own, and so worth showing even for a single graph."""
     nodes: np.ndarray | None = None
     """The nodes to predict for, if not the graphs. `rows` then has the row of each of these."""
 

@@ -44,7 +44,7 @@ def from_text(
     numbers' units, or mark them as bounds.
     """
     kind = kind_of(column.name, settings, usual)
-    cells = _known_cells(column, settings.missing)
+    cells = known_cells(column, settings.missing)
     y, bounds = np.full(len(column.cells), np.nan), np.zeros(len(column.cells), np.int8)
     left_out: tuple[str, ...] = ()
     words = [row for row, cell in cells.items() if not numerals.NUMERAL.fullmatch(cell)]
@@ -81,7 +81,7 @@ def kind_of(target: str, settings: DatasetSettings, usual: LabelKind = "auto") -
 
 def plain_numbers(column: Column, settings: DatasetSettings) -> tuple[np.ndarray, list[int]]:
     """A column that is no label, with NaN for its gaps; and the rows that hold something else."""
-    cells = _known_cells(column, settings.missing)
+    cells = known_cells(column, settings.missing)
     numbers = {row: cell for row, cell in cells.items() if numerals.NUMERAL.fullmatch(cell)}
     values = np.full(len(column.cells), np.nan)
     values[list(numbers)] = numerals.read(column, numbers, settings.decimal)
@@ -98,7 +98,7 @@ def _tidy(cell: str) -> str:
     return " ".join(cell.replace("−", "-").split())
 
 
-def _known_cells(column: Column, also_missing: Sequence[str]) -> dict[int, str]:
+def known_cells(column: Column, also_missing: Sequence[str]) -> dict[int, str]:
     usual = MISSING - {"-"} if "+" in column.cells else MISSING
     missing = {*usual, *map(comparable_form, also_missing)}
     cells = {

@@ -12,7 +12,7 @@ from ngnn.data import account, descriptors, targets, transforms
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.links.network import Network
-from ngnn.data.readers import graph6, smiles, tu
+from ngnn.data.readers import edges, graph6, smiles, tu
 from ngnn.data.text import some
 from ngnn.errors import UserError
 from ngnn.settings import Pluggable
@@ -42,6 +42,7 @@ READERS = {
     "planetoid": "planetoid.load",
     "airports": "airports.load",
     "seal": "seal.load",
+    "edges": "edges.load",
 }
 
 
@@ -86,10 +87,10 @@ def load_as_trained(
 
 
 def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
-    if settings.path and settings.reader not in ("smiles", "tu", "graph6"):
+    if settings.path and settings.reader not in ("smiles", "tu", "graph6", "edges"):
         raise UserError(
             f"dataset={settings.name} does not read dataset.path. For your own file, "
-            "choose dataset=smiles, dataset=tu or dataset=graph6."
+            "choose dataset=smiles, dataset=edges, dataset=tu or dataset=graph6."
         )
     module, function = READERS[settings.reader].split(".")
     read = getattr(importlib.import_module(f"ngnn.data.readers.{module}"), function)
@@ -97,7 +98,7 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
     if settings.level == "node" and dataset.level != "node":
         raise UserError(
             f"dataset={settings.name} has no labels for nodes. With dataset.level=node, use "
-            "dataset=node_counting, cora, citeseer, airports or pyg."
+            "dataset=node_counting, cora, citeseer, airports, edges or pyg."
         )
     if settings.level == "graph" and dataset.level == "node":
         raise UserError(f"The labels of {settings.name} belong to nodes; set dataset.level=node.")
@@ -106,7 +107,8 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
             "Left out %d unreadable records:\n%s", len(dataset.skipped), some(dataset.skipped)
         )
     if settings.level == "link":
-        return Network.of(dataset.name, dataset.graphs, dataset.node_names)
+        network = Network.of(dataset.name, dataset.graphs, dataset.node_names, dataset.graph_names)
+        return replace(network, remarks=dataset.remarks)
     return targets.select(dataset, settings.targets)
 
 
@@ -123,7 +125,7 @@ def _transformed(dataset: Dataset, settings: DatasetSettings, cache_dir: Path) -
 
 def _is_own(settings: DatasetSettings) -> bool:
     reader = settings.reader
-    return tu.is_own(settings) if reader == "tu" else reader in ("smiles", "graph6", "pyg")
+    return tu.is_own(settings) if reader == "tu" else reader in ("smiles", "graph6", "pyg", "edges")
 
 
 def _warn_of_shared_molecules(counts: dict[str, int]) -> None:
@@ -143,15 +145,18 @@ def load_new(
 ) -> NewGraphs:
     """Read graphs to predict on, with the feature columns of the data set that had `encoding`.
 
-    `source` is a path, or what `objects.read_new` takes. The encoding comes from a run folder, so
-    transforms other than PyG's own need `trust`.
+    `source` is a path, or what `objects.read_new` or `NetworkFiles.of` takes. The encoding comes
+    from a run folder, so transforms other than PyG's own need `trust`.
     """
     steps = [Pluggable.model_validate(step) for step in encoding["transforms"]]
     if not trust:
         transforms.refuse_foreign(steps)
     columns = [smiles_column] if smiles_column else [encoding.get("smiles_column", ""), "smiles"]
     path = Path(source) if isinstance(source, PathLike) else None
-    if path is None:
+    if encoding["format"] == "edges":
+        files = edges.NetworkFiles.of(source)
+        path, new = files.edges, edges.read_new(files, encoding)
+    elif path is None:
         from ngnn.data import objects  # imports pandas and torch
 
         new = objects.read_new(source, columns, encoding)

@@ -45,28 +45,39 @@ def apart(graphs: Graphs) -> Graphs:
     return replace(graphs, node_ptr=np.arange(len(graphs.edge_ptr)))
 
 
-def rows_for(new: NewGraphs) -> NewGraphs:
+def rows_for(new: NewGraphs, labelled: bool = True) -> NewGraphs:
     """From a row for each graph to one for each node. A graph with a problem keeps its one row.
 
-    A node is named by its number within its graph, from 0, and the graph by a further column.
+    A node goes by its name, or its number within its graph from 0, and the graph by a further
+    column. Without `labelled`, nodes that have their labels get no row, unless all do.
     """
+    wanted = np.ones(new.graphs.node_ptr[-1], bool)
+    if new.labelled and not labelled:
+        lacking = ~np.concatenate([new.labelled[row] for row in new.rows.tolist()])
+        wanted = lacking if lacking.any() else wanted
+    graph = ragged.owners(new.graphs.node_ptr)[wanted]
     sizes = np.ones(len(new.identifiers), np.int64)
-    sizes[new.rows] = new.graphs.num_nodes
+    sizes[new.rows] = np.bincount(graph, minlength=len(new.rows))
     ptr = ragged.pointers(sizes)
-    owner = ragged.owners(ptr)
-    names = list(map(str, range(sizes.max())))
-    identifiers = [names[number] for number in np.arange(len(owner)) - ptr[owner]]
-    for row in new.problems:
-        identifiers[ptr[row]] = ""
-    graph = Column(Path(), "graph", [new.identifiers[row] for row in owner], [])
+    rows, identifiers = ragged.gather(ptr, new.rows)[1], np.full(ptr[-1], "", object)
+    identifiers[rows] = names_of(new)[wanted]
+    owners = Column(Path(), "graph", [new.identifiers[row] for row in ragged.owners(ptr)], [])
     return NewGraphs(
         new.graphs,
-        ragged.gather(ptr, new.rows)[1],
-        identifiers,
+        rows,
+        list(map(str, identifiers)),
         {int(ptr[row]): problem for row, problem in new.problems.items()},
-        [graph] if len(sizes) > 1 else [],
-        nodes=new.nodes_as_given(),
+        [owners] if len(sizes) > 1 or new.graphs_named else [],
+        nodes=new.nodes_as_given()[wanted],
     )
+
+
+def names_of(new: NewGraphs) -> np.ndarray:
+    """Of every node, in the order of the input."""
+    if new.node_names:
+        return np.concatenate([new.node_names[row] for row in new.rows.tolist()])
+    ptr = new.graphs.node_ptr
+    return np.arange(ptr[-1]) - ptr[ragged.owners(ptr)]
 
 
 def named(graphs: Graphs, nodes: np.ndarray, names: Sequence[str]) -> NewGraphs:

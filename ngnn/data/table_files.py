@@ -78,10 +78,13 @@ class Start:
         return replace(self.blank, header=header, rows=cells, lines=lines)
 
 
-def starts(path: Path) -> list[Start]:
-    """From the top down. Those that split at `SPACES` come last, since any title has spaces."""
+def starts(path: Path, prepare: Callable[[str], str] = str) -> list[Start]:
+    """From the top down. Those that split at `SPACES` come last, since any title has spaces.
+
+    `prepare` may rewrite the lines of a text file first.
+    """
     reader = {".xlsx": _workbook, ".xlsm": _workbook, ".parquet": _parquet, ".pq": _parquet}
-    found = list(reader.get(suffix(path), _delimited)(path))
+    found = list(reader.get(suffix(path), partial(_delimited, prepare=prepare))(path))
     if not found:
         raise UserError(f"{path} is empty.")
     return found
@@ -130,8 +133,8 @@ def descriptions(table: TextTable, key: Column) -> int:
     return count
 
 
-def _delimited(path: Path) -> Iterator[Start]:
-    text = read_text(path).rstrip("\n ")
+def _delimited(path: Path, prepare: Callable[[str], str]) -> Iterator[Start]:
+    text = prepare(read_text(path)).rstrip("\n ")
     filled = re.finditer(r"^.*\S.*$", text, re.MULTILINE)
     top = {text.count("\n", 0, line.start()) + 1: line[0] for line in islice(filled, 2 * TOP_ROWS)}
     split = {mark: [_cells(line, mark) for line in top.values()] for mark in SEPARATORS + SPACES}

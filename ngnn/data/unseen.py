@@ -53,6 +53,9 @@ def _name(encoding: Mapping[str, Any], of: str, column: int, code: int) -> str:
         from ngnn.data.molecules import category_name
 
         return category_name(of, column, code, encoding.get("cip", False))
+    if encoding["format"] == "edges":
+        name, known = [each for each in encoding[f"{of}_columns"].items() if each[1]][column]
+        return f"{name} {known[code] or 'empty'}"
     labels = encoding[f"{of}_labels"]
     place = f" in column {column + 1}" if labels[1:] else ""
     return f"{of} label {labels[column][code]}{place}"

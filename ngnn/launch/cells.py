@@ -69,7 +69,7 @@ def _with_seed(label: dict[str, str], line: Sequence[str]) -> dict[str, str]:
 def _departures(extra: Sequence[str]) -> list[str]:
     """The overrides that take a run away from the recipe, and so make its label."""
     harmless = {*identity.WITHOUT_EFFECT_ON_NUMBERS, "seed"}
-    harmless -= {"split.only", "brec.pairs", "experiment", "dataset.path"}
+    harmless -= {"split.only", "brec.pairs", "experiment", "dataset.path", "dataset.nodes"}
     return [override for override in extra if not is_under(parse(override).key_or_group, harmless)]
 
 

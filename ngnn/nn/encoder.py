@@ -10,6 +10,7 @@ from ngnn.bags.distances import RESISTANCE_GRID
 from ngnn.batch.bag_views import Hops
 from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
+from ngnn.nn.descriptor_scale import DescriptorScale
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
 from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, Dropout
@@ -38,6 +39,8 @@ class Inputs:
     paired: bool = False
     """Marks and distances are those of a partner too."""
     unit_sum: bool = False
+    raw: bool = False
+    """The nodes' values are in any units, with gaps, so each fold must fit a scale to them."""
     dropout: float = 0.0
     plain: bool = False
     """Each bag is its graph, once."""
@@ -133,9 +136,18 @@ class Encoder(nn.Module):
         self.degree_width = max_degree + 1 if max_degree <= LARGEST_ONE_HOT_DEGREE else 1
         self.out_channels = (self.out_channels + inputs.degrees * self.degree_width) or 1
         self.out_channels += self.positions.added_channels + encoded
+        raw = inputs.raw and columns.num_values
+        self.scale = DescriptorScale(columns.num_values) if raw else None
         self.dropout = Dropout(inputs.dropout) if inputs.dropout else None
         labels = frozenset({"degree"} if inputs.degrees else ())
         self.reads = Reads(labels, tie=Tie.COPY if inputs.dropout else Tie.NONE)
+
+    def fit(self, values: Tensor) -> None:
+        """From those of the training nodes. Columns of 0 and 1 stay as they are, and so sparse."""
+        if self.scale:
+            self.scale.fit(values)
+            flags = ((values == 0) | (values == 1)).all(dim=0) & (self.scale.gain > 0).cpu()
+            self.scale.centre[flags], self.scale.gain[flags] = 0, 1
 
     def forward(self, bag: Bag) -> Tensor:
         kinds, kind, columns = bag.features, bag.by_features, self.inputs.summary.nodes
@@ -149,6 +161,8 @@ class Encoder(nn.Module):
                 kind.spread(encode(each.contiguous(), copies))
                 for encode, each in zip(self.encodings, raw, strict=True)
             ]
+        if self.scale:
+            kinds = replace(kinds, values=self.scale(kinds.values))
         if self.inputs.unit_sum:
             kinds = replace(kinds, values=nn.functional.normalize(kinds.values, p=1))
         if self.embedding:

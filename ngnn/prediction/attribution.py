@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ngnn.errors import UserError
 from ngnn.nn import Encoder, Scheme
-from ngnn.nn.descriptor_scale import DescriptorScale
 from ngnn.ops import Bag
 
 STEPS = 16
@@ -51,7 +50,7 @@ def _rates(model: Scheme, bag: Bag, weights: np.ndarray, level: float) -> Credit
         for module in model.modules():
             if isinstance(module, Encoder):
                 hooks.enter_context(module.register_forward_hook(turn_down))
-            elif isinstance(module, DescriptorScale):
+            elif module is model.descriptor_scale:
                 hooks.enter_context(module.register_forward_hook(lambda _, __, x: x * of_graphs))
         outputs = model.eval()(bag).prediction
     if not of_nodes:

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from ngnn import ragged
 from ngnn.batch.pieces import Pieces
 from ngnn.data import NewGraphs, Target
+from ngnn.data.nodes import names_of
 from ngnn.prediction.attribution import Credit, credit
 from ngnn.prediction.calibration import Platt
 from ngnn.runs import checkpoints
@@ -41,10 +42,10 @@ class Explanation:
         """One row for each node, in the order of the input."""
         new, nodes = self.new, self.new.nodes_as_given()
         graph = ragged.owners(new.graphs.node_ptr)
-        rows, place = new.rows[graph].tolist(), np.arange(len(graph)) - new.graphs.node_ptr[graph]
+        rows = new.rows[graph].tolist()
         columns: Columns = [("row", [row + 1 for row in rows])]
         columns.append(("input", [new.identifiers[row] for row in rows]))
-        columns.append(("atom" if new.smiles else "node", place.tolist()))
+        columns.append(("atom" if new.smiles else "node", names_of(new).tolist()))
         if new.smiles:
             from ngnn.data.molecules import symbol
 

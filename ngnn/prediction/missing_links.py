@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +39,7 @@ class LinkPredictor:
         self.network = network_file.read(runs[0].folder)
         for saved in runs[1:]:
             other = network_file.read(saved.folder)
-            if (other.fingerprint, other.names) != (self.network.fingerprint, self.network.names):
+            if other.fingerprint != self.network.fingerprint:
                 raise UserError(
                     f"{saved.folder.path} and {runs[0].folder.path} trained on different "
                     "networks, so they cannot be averaged."
@@ -48,23 +49,29 @@ class LinkPredictor:
         """The table that `task=predict` writes.
 
         `source` holds pairs of node names, or is a data frame or the path of a file that starts
-        with two columns of them. Without it, the table lists the best missing links.
+        with two columns of them; a third names the graph, if graphs have names. Without it, the
+        table lists the best missing links.
         """
         if source is None:
             columns = self.best_missing()
         elif isinstance(source, str | PathLike):
-            columns = self.scored(named_pairs.read(Path(source), self.network.names))
+            columns = self.scored(self.read(Path(source)))
         else:
             rows = source.itertuples(index=False) if hasattr(source, "itertuples") else source
             columns = self.scored(named_pairs.given(rows))
         return as_frame(list(columns.items()))
 
+    def read(self, path: Path, header: bool | None = None) -> list[NamedPair]:
+        return named_pairs.read(path, self.network.names, self.network.owners, header)
+
     def scored(self, given: Sequence[NamedPair]) -> dict[str, list[Any]]:
         """A row for each pair. One that cannot be scored says why."""
-        number = {name: v for v, name in enumerate(self.network.names)}
+        keys = zip(self.network.owners, self.network.names, strict=True)
+        number, named = {key: v for v, key in enumerate(keys)}, self.network.graph_names is not None
+        given = given if named else [replace(pair, graph="") for pair in given]
         problems = [self._problem(pair, number) for pair in given]
         rows = [row for row, problem in enumerate(problems) if not problem]
-        ends = [(number[given[row].source], number[given[row].target]) for row in rows]
+        ends = [[number[end] for end in given[row].ends] for row in rows]
         pairs = np.array(ends, np.int64).reshape(-1, 2)
         columns: dict[str, list[Any]] = {
             "source": [pair.source for pair in given],
@@ -76,7 +83,8 @@ class LinkPredictor:
         problems = [
             why and f"{pair.place}: {why}" for pair, why in zip(given, problems, strict=True)
         ]
-        return columns | {"problem": problems}
+        graphs = {"graph": [pair.graph for pair in given]} if named else {}
+        return columns | {"problem": problems} | graphs
 
     def best_missing(self) -> dict[str, list[Any]]:
         graphs, names, top = self.network.graphs, self.network.names, self.settings.top
@@ -90,6 +98,8 @@ class LinkPredictor:
         best = np.argsort(-log_odds.mean(axis=0), kind="stable")[:top]
         sources, targets = ([names[v] for v in ends] for ends in pairs[best].T)
         scores = self._scores(pairs[best], log_odds[:, best])
+        if self.network.graph_names is not None:
+            scores["graph"] = [self.network.owners[v] for v in pairs[best, 0]]
         return {"source": sources, "target": targets} | scores
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
@@ -122,13 +132,16 @@ class LinkPredictor:
             "adamic_adar": plain[heuristics.ADAMIC_ADAR].tolist(),
         }
 
-    def _problem(self, pair: NamedPair, number: dict[str, int]) -> str:
+    def _problem(self, pair: NamedPair, number: dict[tuple[str, str], int]) -> str:
         if not (pair.source and pair.target):
             return "a pair needs two node names"
-        if unknown := [name for name in (pair.source, pair.target) if name not in number]:
-            return f"{self.network.name} has no node {unknown[0]!r}"
+        if self.network.graph_names is not None and not pair.graph:
+            return "a pair needs the name of its graph, in a column 'graph'"
+        if unknown := [name for graph, name in pair.ends if (graph, name) not in number]:
+            where = f" in graph {pair.graph!r}" * bool(pair.graph)
+            return f"{self.network.name} has no node {' or '.join(map(repr, unknown))}{where}"
         if pair.source == pair.target:
             return "both ends are one node"
-        ends = [number[pair.source], number[pair.target]]
+        ends = [number[end] for end in pair.ends]
         first, second = self.network.graphs.node_ptr.searchsorted(ends, side="right")
         return "" if first == second else "its nodes lie in different graphs"

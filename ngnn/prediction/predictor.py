@@ -58,6 +58,7 @@ class Predictor:
         """The table that `task=predict` writes, with a row for each input, or each of its nodes.
 
         `source` holds SMILES or PyG graphs, or is a data frame of molecules or the path of a file.
+        An edge list and its table of nodes are a pair of paths.
         """
         return self.sheet(self.read(source)).frame()
 
@@ -92,7 +93,9 @@ class Predictor:
             new.without({i: problems[row] for i, row in enumerate(new.rows) if row in problems})
             for new in inputs
         ]
-        return list(map(nodes.rows_for, inputs)) if self.level == "node" else inputs
+        if self.level == "node":
+            return [nodes.rows_for(new, self.settings.labelled) for new in inputs]
+        return inputs
 
     def own_nodes(self, data_dir: Path, cache_dir: Path) -> list[NewGraphs]:
         """In place of `read`: every node of the data that the runs trained on, labelled or not."""

@@ -21,6 +21,8 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "checkpoint",
     "data_dir",
     "dataset.baseline",
+    "dataset.header",
+    "dataset.nodes",
     "dataset.path",
     "device",
     "engine.compile",

@@ -1,6 +1,7 @@
 """The network of a run on links, kept in its folder so that it predicts without its data."""
 
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -13,10 +14,12 @@ from ngnn.files import atomic
 from ngnn.runs.folder import RunFolder
 
 NETWORK_FILE = "network.npz"
+APART = b"\xff"
+"""A byte that UTF-8 never uses."""
 
 
 def write(network: Network, folder: RunFolder) -> None:
-    graphs, names = network.graphs, [name.encode() for name in network.names]
+    graphs, of_graphs = network.graphs, () if network.graph_names is None else network.graph_names
     with atomic(folder.path / NETWORK_FILE) as scratch, scratch.open("wb") as file:
         np.savez_compressed(
             file,
@@ -27,7 +30,8 @@ def write(network: Network, folder: RunFolder) -> None:
             node_values=graphs.nodes.values,
             edge_codes=graphs.edges.codes,
             edge_values=graphs.edges.values,
-            names=np.frombuffer(b"\xff".join(names), np.uint8),  # a byte that UTF-8 never uses
+            names=_joined(network.names),
+            graph_names=_joined(of_graphs),
         )
 
 
@@ -43,8 +47,8 @@ def read(folder: RunFolder) -> Network:
             structure = file["node_ptr"], file["edge_ptr"], file["neighbour"]
             nodes, edges = manifest.summary.nodes, manifest.summary.edges
             graphs = Graphs(*structure, features("node", nodes), features("edge", edges))
-            names = [name.decode() for name in file["names"].tobytes().split(b"\xff")]
-        network = Network.of(manifest.job.dataset.name, graphs, names)
+            names, of_graphs = _split(file["names"]), _split(file.get("graph_names", _joined(())))
+        network = Network.of(manifest.job.dataset.name, graphs, names, of_graphs or None)
     except (FileNotFoundError, BadZipFile, EOFError, LookupError, ValueError, zlib.error):
         raise _lost(path) from None
     # The kernels check no bounds.
@@ -55,6 +59,14 @@ def read(folder: RunFolder) -> Network:
     if not (inside and whole and network.fingerprint == manifest.job.dataset.fingerprint):
         raise _lost(path)
     return network
+
+
+def _joined(names: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(APART.join(name.encode() for name in names), np.uint8)
+
+
+def _split(joined: np.ndarray) -> list[str]:
+    return [name.decode() for name in joined.tobytes().split(APART) if name]
 
 
 def _lost(path: Path) -> UserError:

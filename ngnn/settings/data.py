@@ -9,7 +9,7 @@ from ngnn.settings import Pluggable, Settings, UserPath
 Reader = Literal[
     "tu", "smiles", "graph6", "pyg", "ogb", "zinc", "qm9", "chembl", "peptides",
     "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
-    "node_counting", "planetoid", "airports", "seal",
+    "node_counting", "planetoid", "airports", "seal", "edges",
 ]  # fmt: skip
 Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse", "relative_error"]
 RELATIVE_ERROR: Metric = "relative_error"
@@ -17,25 +17,27 @@ RELATIVE_ERROR: Metric = "relative_error"
 Level = Literal["graph", "node", "link"]
 LabelKind = Literal["auto", "classes", "values"]
 
-_OWN_READERS = ("smiles", "tu", "graph6", "pyg")
+_OWN_READERS = ("smiles", "tu", "graph6", "pyg", "edges")
 _MOLECULE_READERS = ("smiles", "chembl", "ogb", "peptides", "qm9", "zinc")
+EDGE_LIST_KEYS = ("nodes", "header", "features", "edge_features", "categorical")
 _READ_BY = {
     "label_kind": _OWN_READERS,
     "positive": _OWN_READERS,
     "missing": _OWN_READERS,
-    "bounds": ("smiles", "tu", "graph6"),
-    "decimal": ("smiles", "tu", "graph6"),
+    "bounds": ("smiles", "tu", "graph6", "edges"),
+    "decimal": ("smiles", "tu", "graph6", "edges"),
     "unit": ("smiles",),
     "parent": ("smiles",),
     "descriptors": ("smiles", "chembl"),
     "baseline": ("smiles", "chembl"),
     "smiles_column": ("smiles",),
-    "split_column": ("smiles",),
+    "split_column": ("smiles", "edges"),
     "skip_invalid": ("smiles",),
     "node_attributes": ("tu",),
     "edge_labels": ("tu",),
     "edge_attributes": ("tu",),
-    "directed": ("tu", "pyg"),
+    "directed": ("tu", "pyg", "edges"),
+    **dict.fromkeys(EDGE_LIST_KEYS, ("edges",)),
     "_target_": ("pyg",),
 }
 
@@ -46,6 +48,11 @@ def _as_names(value: Any) -> list[str]:
     return [str(name) for name in names if name is not None]
 
 
+NamesIfAny = Annotated[
+    list[str] | None, BeforeValidator(lambda value: value if value is None else _as_names(value))
+]
+
+
 class DatasetSettings(Pluggable):
     name: str = "mutag"
     """The set's name. With `dataset=ogb`, `tu` or `airports` it chooses among the publisher's."""
@@ -54,7 +61,18 @@ class DatasetSettings(Pluggable):
     level: Level = "graph"
     """What has a label, and gets a prediction: each graph, each node, or pairs of nodes."""
     path: UserPath | None = None
-    """Your own SMILES table, TU folder or graph6 file; for `task=predict`, the new graphs."""
+    """Your own SMILES table, edge list, TU folder or graph6 file; for `task=predict`, the input."""
+    nodes: UserPath | None = None
+    """Beside an edge list: a table of the nodes, with their features and labels."""
+    header: bool | None = None
+    """Whether an edge list starts with a header. Unset, a file that leaves it in doubt stops."""
+    features: NamesIfAny = None
+    """The columns of `nodes` that the model reads. By default all but identifiers, splits and
+    those that seem to give the answer away."""
+    edge_features: NamesIfAny = None
+    """The further columns of an edge list that the model reads. By default its weights."""
+    categorical: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """Those of the features whose numbers stand for categories."""
     targets: Annotated[list[str], BeforeValidator(_as_names)] = []
     """The label columns to predict, by name. Empty means the set's usual ones."""
     label_kind: LabelKind | list[LabelKind] = "auto"
@@ -80,7 +98,7 @@ class DatasetSettings(Pluggable):
     parent: bool = True
     """Remove counter-ions and solvents, in training and in this model's predictions."""
     split_column: str | None = None
-    """The header of a column that says `train`, `valid` or `test` for each molecule."""
+    """The header of a column that says `train`, `valid` or `test` for each example."""
     skip_invalid: bool = False
     """Leave out molecules that cannot be read, instead of stopping."""
     descriptors: Annotated[list[str], BeforeValidator(_as_names)] = []
@@ -95,13 +113,25 @@ class DatasetSettings(Pluggable):
     edge_attributes: bool = False
     """Use a TU set's real-valued edge attributes. `dataset=tu` turns this on."""
     directed: bool = True
-    """In your own TU folder or PyG set, an edge that is listed one way goes only that way."""
+    """In your own TU folder or PyG set, an edge that is listed one way goes only that way.
+    `dataset=edges` turns this off."""
     hops: PositiveInt | None = None
     """For links: how far a pair's subgraph reaches. By default SEAL's rule picks 1 or 2."""
     nodes_per_hop: PositiveInt | None = None
     """For links: the most nodes that each hop adds to a subgraph, as a sample."""
     transforms: list[Pluggable] = []
     """PyG transforms, each with a `_target_`. What they compute becomes real-valued features."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _arguments_of_a_class(cls, given: Any, validate: Any) -> Self:
+        """A PyG data set may well take `nodes` or `features`, and they then mean what it says."""
+        if not (isinstance(given, dict) and given.get("reader") == "pyg"):
+            return validate(given)
+        own = {key: given[key] for key in EDGE_LIST_KEYS if given.get(key) not in (None, [])}
+        settings = validate({key: value for key, value in given.items() if key not in own})
+        settings.model_extra.update(own)
+        return settings
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -111,9 +141,9 @@ class DatasetSettings(Pluggable):
                 "only dataset=pyg passes further keys to its class"
             )
         if isinstance(self.label_kind, list) and (
-            self.reader != "smiles" or len(self.label_kind) != len(self.targets)
+            self.reader not in ("smiles", "edges") or len(self.label_kind) != len(self.targets)
         ):
-            raise ValueError("a list of label_kind needs dataset=smiles, and one for each target")
+            raise ValueError("a list of label_kind needs a table, and one kind for each target")
         if any(transform.target is None for transform in self.transforms):
             raise ValueError("each entry of dataset.transforms needs a _target_")
         if self.level == "link" and (self.transforms or self.reader in _MOLECULE_READERS):
@@ -127,11 +157,12 @@ class DatasetSettings(Pluggable):
     def unused(self) -> dict[str, str]:
         idle: tuple[str, ...] = ("hops", "nodes_per_hop")
         if self.level == "link":
-            idle = ("targets", "label_kind", "positive", "missing", "bounds")
+            idle = ("targets", "label_kind", "positive", "bounds", "split_column")
+            idle += ("missing",) * (self.reader != "edges")
         return dict.fromkeys(idle, f"it does not apply to dataset.level={self.level}") | {
             key: f"it applies only to dataset={' or '.join(readers)}"
             for key, readers in _READ_BY.items()
-            if self.reader not in readers
+            if self.reader not in readers and key not in (self.model_extra or ())
         }
 
 

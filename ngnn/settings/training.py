@@ -154,6 +154,8 @@ class PredictSettings(Settings):
     """The share of true values that should lie between `NAME_low` and `NAME_high`."""
     explain: bool = False
     """Also write each atom's or node's share of the predictions, and draw the molecules."""
+    labelled: bool = False
+    """For the nodes of an edge list: predict for those with labels too."""
     top: PositiveInt = 100
     """For a run on links and no `dataset.path`: how many of the best missing links to list."""
     candidates: PositiveInt = 10_000

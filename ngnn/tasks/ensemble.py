@@ -33,7 +33,9 @@ MUST_AGREE = (
 def run(config: Config) -> None:
     runs = open_runs(config)
     folds = _common_folds(runs)
-    dataset = runs[0].dataset(config.data_dir, config.cache_dir, config.dataset.path)
+    dataset = runs[0].dataset(
+        config.data_dir, config.cache_dir, config.dataset.path, config.dataset.nodes
+    )
     keep_freed_memory()
     scores = list(_score_folds(runs, folds, dataset, config))
     run_ids = [saved.record.run_id for saved in runs]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ngnn import identity
 from ngnn.data import NewGraphs
-from ngnn.data.links import named_pairs
+from ngnn.data.readers import edges
 from ngnn.data.text import some
 from ngnn.errors import UserError
 from ngnn.files import atomic, write_json, write_text
@@ -32,6 +33,10 @@ log = logging.getLogger(__name__)
 
 def run(config: Config) -> None:
     runs = open_runs(config)
+    if config.dataset.nodes and runs[0].manifest.encoding["format"] != "edges":
+        raise UserError(
+            "Only a run on the nodes or graphs of dataset=edges reads dataset.nodes. Leave it out."
+        )
     if runs[0].config.dataset.level == "link":
         _predict_links(config, LinkPredictor(runs))
     else:
@@ -45,8 +50,9 @@ def _predict_links(config: Config, predictor: LinkPredictor) -> None:
             "and dataset.targets."
         )
     source = config.dataset.path
-    pairs = named_pairs.read(source, predictor.network.names) if source else []
-    folder = _output_folder(config, predictor.runs, repr([(p.source, p.target) for p in pairs]))
+    pairs = predictor.read(source, config.dataset.header) if source else []
+    asked = repr([(pair.source, pair.target, pair.graph) for pair in pairs])
+    folder = _output_folder(config, predictor.runs, asked)
     keep_freed_memory()
     columns = predictor.scored(pairs) if source else predictor.best_missing()
     write_csv(table := folder / TABLE_FILE, list(columns.items()))
@@ -58,7 +64,7 @@ def _predict_links(config: Config, predictor: LinkPredictor) -> None:
 def _predict(config: Config, predictor: Predictor) -> None:
     inputs = _inputs(config, predictor)
     new = inputs[0]
-    folder = _output_folder(config, predictor.runs, new.graphs.fingerprint)
+    folder = _output_folder(config, predictor.runs, new.graphs.fingerprint + _names(new))
     table = folder / TABLE_FILE
     truth = marking.read_truth(new, predictor.runs[0], config.dataset)
 
@@ -83,6 +89,15 @@ def _predict(config: Config, predictor: Predictor) -> None:
 
 
 def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
+    given, first = config.dataset, predictor.runs[0]
+    if first.manifest.encoding["format"] == "edges":
+        files = (
+            edges.NetworkFiles(given.path)
+            if given.path
+            else edges.trained_on(first.config.dataset, first.manifest.encoding)
+        )
+        anew = given.model_dump(include={"nodes", "header", "decimal"}, exclude_none=True)
+        return predictor.read(replace(files, **anew))
     if source := config.dataset.path:
         column = config.dataset.smiles_column
         usual = column == type(config.dataset)().smiles_column
@@ -92,6 +107,11 @@ def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
     raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")
 
 
+def _names(new: NewGraphs) -> str:
+    """Graphs that are alike may still go by other names, or be asked about other nodes."""
+    return "" if new.nodes is None and not new.node_names else repr(new.identifiers)
+
+
 def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -> Path:
     source = config.dataset.path
     name = source.stem if source else runs[0].record.dataset.name
@@ -99,8 +119,9 @@ def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -
     run_ids = [saved.record.run_id for saved in runs]
     folder = identity.run_folder(named, "".join([fingerprint, *run_ids]))
     written = [(folder / file).resolve() for file in (TABLE_FILE, *EXTRA_FILES)]
-    if source and source.resolve() in written:
-        raise UserError(f"The predictions would overwrite {source}. Choose another output_dir.")
+    for file in filter(None, (source, config.dataset.nodes)):
+        if file.resolve() in written:
+            raise UserError(f"The predictions would overwrite {file}. Choose another output_dir.")
     return folder
 
 

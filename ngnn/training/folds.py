@@ -20,6 +20,7 @@ from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
 from ngnn.data.naming import graph_name
 from ngnn.nn import Scheme
+from ngnn.nn.encoder import Encoder
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import checkpoints, identity, network_file, records
 from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
@@ -283,6 +284,9 @@ class TrainingJob:
         trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
         if model.descriptor_scale and (descriptors := self.dataset.graphs.descriptors) is not None:
             model.descriptor_scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
+        for encoder in model.modules():
+            if isinstance(encoder, Encoder) and encoder.scale:
+                encoder.fit(torch.from_numpy(self.dataset.node_values(trainer.train_ids)))
         return trainer
 
     def _new_model(self, fold: int) -> Scheme:

@@ -46,12 +46,14 @@ def write(
 
 def _identifiers(dataset: Dataset, ids: np.ndarray) -> Cells:
     yield "row", ((ids if dataset.rows is None else dataset.rows[ids]) + 1).tolist()
-    if dataset.node_names is not None:
-        yield "input", dataset.node_names[ids].tolist()
-    elif dataset.level == "node":
-        graph = np.searchsorted(dataset.graphs.node_ptr, ids, side="right") - 1
-        yield "input", list(map(str, ids - dataset.graphs.node_ptr[graph]))
-        yield from [("graph", graph.tolist())] * (len(dataset.graphs) > 1)
+    ptr, of_nodes, of_graphs = dataset.graphs.node_ptr, dataset.node_names, dataset.graph_names
+    if dataset.level == "node":
+        graph = np.searchsorted(ptr, ids, side="right") - 1
+        yield "input", list(map(str, ids - ptr[graph] if of_nodes is None else of_nodes[ids]))
+        if of_graphs is not None or len(dataset.graphs) > 1:
+            yield "graph", (graph if of_graphs is None else of_graphs[graph]).tolist()
+    elif of_graphs is not None:
+        yield "input", of_graphs[ids].tolist()
     elif dataset.smiles is not None:
         yield "input", [str(dataset.smiles[i]) for i in ids]
 

@@ -20,13 +20,15 @@ def write(
 ) -> None:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(HEADER)
+        named = network.graph_names is not None
+        writer.writerow([*HEADER, *["graph"] * named])
         for fold, answers in sorted(folds.items()):
             scores = probability(np.diff(answers.selected[0])[:, 0])
             pairs = network.pairs(split, fold)[answers.ids]
             for pair, test, y, p in zip(pairs, answers.test, answers.y[:, 0], scores, strict=True):
                 ends, part = (inert(network.names[v]) for v in pair), "test" if test else "valid"
-                writer.writerow([*ends, fold, part, int(y), int(p > 0.5), f"{p:.9g}"])
+                graph = [inert(network.owners[pair[0]])] * named
+                writer.writerow([*ends, fold, part, int(y), int(p > 0.5), f"{p:.9g}", *graph])
 
 
 def probability(log_odds: np.ndarray) -> np.ndarray:

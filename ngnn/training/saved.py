@@ -110,13 +110,16 @@ class SavedRun:
             )
         return kept if kept and self.settings.members != "selected" else [files.selected]
 
-    def dataset(self, data_dir: Path, cache_dir: Path, path: Path | None = None) -> Dataset:
-        """What it trained on, read again; from `path`, if that has moved."""
+    def dataset(
+        self, data_dir: Path, cache_dir: Path, path: Path | None = None, nodes: Path | None = None
+    ) -> Dataset:
+        """What it trained on, read again; from `path` and `nodes`, if those have moved."""
         settings, manifest = self.config.dataset, self.manifest
         self.refuse_untrusted([settings.target] if settings.target else [])
         if not self.settings.trust:
             transforms.refuse_foreign(settings.transforms)
-        settings = settings.model_copy(update={"path": path or settings.path})
+        moved = {key: file for key, file in (("path", path), ("nodes", nodes)) if file}
+        settings = settings.model_copy(update=moved)
         dataset = loading.load_as_trained(
             settings, data_dir, cache_dir, manifest.targets, manifest.encoding
         )

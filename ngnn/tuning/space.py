@@ -27,7 +27,7 @@ NOT_SEARCHED = {
     "seed": "the best seed is only the luckiest",
     "task": "trials train",
     **dict.fromkeys(
-        ("split", "dataset.name", "dataset.path", "dataset.targets", "dataset.metric"),
+        ("split", *(f"dataset.{key}" for key in ("name", "path", "nodes", "targets", "metric"))),
         "all trials must be scored alike",
     ),
 }

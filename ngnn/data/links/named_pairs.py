@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import csv
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ngnn.data.text import SEPARATORS, numbered_lines, read_text
+from ngnn.data.named import listings
 from ngnn.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -18,52 +17,37 @@ log = logging.getLogger(__name__)
 class NamedPair:
     source: str
     target: str
+    graph: str = ""
     place: str = ""
     """Where the user gave it, such as `pairs.csv, line 3`."""
 
+    @property
+    def ends(self) -> list[tuple[str, str]]:
+        return [(self.graph, self.source), (self.graph, self.target)]
+
 
 def given(rows: Iterable[Sequence[object]]) -> list[NamedPair]:
-    """From rows in memory, each of which starts with two names."""
-    return [_pair(cells, f"row {number}") for number, cells in enumerate(rows)]
+    """From rows in memory, each of which starts with two names, and may go on with the graph's."""
+    padded = ([*(str(cell).strip() for cell in cells), "", "", ""] for cells in rows)
+    return [NamedPair(*row[:3], place=f"row {number}") for number, row in enumerate(padded)]
 
 
-def read(path: Path, names: Sequence[str]) -> list[NamedPair]:
-    """The first two cells of each line. Lines above the first to name a node are a header."""
-    known, lines = set(names), numbered_lines(read_text(path))
-
-    def recognised(pair: NamedPair) -> int:
-        return (pair.source in known) + (pair.target in known)
-
-    sample = lines[:: len(lines) // 100 + 1]
-    separator = max(
-        f"{SEPARATORS} ", key=lambda mark: sum(map(recognised, _split(path, sample, mark)))
-    )
-    pairs = [
-        pair
-        for pair in _split(path, lines, separator)
-        if (pair.source or pair.target) and (pair.source in known or pair.source[:1] != "#")
-    ]
-    first = next((row for row, pair in enumerate(pairs) if recognised(pair)), None)
-    if first is None:
+def read(
+    path: Path, names: Sequence[str], owners: Sequence[str] = (), header: bool | None = None
+) -> list[NamedPair]:
+    """A file in any form that an edge list may have. `owners` names the graph of each node."""
+    known, in_graphs = set(names), set(zip(owners, names, strict=True)) if any(owners) else ()
+    raw = listings.RawTable.read(path, listings.names_ends, known)
+    listing = listings.edges(raw, header, known, in_graphs)
+    sources, targets = listing.names
+    if known.isdisjoint(sources.cells + targets.cells):
         raise UserError(
-            f"{path} names no node of the network. Start each line with two of their names, "
-            f"such as {names[0]},{names[-1]}."
+            f"{path} names no node of the network: {sources.counting} {sources.lines[0]} has "
+            f"{sources.cells[0]!r} and {targets.cells[0]!r}. Start each line with two of their "
+            f"names, such as {names[0]},{names[-1]}."
         )
-    for pair in pairs[:first]:
-        log.info(f"{pair.place} names no node ({pair.source!r}), so it is taken as a header.")
-    return pairs[first:]
-
-
-def _split(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[NamedPair]:
-    for number, line in lines:
-        spaced = line.replace("\t", " ") if separator == " " else line
-        try:
-            [cells] = csv.reader([spaced], delimiter=separator, skipinitialspace=True)
-        except csv.Error as error:
-            raise UserError(f"{path}, line {number}: {error}.") from None
-        yield _pair(cells, f"{path}, line {number}")
-
-
-def _pair(cells: Sequence[object], place: str) -> NamedPair:
-    source, target, *_ = *(str(cell).strip() for cell in cells), "", ""
-    return NamedPair(source, target, place)
+    log.info(listing.remark)
+    return [
+        NamedPair(source, targets.cells[row], graph, sources.place(row))
+        for row, (graph, source) in enumerate(listing.keys())
+    ]

@@ -27,7 +27,11 @@ class Network(Dataset):
 
     @classmethod
     def of(
-        cls, name: str, graphs: Graphs, names: Sequence[str] | np.ndarray | None = None
+        cls,
+        name: str,
+        graphs: Graphs,
+        names: Sequence[str] | np.ndarray | None = None,
+        graph_names: Sequence[str] | np.ndarray | None = None,
     ) -> Network:
         """Without `names`, nodes go by their numbers, from 0 through all the graphs."""
         edges = len(graphs.neighbour) // 2
@@ -38,16 +42,25 @@ class Network(Dataset):
                 f"test on links takes at least {FEWEST_OF_A_CLASS} of each."
             )
         y = np.repeat([[1.0], [0.0]], [edges, min(edges, others)], axis=0)
-        named = None if names is None else np.array(names, object)
-        encoding = {"format": "pairs"}
-        return cls(
-            name, graphs, y, (LINK,), "rocauc", encoding=encoding, level="link", node_names=named
+        of_nodes, of_graphs = (
+            n if n is None else np.array(n, object) for n in (names, graph_names)
         )
+        network = cls(
+            name, graphs, y, (LINK,), "rocauc", encoding={"format": "pairs"}, level="link"
+        )
+        return replace(network, node_names=of_nodes, graph_names=of_graphs)
 
     @cached_property
     def names(self) -> list[str]:
         given = self.node_names
         return list(map(str, range(self.graphs.node_ptr[-1]) if given is None else given))
+
+    @cached_property
+    def owners(self) -> list[str]:
+        """The name of each node's graph; empty where the nodes' names hold throughout."""
+        if self.graph_names is None:
+            return [""] * len(self.names)
+        return np.repeat(self.graph_names, self.graphs.num_nodes).tolist()
 
     @cached_property
     def edges(self) -> np.ndarray:

@@ -143,7 +143,7 @@ def _read(path: Path, settings: DatasetSettings) -> Dataset:
         Path(path.name.removesuffix(".gz")).stem if settings.name == "smiles" else settings.name,
         new.graphs,
         *labels.table(columns, len(new.rows)),
-        given_split=_given_split(split_cells.take(new.rows)) if split_cells else None,
+        given_split=given_split(split_cells.take(new.rows)) if split_cells else None,
         encoding=_encoding(smiles, settings.parent),
         smiles=molecules.smiles,
         same_molecule=molecules.same_molecule,
@@ -158,7 +158,7 @@ def _encoding(smiles: Column, parent: bool) -> dict[str, Any]:
     return {"format": "smiles", "smiles_column": smiles.name, "cip": True, "parent": parent}
 
 
-def _given_split(column: Column) -> Split:
+def given_split(column: Column) -> Split:
     for row, cell in enumerate(column.cells):
         if plain(cell) not in PARTS:
             raise UserError(

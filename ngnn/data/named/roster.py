@@ -1,0 +1,162 @@
+"""Numbers for named nodes. They follow the names, so the order of a file's rows does not matter."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ngnn.data.account import counted
+from ngnn.data.labels import MISSING, comparable_form
+from ngnn.data.named import listings
+from ngnn.data.named.listings import Listing, RawTable
+from ngnn.data.text import Column, some
+from ngnn.errors import UserError
+
+Key = tuple[str, str]
+"""A node's graph and name. The graph is empty if there is only one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    edges: Listing
+    table: Listing | None
+    """Of nodes, in their order and without repeats; or of graphs."""
+    keys: list[Key]
+    ends: np.ndarray
+    """`[2, rows of the edge list]`."""
+    listed: np.ndarray
+    """The node in each row of `table`."""
+    rows: np.ndarray
+    """Where each of those rows was in its file, counted from 0."""
+
+    @classmethod
+    def read(cls, edge_file: Path, node_file: Path | None, header: bool | None) -> Roster:
+        raw, table = RawTable.read(edge_file, listings.names_ends), None
+        if node_file:
+            known = raw.cells()
+            table = listings.nodes(RawTable.read(node_file, listings.names_nodes, known), known)
+        named = table.keys() if table and table.names else []
+        in_graphs = set(named) if table and table.graph else ()
+        edges = listings.edges(raw, header, {name for _, name in named}, in_graphs)
+        _check(edges, table)
+        ends = edges.keys(0), edges.keys(1)
+        keys = sorted({*named, *ends[0], *ends[1]}, key=lambda k: (_order(k[0]), _order(k[1])))
+        number = {key: node for node, key in enumerate(keys)}
+        every = np.array([number[key] for key in named], np.int64)
+        listed, rows, same = np.unique(every, return_index=True, return_inverse=True)
+        if table and named:
+            _check_repeats(table, rows[same])
+            table = table.take(rows.tolist())
+        numbered = np.array([[number[key] for key in end] for end in ends], np.int64)
+        return cls(edges, table, keys, numbered, listed, rows)
+
+    @cached_property
+    def sizes(self) -> Counter[str]:
+        """The number of nodes of each graph, in order."""
+        return Counter(graph for graph, _ in self.keys)
+
+    @property
+    def node_columns(self) -> list[Column]:
+        return self.table.others if self.table and self.table.names else []
+
+    def graph_of(self, listing: Listing) -> np.ndarray:
+        """For each of its rows."""
+        if listing.graph is None:
+            return np.zeros(len(listing.names[0].cells), np.int64)
+        number = {name: graph for graph, name in enumerate(self.sizes)}
+        for row, name in enumerate(listing.graph.cells):
+            if name not in number:
+                raise UserError(
+                    f"{listing.graph.place(row)}: {self.edges.path} has no graph {name!r}."
+                )
+        return np.array([number[name] for name in listing.graph.cells], np.int64)
+
+    def by_graph(self, listing: Listing, column: Column) -> Column:
+        """A cell for each graph. Its rows must agree, though some may be empty."""
+        cells, lines = [""] * len(self.sizes), [0] * len(self.sizes)
+        for row, graph in enumerate(self.graph_of(listing).tolist()):
+            cell, earlier = column.cells[row], cells[graph]
+            if cell == earlier or cell.lower() in MISSING - {"-"}:
+                continue
+            if not earlier:
+                cells[graph], lines[graph] = cell, column.lines[row]
+            elif comparable_form(cell) != comparable_form(earlier):
+                raise UserError(
+                    f"{column.place(row)}: {column.name!r} is {cell!r}, but {earlier!r} in "
+                    f"{column.counting} {lines[graph]} of the same graph. If the labels belong to "
+                    "nodes, add dataset.level=node."
+                )
+        return replace(column, cells=cells, lines=lines)
+
+    def mismatches(self, complete: bool) -> list[str]:
+        """Remarks on the names that only one file has. A `complete` table must have them all."""
+        if not (self.table and self.table.names):
+            return []
+        column, remarks = self.table.names[0], []
+        lone = np.flatnonzero(~np.isin(self.listed, self.ends)).tolist()
+        spelt = {_loosely(self.keys[self.listed[row]]): row for row in lone}
+        in_file_order = self.ends.T.ravel()
+        places = np.flatnonzero(~np.isin(in_file_order, self.listed))
+        unknown = []
+        for place in np.sort(places[np.unique(in_file_order[places], return_index=True)[1]]):
+            graph, name = key = self.keys[in_file_order[place]]
+            said = f"{self.edges.names[0].place(place // 2)}: {column.path.name} has no node "
+            said += repr(name) + f" in graph {graph!r}" * bool(graph)
+            if (row := spelt.get(_loosely(key))) is not None:
+                complete = True
+                said += f", but {column.cells[row]!r} in {column.counting} {column.lines[row]}"
+            unknown.append(said)
+        if unknown and (complete or len(lone) == len(self.listed)):
+            raise UserError(
+                f"The edge list has {counted(len(unknown), 'unknown name')}:\n{some(unknown)}\n"
+                f"Spell each alike in both files, or give it a row in {column.path}."
+            )
+        if unknown:
+            remarks += [
+                f"{counted(len(unknown), 'node')} without a row, so unlabelled ({unknown[0]})"
+            ]
+        if lone:
+            row = min(lone, key=column.lines.__getitem__)
+            example = f"{column.place(row)}: {column.cells[row]!r}"
+            remarks += [f"{counted(len(lone), 'node')} without an edge ({example})"]
+        return remarks
+
+
+def _check(edges: Listing, table: Listing | None) -> None:
+    if table and bool(table.graph) != bool(edges.graph):
+        has, lacks = (table, edges) if table.graph else (edges, table)
+        raise UserError(
+            f"{has.path} has a column 'graph', but {lacks.path} has none. Give both a header "
+            "that names it."
+        )
+    for listing in filter(None, (edges, table)):
+        for column in filter(None, (*listing.names, listing.graph)):
+            if "" in column.cells:
+                place = column.place(column.cells.index(""))
+                raise UserError(f"{place}: the name in column {column.name!r} is missing.")
+
+
+def _check_repeats(table: Listing, first: np.ndarray) -> None:
+    """`first` is the first row of each row's node."""
+    name = table.names[0]
+    for row in np.flatnonzero(first != np.arange(len(first))):
+        if any(column.cells[row] != column.cells[first[row]] for column in table.others):
+            raise UserError(
+                f"{name.place(row)}: the node {name.cells[row]!r} is also in {name.counting} "
+                f"{name.lines[first[row]]}, with other values. Keep one of the rows."
+            )
+
+
+def _order(name: str) -> tuple[int, str]:
+    """Short names first, so that 9 precedes 10."""
+    return len(name), name
+
+
+def _loosely(key: Key) -> Key:
+    """Without what a spreadsheet or a typist changes: letter case, leading zeros and `.0`."""
+    return key[0], re.sub(r"^0+(?=\d)|\.0$", "", key[1].casefold())
