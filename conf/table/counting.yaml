@@ -6,6 +6,12 @@ parts:
     title: Cycles through each node
     sweeps:
       - dataset.targets=[3-cycle],[4-cycle],[5-cycle],[6-cycle]
+  short:
+    title: Cycles through each node, in 60 epochs of small batches, scored on 5,000 nodes
+    sweeps:
+      - >-
+        dataset.targets=[6-cycle],[4-cycle],[3-cycle] train.epochs=60 train.batch_size=8
+        train.lr=0.002 schedule=cosine train.eval_limit=5000 budget=short
   graphlets:
     title: Other patterns at each node
     sweeps:
