@@ -2,55 +2,38 @@
 
 import logging
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
-from copy import copy
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
-import torch
-
-from ngnn.batch.batcher import Batcher
 from ngnn.config.blueprint import Blueprint
-from ngnn.data import splits, unseen
+from ngnn.data import splits
 from ngnn.data.dataset import Dataset
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
-from ngnn.data.naming import graph_name
-from ngnn.nn import Scheme
-from ngnn.nn.encoder import Encoder
 from ngnn.ops.cpu.process import keep_freed_memory
-from ngnn.runs import checkpoints, identity, network_file, records
-from ngnn.runs.folder import FoldFiles, Manifest, RunFolder
-from ngnn.runs.held_out import TABLE_FILE, HeldOutAnswers
+from ngnn.runs import identity, network_file, records
+from ngnn.runs.folder import Manifest, RunFolder
+from ngnn.runs.held_out import TABLE_FILE
 from ngnn.runs.training_set import TrainingSet
 from ngnn.settings.root import Config
 from ngnn.training import (
     baselines,
-    ensembles,
     forest,
     held_out_table,
     link_table,
     pool,
-    preflight,
     results,
-    shares,
     workload,
 )
-from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.interruptions import ResumePoint
+from ngnn.training.fold_run import FoldRun
 from ngnn.training.ledger import Ledger
 from ngnn.training.objective import Objective, output_widths
-from ngnn.training.progress import Progress
-from ngnn.training.runtime import Runtime, derive_seed, threads
+from ngnn.training.runtime import Runtime, threads
 from ngnn.training.scoring import HeldOut, training_ids
 from ngnn.training.shares import Share
 from ngnn.training.tracking import RemoteTracker, Tracker
-from ngnn.training.trainer import Trainer
-
-T = TypeVar("T")
+from ngnn.training.workbench import Workbench
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +42,8 @@ class TrainingJob:
     """Only the leading process touches the folder. It passes what it reads on to the others."""
 
     def __init__(self, config: Config, dataset: Dataset, runtime: Runtime) -> None:
-        self.config, self.dataset, self.runtime, self.processes = (
-            config,
-            dataset,
-            runtime,
-            runtime.processes,
-        )
+        self.config, self.dataset, self.runtime = config, dataset, runtime
+        self.processes = runtime.processes
         self.num_outputs = sum(output_widths(dataset.targets, config.train))
         self.blueprint = Blueprint(config)
         if not isinstance(dataset, Network):
@@ -72,7 +51,6 @@ class TrainingJob:
         self.splits = splits.folds(dataset, config.split)
         self.folder = RunFolder(identity.run_folder(config, dataset.fingerprint))
         self.manifest = _manifest(config, self.blueprint.config, dataset)
-        self.preprocess_seconds = self._extraction_seconds = 0.0
 
     def run(self) -> None:
         if self.processes.leads:
@@ -108,7 +86,7 @@ class TrainingJob:
         if tasks < 2 or not workload.may_start_workers(self.config, self.runtime):
             return []
         graphs = training_ids(self.dataset, self.splits[min(self.splits)], self.config.train)
-        return self._for_fold(min(self.splits))._workload.shares(tasks, folds, len(graphs))
+        return self.bench_for(min(self.splits)).workload.shares(tasks, folds, len(graphs))
 
     def train(self, folds: list[int], wandb: Tracker | RemoteTracker) -> None:
         """In this process, one after another."""
@@ -117,21 +95,25 @@ class TrainingJob:
                 self.folder.hold(fold, self.manifest.job) if self.processes.leads else nullcontext()
             ):
                 if not self._is_finished(fold):  # by another job, in the meantime
-                    job = self._for_fold(fold)
-                    with threads(job._workload.threads):
-                        job._train_fold(fold, wandb)
+                    bench = self.bench_for(fold)
+                    with threads(bench.workload.threads):
+                        FoldRun(bench, fold, self.manifest, self._ledger, wandb).run()
 
-    def _for_fold(self, fold: int) -> "TrainingJob":
+    def bench_for(self, fold: int) -> Workbench:
         """In a network each fold hides other edges, and so has its own subgraphs and sizes."""
         if not isinstance(self.dataset, Network):
-            return self
-        job, config, start = copy(self), self.config, time.perf_counter()
-        job.dataset = examples = LinkExamples.of(self.dataset, config.dataset, config.split, fold)
-        job.splits = {fold: self.splits[fold]}
-        job.manifest = self.manifest.model_copy(update={"summary": examples.sizing.summary})
-        job.blueprint = self.blueprint.fitted(examples.sizing.summary, self.num_outputs)
-        job._num_folds, job._extraction_seconds = self._num_folds, time.perf_counter() - start
-        return job
+            return self._bench
+        start = time.perf_counter()
+        examples = LinkExamples.of(self.dataset, self.config.dataset, self.config.split, fold)
+        seconds, summary = time.perf_counter() - start, examples.sizing.summary
+        return replace(
+            self._bench,
+            dataset=examples,
+            splits={fold: self.splits[fold]},
+            blueprint=self.blueprint.fitted(summary, self.num_outputs),
+            summary=summary,
+            preprocess_seconds=seconds,
+        )
 
     def _open_folder(self) -> None:
         self.manifest = self.folder.claim(self.manifest, self.splits)
@@ -145,81 +127,9 @@ class TrainingJob:
             offered = self.shares(len(folds), len(folds))
         if offered:
             log.info(f"Training {len(folds)} folds, {len(offered)} at a time")
-            work = _FoldWork(
-                self.config, self.dataset, self.runtime, self.manifest, self.preprocess_seconds
-            )
+            seconds = self._bench.preprocess_seconds
+            work = _FoldWork(self.config, self.dataset, self.runtime, self.manifest, seconds)
             pool.run(work, folds, offered, listen=lambda epoch: wandb.log_epoch(*epoch))
-
-    def _train_fold(self, fold: int, wandb: Tracker | RemoteTracker) -> None:
-        files, trainer = self.folder.fold(fold), self._new_trainer(fold)
-        self._from_ledger(Ledger.begin, fold)
-        if state := self._from_ledger(Ledger.trained_state, fold):
-            trainer.load_state_dict(trainer.state_dict() | state)
-            self._finish_fold(trainer, files)
-        else:
-            self._resume(trainer, wandb)
-            point = ResumePoint(files.resume, self.config.train.checkpoint_seconds)
-            with point.written_if_stopped():
-                self._run_epochs(trainer, files, point, wandb)
-                self._finish_fold(trainer, files)
-        if self.processes.leads:
-            files.resume.unlink(missing_ok=True)
-
-    def _resume(self, trainer: Trainer, wandb: Tracker | RemoteTracker) -> None:
-        if state := self._from_ledger(Ledger.resumable_state, trainer.fold):
-            trainer.load_state_dict(state)
-            for epoch in range(1, trainer.epoch + 1):
-                wandb.log_epoch(f"fold_{trainer.fold}", epoch, trainer.curves.at(epoch))
-            if self.processes.leads:
-                log.info(f"Fold {trainer.fold} resumes after epoch {trainer.epoch}")
-
-    def _finish_fold(self, trainer: Trainer, files: FoldFiles) -> None:
-        selected, ensemble = trainer.selected_outputs(), self._ensemble_outputs(trainer, files)
-        run = trainer.result(selected)
-        if ensemble is not None:
-            _, run.valid_ensemble, run.test_ensemble = trainer.held_out.score(ensemble)
-        if self.processes.leads:
-            _answers(self.dataset, trainer.held_out, selected, ensemble).write(files.held_out)
-            run.baselines = baselines.scores(
-                self.config, self.dataset, trainer.train_ids, trainer.held_out
-            )
-            checkpoints.save(trainer.selected | self._about_data(trainer), files.selected)
-            self._record(run, trainer)
-            log.info(f"Fold {run.fold}, epoch {run.best_epoch}: {results.describe([run])}")
-
-    def _about_data(self, trainer: Trainer) -> dict[str, object]:
-        """What predicting needs besides the weights."""
-        if isinstance(self.dataset, LinkExamples):
-            return {"sizing": self.dataset.sizing.model_dump_json()}
-        return {"categories": unseen.trained_on(self.dataset, trainer.train_ids)}
-
-    def _run_epochs(
-        self, trainer: Trainer, files: FoldFiles, point: ResumePoint, wandb: Tracker | RemoteTracker
-    ) -> None:
-        settings, leads, metric = self.config.train, self.processes.leads, self.dataset.metric
-        label, every = f"Fold {trainer.fold}", settings.ensemble_every
-        with Progress(label, trainer.epoch, settings.epochs, metric, leads) as progress:
-            while not trainer.finished:
-                lr = trainer.schedule.lr
-                trainer.run_epoch(progress.advance)
-                # Before the state, which would otherwise resume past a missing member.
-                if leads and every and trainer.epoch % every == 0:
-                    checkpoints.save(trainer.latest, files.member(trainer.epoch))
-                if leads:
-                    point.move_to(trainer.state_dict() | self._ledger.mark(trainer.fold))
-                values = trainer.curves.at(trainer.epoch)
-                progress.finish_epoch(trainer.epoch, values)
-                wandb.log_epoch(f"fold_{trainer.fold}", trainer.epoch, values | {"lr": lr})
-
-    def _ensemble_outputs(self, trainer: Trainer, files: FoldFiles) -> np.ndarray | None:
-        paths = files.members(self.config.train.ensemble_every, trainer.epoch)
-        if not paths:
-            return None
-        members = (
-            self.processes.from_leader(checkpoints.load(path) if self.processes.leads else {})
-            for path in paths
-        )
-        return ensembles.mean(ensembles.outputs_of(members, trainer.model, trainer.batches))
 
     def _keep_molecules(self) -> None:
         if self.dataset.smiles is not None:
@@ -251,76 +161,24 @@ class TrainingJob:
                 every_fold = splits.every_fold(self.dataset, self.config.split)
                 held_out_table.write(self.folder.path / TABLE_FILE, self.dataset, every_fold, folds)
 
-    def _record(self, run: records.Run, trainer: Trainer) -> None:
-        new = records.Record(
-            **dict(self.manifest.job),
-            metric=self.dataset.metric,
-            num_folds=self._num_folds,
-            num_parameters=sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
-            preprocess_seconds=self.preprocess_seconds,
-            peak_memory_mb=self.runtime.peak_memory_mb(),
-            throughput=trainer.graphs_per_epoch * trainer.epoch / sum(run.epoch_seconds),
-            config=self.manifest.config,
-            environment=self.runtime.describe() | trainer.fast.describe(),
-            runs=[run],
-        )
-        self._ledger.enter(new)
-
     def _is_finished(self, fold: int) -> bool:
-        return bool(self._from_ledger(Ledger.is_finished, fold))
-
-    def _from_ledger(self, method: Callable[[Ledger, int], T], fold: int) -> T | None:
-        return self.processes.from_leader(
-            method(self._ledger, fold) if self.processes.leads else None
-        )
+        return self.processes.from_leader(self.processes.leads and self._ledger.is_finished(fold))
 
     @property
     def _ledger(self) -> Ledger:
         return Ledger(self.folder, self.manifest.job, self.config.train)
 
-    def _new_trainer(self, fold: int) -> Trainer:
-        fast = self._fast_paths  # before the model, whose seed its checks would move
-        model, split = self._new_model(fold), self.splits[fold]
-        trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
-        if model.descriptor_scale and (descriptors := self.dataset.graphs.descriptors) is not None:
-            model.descriptor_scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
-        for encoder in model.modules():
-            if isinstance(encoder, Encoder) and encoder.scale:
-                encoder.fit(torch.from_numpy(self.dataset.node_values(trainer.train_ids)))
-        return trainer
-
-    def _new_model(self, fold: int) -> Scheme:
-        torch.manual_seed(derive_seed(self.config.seed, fold))
-        model = self.blueprint.model(self.manifest.summary, self.num_outputs)
-        return self.runtime.place(model)
-
     @cached_property
-    def _batcher(self) -> Batcher:
-        graphs, runtime, model = self.dataset.graphs, self.runtime, self._new_model(0)
-        offer_kernels(runtime.device)
-        start = time.perf_counter() - self._extraction_seconds
-        batcher = Blueprint(shares.within(self.blueprint.config)).batcher(
-            graphs, self.manifest.summary, model, runtime.placement, self.config.cache_dir
+    def _bench(self) -> Workbench:
+        return Workbench(
+            self.config,
+            self.dataset,
+            self.splits,
+            self.blueprint,
+            self.manifest.summary,
+            self.runtime,
+            num_folds=len(splits.every_fold(self.dataset, self.config.split)),
         )
-        batcher.name_of = partial(graph_name, self.config.dataset, self.dataset)
-        batcher.prepare(self.blueprint.class_cache(self.config.cache_dir))
-        self.preprocess_seconds = max(self.preprocess_seconds, time.perf_counter() - start)
-        return batcher
-
-    @cached_property
-    def _workload(self) -> workload.Workload:
-        return workload.Workload(self.config, self._batcher, self._num_folds)
-
-    @cached_property
-    def _fast_paths(self) -> FastPaths:
-        model, batcher = self._new_model(0), self._batcher
-        return preflight.run(
-            self.blueprint, self.dataset, self.splits, model, batcher, self.runtime
-        )
-
-    @cached_property
-    def _num_folds(self) -> int:
-        return len(splits.every_fold(self.dataset, self.config.split))
 
 
 @dataclass
@@ -340,24 +198,9 @@ class _FoldWork:
     def _job(self) -> TrainingJob:
         keep_freed_memory(self.config.engine.release_mb)
         job = TrainingJob(self.config, self.dataset, self.runtime)
-        job.manifest, job.preprocess_seconds = self.manifest, self.preprocess_seconds
+        job.manifest = self.manifest
+        job._bench.preprocess_seconds = self.preprocess_seconds
         return job
-
-
-def _answers(
-    dataset: Dataset, held_out: HeldOut, selected: np.ndarray, ensemble: np.ndarray | None
-) -> HeldOutAnswers:
-    rows, objective = np.arange(len(held_out.ids)), held_out.objective
-    return HeldOutAnswers(
-        ids=held_out.ids,
-        valid=np.isin(rows, held_out.valid),
-        test=np.isin(rows, held_out.test),
-        y=held_out.y,
-        bounds=dataset.bounds_of(held_out.ids),
-        rows=None if dataset.rows is None else dataset.rows[held_out.ids],
-        selected=objective.answers(selected.mean(axis=0)),
-        ensemble=[] if ensemble is None else objective.answers(ensemble.mean(axis=0)),
-    )
 
 
 def _manifest(config: Config, fitted: Config, dataset: Dataset) -> Manifest:

@@ -47,9 +47,9 @@ class ValidationJob(TrainingJob):
         """The mean over the folds. `report` gets the mean so far after each tenth of a fold."""
         scores: list[float] = []
         for number, fold in enumerate(self.splits):
-            job = self._for_fold(fold)
-            with threads(job._workload.threads):
-                for step, score in self._steps(label, job._new_trainer(fold)):
+            bench = self.bench_for(fold)
+            with threads(bench.workload.threads):
+                for step, score in self._steps(label, bench.new_trainer(fold)):
                     scores[number:] = [score]
                     step += STEPS_IN_A_FOLD * number
                     if step < STEPS_IN_A_FOLD * len(self.splits):  # a finished trial is not stopped

@@ -260,7 +260,9 @@ def test_a_repair_can_be_interrupted_and_damaged_too(
 def test_a_repair_with_other_digits_keeps_the_first_ones(monkeypatch):
     before = (RUN / "fold-1/selected.pt").read_bytes(), records.read(RUN / "result.json").runs[1]
     (RUN / "fold-1/epoch-0001.pt").unlink()
-    monkeypatch.setattr("ngnn.training.folds.derive_seed", lambda *_: 7)  # as on another machine
+    monkeypatch.setattr(
+        "ngnn.training.workbench.derive_seed", lambda *_: 7
+    )  # as on another machine
     assert train().runs[1].test != before[1].test
     [kept] = RUN.glob("fold-1/*/")
     scores = records.Run.model_validate_json((kept / "scores.json").read_bytes())

@@ -50,21 +50,21 @@ def test_only_a_long_job_gets_workers_and_no_more_than_the_cap(job):
 
 
 def test_threads_follow_the_step_and_not_the_seed_or_the_fold(job, monkeypatch):
-    unit = job()._workload._step_values / 3.5
+    unit = job().bench_for(0).workload._step_values / 3.5
     monkeypatch.setattr(workload, "VALUES_FOR_A_THREAD_AMONG_FOLDS", unit)
     assert [share.threads for share in job(LONG).shares(10, 10)] == [3, 3]
-    assert job("seed=5", "split.only=1", "engine.memory_gb=1")._workload.threads == 3
-    assert job("gnn.width=256")._workload.threads == 8
+    assert job("seed=5", "split.only=1", "engine.memory_gb=1").bench_for(1).workload.threads == 3
+    assert job("gnn.width=256").bench_for(1).workload.threads == 8
     assert job(LONG, "gnn.width=256").shares(10, 10) == []
 
 
 def test_workers_divide_the_memory_and_each_has_room_for_whole_batches(job, free):
-    needed = workload.HEADROOM * job()._workload._most_bytes / GB
+    needed = workload.HEADROOM * job().bench_for(0).workload._most_bytes / GB
     offered = job(LONG, f"engine.memory_gb={3.3 * needed}").shares(10, 10)
     assert [share.memory_gb for share in offered] == pytest.approx([1.1 * needed] * 3)
     with shares.holding(offered[0]):
         in_worker = job(LONG)
-        assert in_worker._batcher._budget == pytest.approx(1.1 * needed * GB)
+        assert in_worker.bench_for(0).workload.batcher._budget == pytest.approx(1.1 * needed * GB)
     assert in_worker.manifest.config["engine"]["memory_gb"] is None
     free["cpu"] = 0.1 * GB  # less than torch itself takes
     assert job(LONG).shares(10, 10) == []
@@ -77,7 +77,7 @@ def test_no_workers_under_torchrun_or_within_a_worker(job):
 
 
 def test_workers_take_the_gpus_of_one_model_in_turn(job, free, monkeypatch):
-    load = job(LONG)._workload
+    load = job(LONG).bench_for(0).workload
     assert load._most_bytes and load._step_values
     monkeypatch.setattr(workload.Workload, "_device", torch.device("cuda", 0))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")

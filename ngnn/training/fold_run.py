@@ -1,0 +1,140 @@
+"""Taking one fold from what its folder holds to its entry in the record."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ngnn.data import unseen
+from ngnn.data.links.examples import LinkExamples
+from ngnn.runs import checkpoints, records
+from ngnn.runs.folder import Manifest
+from ngnn.runs.held_out import HeldOutAnswers
+from ngnn.training import baselines, ensembles, results
+from ngnn.training.interruptions import ResumePoint
+from ngnn.training.ledger import Ledger
+from ngnn.training.progress import Progress
+from ngnn.training.tracking import RemoteTracker, Tracker
+from ngnn.training.workbench import Workbench
+
+log = logging.getLogger(__name__)
+
+
+class FoldRun:
+    """Only the leading process touches the folder. It passes what it reads on to the others."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        fold: int,
+        manifest: Manifest,
+        ledger: Ledger,
+        wandb: Tracker | RemoteTracker,
+    ) -> None:
+        self.bench, self.fold, self.manifest, self.ledger = bench, fold, manifest, ledger
+        self.settings, self.dataset = bench.config.train, bench.dataset
+        self.processes, self.wandb = bench.runtime.processes, wandb
+        self.files, self.trainer = ledger.folder.fold(fold), bench.new_trainer(fold)
+
+    def run(self) -> None:
+        self._from_leader(self.ledger.begin)
+        if state := self._from_leader(self.ledger.trained_state):
+            self.trainer.load_state_dict(self.trainer.state_dict() | state)
+            self._finish()
+        else:
+            self._resume()
+            point = ResumePoint(self.files.resume, self.settings.checkpoint_seconds)
+            with point.written_if_stopped():
+                self._run_epochs(point)
+                self._finish()
+        if self.processes.leads:
+            self.files.resume.unlink(missing_ok=True)
+
+    def _resume(self) -> None:
+        if state := self._from_leader(self.ledger.resumable_state):
+            self.trainer.load_state_dict(state)
+            for epoch in range(1, self.trainer.epoch + 1):
+                self.wandb.log_epoch(f"fold_{self.fold}", epoch, self.trainer.curves.at(epoch))
+            if self.processes.leads:
+                log.info(f"Fold {self.fold} resumes after epoch {self.trainer.epoch}")
+
+    def _run_epochs(self, point: ResumePoint) -> None:
+        trainer, leads, metric = self.trainer, self.processes.leads, self.dataset.metric
+        label, every = f"Fold {self.fold}", self.settings.ensemble_every
+        with Progress(label, trainer.epoch, self.settings.epochs, metric, leads) as progress:
+            while not trainer.finished:
+                lr = trainer.schedule.lr
+                trainer.run_epoch(progress.advance)
+                # Before the state, which would otherwise resume past a missing member.
+                if leads and every and trainer.epoch % every == 0:
+                    checkpoints.save(trainer.latest, self.files.member(trainer.epoch))
+                if leads:
+                    point.move_to(trainer.state_dict() | self.ledger.mark(self.fold))
+                values = trainer.curves.at(trainer.epoch)
+                progress.finish_epoch(trainer.epoch, values)
+                self.wandb.log_epoch(f"fold_{self.fold}", trainer.epoch, values | {"lr": lr})
+
+    def _finish(self) -> None:
+        trainer = self.trainer
+        selected, ensemble = trainer.selected_outputs(), self._ensemble_outputs()
+        run = trainer.result(selected)
+        if ensemble is not None:
+            _, run.valid_ensemble, run.test_ensemble = trainer.held_out.score(ensemble)
+        if self.processes.leads:
+            self._answers(selected, ensemble).write(self.files.held_out)
+            run.baselines = baselines.scores(
+                self.bench.config, self.dataset, trainer.train_ids, trainer.held_out
+            )
+            checkpoints.save(trainer.selected | self._about_data(), self.files.selected)
+            self.ledger.enter(self._record(run))
+            log.info(f"Fold {run.fold}, epoch {run.best_epoch}: {results.describe([run])}")
+
+    def _ensemble_outputs(self) -> np.ndarray | None:
+        trainer, processes = self.trainer, self.processes
+        paths = self.files.members(self.settings.ensemble_every, trainer.epoch)
+        if not paths:
+            return None
+        members = (
+            processes.from_leader(checkpoints.load(path) if processes.leads else {})
+            for path in paths
+        )
+        return ensembles.mean(ensembles.outputs_of(members, trainer.model, trainer.batches))
+
+    def _answers(self, selected: np.ndarray, ensemble: np.ndarray | None) -> HeldOutAnswers:
+        dataset, held_out = self.dataset, self.trainer.held_out
+        rows, objective = np.arange(len(held_out.ids)), held_out.objective
+        return HeldOutAnswers(
+            ids=held_out.ids,
+            valid=np.isin(rows, held_out.valid),
+            test=np.isin(rows, held_out.test),
+            y=held_out.y,
+            bounds=dataset.bounds_of(held_out.ids),
+            rows=None if dataset.rows is None else dataset.rows[held_out.ids],
+            selected=objective.answers(selected.mean(axis=0)),
+            ensemble=[] if ensemble is None else objective.answers(ensemble.mean(axis=0)),
+        )
+
+    def _about_data(self) -> dict[str, object]:
+        """What predicting needs besides the weights."""
+        if isinstance(self.dataset, LinkExamples):
+            return {"sizing": self.dataset.sizing.model_dump_json()}
+        return {"categories": unseen.trained_on(self.dataset, self.trainer.train_ids)}
+
+    def _record(self, run: records.Run) -> records.Record:
+        trainer, runtime = self.trainer, self.bench.runtime
+        return records.Record(
+            **dict(self.manifest.job),
+            metric=self.dataset.metric,
+            num_folds=self.bench.num_folds,
+            num_parameters=sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
+            preprocess_seconds=self.bench.preprocess_seconds,
+            peak_memory_mb=runtime.peak_memory_mb(),
+            throughput=trainer.graphs_per_epoch * trainer.epoch / sum(run.epoch_seconds),
+            config=self.manifest.config,
+            environment=runtime.describe() | trainer.fast.describe(),
+            runs=[run],
+        )
+
+    def _from_leader(self, read: Callable[[int], Any]) -> Any:
+        return self.processes.from_leader(read(self.fold) if self.processes.leads else None)
