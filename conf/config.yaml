@@ -3,11 +3,12 @@ defaults:
   - schema
   - _self_
   # A recipe says all that it means to, so it takes no preset.
-  - preset: "${case:${experiment},{None: ${case:${dataset},{smiles: molecules, chembl: molecules},none}},none}"
+  - preset: "${case:${experiment},{None: ${case:${dataset},{smiles: molecules, chembl: molecules, edges: networks},none}},none}"
   - optimizer: adam
   - schedule: null
   - dataset: mutag
-  - policy: ego
+  # With its root marked, a subgraph still knows which node's features are its own.
+  - policy: "${case:${experiment},{None: ${case:${dataset},{edges: ego_plus},ego}},ego}"
   - gnn: auto
   - aggregation: nested
   - task: train

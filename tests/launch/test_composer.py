@@ -25,12 +25,16 @@ def refusal(monkeypatch):
     """Only `Blueprint.check`, which knows what cannot go together, may refuse. Gives its reason."""
     check = Blueprint.check
     monkeypatch.setattr(Blueprint, "check", lambda self: None)
-    # Half of Hydra's time goes to preparing for ${...} in defaults lists. Only the preset has one.
+    # Half of Hydra's time goes to preparing for ${...} in defaults lists. Only two groups have one.
     known = OmegaConf.create({"experiment": "any", "dataset": "any"})
     monkeypatch.setattr("hydra._internal.defaults_list._create_interpolation_map", lambda *_: known)
 
     def compose(*overrides):
-        config = checks.validate(*COMPOSER.preview(overrides))
+        try:
+            config = checks.validate(*COMPOSER.preview(overrides))
+        except UserError as error:
+            assert "would give away the held-out edges" in str(error)  # links between atoms
+            return str(error)
         try:
             check(Blueprint(config))
         except UserError as error:

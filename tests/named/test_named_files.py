@@ -50,6 +50,7 @@ def named_edges(dataset):
         "protein1 protein2\n" + lines(EDGES, " "),
         "who,whom,weight\n" + lines((*edge, 1) for edge in EDGES),
         lines(EDGES, "\t").encode("utf-16"),
+        lines(EDGES).replace("ë", "e\u0308", 1),
     ],
 )
 def test_every_way_to_save_an_edge_list_gives_one_network(load, text):

@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,3 +118,13 @@ def test_links_of_many_graphs(run, nodes):
     assert rows.known.tolist()[::2] == [1, 0] and rows.graph.tolist() == ["g3", "g3", "g4"]
     assert rows.problem[1] == "pairs.csv, line 4: edges has no node '1' in graph 'g3'"
     assert api.load("run").predict([("00", "02", "g4")]).score[0] == pytest.approx(rows.score[2])
+
+
+def test_by_default_a_node_is_told_from_its_neighbours(run):
+    """The label follows from a node's own feature, which a mean over its subgraph would lose."""
+    nx.write_edgelist(nx.random_regular_graph(3, 200, seed=0), "edges.csv")
+    income = np.random.default_rng(0).normal(5e4, 1e4, 200)
+    pd.DataFrame({"income": income, "label": income > 5e4}).to_csv("nodes.csv", index_label="id")
+    settings = "dataset.level=node", "policy.hops=2", "train.epochs=20", "train.lr=0.03"
+    run(*OWN, *settings, "output_dir=run")
+    assert RunFolder(Path("run")).finished_record().runs[0].test > 0.9

@@ -28,7 +28,9 @@ class NamedPair:
 
 def given(rows: Iterable[Sequence[object]]) -> list[NamedPair]:
     """From rows in memory, each of which starts with two names, and may go on with the graph's."""
-    padded = ([*(str(cell).strip() for cell in cells), "", "", ""] for cells in rows)
+    padded = (
+        [*(listings.as_name(str(cell).strip()) for cell in cells), "", "", ""] for cells in rows
+    )
     return [NamedPair(*row[:3], place=f"row {number}") for number, row in enumerate(padded)]
 
 

@@ -12,9 +12,9 @@ from ngnn.data.text import plain
 
 BY_HEADER = {
     re.compile(r"(.* )?(id|index|row|name)|unnamed: \d+"): "an identifier",
-    re.compile(r"(.* )?(labels?|class|target)( .*|\d+)?"): "another label",
     re.compile(r"split|fold|(.* )?mask|(is )?(train|val|valid|test)"): "a split",
 }
+LABEL_HEADER = re.compile(r"(.* )?(labels?|class|target)( .*|\d+)?")
 NETWORK_MEASURE = re.compile(
     r"degree|centrality|page ?rank|betwee?nn?ess|closen?ness|clustering|triangles|eccentricity"
     r"|modularity|community|component|louvain|leiden|coreness|k ?core|node2vec|deepwalk|^emb"
@@ -40,6 +40,8 @@ class Secrets:
     def by_header(self, name: str) -> str | None:
         if self.degree is not None and NETWORK_MEASURE.search(plain(name)):
             return FROM_ALL_EDGES
+        if self.graph is None and LABEL_HEADER.fullmatch(plain(name)):  # else it is a node's type
+            return "another label"
         return next((why for rule, why in BY_HEADER.items() if rule.fullmatch(plain(name))), None)
 
     def by_content(self, attribute: Attribute) -> str | None:
@@ -57,9 +59,9 @@ class Secrets:
             return "it numbers the rows"
         if self.graph is not None and _follows(filled, self.graph[~gaps]):
             return "it describes whole graphs, like a label"
-        numbers = self.degree is not None and not categories
-        if numbers and _rank_correlation(filled, self.degree[~gaps]) > LIKE_DEGREE:  # type: ignore[index]
-            return f"it follows the degree, so {FROM_ALL_EDGES}"
+        if self.degree is not None and not categories:
+            alike = _rank_correlation(filled, self.degree[~gaps]) > LIKE_DEGREE
+            return f"it follows the degree, so {FROM_ALL_EDGES}" if alike else None
         for target, y in zip(self.targets, self.y.T, strict=True):
             unlabelled = np.isnan(y)
             if not gaps[unlabelled].all():

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 from ngnn.data.account import counted
 from ngnn.data.labels import MISSING
@@ -83,7 +84,7 @@ class RawTable:
         return self.table.rows[0]
 
     def cells(self) -> set[str]:
-        return {cell for row in self.table.rows for cell in row}
+        return set(map(as_name, {cell for row in self.table.rows for cell in row}))
 
     def headed(self) -> TextTable:
         table = self.start.table()
@@ -105,6 +106,7 @@ class RawTable:
     def listing(self, table: TextTable, names: Sequence[int]) -> Listing:
         graph = _find(table.header, GRAPH)
         columns = [table.column_at(index) for index in range(len(table.header))]
+        columns = [replace(c, cells=list(map(as_name, c.cells))) for c in columns]
         others = [c for i, c in enumerate(columns) if c.name and i not in (*names, graph)]
         said = [f"names in {' and '.join(repr(table.header[i]) for i in names)}"] * bool(names)
         said += [f"{counted(len(table.rows), 'row')} from {table.counting} {table.lines[0]}"]
@@ -112,6 +114,11 @@ class RawTable:
         remark = f"{table.path.name}: {', '.join(said)}"
         graphs = None if graph is None else columns[graph]
         return Listing([columns[index] for index in names], graphs, others, remark)
+
+
+def as_name(cell: str) -> str:
+    """Equal for what looks the same: accents in one character or two, and either kind of space."""
+    return normalize("NFC", cell).replace("\xa0", " ")
 
 
 def names_ends(cells: list[str]) -> bool:
@@ -150,7 +157,7 @@ def nodes(raw: RawTable, known: Collection[str]) -> Listing:
         if cell
     )
     evident = names_nodes(first) or raw.word_over_numbers(range(1, len(table.header)))
-    if evident or not (first[0] in known or typical):
+    if evident or not (as_name(first[0]) in known or typical):
         table = raw.headed()
     else:
         usual = ["node", *table.header[1:-1], LABEL][: len(table.header)]

@@ -13,7 +13,7 @@ import numpy as np
 from ngnn import ragged
 from ngnn.data import labels
 from ngnn.data.cache import cached
-from ngnn.data.dataset import Dataset, NewGraphs, Split
+from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.graphs import Graphs
 from ngnn.data.named import assembly
 from ngnn.data.named.attributes import Attribute, layout_of
@@ -160,8 +160,10 @@ def _read(path: Path, settings: DatasetSettings) -> Dataset:
 
 
 def _target_names(roster: Roster, settings: DatasetSettings) -> list[str]:
-    if settings.level == "link" or settings.targets:
-        return [] if settings.level == "link" else list(dict.fromkeys(settings.targets))
+    if settings.level == "link":
+        return []
+    if settings.targets:
+        return list(dict.fromkeys(settings.targets))
     columns = [*(roster.table.others if roster.table else ())]
     columns += roster.edges.others if settings.level == "graph" else ()
     return [name for name in USUAL_TARGETS if name in (plain(c.name) for c in columns)][:1]
@@ -191,7 +193,7 @@ def _split(
     return Split(*(owners[rows[part]] for part in vars(split).values()))
 
 
-def _secrets(roster: Roster, level: str, targets: Sequence[Any], y: np.ndarray) -> Secrets:
+def _secrets(roster: Roster, level: str, targets: Sequence[Target], y: np.ndarray) -> Secrets:
     if level == "graph":
         graph = ragged.owners(ragged.pointers(np.array(list(roster.sizes.values()))))[roster.listed]
         return Secrets(targets, y[graph], graph=graph)
