@@ -3,7 +3,9 @@ defaults:
   - schema
   - _self_
   # A recipe says all that it means to, so it takes no preset.
-  - preset: "${case:${experiment},{None: ${case:${dataset},{smiles: molecules, chembl: molecules, edges: networks},none}},none}"
+  - preset: >-
+      ${case:${experiment},{None: ${case:${dataset},{edges: networks, smiles: molecules, chembl: molecules,
+      bace: molecules, bbbp: molecules, esol: molecules, freesolv: molecules},none}},none}
   - optimizer: adam
   - schedule: null
   - dataset: mutag

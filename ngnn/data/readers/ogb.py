@@ -43,6 +43,7 @@ RAW = ("edge", "edge-feat", "node-feat", "num-node-list", "num-edge-list", "grap
 PARTS = ("train", "valid", "test")
 FILES = {name: f"raw/{name}.csv.gz" for name in RAW}
 FILES |= {part: f"split/scaffold/{part}.csv.gz" for part in PARTS}
+SMILES_FILE = "mapping/mol.csv.gz"
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
@@ -51,8 +52,16 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         raise UserError(f"Set dataset.name to one of OGB's molecule sets: {', '.join(SETS)}.")
     folder = data_dir / "OGB" / f"ogbg_{name}"
     files = fetch(URL.format(SETS[name].archive), folder, list(FILES.values()))
-    files += folder.glob("mapping/mol.csv.gz")
+    files += folder.glob(SMILES_FILE)
     return cached(cache_dir, files, name, lambda: _read(name, folder))
+
+
+def smiles_table(name: str, data_dir: Path) -> Path | None:
+    """MoleculeNet's own table of a set such as `esol`, which OGB's archive includes."""
+    if not (published := SETS.get(f"mol{name}")):
+        return None
+    folder = data_dir / "OGB" / f"ogbg_mol{name}"
+    return fetch(URL.format(published.archive), folder, [SMILES_FILE])[0]
 
 
 def _read(name: str, folder: Path) -> Dataset:
@@ -107,7 +116,7 @@ def _rows(folder: Path, name: str, dtype: type, count: int | None = None) -> np.
 
 
 def _task_names(folder: Path, count: int) -> list[str]:
-    mapping = folder / "mapping/mol.csv.gz"
+    mapping = folder / SMILES_FILE
     header = list(_read_csv(mapping, nrows=0)) if mapping.is_file() else []
     names = [name for name in header if name not in ("smiles", "mol_id")]
     return names if len(names) == count else [f"task_{number}" for number in range(count)]

@@ -16,6 +16,7 @@ from ngnn.data.account import counted
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.graphs import Graphs
+from ngnn.data.readers import ogb
 from ngnn.data.table_files import read_table
 from ngnn.data.text import Column, plain, some
 from ngnn.errors import UserError
@@ -31,7 +32,7 @@ PARTS = {
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
-    path = settings.path
+    path = settings.path or ogb.smiles_table(settings.name, data_dir)
     if path is None:
         raise UserError("dataset=smiles needs dataset.path=FILE.csv and dataset.targets=[COLUMN].")
     options = (settings.model_dump(exclude={"metric", "positive", "transforms"}), version("rdkit"))
