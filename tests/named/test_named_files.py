@@ -131,6 +131,20 @@ def test_a_table_of_labels_may_leave_nodes_out_and_add_lone_ones(load):
     assert "edges.csv, line 1" in dataset.remarks[-2] and "line 3: 'lone'" in dataset.remarks[-1]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",paper,0,label\n0,2,0.5,p\n1,9,1.5,q\n2,0,2.5,q\n3,1,3.5,p\n",
+        "#\nid\tpaper\tsize\tlabel\nw\t2\t0.5\tp\nx\t9\t1.5\tq\ny\t0\t2.5\tq\nz\t1\t3.5\tp\n",
+        "9 1.5 q\n2 0.5 p\n0 2.5 q\n1 3.5 p\n",
+    ],
+)
+def test_the_column_of_names_is_found(load, text):
+    dataset = load("0,1\n1,2\n", text, "node")
+    assert dataset.node_names.tolist() == ["0", "1", "2", "9"]
+    assert dataset.graphs.nodes.values.tolist() == [[2.5], [3.5], [0.5], [1.5]]
+
+
 def test_only_harmless_columns_are_features_by_default(load):
     random, count = np.random.default_rng(0), 40
     ends = [(v, int(w)) for v in range(1, count) for w in random.integers(v, size=2)]

@@ -31,7 +31,7 @@ def given(rows: Iterable[Sequence[object]]) -> list[NamedPair]:
     padded = (
         [*(listings.as_name(str(cell).strip()) for cell in cells), "", "", ""] for cells in rows
     )
-    return [NamedPair(*row[:3], place=f"row {number}") for number, row in enumerate(padded)]
+    return [NamedPair(row[0], row[1], row[2], f"row {number}") for number, row in enumerate(padded)]
 
 
 def read(
@@ -48,6 +48,8 @@ def read(
             f"{sources.cells[0]!r} and {targets.cells[0]!r}. Start each line with two of their "
             f"names, such as {names[0]},{names[-1]}."
         )
+    if sources.lines[0] > raw.table.lines[0] and not listings.names_ends(raw.first):
+        log.info(f"{raw.table.place(0)} names no node ({raw.first[0]!r}), so it is the header.")
     log.info(listing.remark)
     return [
         NamedPair(source, targets.cells[row], graph, sources.place(row))

@@ -94,4 +94,4 @@ def _rank_correlation(these: np.ndarray, those: np.ndarray) -> float:
         sum(np.searchsorted(np.sort(each), each, side) for side in ("left", "right"))
         for each in (these, those)
     ]
-    return abs(np.corrcoef(ranks)[0, 1])
+    return abs(np.corrcoef(np.array(ranks))[0, 1])

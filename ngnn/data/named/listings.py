@@ -156,8 +156,10 @@ def nodes(raw: RawTable, known: Collection[str]) -> Listing:
         for index, cell in enumerate(first[: len(table.header)])
         if cell
     )
-    evident = names_nodes(first) or raw.word_over_numbers(range(1, len(table.header)))
-    if evident or not (as_name(first[0]) in known or typical):
+    is_node = as_name(first[0]) in known
+    evident = names_nodes(first) or LABEL in map(plain, first[1:])
+    evident = evident or raw.word_over_numbers(range(int(is_node), len(table.header)))
+    if evident or not (is_node or typical):
         table = raw.headed()
     else:
         usual = ["node", *table.header[1:-1], LABEL][: len(table.header)]
@@ -175,7 +177,10 @@ def nodes(raw: RawTable, known: Collection[str]) -> Listing:
     def matches(index: int) -> int:
         return sum(name in known for name in set(table.column_at(index).cells))
 
-    return raw.listing(table, [max(called + columns[:2], key=matches)])
+    # Row numbers under an empty header match numbered nodes too, so they come last.
+    groups = called, [index for index in columns if table.header[index]][:1], columns[:2]
+    best = [max(group, key=matches) for group in groups if group]
+    return raw.listing(table, [next(filter(matches, best), best[0])])
 
 
 def _without_comments(text: str, known: Collection[str], comments: list[str]) -> str:

@@ -144,7 +144,7 @@ def _check(edges: Listing, table: Listing | None) -> None:
 def _check_repeats(table: Listing, first: np.ndarray) -> None:
     """`first` is the first row of each row's node."""
     name = table.names[0]
-    for row in np.flatnonzero(first != np.arange(len(first))):
+    for row in np.flatnonzero(first != np.arange(len(first))).tolist():
         if any(column.cells[row] != column.cells[first[row]] for column in table.others):
             raise UserError(
                 f"{name.place(row)}: the node {name.cells[row]!r} is also in {name.counting} "
