@@ -62,8 +62,8 @@ def test_every_dependency_is_pinned_within_its_range():
         (
             "ngnn.nn",
             "Attention BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GGNN GIN "
-            "GINE GNNAK GatedGCN GraphConv HyMN I2 IDGNN Inputs N2GNN Nest Nested PNA PPGN ReIGN "
-            "Reconstruction SAGE SSWL SUN Scheme Steps Subgraphormer SumGCN",
+            "GINE GNNAK GatedGCN GraphConv HyMN I2 IDGNN Inputs MeanGCN N2GNN Nest Nested PNA "
+            "PPGN ReIGN Reconstruction SAGE SSWL SUN Scheme SortPool Steps Subgraphormer SumGCN",
         ),
         ("ngnn.ops", "Bag BatchNorm Block Dropout Linear State"),
     ],
