@@ -39,8 +39,10 @@ def read_text(path: Path) -> str:
     """With `\\n` at the end of each line."""
     from charset_normalizer import from_bytes
 
-    # SMILES and graph6 are no prose, so none is sampled: the first encoding that fits is taken.
-    found = from_bytes(read_bytes(path), steps=1, chunk_size=1, cp_isolation=ENCODINGS).best()
+    # SMILES and graph6 are no prose, so none is judged: the first encoding that fits is taken.
+    found = from_bytes(
+        read_bytes(path), steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
     if found is None or "\0" in str(found):
         raise UserError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. If it is a table, save it as "

@@ -9,6 +9,7 @@ from openpyxl import Workbook
 from rdkit import Chem
 
 from ngnn.data import load_new, table_files
+from ngnn.data.text import read_text
 from ngnn.errors import UserError
 
 TARGET = "IC50 (µM)"
@@ -220,3 +221,10 @@ def test_the_account_of_a_table_is_the_same_from_the_cache(table, caplog):
             "  'y' holds real values from 1.5 to 2.5, 1 lower bound at 10, 1 of 4 missing",
         ]
         assert (dataset.rows.tolist(), dataset.table.lines) == ([0, 1, 3, 4], [3, 4, 6, 7])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("start", ['"smiles"', "#SMILES", "[Na+]", "°C", "coding: cp1252"])
+def test_how_a_text_starts_does_not_decide_its_encoding(start, encoding, file):
+    content = f"{start},{TARGET}\n"
+    assert read_text(file("mine.csv", content.encode(encoding))) == content
