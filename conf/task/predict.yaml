@@ -3,7 +3,7 @@
 task: predict
 reads: [
   checkpoint, predict, dataset.name, dataset.path, dataset.smiles_column, dataset.parent,
-  dataset.nodes, dataset.header, engine.memory_gb, output_dir,
+  dataset.nodes, dataset.header, dataset.decimal, engine.memory_gb, output_dir,
   # To score the predictions against the file's own labels:
-  dataset.targets, dataset.missing, dataset.decimal, dataset.bounds, dataset.unit,
+  dataset.targets, dataset.missing, dataset.bounds, dataset.unit,
 ]

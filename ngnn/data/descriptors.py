@@ -62,19 +62,27 @@ def attach(
         names = trained["descriptors"][RDKIT] if trained else rdkit_names()
         parts.append(rdkit_descriptors(dataset.smiles.tolist(), names, cache_dir))
     read_as = settings.model_dump(include={"missing", "decimal"})
+    kept = {"columns": list(own), "read_as": read_as, RDKIT: names}
+    if dataset.table and own:
+        kept["separator"] = dataset.table.separator
     return replace(
         dataset,
         graphs=replace(dataset.graphs, descriptors=np.column_stack(parts).astype(np.float32)),
-        encoding=dataset.encoding
-        | {"descriptors": {"columns": list(own), "read_as": read_as, RDKIT: names}},
+        encoding=dataset.encoding | {"descriptors": kept},
     )
 
 
-def attach_to_new(new: NewGraphs, encoding: Mapping[str, Any]) -> NewGraphs:
-    """The new molecules with the descriptors that a model trained on."""
+def attach_to_new(new: NewGraphs, encoding: Mapping[str, Any], decimal: str | None) -> NewGraphs:
+    """The new molecules with the descriptors that a model trained on.
+
+    Unless `decimal` is given, training's mark holds for a file with training's separator.
+    """
     if not (trained := encoding.get("descriptors")):
         return new
-    settings, header = DatasetSettings(**trained["read_as"]), [c.name for c in new.other_columns]
+    read_as, header = trained["read_as"], [column.name for column in new.other_columns]
+    if decimal or any(column.separator != trained.get("separator") for column in new.other_columns):
+        read_as = read_as | {"decimal": decimal}
+    settings = DatasetSettings(**read_as)
     try:
         places = [position(name, header, "The input") for name in trained["columns"]]
     except UserError as error:

@@ -142,6 +142,7 @@ def load_new(
     encoding: dict[str, Any],
     smiles_column: str | None = None,
     trust: bool = False,
+    decimal: str | None = None,
 ) -> NewGraphs:
     """Read graphs to predict on, with the feature columns of the data set that had `encoding`.
 
@@ -167,7 +168,8 @@ def load_new(
         new = replace(new, graphs=EdgeList.of(new.graphs).graphs(encoding.get("edge_forms", ())))
     else:
         new = tu.read_new(path, encoding)
-    new = descriptors.attach_to_new(new.without(transforms.failures(new.graphs, steps)), encoding)
+    new = new.without(transforms.failures(new.graphs, steps))
+    new = descriptors.attach_to_new(new, encoding, decimal)
     if path and not len(new.graphs):
         raise UserError(f"{path} holds no graph that can be used.\n{some(new.problems.values())}")
     return replace(new, graphs=transforms.apply(new.graphs, steps)) if len(new.graphs) else new

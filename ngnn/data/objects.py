@@ -54,7 +54,7 @@ def read_new(source: Any, columns: Sequence[str], encoding: Mapping[str, Any]) -
 
 def _column(name: str, cells: list[Any]) -> Column:
     text = ["" if isna(cell) is True else str(cell).strip() for cell in cells]
-    return _Items(Path(INPUT), name, text, list(range(len(cells))))
+    return _Items(Path(INPUT), name, text, list(range(len(cells))), separator="")
 
 
 def _spelling(item: Any) -> Any:

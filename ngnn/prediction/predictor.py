@@ -67,7 +67,11 @@ class Predictor:
         return as_frame(self.explanation(self.read(source)).columns())
 
     def read(
-        self, source: Any, smiles_column: str | None = None, parent: bool = True
+        self,
+        source: Any,
+        smiles_column: str | None = None,
+        parent: bool = True,
+        decimal: str | None = None,
     ) -> list[NewGraphs]:
         """The input in each run's own features, cut down to the rows that every run can use.
 
@@ -85,7 +89,8 @@ class Predictor:
                 inputs.append(inputs[first])
             else:
                 own = encoding if parent else encoding | {"parent": False}
-                inputs.append(data.load_new(source, own, smiles_column, self.settings.trust))
+                new = data.load_new(source, own, smiles_column, self.settings.trust, decimal)
+                inputs.append(new)
         problems = {row: reason for new in inputs for row, reason in new.problems.items()}
         for saved, new in zip(self.runs, inputs, strict=True):
             problems |= self._too_large(saved, new)

@@ -101,7 +101,7 @@ def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
     if source := config.dataset.path:
         column = config.dataset.smiles_column
         usual = column == type(config.dataset)().smiles_column
-        return predictor.read(source, None if usual else column, config.dataset.parent)
+        return predictor.read(source, None if usual else column, given.parent, given.decimal)
     if predictor.level == "node":
         return predictor.own_nodes(config.data_dir, config.cache_dir)
     raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")

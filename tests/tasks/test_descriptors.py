@@ -1,6 +1,7 @@
 import csv
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from rdkit import Chem
@@ -77,6 +78,34 @@ def test_prediction_reads_the_column_as_training_did(run, tmp_path):
     assert [float(row["y"]) for row in others] == pytest.approx(expected, abs=1e-3)
     with pytest.raises(UserError, match=r"no column 'kelvin'.*descriptors"):
         ngnn.load(run[0]).predict(["CCO"])
+
+
+@pytest.mark.parametrize(
+    ("content", "given", "value"),
+    [
+        ("smiles;pH\nCCO;7.125", None, 7125),
+        ("smiles;pH\nCCO;7.125", ".", 7.125),
+        ("smiles,pH\nCCO,7.125", None, 7.125),
+        (pd.DataFrame({"smiles": ["CCO"], "pH": [7.125]}), None, 7.125),
+    ],
+)
+def test_trainings_decimal_mark_holds_only_for_a_file_of_its_kind(content, given, value, tmp_path):
+    (path := tmp_path / "own.csv").write_text("smiles;pH;y\nCCO;7,5;1,5\nCCN;3;2,5\n")
+    encoding = load(path, "dataset.descriptors=[pH]", "dataset.decimal=','")[1].encoding
+    if isinstance(content, str):
+        path.write_text(content)
+    new = data.load_new(path if isinstance(content, str) else content, encoding, decimal=given)
+    assert new.graphs.descriptors.tolist() == [[value]]
+
+
+def test_prediction_takes_the_decimal_mark_that_its_refusal_asks_for(run, tmp_path):
+    (new := tmp_path / "new.csv").write_text("smiles;kelvin\nCCO;300.125\n")
+    command = f"checkpoint={run[0]}", f"dataset.path={new}", f"output_dir={tmp_path}"
+    with pytest.raises(UserError, match=r"dataset\.decimal"):
+        toy.run("task=predict", *command)
+    toy.run("task=predict", *command, "dataset.decimal=.")
+    expected = ngnn.load(run[0]).predict(pd.DataFrame({"smiles": ["CCO"], "kelvin": [300.125]}))
+    assert float(read(tmp_path / "predictions.csv")[0]["y"]) == pytest.approx(expected["y"][0])
 
 
 def test_the_forest_is_added_to_a_finished_run_and_is_scikit_learns(table, run):
