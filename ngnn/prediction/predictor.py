@@ -60,7 +60,11 @@ class Predictor:
         `source` holds SMILES or PyG graphs, or is a data frame of molecules or the path of a file.
         An edge list and its table of nodes are a pair of paths.
         """
-        return self.sheet(self.read(source)).frame()
+        from pandas import DataFrame, Series
+
+        frame = self.sheet(self.read(source)).frame()
+        # Assigning a column to the caller's frame matches rows by their index.
+        return frame.set_axis(source.index) if isinstance(source, DataFrame | Series) else frame
 
     def explain(self, source: Any) -> DataFrame:
         """The table that `predict.explain=true` writes, with a row for each atom or node."""

@@ -57,6 +57,13 @@ def test_every_form_of_molecule_gets_the_numbers_of_the_task(run, tmp_path):
     assert np.isnan(refused.y) and refused.problem.startswith("item 0: cannot read 'oops'")
 
 
+def test_predictions_line_up_with_the_rows_of_a_filtered_frame(run):
+    model, whole = ngnn.load(run), pd.DataFrame({"smiles": MOLECULES[:6]})
+    part, expected = whole.iloc[[4, 1, 0]], model.predict(whole)["y"][[4, 1, 0]]
+    for given in (part, part["smiles"]):
+        np.testing.assert_allclose(part.assign(y=model.predict(given)["y"])["y"], expected, 1e-5)
+
+
 def test_pyg_graphs_get_the_numbers_of_their_folder(tmp_path):
     graphs = [from_networkx(graph) for graph in toy.graphs(18) if nx.number_of_edges(graph)]
     for graph in graphs:
