@@ -82,11 +82,6 @@ class Dataset:
         return None if self.packed_table is None else TextTable.unpacked(self.packed_table)
 
     @property
-    def measured(self) -> np.ndarray:
-        """`y` with NaN for the bounds too."""
-        return self.y if self.bounds is None else np.where(self.bounds == 0, self.y, np.nan)
-
-    @property
     def own_descriptors(self) -> np.ndarray:
         """Those from the user's table. Any others follow from the molecules."""
         if self.graphs.descriptors is None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ngnn.data import censoring
+
 FOREIGN_SHARE = 0.01
 """A molecule is foreign if fewer than this share of the held-out ones were as far from training."""
 LEAST_SCALE = 0.25
@@ -19,7 +21,7 @@ def errors_needed(coverage: float) -> int:
 
 @dataclass(frozen=True)
 class HeldOutErrors:
-    """Measured values, their held-out predictions, and how like the training set each example was.
+    """Values or bounds, their held-out predictions, and how like the training set each example was.
 
     Graphs that are no molecules all have the similarity 1.
     """
@@ -27,17 +29,23 @@ class HeldOutErrors:
     y: np.ndarray
     predicted: np.ndarray
     similarity: np.ndarray
+    bounds: np.ndarray
+    """As in `Dataset`."""
+
+    @property
+    def measured(self) -> np.ndarray:
+        return self.bounds == 0
 
     def interval(
         self, predicted: np.ndarray, similarity: np.ndarray, coverage: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Split conformal prediction, with errors in units of what their similarity suggests."""
-        errors = np.abs(self.y - self.predicted)
-        half = _conformal(errors / self._scale(self.similarity), coverage) * self._scale(similarity)
+        scores = self._errors(self.predicted) / self._scale(self.similarity)
+        half = self._conformal(scores, coverage) * self._scale(similarity)
         low, high = predicted - half, predicted + half
         # No held-out error speaks for these, so they also get the interval of a blind guess.
         foreign, middle = self.is_foreign(similarity), np.median(self.y)
-        blind = _conformal(np.abs(self.y - middle), coverage)
+        blind = self._conformal(self._errors(middle), coverage)
         low[foreign] = np.minimum(low[foreign], middle - blind)
         high[foreign] = np.maximum(high[foreign], middle + blind)
         return low, high
@@ -47,15 +55,25 @@ class HeldOutErrors:
 
     def _scale(self, similarity: np.ndarray) -> np.ndarray:
         """The error to expect: a straight line that never rises with the similarity."""
-        errors, centred = np.abs(self.y - self.predicted), self.similarity - self.similarity.mean()
+        errors, known = self._errors(self.predicted)[self.measured], self.similarity[self.measured]
+        centred = known - known.mean()
         slope = min(centred @ errors / (centred @ centred), 0) if np.ptp(centred) else 0
         mean = errors.mean() or 1
-        return np.maximum(mean + slope * (similarity - self.similarity.mean()), LEAST_SCALE * mean)
+        return np.maximum(mean + slope * (similarity - known.mean()), LEAST_SCALE * mean)
 
+    def _errors(self, answers: np.ndarray) -> np.ndarray:
+        """For a bound, the least that the error can be."""
+        return np.abs(answers - censoring.nearest(answers, self.y, self.bounds))
 
-def _conformal(scores: np.ndarray, coverage: float) -> float:
-    """A new score that is exchangeable with these is at most this, with that probability."""
-    return np.sort(scores)[math.ceil(round((len(scores) + 1) * coverage, 9)) - 1]
+    def _conformal(self, scores: np.ndarray, coverage: float) -> float:
+        """A new score that is exchangeable with these is at most this, with that probability.
+
+        A bound beyond it is a certain miss. One within it may be a miss too, so it does not count.
+        """
+        order = np.argsort(scores)
+        hits = self.measured[order].cumsum()
+        counted = hits + np.arange(len(scores))[::-1]
+        return scores[order][np.argmax(hits >= np.round((counted + 1) * coverage, 9))]
 
 
 @dataclass(frozen=True)

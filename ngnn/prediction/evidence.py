@@ -22,6 +22,7 @@ class _Tested(NamedTuple):
     ids: np.ndarray
     y: np.ndarray
     answers: np.ndarray
+    bounds: np.ndarray
 
 
 class Evidence:
@@ -49,10 +50,10 @@ class Evidence:
 
     def errors(self, column: int) -> HeldOutErrors:
         tested = list(self._tested(column))
-        step = max(-(-sum(len(each.ids) for each in tested) // MOST_ERRORS), 1)
+        kept = np.s_[:: max(-(-sum(len(each.ids) for each in tested) // MOST_ERRORS), 1)]
         parts = [
-            (y[::step], answers[::step], self._similarity(run, fold, ids[::step].tolist()))
-            for run, fold, ids, y, answers in tested
+            (y[kept], answers[kept], self._similarity(run, fold, ids[kept].tolist()), bounds[kept])
+            for run, fold, ids, y, answers, bounds in tested
         ]
         return HeldOutErrors(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -71,14 +72,13 @@ class Evidence:
         return [names[i] for i in place], similarity
 
     def _tested(self, column: int) -> Iterator[_Tested]:
-        """A bound is left out, since its error is unknown."""
         for run, (saved, folds) in enumerate(zip(self.runs, self._held_out, strict=True)):
             for fold, held_out in folds.items():
                 by_ensemble = held_out.ensemble and saved.settings.members != "selected"
                 answers = (held_out.ensemble if by_ensemble else held_out.selected)[column]
-                y = held_out.measured[:, column]
+                y, bounds = held_out.y[:, column], held_out.sides(column)
                 rows = held_out.test & ~np.isnan(y)
-                yield _Tested(run, fold, held_out.ids[rows], y[rows], answers[rows])
+                yield _Tested(run, fold, held_out.ids[rows], y[rows], answers[rows], bounds[rows])
 
     def _similarity(self, run: int, fold: int, ids: list[int]) -> np.ndarray:
         """Of held-out examples to the training set of their own fold."""

@@ -52,14 +52,22 @@ def marks(sheet: Sheet, truth: Truth) -> Marks:
         else:
             predicted = metrics.Prediction(np.array(cells[name]), np.array(cells[name]))
         scores = {m: metrics.score(m, predicted, y, bounds) for m in metrics.applicable(target)}
-        measured = ~np.isnan(y) & (True if bounds is None else bounds == 0)
-        if cells.get(f"{name}_low", [None])[0] is not None and measured.any():
-            inside = (cells[f"{name}_low"] <= y) & (y <= cells[f"{name}_high"])
-            scores["coverage"] = float(inside[measured].mean())
+        if cells.get(f"{name}_low", [None])[0] is not None:
+            scores["coverage"] = _coverage(cells[f"{name}_low"], cells[f"{name}_high"], y, bounds)
         marked[name] = {"labels": int((~np.isnan(y)).sum())} | {
             metric: None if np.isnan(score) else score for metric, score in scores.items()
         }
     return marked
+
+
+def _coverage(
+    low: list[float], high: list[float], y: np.ndarray, bounds: np.ndarray | None
+) -> float:
+    """A bound counts only if it rules its whole interval out, and then as a miss."""
+    side = np.zeros(len(y)) if bounds is None else bounds
+    missed = ((y < low) & (side <= 0)) | ((y > high) & (side >= 0))
+    measured = ~np.isnan(y) & (side == 0)
+    return float(1 - missed[measured | missed].mean()) if measured.any() else np.nan
 
 
 def _as_in_training(given: DatasetSettings, trained: DatasetSettings) -> DatasetSettings:

@@ -178,10 +178,10 @@ class Predictor:
             return []
         name, coverage = self.targets[column].name, self.settings.coverage
         errors = self.evidence.errors(column)
-        if len(errors.y) < (needed := errors_needed(coverage)):
+        if (count := errors.measured.sum()) < (needed := errors_needed(coverage)):
             log.warning(
                 f"{name!r} gets no interval: predict.coverage={coverage} needs {needed} held-out "
-                f"errors, and there are {len(errors.y)}. Train more folds, or lower the coverage."
+                f"errors, and there are {count}. Train more folds, or lower the coverage."
             )
             return [(f"{name}_{end}", [None] * len(predicted)) for end in ("low", "high")]
         if foreign := errors.is_foreign(similarity).sum():

@@ -56,8 +56,7 @@ class _Labelled:
         parts = []
         for fold in folds:
             y, rows = fold.y[:, column], fold.ids if fold.rows is None else fold.rows
-            bounds = np.zeros(len(y), int) if fold.bounds is None else fold.bounds[:, column]
-            arrays = fold.ids, rows + 1, y, bounds, fold.selected[column]
+            arrays = fold.ids, rows + 1, y, fold.sides(column), fold.selected[column]
             parts.append([array[fold.test & ~np.isnan(y)] for array in arrays])
         ids, rows, *others = map(np.concatenate, zip(*parts, strict=True))
         return cls(rows, [smiles[i] if smiles else "" for i in ids], *others)

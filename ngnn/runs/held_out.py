@@ -37,10 +37,9 @@ class HeldOutAnswers:
     rows: np.ndarray | None = None
     """Both as in `Dataset`."""
 
-    @property
-    def measured(self) -> np.ndarray:
-        """`y` with NaN for the bounds too."""
-        return self.y if self.bounds is None else np.where(self.bounds == 0, self.y, np.nan)
+    def sides(self, column: int) -> np.ndarray:
+        """One target's `bounds`, even if no label is one."""
+        return np.zeros(len(self.y), np.int8) if self.bounds is None else self.bounds[:, column]
 
     def write(self, path: Path) -> None:
         arrays = {name: array for name, array in vars(self).items() if array is not None}

@@ -77,7 +77,6 @@ def test_a_few_whole_numbers_are_not_guessed_at(table):
 def test_bounds_are_kept_with_their_sides(table):
     for _ in ("read", "cached"):
         dataset = table(rows("3.2 >10 >=10 ≤0.1 NA"))
-        np.testing.assert_equal(dataset.measured.ravel(), [3.2, *[np.nan] * 4])
         assert dataset.y[:4, 0].tolist() == [3.2, 10, 10, 0.1]
         assert dataset.bounds.ravel().tolist() == [0, 1, 1, -1, 0]
     assert dataset.fingerprint != table(rows("3.2 10 10 0.1 NA")).fingerprint

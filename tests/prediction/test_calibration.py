@@ -8,13 +8,14 @@ from ngnn.prediction.calibration import HeldOutErrors, Platt, errors_needed
 def series(random, count):
     """Errors have heavy tails, and grow away from the training set."""
     similarity, predicted = random.uniform(0.4, 1, count), random.normal(6, 1, count)
-    return predicted + random.laplace(0, 1.1 - similarity), predicted, similarity
+    return predicted + random.laplace(0, 1.1 - similarity), predicted, similarity, np.zeros(count)
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
 def test_intervals_cover_their_share_near_the_training_set_and_far_from_it(coverage):
     random = np.random.default_rng(0)
-    errors, (y, predicted, similarity) = HeldOutErrors(*series(random, 4000)), series(random, 20000)
+    errors = HeldOutErrors(*series(random, 4000))
+    y, predicted, similarity, _ = series(random, 20000)
     low, high = errors.interval(predicted, similarity, coverage)
     inside = (low <= y) & (y <= high)
     for rows in (similarity < 0.6, similarity > 0.8):
@@ -24,9 +25,22 @@ def test_intervals_cover_their_share_near_the_training_set_and_far_from_it(cover
 def test_few_errors_give_the_rank_that_keeps_the_promise():
     assert [errors_needed(coverage) for coverage in (0.5, 0.8, 0.9, 0.99)] == [1, 4, 9, 99]
     for count, rank in [(9, 9), (18, 18), (19, 18), (99, 90)]:
-        errors = HeldOutErrors(np.arange(1.0, count + 1), np.zeros(count), np.ones(count))
+        zeros = np.zeros(count)
+        errors = HeldOutErrors(np.arange(1.0, count + 1), zeros, zeros + 1, zeros)
         interval = errors.interval(np.zeros(1), np.ones(1), 0.9)
         np.testing.assert_allclose(interval, [[-rank], [rank]])
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_bounds_that_the_model_missed_widen_the_intervals(side):
+    """Some molecules are inactive for no reason that it sees, and their labels are only bounds."""
+    random, count = np.random.default_rng(0), 4000
+    predicted, similarity = random.normal(0, 1, count), np.ones(count)
+    true = np.where(random.random(count) < 0.15, 3.01, predicted + random.normal(0, 0.3, count))
+    errors = HeldOutErrors(side * true.clip(max=3), side * predicted, similarity, side * (true > 3))
+    for likeness in (similarity, 0 * similarity):
+        low, high = errors.interval(side * predicted, likeness, 0.9)
+        assert 0.88 < np.mean((low <= side * true) & (side * true <= high)) < 0.95
 
 
 def test_a_foreign_molecule_gets_at_least_the_interval_of_a_blind_guess():

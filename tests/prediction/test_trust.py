@@ -64,6 +64,10 @@ def test_scores_pass_over_gaps_and_unreadable_rows_and_respect_bounds(run, tmp_p
     rows, scores = scored(run, few, tmp_path, "dataset.targets=[Y]")
     assert scores["y"]["labels"] == 2
     assert scores["y"]["mae"] == pytest.approx(abs(rows["y"][0] - 1) / 2)
+    inside = rows["y_low"][0] <= 1 <= rows["y_high"][0]
+    assert scores["y"]["coverage"] == inside
+    missed = few.assign(Y=[str(rows["y"][0]), "2", ">100", "<100"])
+    assert scored(run, missed, tmp_path, "dataset.targets=[Y]")[1]["y"]["coverage"] == 0.5
     few["kind"] = ["BASE", "", "acid", "other"]
     with pytest.raises(UserError, match="line 4: 'acid' is none of the model's classes"):
         scored(run, few, tmp_path, "dataset.targets=[kind]")
@@ -71,9 +75,11 @@ def test_scores_pass_over_gaps_and_unreadable_rows_and_respect_bounds(run, tmp_p
         scored(run, few, tmp_path, "dataset.targets=[smiles]")
 
 
-def test_only_measured_test_examples_set_an_interval(run, table):
+def test_only_test_examples_set_an_interval(run, table):
     errors = ngnn.load(run).evidence.errors(0)
-    np.testing.assert_allclose(sorted(errors.y), sorted(table["y"][:120].drop(range(0, 120, 10))))
+    measured = table["y"][:120].drop(range(0, 120, 10))
+    np.testing.assert_allclose(sorted(errors.y[errors.measured]), sorted(measured))
+    assert errors.y[errors.bounds > 0].tolist() == [-50] * 12
     assert ngnn.load(run, coverage=0.999).predict(["CCO"])["y_low"].isna().all()
 
 
