@@ -13,6 +13,7 @@ from ngnn.settings.data import DatasetSettings
 
 BOUND = re.compile(rf"'?(=?[<>≤≥]+=?)'? ?({NUMERAL.pattern})", re.IGNORECASE)
 RELATION_HEADER = re.compile(r"(.*?) ?\b(relation|qualifier|operator|modifier)")
+RELATION = re.compile(r"'?[<>≤≥=~]*'?")
 UNITS_HEADER = re.compile(r"(.*?) ?\b(units?)")
 # In the exports of ChEMBL and PubChem these describe the row's measurement, whatever it is called.
 GENERAL_STEMS = ("standard", "pubchem standard", "activity", "")
@@ -66,10 +67,16 @@ def _related(
     column: Column, rows: Collection[int], table: TextTable | None, settings: DatasetSettings
 ) -> dict[int, int]:
     """The sides of the rows that a column of relations marks as bounds."""
-    if table is None or not (relation := _companion(table, column.name, RELATION_HEADER)):
+    if table is None:
+        return {}
+    headed = _companion(table, column.name, RELATION_HEADER)
+    if not (relation := headed or _column_of_signs(table, column.name)):
         return {}
     sides = {row: side for row in rows if (side := _side(relation.cells[row]))}
-    if not sides or _surely_describes(relation.name, column.name, table, settings.targets):
+    named = headed or plain(relation.name).rpartition(" ")[0] not in GENERAL_STEMS
+    if not sides or (
+        named and _surely_describes(relation.name, column.name, table, settings.targets)
+    ):
         return sides
     if not settings.bounds:
         raise UserError(
@@ -79,6 +86,18 @@ def _related(
             "exact (if they are no bounds), or call that column 'TARGET relation'."
         )
     return {row: -side if settings.bounds == "reversed" else side for row, side in sides.items()}
+
+
+def _column_of_signs(table: TextTable, target: str) -> Column | None:
+    """Relations under any other header, such as `sign`. One that names the target comes first."""
+    signs = [
+        table.column_at(index)
+        for index, name in enumerate(table.header)
+        if not RELATION_HEADER.fullmatch(plain(name))
+        and all(RELATION.fullmatch(row[index]) for row in table.rows if row[index:])
+    ]
+    signs = [column for column in signs if any(column.cells)]
+    return max(signs, key=lambda column: plain(target) in plain(column.name), default=None)
 
 
 def _surely_describes(relation: str, target: str, table: TextTable, targets: Sequence[str]) -> bool:
