@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ngnn.data.labels import MISSING
 from ngnn.data.text import (
     NUMBER,
     SEPARATORS,
@@ -124,7 +125,7 @@ def descriptions(table: TextTable, key: Column) -> int:
     }
     count = 0
     for number, (row, cell) in enumerate(zip(table.rows[:TOP_ROWS], key.cells, strict=False)):
-        words = [cell for column, cell in enumerate(row) if column in numeric and cell]
+        words = {row[column].casefold() for column in numeric if row[column:]} - MISSING
         units = words and not any(NUMBER.fullmatch(word.lstrip("<>≤≥= ")) for word in words)
         if row and (PUBCHEM_TAG.fullmatch(row[0]) or (units and NO_KEY.fullmatch(cell))):
             count = number + 1

@@ -228,3 +228,9 @@ def test_the_account_of_a_table_is_the_same_from_the_cache(table, caplog):
 def test_how_a_text_starts_does_not_decide_its_encoding(start, encoding, file):
     content = f"{start},{TARGET}\n"
     assert read_text(file("mine.csv", content.encode(encoding))) == content
+
+
+@pytest.mark.parametrize("first", [",ND", "N/A,N/A"])
+def test_a_first_row_of_gaps_is_no_row_of_units(first, table, file):
+    new = load_new(file("new.csv", f"smiles,y\n{first}\nCCO,1\n"), table("a.csv", text()).encoding)
+    assert (new.rows.tolist(), list(new.problems)) == ([1], [0])
