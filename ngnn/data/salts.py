@@ -1,5 +1,6 @@
 """The parent of a salt or solvate: the molecule without its counter-ions and solvents."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -38,6 +39,12 @@ FURTHER_COUNTER_IONS = {
 _FURTHER = {Chem.CanonSmiles(smiles) for smiles in FURTHER_COUNTER_IONS.values()}
 _REMOVER = rdMolStandardize.FragmentRemover(leave_last=False)
 _UNCHARGER = rdMolStandardize.Uncharger()
+# Catalogues often draw these salts with a bond, as in CC(=O)O[Na].
+_MAY_BE_SALT = re.compile(r"\.|\[(Li|Na|K|Ca)]")
+_IONIC_BOND = Chem.MolFromSmarts("[Li,Na,K,Ca]-[#7,#8,#16]")
+_DISCONNECTOR = rdMolStandardize.MetalDisconnector()
+_DISCONNECTOR.SetMetalNof(_IONIC_BOND)
+_DISCONNECTOR.SetMetalNon(_IONIC_BOND)
 
 
 class Parent(NamedTuple):
@@ -73,11 +80,11 @@ def remark(molecules: Sequence[Parent], stripped: bool) -> str:
 
 def _parent(smiles: str) -> Parent:
     """What cannot be read, is in one piece, is a giant or has no carbon is left as it is."""
-    readable = "." in smiles and smiles.isascii() and len(smiles.split(" |")[0].split()) == 1
-    mol = Chem.MolFromSmiles(smiles) if readable else None
+    readable = smiles.isascii() and len(smiles.split(" |")[0].split()) == 1
+    mol = Chem.MolFromSmiles(smiles) if readable and _MAY_BE_SALT.search(smiles) else None
     if mol is None or is_giant(mol) or not _carbons(mol):
         return Parent(smiles)
-    pieces = Chem.GetMolFrags(mol, asMols=True)
+    pieces = Chem.GetMolFrags(_DISCONNECTOR.Disconnect(mol), asMols=True)
     neutral = [_UNCHARGER.uncharge(piece) for piece in pieces]
     kept = [i for i, piece in enumerate(neutral) if not _is_listed(piece)]
     if not any(_carbons(pieces[i]) for i in kept):
