@@ -81,6 +81,13 @@ def inert(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
+def printable(cell: str | float | None) -> str:
+    """As a CSV file holds it. None and NaN leave the cell empty."""
+    if isinstance(cell, str):
+        return inert(cell)
+    return "" if cell is None or cell != cell else f"{cell:.9g}"
+
+
 def position(name: str, names: Sequence[str], owner: str) -> int:
     """Which of `names` is meant. An exact match wins over a loose one."""
     found = [i for i, other in enumerate(names) if other == name]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ngnn.data.dataset import NewGraphs
-from ngnn.data.text import inert
+from ngnn.data.text import printable
 from ngnn.files import atomic
 from ngnn.training.predictions import Columns
 
@@ -64,8 +64,8 @@ def write_csv(path: Path, table: Columns) -> None:
     names, columns = zip(*table, strict=True)
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(printable(names))
-        writer.writerows(map(printable, zip(*columns, strict=True)))
+        writer.writerow(map(printable, names))
+        writer.writerows(map(printable, row) for row in zip(*columns, strict=True))
 
 
 def as_frame(table: Columns) -> DataFrame:
@@ -77,10 +77,3 @@ def as_frame(table: Columns) -> DataFrame:
         for name, cells in table
     ]
     return concat(columns, axis=1)
-
-
-def printable(cells: Iterable[Any]) -> list[str]:
-    return [
-        "" if cell is None else inert(cell) if isinstance(cell, str) else f"{cell:.9g}"
-        for cell in cells
-    ]

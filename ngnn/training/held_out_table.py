@@ -10,7 +10,7 @@ import numpy as np
 from ngnn import ragged
 from ngnn.data import censoring
 from ngnn.data.dataset import Dataset, Split, Target
-from ngnn.data.text import inert
+from ngnn.data.text import printable
 from ngnn.files import atomic
 from ngnn.runs.held_out import HeldOutAnswers
 
@@ -40,8 +40,8 @@ def write(
             columns += _users_columns(dataset, ids, [name for name, _ in columns])
             names, cells = zip(*columns, strict=True)
             if block == 0:
-                writer.writerow(map(_printable, names))
-            writer.writerows(map(_printable, row) for row in zip(*cells, strict=True))
+                writer.writerow(map(printable, names))
+            writer.writerows(map(printable, row) for row in zip(*cells, strict=True))
 
 
 def _identifiers(dataset: Dataset, ids: np.ndarray) -> Cells:
@@ -76,7 +76,7 @@ def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cel
         measured = _named(target, dataset.y[ids, column])
         if dataset.bounds is not None:
             for row in np.flatnonzero(sides := dataset.bounds[ids, column]):
-                measured[row] = censoring.SIGNS[sides[row]] + _printable(measured[row])
+                measured[row] = censoring.SIGNS[sides[row]] + printable(measured[row])
         yield f"{target.name}_measured", measured
         if not target.classes:
             yield f"{target.name}_predicted", answer.tolist()
@@ -101,7 +101,3 @@ def _users_columns(dataset: Dataset, ids: np.ndarray, taken: list[str]) -> Cells
 
 def _named(target: Target, y: np.ndarray) -> list[Any]:
     return [target.classes[int(v)] if target.classes and v == v else v for v in y.tolist()]
-
-
-def _printable(cell: str | float) -> str:
-    return inert(cell) if isinstance(cell, str) else f"{cell:.9g}" if cell == cell else ""
