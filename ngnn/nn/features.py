@@ -14,7 +14,7 @@ from ngnn.ops.sparse import Relation, declared
 def one_hot(kinds: DistinctFeatures, columns: Columns) -> Tensor:
     """Each category as a one-hot block, then the values."""
     blocks = [
-        kinds.codes[:, [column]] == torch.arange(categories, device=kinds.codes.device)
+        kinds.codes[:, column, None] == torch.arange(categories, device=kinds.codes.device)
         for column, categories in enumerate(columns.vocabulary)
     ]
     return torch.cat([*blocks, kinds.values], dim=1)

@@ -116,7 +116,8 @@ class FastPaths:
                 return step(padded, labels)
 
             _require_agreement(_gradients(model, second_step), expected)
-            return
+            if self.replays or self.compiled:
+                return
         self.padder, self.compiled, self.replays = None, None, False
 
     def batches(self, steps: Steps) -> Iterator[Bag | Pieces]:
@@ -135,11 +136,15 @@ class FastPaths:
 
     @contextmanager
     def _falling_back(
-        self, what: str, instead: str, when: str = "the check on the first batch"
+        self,
+        what: str,
+        instead: str,
+        when: str = "the check on the first batch",
+        errors: type[Exception] = Exception,
     ) -> Iterator[None]:
         try:
             yield
-        except Exception as error:
+        except errors as error:
             raise_interruption_in(error)
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
             self.failures.append(f"{what} failed {when}. {cause}")
@@ -168,14 +173,21 @@ class Step:
             return value.detach()
 
         self._eagerly, self._replayer = eagerly, Replayer(eagerly, model) if fast.replays else None
+        self._fast = fast
 
     def __call__(self, bag: Bag | Pieces, labels: Tensor, weight: float = 1.0) -> Tensor:
-        if isinstance(bag, Pieces) or bag.example_size is None:
-            return self._eagerly(bag, labels, weight)
-        padding = 0, 0, 0, len(bag.example_size) - len(labels)
-        labels = nn.functional.pad(labels, padding, value=torch.nan)
-        if self._replayer and weight == 1:
-            return self._replayer(bag, labels)
+        size = None if isinstance(bag, Pieces) else bag.example_size
+        if size is not None:
+            labels = nn.functional.pad(labels, (0, 0, 0, len(size) - len(labels)), value=torch.nan)
+        if self._replayer:
+            giving_up = partial(self._fast._falling_back, "Replaying", "eager code", "on a batch")
+            if isinstance(bag, Bag) and size is not None and weight == 1:
+                with giving_up():  # each shape is recorded when it comes, in each fold
+                    return self._replayer(bag, labels)
+            else:
+                with giving_up(torch.OutOfMemoryError):  # the recordings hold memory
+                    return self._eagerly(bag, labels, weight)
+            self._replayer, self._fast.replays = None, False
         return self._eagerly(bag, labels, weight)
 
 

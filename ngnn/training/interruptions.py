@@ -20,6 +20,7 @@ ENDING_SIGNALS = [
     if hasattr(signal, name)
 ]
 """Schedulers and closing terminals send these. By default they end a process on the spot."""
+STOPPING_SIGNALS = [signal.SIGINT, *ENDING_SIGNALS]
 
 
 @contextmanager
@@ -35,6 +36,25 @@ def before_signals(numbers: Sequence[int], action: Callable[[], None]) -> Iterat
         signal.raise_signal(number)
         raise SystemExit(128 + number)  # a container's first process survives that
 
+    with _handling(numbers, handle):
+        yield
+
+
+@contextmanager
+def signals_put_off() -> Iterator[None]:
+    """Those that would stop the process take effect after the block, even one that fails."""
+    arrived: list[int] = []
+    try:
+        with _handling(STOPPING_SIGNALS, lambda previous, number, frame: arrived.append(number)):
+            yield
+    finally:
+        for number in arrived:
+            signal.raise_signal(number)
+
+
+@contextmanager
+def _handling(numbers: Sequence[int], handle: Callable[..., None]) -> Iterator[None]:
+    """`handle` gets a signal's previous handler, and then the usual arguments."""
     with ExitStack() as restore:
         for number in numbers if threading.current_thread() is threading.main_thread() else ():
             if (previous := signal.getsignal(number)) not in (signal.SIG_IGN, None):
@@ -58,7 +78,7 @@ class ResumePoint:
 
     @contextmanager
     def written_if_stopped(self) -> Iterator[None]:
-        with before_signals([signal.SIGINT, *ENDING_SIGNALS], self._try_to_write):
+        with before_signals(STOPPING_SIGNALS, self._try_to_write):
             try:
                 yield
             except BaseException:
