@@ -15,7 +15,7 @@ from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction, Slots
 from ngnn.bags.store import ChosenSubgraphs
 from ngnn.batch import refusals
-from ngnn.batch.batcher import BATCHES_TRIED, Batcher, Needs
+from ngnn.batch.batcher import BATCHES_TRIED, MOST_COPIES, Batcher, Needs
 from ngnn.batch.memory import more_memory
 from ngnn.batch.writer import Placement
 from ngnn.data.graphs import Graphs
@@ -108,7 +108,30 @@ class NodeBatcher(Batcher):
             self._cut(self.choose(ids), True, self._shared_depth(training=True))
 
     def too_large(self, share: bool = True) -> dict[int, str]:
-        return {} if self.by_roots else super().too_large(share)
+        store, depth = self.store, self._shared_depth(training=False) if share else 0
+        if not self.by_roots:
+            return super().too_large(share)
+        if len(store.graphs) == 1:  # with no other rows to save, it is refused outright
+            return {}
+        most = MOST_COPIES if self.local else MOST_COPIES_IN_EVERY_STEP
+        copies = store.graphs.num_nodes * store.counts.astype(float) ** store.extraction.order
+        suspects = np.flatnonzero((copies > most) | (self._bounds(training=False) > self._budget))
+        reasons = {graph: self._obstacle(graph, most, depth) for graph in suspects.tolist()}
+        return {graph: reason for graph, reason in reasons.items() if reason}
+
+    def _obstacle(self, graph: int, most_copies: int, depth: int | None) -> str | None:
+        """What keeps the graph's hub from being evaluated."""
+        start, stop = self.store.graphs.node_ptr[graph : graph + 2]
+        chosen = self.choose(start + self.item_sizes[start:stop].argmax(0, keepdims=True))
+        load = self._load(chosen, training=False)
+        copies = load.sizes.copies.sum()
+        size = f"The graph has {stop - start:,} nodes, and about {copies:,.0f} copies for one"
+        if copies > most_copies:
+            return f"{size}, which is past the limit of {most_copies:,}."
+        if (needed := self._plan(chosen, load, False, depth)[1]) <= self._budget:
+            return None
+        advice = more_memory(needed, self.place.device)
+        return f"{size}, which {refusals.shortage(needed, self._budget)}. To go on: {advice}."
 
     def within_copies(self, ids: np.ndarray, most: int) -> np.ndarray:
         while len(ids) > 1 and self.store.sizes(self.choose(ids)).sum() > most:

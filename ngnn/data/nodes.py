@@ -52,7 +52,7 @@ def rows_for(new: NewGraphs, labelled: bool = True) -> NewGraphs:
     column. Without `labelled`, nodes that have their labels get no row, unless all do.
     """
     wanted = np.ones(new.graphs.node_ptr[-1], bool)
-    if new.labelled and not labelled:
+    if new.labelled and len(new.rows) and not labelled:
         lacking = ~np.concatenate([new.labelled[row] for row in new.rows.tolist()])
         wanted = lacking if lacking.any() else wanted
     graph = ragged.owners(new.graphs.node_ptr)[wanted]
@@ -74,7 +74,7 @@ def rows_for(new: NewGraphs, labelled: bool = True) -> NewGraphs:
 
 def names_of(new: NewGraphs) -> np.ndarray:
     """Of every node, in the order of the input."""
-    if new.node_names:
+    if new.node_names and len(new.rows):
         return np.concatenate([new.node_names[row] for row in new.rows.tolist()])
     ptr = new.graphs.node_ptr
     return np.arange(ptr[-1]) - ptr[ragged.owners(ptr)]

@@ -116,3 +116,31 @@ def test_one_long_smiles_costs_only_its_own_length(tmp_path):
     assert sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*.npy")) < 2_000_000
     assert len(set(scaffolds(dataset.smiles))) == 2
     assert graph_name(config.dataset, dataset, 300).endswith("long.csv, line 302,")
+
+
+@pytest.mark.parametrize(
+    ("model", "leaves", "cause"),
+    [
+        ("aggregation=sun", 200, "past the limit of 30,000"),
+        ("aggregation=sun", 150, "GB allowed"),
+        ("aggregation=nested", 500, "GB allowed"),
+    ],
+)
+def test_so_it_does_in_predicting_for_nodes(tmp_path, monkeypatch, model, leaves, cause):
+    def predict(graphs, memory_gb=0.0001):
+        (tmp_path / "new.g6").write_bytes(b"".join(map(nx.to_graph6_bytes, graphs)))
+        paths = f"checkpoint={tmp_path}/run", f"dataset.path={tmp_path}/new.g6"
+        rest = f"output_dir={tmp_path}/out", f"engine.memory_gb={memory_gb}"
+        toy.run("task=predict", "device=cpu", *paths, *rest)
+        with (tmp_path / "out/predictions.csv").open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    monkeypatch.setattr("ngnn.batch.node_batcher.MOST_COPIES_IN_EVERY_STEP", 30_000)
+    own = "dataset=pyg dataset.path= dataset.level=node dataset._target_=tests.nodes.networks"
+    toy.train(tmp_path, tmp_path / "run", *BRIEFLY, *f"{own}.several {model}".split())
+    *rows, refused = predict([*SMALL[:3], nx.star_graph(leaves)])
+    assert rows == predict(SMALL[:3])
+    assert f"{leaves + 1:,} nodes" in refused["problem"] and cause in refused["problem"]
+    if advised := re.search(r"engine\.memory_gb=([\d.]+\d)", refused["problem"]):
+        rows = predict([*SMALL[:3], nx.star_graph(leaves)], advised[1])
+        assert not any(row["problem"] for row in rows)
