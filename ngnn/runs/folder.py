@@ -97,7 +97,8 @@ class RunFolder:
 
     def requested_folds(self) -> set[int]:
         """The folds that any job has asked for."""
-        return {int(path.name.removeprefix("fold-")) for path in self.path.glob("fold-[0-9]*/")}
+        numbers = (path.name.removeprefix("fold-") for path in self.path.glob("fold-*/"))
+        return set(map(int, filter(str.isdecimal, numbers)))  # not a user's `fold-1.bak`
 
     def claim(self, manifest: Manifest, folds: Iterable[int]) -> Manifest:
         """Make the folder this run's, unless it is another's. The run keeps its first id."""

@@ -286,3 +286,8 @@ def test_a_purge_while_training_is_noticed_and_made_up_for(undamaged, epochs_run
     epochs_run.clear()
     train()
     assert contents(RUN) == undamaged and epochs_run == [(0, 1), (0, 2)]
+
+
+def test_a_users_copy_of_a_fold_is_passed_over(epochs_run):
+    shutil.copytree(RUN / "fold-1", RUN / "fold-1.bak")
+    assert train().complete and not epochs_run
