@@ -1,6 +1,7 @@
 """Running one job: on its own, or as part of a sweep in whichever process a launcher chose."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -47,6 +48,9 @@ def run_in_sweep(composed: DictConfig) -> None:
             expected = isinstance(error, UserError)
             reason = str(error) if expected else f"{type(error).__name__}: {error}"
             log.error("Job %s failed: %s", hydra.job.num, reason, exc_info=not expected)
+            if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+                # The others may still be in this job, and would join the next with its settings.
+                raise SystemExit(1) from None
             write_text(folder / STATUS_FILE, reason)
         else:
             write_text(folder / STATUS_FILE, DONE)

@@ -22,10 +22,11 @@ def run(config: Config) -> None:
 
 def trained(config: Config) -> RunFolder:
     runtime = Runtime.start(config.device, config.precision)
-    dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
-    keep_freed_memory(config.engine.release_mb)
-    job = TrainingJob(config, dataset, runtime)
-    job.run()
+    with runtime.processes.ending_together():
+        dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
+        keep_freed_memory(config.engine.release_mb)
+        job = TrainingJob(config, dataset, runtime)
+        job.run()
     if runtime.processes.leads:
         log.info(f"Wrote {write_run_page(job.folder.path)}")
     return job.folder

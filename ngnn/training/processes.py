@@ -2,6 +2,8 @@
 
 import atexit
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
@@ -9,6 +11,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
+
+from ngnn.errors import UserError
 
 T = TypeVar("T")
 PATIENCE = timedelta(days=21)
@@ -34,6 +38,20 @@ class Processes:
     def leads(self) -> bool:
         """Whether this is the one process that reads and writes the run's folder."""
         return self.rank == 0
+
+    @contextmanager
+    def ending_together(self) -> Iterator[None]:
+        """For a block in which one process can fail alone, as the leader does on a full disk."""
+        try:
+            yield
+        except BaseException as error:
+            if self.size > 1:
+                # NCCL's would wait for the others, which are waiting for this process.
+                atexit.unregister(dist.destroy_process_group)
+                if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
+                    lost = f"Rank {self.rank} stops, since another process has; see its message."
+                    raise UserError(lost) from error
+            raise
 
     def from_leader(self, value: T) -> T:
         box = [value]

@@ -1,16 +1,18 @@
+import errno
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from unittest.mock import ANY, Mock, call
 
 import pytest
 import torch
 
-from ngnn.runs import records
+from ngnn.runs import checkpoints, records
 from ngnn.training.processes import Processes
 from tests.training import toy
-from tests.training.teams import LOOPBACK, free_port
+from tests.training.teams import LOOPBACK, free_port, print_to
 
 # Without batch norm, the number of processes must not show in the numbers. 17 training graphs
 # leave a last batch of one, so that one process has nothing of its own to train on.
@@ -70,3 +72,35 @@ def test_two_processes_evaluate_with_the_statistics_that_one_finds(graphs, tmp_p
     assert toy.exit_codes(processes) == [0, 0]
     together = records.read(tmp_path / "two/result.json")
     assert together.runs[0].valid_loss == pytest.approx(alone.runs[0].valid_loss, abs=1e-9)
+
+
+def fill_the_disk(output):
+    """For the first checkpoint only, so that a sweep's next job could go on."""
+    save = checkpoints.save
+
+    def full(state, path):
+        checkpoints.save = save
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+
+    checkpoints.save = full
+    print_to(output)
+    sys.stderr = sys.stdout
+
+
+@pytest.mark.parametrize("sweep", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_full_disk_on_the_leader_ends_all_with_messages(graphs, tmp_path, sweep):
+    def command(*more):
+        recipe = "split.only=0", "train.epochs=2", "train.ensemble_every=1"
+        return toy.command(graphs, tmp_path / "run", *recipe, *more)
+
+    two_jobs = "train.lr=0.1,0.2", f"output_dir={tmp_path}/${{train.lr}}"
+    line = ["-m", *command(*two_jobs, f"hydra.sweep.dir={tmp_path}/logs")] if sweep else command()
+    team = {**LOOPBACK, "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    processes = [
+        toy.start(line, partial(fill_the_disk, tmp_path / rank), **team, RANK=rank, LOCAL_RANK=rank)
+        for rank in "01"
+    ]
+    assert toy.exit_codes(processes) == [1, 1]
+    leader, other = ((tmp_path / rank).read_text() for rank in "01")
+    assert "Free some space" in leader and "Rank 1 stops" in other
+    assert "Traceback" not in leader + other and not [*tmp_path.glob("*/result.json")]
