@@ -93,11 +93,18 @@ def _column_of_signs(table: TextTable, target: str) -> Column | None:
     signs = [
         table.column_at(index)
         for index, name in enumerate(table.header)
-        if not RELATION_HEADER.fullmatch(plain(name))
+        if not _describes_a_column(name, table.header)
         and all(RELATION.fullmatch(row[index]) for row in table.rows if row[index:])
     ]
     signs = [column for column in signs if any(column.cells)]
     return max(signs, key=lambda column: plain(target) in plain(column.name), default=None)
+
+
+def _describes_a_column(name: str, header: Sequence[str]) -> bool:
+    """As `Ki relation` does beside `Ki` or `pKi`."""
+    found = RELATION_HEADER.fullmatch(plain(name))
+    others = [plain(other) for other in header if other != name]
+    return bool(found and any(found[1] in o and not UNITS_HEADER.fullmatch(o) for o in others))
 
 
 def _surely_describes(relation: str, target: str, table: TextTable, targets: Sequence[str]) -> bool:

@@ -100,6 +100,7 @@ def test_classes_and_values_go_together(table):
         ("Standard Relation,Standard Value (nM),MW", ["Standard Value (nM)"], True),
         ("IC50 sign,IC50,id", ["IC50"], True),
         ("Relation (Ki),Ki,id", ["Ki"], False),
+        ("IC50 relation,value,id", ["value"], False),
         ("KiPrefix,logP,Ki", ["logP"], False),
         ("Ki relation,pKi,id", ["pKi"], False),
         ("Ki relation,skin flux,Ki", ["skin flux"], False),
