@@ -41,6 +41,8 @@ class ValidationJob(TrainingJob):
         digest = hashlib.sha256(f"{self.dataset.metric} {self.config.train.eval_limit}".encode())
         for split in self.splits.values():
             digest.update(np.nan_to_num(self.dataset.y[split.valid], nan=np.inf).tobytes())
+            if (bounds := self.dataset.bounds_of(split.valid)) is not None:
+                digest.update(bounds.tobytes())
         return digest.hexdigest()[:12]
 
     def score(self, label: str, report: Callable[[float, int], None]) -> float:

@@ -80,6 +80,13 @@ def test_a_search_sees_no_test_graph_and_ends_with_the_command_of_its_best_run(
 
 
 @pytest.mark.slow
+def test_trials_may_not_differ_in_which_labels_are_bounds(search, curves):
+    header, *rows = Path("mine.csv").read_text().splitlines()
+    Path("mine.csv").write_text("\n".join([f"{header},relation", *(f"{row},>" for row in rows)]))
+    output = search("dataset.bounds=as_written,reversed", trials=8, code=1)
+    assert "scored on other graphs" in output
+
+
 def test_hopeless_trials_stop_and_an_interrupted_search_ends_as_an_unbroken_one(
     search, curves, monkeypatch
 ):
