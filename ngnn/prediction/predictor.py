@@ -146,6 +146,11 @@ class Predictor:
             raise UserError("predict.explain applies only to predictions for whole graphs.")
         if not len(inputs[0].graphs):
             raise UserError(f"There is nothing to explain.\n{some(inputs[0].problems.values())}")
+        if any(new.smiles != inputs[0].smiles for new in inputs):
+            raise UserError(
+                "Only some of these runs remove counter-ions, so they see different atoms. "
+                "Explain each run by itself."
+            )
         means = [members.mean(axis=0) for members in self.answers(inputs)]
         return explain(self.runs, inputs, means, self.platts)
 

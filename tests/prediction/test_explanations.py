@@ -9,6 +9,7 @@ import ngnn
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.molecules import from_smiles
+from ngnn.errors import UserError
 from ngnn.prediction.attribution import credit
 from ngnn.training.runtime import Runtime
 from tests.training import toy
@@ -58,6 +59,15 @@ def test_the_task_writes_shares_that_add_up_to_its_predictions(run, tmp_path):
     assert page.count("<svg") == 2 * 4 and "|$&lt;b&gt;;;$|" in page
     toy.run(*command, f"output_dir={tmp_path}")
     assert not list(tmp_path.glob("explanations.*"))
+
+
+def test_runs_that_see_different_atoms_are_not_explained_together(run, tmp_path):
+    changes = "dataset.targets=[count,amine]", "dataset.parent=false", "split.only=0"
+    toy.train(run.parent / "own.csv", tmp_path, *changes, "train.epochs=1")
+    both = ngnn.load([run, tmp_path])
+    assert len(both.explain(["CCCN"])) == 4
+    with pytest.raises(UserError, match="Explain each run by itself"):
+        both.explain(["CCCN.O"])
 
 
 def test_what_a_descriptor_causes_is_not_put_on_the_atoms(tmp_path):
