@@ -74,9 +74,7 @@ def _related(
         return {}
     sides = {row: side for row in rows if (side := _side(relation.cells[row]))}
     named = headed or plain(relation.name).rpartition(" ")[0] not in GENERAL_STEMS
-    if not sides or (
-        named and _surely_describes(relation.name, column.name, table, settings.targets)
-    ):
+    if not sides or (named and _surely_describes(relation.name, column.name, table, settings)):
         return sides
     if not settings.bounds:
         raise UserError(
@@ -107,7 +105,9 @@ def _describes_a_column(name: str, header: Sequence[str]) -> bool:
     return bool(found and any(found[1] in o and not UNITS_HEADER.fullmatch(o) for o in others))
 
 
-def _surely_describes(relation: str, target: str, table: TextTable, targets: Sequence[str]) -> bool:
+def _surely_describes(
+    relation: str, target: str, table: TextTable, settings: DatasetSettings
+) -> bool:
     stem, name = plain(relation).rpartition(" ")[0], plain(target)
     logarithm = NEGATIVE_LOGARITHM.search(name) or target.lstrip().startswith("-")
     if stem not in GENERAL_STEMS:  # `IC50 relation`, which says nothing sure of `pIC50`
@@ -119,8 +119,8 @@ def _surely_describes(relation: str, target: str, table: TextTable, targets: Seq
     others = set(map(plain, table.header)) - {name}
     # A logarithm was worked out from a concentration, which the table has or an export had.
     derived = logarithm and (stem or any(other.startswith(name[1:]) for other in others))
-    rivals = [other for other in targets if plain(other) != name and _varies(table.column(other))]
-    return not (rivals or others & values or derived)
+    rivals = [t for t in settings.targets if plain(t) != name and _varies(table.column(t))]
+    return not (rivals or others & values or derived or settings.bounds == "reversed")
 
 
 def _varies(column: Column) -> bool:

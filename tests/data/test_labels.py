@@ -141,6 +141,13 @@ def test_the_ways_on_from_bounds_and_mixed_units(table):
     assert table(rows(">10 <10 <10"), label_kind="classes").targets[0].classes == ("<10", ">10")
 
 
+def test_reversed_turns_every_relation_that_does_not_name_its_target(table):
+    text = rows(">,5.5,1.5 =,6.5,2.5", "relation,activity,id")
+    assert table(text, "activity", bounds="reversed").bounds[0].tolist() == [-1]
+    text = rows(">,5.5,1.5 =,6.5,2.5", "Ki relation,Ki,pKi")
+    assert table(text, ["Ki", "pKi"], bounds="reversed").bounds[0].tolist() == [1, -1]
+
+
 def test_relations_and_units_apply_only_to_what_they_describe(table):
     assert np.nansum(table(CHEMBL, "pChEMBL Value").y) == 16
     assert table(CHEMBL, "active").y.sum() == 3

@@ -87,6 +87,7 @@ def test_trials_may_not_differ_in_which_labels_are_bounds(search, curves):
     assert "scored on other graphs" in output
 
 
+@pytest.mark.slow
 def test_hopeless_trials_stop_and_an_interrupted_search_ends_as_an_unbroken_one(
     search, curves, monkeypatch
 ):
