@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.text import printable
@@ -43,21 +43,28 @@ class Sheet:
                 for name, cells in columns
             ]
 
-        table: Columns = [
-            ("input", new.identifiers),
-            *spread(self.columns),
+        notes: Columns = [
             ("problem", [new.problems.get(row, "") for row in rows]),
             ("unseen", [self.unseen.get(row, "") for row in rows]),
         ]
         if new.fragments:
-            table.append(("fragments", [new.fragments.get(row, "") for row in rows]))
-        others = [(other.name, other.cells) for other in new.other_columns]
-        for prefix, columns in (("training_", spread(self.remarks)), ("input_", others)):
+            notes.append(("fragments", [new.fragments.get(row, "") for row in rows]))
+        taken = {"input", *dict(notes)}
+
+        def apart(prefix: str, columns: Columns) -> Iterator[tuple[str, Any]]:
             for name, cells in columns:
-                while name in dict(table):
+                while name in taken:
                     name = prefix + name
-                table.append((name, cells))
-        return table
+                taken.add(name)
+                yield name, cells
+
+        return [
+            ("input", new.identifiers),
+            *apart("predicted_", spread(self.columns)),
+            *notes,
+            *apart("training_", spread(self.remarks)),
+            *apart("input_", [(other.name, other.cells) for other in new.other_columns]),
+        ]
 
 
 def write_csv(path: Path, table: Columns) -> None:

@@ -13,6 +13,7 @@ from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.text import printable
 from ngnn.files import atomic
 from ngnn.runs.held_out import HeldOutAnswers
+from ngnn.training.predictions import softmax
 
 PARTS = ("train", "valid", "test")
 ROWS_AT_A_TIME = 4096
@@ -83,8 +84,9 @@ def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cel
             continue
         best = np.where(np.isnan(answer[:, 0]), np.nan, answer.argmax(axis=1))
         yield f"{target.name}_predicted", _named(target, best)
-        odds = np.exp(answer - answer.max(axis=1, keepdims=True))
-        for name, probability in zip(target.classes, odds.T / odds.sum(axis=1), strict=True):
+        with np.errstate(invalid="ignore"):  # a row that was never held out is NaN
+            probabilities = softmax(answer)
+        for name, probability in zip(target.classes, probabilities.T, strict=True):
             yield f"{target.name}_p_{name}", probability.tolist()
 
 

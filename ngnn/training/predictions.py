@@ -14,11 +14,11 @@ def target_columns(target: Target, members: np.ndarray) -> Columns:
     name = target.name
     if not target.classes:
         return [(name, members.mean(axis=0).tolist()), (f"{name}_spread", _spread(members))]
-    probability = _softmax(members.mean(axis=0))
+    probability = softmax(members.mean(axis=0))
     best = probability.argmax(axis=1)
     columns: Columns = [
         (name, [target.classes[number] for number in best]),
-        (f"{name}_spread", _spread(_softmax(members)[:, np.arange(len(best)), best])),
+        (f"{name}_spread", _spread(softmax(members)[:, np.arange(len(best)), best])),
         *(
             (f"{name}_p_{c}", p.tolist())
             for c, p in zip(target.classes, probability.T, strict=True)
@@ -29,7 +29,7 @@ def target_columns(target: Target, members: np.ndarray) -> Columns:
     return columns
 
 
-def _softmax(logits: np.ndarray) -> np.ndarray:
+def softmax(logits: np.ndarray) -> np.ndarray:
     return np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))
 
 

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -121,3 +122,12 @@ def test_a_script_without_a_guard_runs_once_beside_spawned_workers(tmp_path):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert "2 at a time" in done.stdout and "Traceback" not in done.stderr
     assert done.stdout.count("started") == 1 and done.stdout.endswith("3 folds\n")
+
+
+def test_no_two_columns_share_a_name(run):
+    model = ngnn.load(run)
+    sheet = model.sheet(model.read(["CCO"]))
+    clashing = replace(sheet, columns=[("problem", [1.0]), ("y_low", [2.0]), ("y_low", [3.0])])
+    row = clashing.frame().iloc[0]
+    assert row[["predicted_problem", "y_low", "predicted_y_low"]].tolist() == [1, 2, 3]
+    assert row["problem"] == ""
