@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 CHECKSUM_FILE = "checksum"
 MAPPED_FROM_BYTES = 2**24
 """Smaller arrays are read whole, which puts them beyond the reach of the disk."""
+OUR_OWN_LIMITS = (errno.ENOMEM, errno.EMFILE)
+"""Errors that say nothing of a file."""
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
@@ -144,10 +146,13 @@ def cached_arrays(
 
 def intact_arrays(folder: Path) -> dict[str, np.ndarray] | None:
     """What `cached_arrays` stored in `folder`, if every byte of it is still there."""
-    with suppress(OSError):
+    try:
         paths = sorted(folder.glob("*.npy"))
         if (folder / CHECKSUM_FILE).read_bytes() == _checksums(folder.name, paths):
             return _load(paths)
+    except OSError as error:
+        if error.errno in OUR_OWN_LIMITS:
+            raise
     return None
 
 

@@ -76,3 +76,14 @@ def test_writing_follows_the_rules_of_windows(tmp_path, monkeypatch):
         patch.setattr(sys, "platform", "win32")
         files.write_text(tmp_path / "a", "text")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["text"]
+
+
+def test_a_lack_of_memory_does_not_cost_a_good_entry(tmp_path, computations, monkeypatch):
+    def no_room(*arguments, **options):
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    computations(tmp_path / "entry")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="memory"):
+        patch.setattr(np, "load", no_room)
+        computations(tmp_path / "entry")
+    assert computations(tmp_path / "entry") == 1

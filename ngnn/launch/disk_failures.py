@@ -18,6 +18,10 @@ REMEDIES = {
     ("ENOENT", "ESTALE"): "If it was removed just now, the same command makes up for the loss.",
     ("EIO", "EBUSY", "ENOTEMPTY"): "Repeat the command, or choose another {key} if it fails again.",
     ("ENOLCK",): "Choose another {key}, or have that file system mounted with locks.",
+    (
+        "ENOMEM",
+        "EMFILE",
+    ): "Raise the limit that `ulimit -a` shows, and the same command carries on.",
 }
 """By the errors' names, since not every system has them all."""
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
+import xxhash
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from ngnn.data.dataset import Target
@@ -291,7 +292,16 @@ S = TypeVar("S", bound=Stored)
 
 
 def write(record: Stored, path: Path) -> None:
-    write_text(path, record.model_dump_json(indent=1) + "\n")
+    text = record.model_dump_json(indent=1)
+    if isinstance(record, Manifest):  # receipts vouch for the others
+        fields = json.loads(text)
+        text = json.dumps(fields | {"checksum": _checksum(fields)}, indent=1, ensure_ascii=False)
+    write_text(path, text + "\n")
+
+
+def _checksum(fields: Mapping[str, Any]) -> str:
+    """Of the content, so that it survives a change of line ends."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(fields).encode())
 
 
 def read(path: Path) -> Record:
@@ -306,7 +316,11 @@ def load(kind: type[S], path: Path) -> S:
 def content(path: Path) -> dict[str, Any]:
     """A file's JSON, in today's format if it is one of our records."""
     try:
-        return migrations.upgraded(json.loads(path.read_bytes()), path.name)
+        fields = json.loads(path.read_bytes())
+        stated = fields.pop("checksum", None) if path.name == MANIFEST_FILE else None
+        if stated and stated != _checksum(fields):
+            raise ValueError
+        return migrations.upgraded(fields, path.name)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UserError(
             f"{path} is damaged. Restore it from a copy, or repeat the command that wrote it."

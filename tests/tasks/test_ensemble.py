@@ -62,6 +62,7 @@ def test_changed_data_is_refused(tmp_path):
 def test_a_run_cannot_name_a_data_class_to_call(trained, tmp_path):
     folder = shutil.copytree(trained[0], tmp_path / "run")
     manifest = json.loads((folder / "run.json").read_text())
+    del manifest["checksum"]
     call = {"reader": "pyg", "path": None, "_target_": "os.mkdir", "mode": 448}
     manifest["config"]["dataset"] |= call
     (folder / "run.json").write_text(json.dumps(manifest))

@@ -103,6 +103,7 @@ def test_a_moved_run_names_classes_and_keeps_unreadable_rows_in_place(classifier
 def test_a_run_cannot_name_foreign_code(regressor, table, tmp_path, section, target):
     folder = shutil.copytree(regressor[0], tmp_path / "run")
     manifest = json.loads((folder / "run.json").read_text())
+    del manifest["checksum"]
     if section == "transforms":
         manifest["encoding"]["transforms"] = [{"_target_": target}]
     else:

@@ -222,6 +222,15 @@ def test_prediction_refuses_a_changed_checkpoint_and_its_advice_works(
     toy.run(*predict)
 
 
+def test_a_changed_manifest_is_refused_and_then_restored(undamaged, epochs_run):
+    manifest = RUN / "run.json"
+    manifest.write_text(manifest.read_text().replace('"mean_nodes": ', '"mean_nodes": 1'))
+    with pytest.raises(UserError, match=r"run\.json is damaged"):
+        toy.run("task=predict", "checkpoint=run", "dataset.path=molecules.csv", "output_dir=new")
+    train()
+    assert contents(RUN) == undamaged and not epochs_run
+
+
 def test_a_changed_score_is_restored(undamaged, epochs_run):
     record = records.read(RUN / "result.json")
     record.runs[1].test = 0.0
