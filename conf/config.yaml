@@ -5,12 +5,18 @@ defaults:
   # A recipe says all that it means to, so it takes no preset.
   - preset: >-
       ${case:${experiment},{None: ${case:${dataset},{edges: networks, smiles: molecules, chembl: molecules,
-      bace: molecules, bbbp: molecules, esol: molecules, freesolv: molecules},none}},none}
+      bace: molecules, bbbp: molecules, esol: molecules, freesolv: molecules,
+      usair: networks, ns: networks, pb: networks, yeast: networks, celegans: networks,
+      power: networks, router: networks, ecoli: networks},none}},none}
   - optimizer: adam
   - schedule: null
   - dataset: mutag
   # With its root marked, a subgraph still knows which node's features are its own.
-  - policy: "${case:${experiment},{None: ${case:${dataset},{edges: ego_plus},ego}},ego}"
+  # The examples of SEAL's networks are subgraphs already, and a bag of each is many times the work.
+  - policy: >-
+      ${case:${experiment},{None: ${case:${dataset},{edges: ego_plus}, ${case:${aggregation},{
+      nested: ${case:${dataset},{usair: none, ns: none, pb: none, yeast: none, celegans: none,
+      power: none, router: none, ecoli: none},ego}},ego}}},ego}
   - gnn: auto
   - aggregation: nested
   - task: train

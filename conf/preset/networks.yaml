@@ -1,5 +1,9 @@
 # @package _global_
-# The defaults for an edge list. Labels are often few, and a score on a handful of validation nodes
-# can be perfect after one epoch, long before the model has learned.
+# The defaults for an edge list and for SEAL's networks.
+policy:
+  # In the subgraph around a pair, three hops from any node reach nearly all of it.
+  hops: "${case:${dataset.level},{link: 1},3}"
 train:
+  # Labels are often few, and a score on a handful of validation nodes can be perfect after one
+  # epoch, long before the model has learned.
   select: valid_loss

@@ -77,6 +77,22 @@ def test_the_preset_for_molecules_gives_way_to_all_that_is_chosen(line, schedule
     assert (config.schedule.name, config.aggregation.graph_pool) == (schedule, pool)
 
 
+@pytest.mark.parametrize(
+    ("line", "policy", "hops"),
+    [
+        ("dataset=usair", "none", None),
+        ("dataset=ecoli aggregation=sun", "ego", 1),
+        ("dataset=power policy=ego policy.hops=2", "ego", 2),
+        ("experiment=link/seal policy=ego", "ego", 1),
+        ("dataset=edges dataset.level=link", "ego_plus", 1),
+        ("dataset=edges dataset.level=node", "ego_plus", 3),
+    ],
+)
+def test_by_default_no_bag_repeats_the_whole_subgraph_of_a_pair(line, policy, hops):
+    config = checks.validate(*COMPOSER.preview(line.split()))
+    assert (config.policy.name, getattr(config.policy, "hops", None)) == (policy, hops)
+
+
 def test_only_these_private_names_of_hydra_are_used():
     """The next test holds the first two to their meaning, and a test of callbacks the third."""
     package = Path(__file__).parents[2] / "ngnn"

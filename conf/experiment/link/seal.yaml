@@ -9,6 +9,8 @@ defaults:
 
 dataset:
   level: link
+policy:
+  hops: 1  # of any ego networks on top, which would otherwise each be the whole subgraph
 train:
   epochs: 50
   batch_size: 50
