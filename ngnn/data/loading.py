@@ -12,7 +12,8 @@ from ngnn.data import account, descriptors, targets, transforms
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.links.network import Network
-from ngnn.data.readers import edges, graph6, smiles, tu
+from ngnn.data.named import new_network
+from ngnn.data.readers import graph6, smiles, tu
 from ngnn.data.text import some
 from ngnn.errors import UserError
 from ngnn.settings import Pluggable
@@ -155,8 +156,8 @@ def load_new(
     columns = [smiles_column] if smiles_column else [encoding.get("smiles_column", ""), "smiles"]
     path = Path(source) if isinstance(source, PathLike) else None
     if encoding["format"] == "edges":
-        files = edges.NetworkFiles.of(source)
-        path, new = files.edges, edges.read_new(files, encoding)
+        files = new_network.NetworkFiles.of(source)
+        path, new = files.edges, new_network.read_new(files, encoding)
     elif path is None:
         from ngnn.data import objects  # imports pandas and torch
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ngnn import identity
 from ngnn.data import NewGraphs
-from ngnn.data.readers import edges
+from ngnn.data.named import new_network
 from ngnn.data.text import some
 from ngnn.errors import UserError
 from ngnn.files import atomic, write_json, write_text
@@ -92,9 +92,9 @@ def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
     given, first = config.dataset, predictor.runs[0]
     if first.manifest.encoding["format"] == "edges":
         files = (
-            edges.NetworkFiles(given.path)
+            new_network.NetworkFiles(given.path)
             if given.path
-            else edges.trained_on(first.config.dataset, first.manifest.encoding)
+            else new_network.trained_on(first.config.dataset, first.manifest.encoding)
         )
         anew = given.model_dump(include={"nodes", "header", "decimal"}, exclude_none=True)
         return predictor.read(replace(files, **anew))

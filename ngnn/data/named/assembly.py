@@ -36,14 +36,15 @@ def graphs_of(
     return listed.graphs(["one_way"] * directed), problems
 
 
-def describe(roster: Roster, graphs: Graphs) -> str:
+def describe(roster: Roster, graphs: Graphs) -> list[str]:
+    """A line for each file, and one for what they hold."""
     said = [counted(len(graphs), "graph")] * bool(roster.edges.graph)
     said += [counted(len(roster.keys), "node"), counted(len(graphs.neighbour) // 2, "edge")]
     loops = int((roster.ends[0] == roster.ends[1]).sum())
     repeats = roster.ends.shape[1] - loops - len(graphs.neighbour) // 2
     said += [f"{counted(loops, 'self-loop')} dropped"] * bool(loops)
     said += [f"{counted(repeats, 'row')} with the nodes of an earlier one"] * bool(repeats)
-    return ", ".join(said)
+    return [*(each.remark for each in (roster.edges, roster.table) if each), ", ".join(said)]
 
 
 def _merged(roster: Roster, edges: Features, directed: bool) -> tuple[np.ndarray, Features]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from ngnn.data import labels, numerals
 from ngnn.data.graphs import Features
-from ngnn.data.text import Column, plain
+from ngnn.data.text import Column, plain, position
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
+
+MOST_COLUMNS_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,3 +87,17 @@ def features(
         codes.append(found.clip(0))
     vocabulary = tuple(len(known) for known in layout.values() if known is not None)
     return Features.of(rows, np.column_stack(codes), np.column_stack(values), vocabulary), problems
+
+
+def column_named(name: str, columns: list[Column], path: Path | None) -> Column:
+    exact = [column for column in columns if column.name == name]
+    if len(exact) == 1:
+        return exact[0]
+    return columns[
+        position(name, [column.name for column in columns], str(path or "dataset.nodes"))
+    ]
+
+
+def shown(names: list[str]) -> str:
+    more = len(names) - MOST_COLUMNS_SHOWN
+    return ", ".join(names[:MOST_COLUMNS_SHOWN]) + f" and {more} more" * (more > 0)

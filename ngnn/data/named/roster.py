@@ -61,6 +61,10 @@ class Roster:
         return Counter(graph for graph, _ in self.keys)
 
     @property
+    def names(self) -> np.ndarray:
+        return np.array([name for _, name in self.keys], object)
+
+    @property
     def node_columns(self) -> list[Column]:
         return self.table.others if self.table and self.table.names else []
 
