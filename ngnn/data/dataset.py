@@ -160,6 +160,8 @@ class NewGraphs:
     """By input row, where nodes are known by more than their numbers."""
     labelled: Mapping[int, np.ndarray] = field(default_factory=dict)
     """By input row, where the input says so: whether each node has its labels already."""
+    guessed: Mapping[int, Mapping[int, str]] = field(default_factory=dict)
+    """By input row and node within it: the unknown category that a known one stands in for."""
     graphs_named: bool = False
     """The identifiers are the user's own, and so worth showing even for a single graph."""
     nodes: np.ndarray | None = None

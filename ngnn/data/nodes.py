@@ -62,12 +62,21 @@ def rows_for(new: NewGraphs, labelled: bool = True) -> NewGraphs:
     rows, identifiers = ragged.gather(ptr, new.rows)[1], np.full(ptr[-1], "", object)
     identifiers[rows] = names_of(new)[wanted]
     owners = Column(Path(), "graph", [new.identifiers[row] for row in ragged.owners(ptr)], [])
+    start = dict(zip(new.rows.tolist(), new.graphs.node_ptr, strict=False))
+    place = ragged.pointers(wanted)
+    guessed = {
+        int(rows[place[start[row] + node]]): {0: reason}
+        for row, reasons in new.guessed.items()
+        for node, reason in reasons.items()
+        if row in start and wanted[start[row] + node]
+    }
     return NewGraphs(
         new.graphs,
         rows,
         list(map(str, identifiers)),
         {int(ptr[row]): problem for row, problem in new.problems.items()},
         [owners] if len(sizes) > 1 or new.graphs_named else [],
+        guessed=guessed,
         nodes=new.nodes_as_given()[wanted],
     )
 

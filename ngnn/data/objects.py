@@ -9,7 +9,7 @@ import numpy as np
 from pandas import DataFrame, isna
 
 from ngnn import ragged
-from ngnn.data import pyg
+from ngnn.data import pyg, unseen
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.edge_lists import FORMS
 from ngnn.data.graphs import Features
@@ -79,13 +79,17 @@ def _graphs(items: list[Any], encoding: Mapping[str, Any]) -> NewGraphs:
     }
     rows = np.arange(len(items))
     new = NewGraphs(listed.graphs(encoding.get("edge_forms", ())), rows, list(map(str, rows)), {})
-    return new.without(problems | odd_edges | odd_nodes)
+    unknown = unseen.at_nodes(odd_nodes, odd_edges, listed.edge_index)
+    new = unseen.with_unknown(new, unknown, encoding)
+    return new.without(
+        {graph: problems[row] for graph, row in enumerate(new.rows) if row in problems}
+    )
 
 
 def _as_trained(
     given: Features, of: str, graph: np.ndarray, encoding: Mapping[str, Any]
 ) -> tuple[Features, dict[int, str]]:
-    """The model's columns, and the graphs with a label that it does not know."""
+    """The model's columns, and the rows with a label that it does not know."""
     categories, width = encoding[f"{of}_labels"], encoding[f"{of}_attributes"]
     if not (len(graph) and (categories or width)):
         labels, values = np.zeros((len(graph), len(categories)), int), np.zeros((len(graph), width))
@@ -102,9 +106,12 @@ def _as_trained(
     for column, known in enumerate(categories):
         found, seen = labels[:, column], encoding.get(f"{of}_labels_seen", categories)[column]
         codes[:, column] = np.searchsorted(known, found).clip(max=len(known) - 1)
-        for row in np.flatnonzero(~np.isin(found, seen))[::-1]:
+        odd = np.flatnonzero(~np.isin(found, seen))
+        if stand_ins := encoding.get(f"{of}_stand_ins"):
+            codes[odd, column] = stand_ins[column]
+        for row in odd.tolist():
             reason = f"the {of} label {found[row]} did not occur in training"
-            problems[int(graph[row])] = f"item {graph[row]}: {reason}"
+            problems[row] = f"item {graph[row]}: {reason}"
     return Features.of(len(graph), codes, values, tuple(map(len, categories))), problems
 
 

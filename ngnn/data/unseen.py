@@ -1,13 +1,18 @@
 """Categories of nodes and edges that a model never trained on. Their embeddings are untrained."""
 
+import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ngnn import ragged
-from ngnn.data.dataset import Dataset
-from ngnn.data.graphs import Graphs
+from ngnn.data.dataset import Dataset, NewGraphs
+from ngnn.data.graphs import Features, Graphs
+from ngnn.data.text import some
+
+log = logging.getLogger(__name__)
 
 Categories = dict[str, list[list[int]]]
 """For `node` and for `edge`, the codes in each categorical column."""
@@ -38,6 +43,49 @@ def find(
             for graph, code in np.unique([owner[rows], own[rows]], axis=1).T.tolist():
                 found.setdefault(graph, []).append(_name(encoding, of, column, code))
     return found
+
+
+def stand_ins(nodes: Features, edges: Features) -> dict[str, Any]:
+    """The part of an encoding that names each column's commonest code. Models of nodes have it."""
+    return {
+        f"{of}_stand_ins": [
+            int(np.bincount(column, minlength=1).argmax()) for column in own.codes.T
+        ]
+        for of, own in (("node", nodes), ("edge", edges))
+    }
+
+
+def with_unknown(
+    new: NewGraphs, reasons: Mapping[int, str], encoding: Mapping[str, Any]
+) -> NewGraphs:
+    """`reasons` has the nodes with a category that the encoding lacks, their own or an edge's.
+
+    Their graphs are set aside, unless the encoding has stand-ins: one node must not cost all the
+    others their predictions.
+    """
+    ptr, by_graph = new.graphs.node_ptr, dict[int, dict[int, str]]()
+    for node, reason in reasons.items():
+        graph = int(ptr.searchsorted(node, side="right")) - 1
+        by_graph.setdefault(graph, {})[int(node - ptr[graph])] = reason
+    if "node_stand_ins" not in encoding:
+        return new.without({graph: next(iter(own.values())) for graph, own in by_graph.items()})
+    if reasons:
+        log.warning(
+            "The commonest category stands in for each of these, which also sways the predictions "
+            f"of nodes nearby:\n{some(dict.fromkeys(reasons.values()))}"
+        )
+    return replace(new, guessed={int(new.rows[graph]): own for graph, own in by_graph.items()})
+
+
+def at_nodes(
+    of_nodes: Mapping[int, str], of_edges: Mapping[int, str], ends: np.ndarray
+) -> dict[int, str]:
+    """Each node's own reason, or else that of its first edge with one."""
+    reasons = dict(sorted(of_nodes.items()))
+    for edge, reason in sorted(of_edges.items()):
+        for node in ends[:, edge].tolist():
+            reasons.setdefault(node, reason)
+    return reasons
 
 
 def _codes(graphs: Graphs) -> dict[str, tuple[np.ndarray, np.ndarray]]:

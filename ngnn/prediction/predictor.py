@@ -200,7 +200,7 @@ class Predictor:
 
     def _unseen_by_row(self, inputs: Sequence[NewGraphs]) -> dict[int, str]:
         """The categories of each row that the training graphs of the averaged folds all lack."""
-        names: dict[int, list[str]] = {}
+        names = {row: [*own.values()] for new in inputs for row, own in new.guessed.items()}
         encodings = [saved.manifest.encoding for saved in self.runs]
         for number, (encoding, new) in enumerate(zip(encodings, inputs, strict=True)):
             categorical = new.graphs.nodes.vocabulary or new.graphs.edges.vocabulary

@@ -17,6 +17,11 @@ def network(nodes=80, seed=0, masks=(), unlabelled=0):
     return data
 
 
+def with_kinds():
+    """Most nodes are of kind 1."""
+    return network().update({"x": torch.tensor([0, 1, 1, 1, 2]).repeat(16)[:, None]})
+
+
 def several(count=12):
     graphs = [network(8 + seed % 3, seed) for seed in range(count)]
     del graphs[1].y

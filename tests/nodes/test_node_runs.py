@@ -60,6 +60,15 @@ def test_a_model_of_many_graphs_predicts_each_node_of_new_ones(ngnn):
     assert table["graph"].tolist() == ["0"] * 8 + ["1"] * 9 + ["2"] * 10
 
 
+def test_the_commonest_category_stands_in_for_an_unknown_one(ngnn):
+    run(ngnn, f"{OWN}.with_kinds {SMALL} split.folds=1 train.epochs=1 output_dir=run")
+    odd = networks.with_kinds()
+    odd.x[6] = 9
+    usual, found = (load("run").predict(data) for data in (networks.with_kinds(), odd))
+    assert found.y_p_1.tolist() == usual.y_p_1.tolist()
+    assert np.flatnonzero(found.unseen).tolist() == [6] and "label 9" in found.unseen[6]
+
+
 @pytest.mark.slow
 def test_a_million_nodes_train_within_4_gb_at_the_same_cost_for_each_root(tmp_path):
     def train(nodes):

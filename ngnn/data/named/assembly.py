@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ngnn.data import unseen
 from ngnn.data.account import counted
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.graphs import Features, Graphs
@@ -20,20 +21,22 @@ def graphs_of(
     of_edges: Sequence[Attribute],
     encoding: Mapping[str, Any],
 ) -> tuple[Graphs, dict[int, str]]:
-    """And the graphs with a category that the encoding lacks, each with the first such place."""
+    """And the nodes with a category that the encoding lacks, each with its place in a file."""
     sizes, directed = np.array(list(roster.sizes.values())), encoding["read_as"]["directed"]
     for attribute in of_edges:
         if attribute.categories is None and attribute.gaps.any():
             place = attribute.column.place(int(attribute.gaps.argmax()))
             raise UserError(f"{place}: this edge has no {attribute.column.name!r}. Fill it in.")
-    nodes, odd_nodes = features(of_nodes, encoding["node_columns"], len(roster.keys))
-    edges, odd_edges = features(of_edges, encoding["edge_columns"], roster.ends.shape[1])
+    (nodes, odd_nodes), (edges, odd_edges) = (
+        features(own, encoding[f"{of}_columns"], rows, encoding.get(f"{of}_stand_ins", ()))
+        for of, own, rows in (
+            ("node", of_nodes, len(roster.keys)),
+            ("edge", of_edges, roster.ends.shape[1]),
+        )
+    )
     ends, edges = _merged(roster, edges, directed)
-    graph = np.repeat(np.arange(len(sizes)), sizes)
-    odd = {roster.ends[0, row]: why for row, why in odd_edges.items()} | odd_nodes
-    problems = {int(graph[node]): why for node, why in reversed(odd.items())}
     listed = EdgeList(sizes, ends, nodes, edges, directed).without_loops()
-    return listed.graphs(["one_way"] * directed), problems
+    return listed.graphs(["one_way"] * directed), unseen.at_nodes(odd_nodes, odd_edges, roster.ends)
 
 
 def describe(roster: Roster, graphs: Graphs) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,10 +70,11 @@ def layout_of(attributes: Sequence[Attribute]) -> Layout:
 
 
 def features(
-    attributes: Sequence[Attribute], layout: Layout, rows: int
+    attributes: Sequence[Attribute], layout: Layout, rows: int, stand_ins: Iterable[int] = ()
 ) -> tuple[Features, dict[int, str]]:
     """And the rows with a category that the layout lacks, each with the reason."""
     codes, values, problems = [np.zeros((rows, 0), int)], [np.zeros((rows, 0))], {}
+    stand_ins = iter(stand_ins)
     for attribute, known in zip(attributes, layout.values(), strict=True):
         if known is None:
             values.append(attribute.values)
@@ -84,7 +85,7 @@ def features(
         for row in np.flatnonzero(found < 0).tolist():
             what = f"{column.cells[row]!r} in column {column.name!r}"
             problems[row] = f"{column.place(row)}: {what} did not occur in training"
-        codes.append(found.clip(0))
+        codes.append(np.where(found < 0, next(stand_ins, 0), found))
     vocabulary = tuple(len(known) for known in layout.values() if known is not None)
     return Features.of(rows, np.column_stack(codes), np.column_stack(values), vocabulary), problems
 

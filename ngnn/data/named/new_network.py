@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ngnn.data import labels
+from ngnn.data import labels, unseen
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.named import assembly
 from ngnn.data.named.attributes import Attribute, column_named, shown
@@ -52,12 +52,10 @@ def trained_on(settings: DatasetSettings, encoding: Mapping[str, Any]) -> Networ
 
 
 def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
-    """A graph with a category that training lacked is a problem, not an error."""
+    """A category that training lacked is no error; see `unseen.with_unknown`."""
     read_as = encoding["read_as"] | ({"decimal": files.decimal} if files.decimal else {})
-    settings, roster = (
-        DatasetSettings(**read_as),
-        Roster.read(files.edges, files.nodes, files.header),
-    )
+    settings = DatasetSettings(**read_as)
+    roster = Roster.read(files.edges, files.nodes, files.header)
     if encoding["node_columns"] and not roster.node_columns:
         raise UserError(
             f"This model reads the nodes' {shown(list(encoding['node_columns']))}. "
@@ -74,7 +72,7 @@ def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
             ("edge", roster.edges.others, files.edges),
         )
     )
-    graphs, problems = assembly.graphs_of(roster, of_nodes, of_edges, encoding)
+    graphs, unknown = assembly.graphs_of(roster, of_nodes, of_edges, encoding)
     log.info("%s:\n  %s", files.edges, "\n  ".join([*assembly.describe(roster, graphs), *remarks]))
     names = [name or files.edges.name for name in roster.sizes]
     new = NewGraphs(
@@ -89,7 +87,7 @@ def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
     if encoding["level"] == "node":
         labelled = _labelled(roster, encoding["targets"], settings)
         new = replace(new, labelled=dict(enumerate(np.split(labelled, graphs.node_ptr[1:-1]))))
-    return new.without(problems)
+    return unseen.with_unknown(new, unknown, encoding)
 
 
 def _graph_columns(roster: Roster) -> list[Column]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ngnn import ragged
-from ngnn.data import labels
+from ngnn.data import labels, unseen
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.graphs import Graphs
@@ -56,6 +56,8 @@ def _read(path: Path, settings: DatasetSettings) -> Dataset:
     said += unused + roster.mismatches(bool(of_nodes) or level != "node" or np.isnan(y).any())
     encoding = _encoding(of_nodes, of_edges, settings) | {"targets": [t.name for t in targets]}
     graphs, _ = assembly.graphs_of(roster, of_nodes, of_edges, encoding)
+    if level == "node":
+        encoding |= unseen.stand_ins(graphs.nodes, graphs.edges)
 
     def for_all(known: np.ndarray, blank: float) -> np.ndarray:
         if level != "node":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ngnn.data import edge_lists, labels, pyg
+from ngnn.data import edge_lists, labels, pyg, unseen
 from ngnn.data.dataset import Dataset
 from ngnn.data.links.network import Network
 from ngnn.data.readers import pyg_nodes, tu
@@ -42,6 +42,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     rows = (pyg_nodes.labels if of_nodes else _graph_labels)(items, given)
     whole = not any(each.is_floating_point() for each in given.values())
     y, targets, metric, _ = labels.table(_label_columns(rows, whole, settings), len(rows))
+    stand_ins = unseen.stand_ins(listed.nodes, listed.edges) if of_nodes else {}
     return Dataset(
         name,
         listed.graphs(listed.forms),
@@ -50,7 +51,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         metric,
         level="node" if of_nodes else "graph",
         given_split=pyg_nodes.split(items, ~np.isnan(y).all(axis=1)) if of_nodes else None,
-        encoding=tu.encoding_of(listed) | tu.forms_of(listed),
+        encoding=tu.encoding_of(listed) | tu.forms_of(listed) | stand_ins,
     )
 
 
