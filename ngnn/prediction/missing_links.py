@@ -48,17 +48,16 @@ class LinkPredictor:
     def predict(self, source: Any = None) -> DataFrame:
         """The table that `task=predict` writes.
 
-        `source` holds pairs of node names, or is a data frame or the path of a file that starts
-        with two columns of them; a third names the graph, if graphs have names. Without it, the
-        table lists the best missing links.
+        `source` holds pairs of node names, each followed by its graph's if graphs have names, or
+        is a data frame or the path of a file in the form of an edge list. Without it, the table
+        lists the best missing links.
         """
         if source is None:
             columns = self.best_missing()
         elif isinstance(source, str | PathLike):
             columns = self.scored(self.read(Path(source)))
         else:
-            rows = source.itertuples(index=False) if hasattr(source, "itertuples") else source
-            columns = self.scored(named_pairs.given(rows))
+            columns = self.scored(named_pairs.given(source))
         return as_frame(list(columns.items()))
 
     def read(self, path: Path, header: bool | None = None) -> list[NamedPair]:

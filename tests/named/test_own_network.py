@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import ngnn as api
+from ngnn.errors import UserError
 from ngnn.runs import checkpoints
 from ngnn.runs.folder import RunFolder
 
@@ -92,6 +93,19 @@ def test_nodes_of_many_graphs_are_scaled_on_the_training_fold(run, nodes):
     np.testing.assert_allclose(both.label_p_big_x, both.label_p_big_y, atol=1e-5)
 
 
+def test_an_unknown_category_costs_no_node_its_prediction(run, nodes):
+    nodes["kind"] = np.where(nodes.node == "05", "p", "q")
+    nodes["label"] = np.where(nodes.node == "03", "", np.where(nodes["size"] > 5e4, "big", "small"))
+    nodes.to_csv("nodes.csv", index=False)
+    run(*OWN, "dataset.level=node", "output_dir=run")
+    nodes.loc[[8, 9], "kind"] = "odd"  # a labelled node, and one that is asked about
+    nodes.to_csv("new.csv", index=False)
+    usual, odd = (api.load("run").predict(("edges.csv", file)) for file in ("nodes.csv", "new.csv"))
+    assert odd.label_p_big.tolist() == usual.label_p_big.tolist()
+    [flagged] = odd[odd.unseen != ""].itertuples()
+    assert (flagged.graph, flagged.input) == ("g1", "03") and "line 11: 'odd'" in flagged.unseen
+
+
 def test_new_graphs_keep_their_names_and_labels(run, ngnn, nodes):
     nodes = nodes.assign(
         mass=np.repeat(np.arange(12) / 3, 6), price=np.repeat(range(12), 6) ** 2 % 7
@@ -118,6 +132,10 @@ def test_links_of_many_graphs(run, nodes):
     assert rows.known.tolist()[::2] == [1, 0] and rows.graph.tolist() == ["g3", "g3", "g4"]
     assert rows.problem[1] == "pairs.csv, line 4: edges has no node '1' in graph 'g3'"
     assert api.load("run").predict([("00", "02", "g4")]).score[0] == pytest.approx(rows.score[2])
+    frame = pd.DataFrame({"graph": ["g4"], "note": ["01"], "to": ["02"], "from": ["00"]})
+    assert api.load("run").predict(frame).score[0] == pytest.approx(rows.score[2])
+    with pytest.raises(UserError, match="even for one pair"):
+        api.load("run").predict(("00", "02"))
 
 
 def test_by_default_a_node_is_told_from_its_neighbours(run):

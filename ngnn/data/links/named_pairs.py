@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ngnn.data.named import listings
 from ngnn.errors import UserError
@@ -26,8 +27,16 @@ class NamedPair:
         return [(self.graph, self.source), (self.graph, self.target)]
 
 
-def given(rows: Iterable[Sequence[object]]) -> list[NamedPair]:
-    """From rows in memory, each of which starts with two names, and may go on with the graph's."""
+def given(rows: Any) -> list[NamedPair]:
+    """From rows in memory, each of which starts with two names, and may go on with the graph's.
+
+    In a data frame, columns are found by their headers, as in a file.
+    """
+    if hasattr(rows, "itertuples"):
+        rows = rows.iloc[:, listings.pair_columns(list(map(str, rows)))].itertuples(index=False)
+    rows = list(rows)
+    if any(isinstance(row, str) for row in rows):  # its characters would pass for names
+        raise UserError('Give a list of pairs of names, such as [("a", "b")], even for one pair.')
     padded = (
         [*(listings.as_name(str(cell).strip()) for cell in cells), "", "", ""] for cells in rows
     )
