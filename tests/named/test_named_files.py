@@ -47,6 +47,8 @@ def named_edges(dataset):
         lines(EDGES[::-1], " ", " {}\n"),
         lines(EDGES[:3], "\t") + lines(EDGES[3:], " ") + "#y\t007\n",
         "Friends, 2024\n\n,target,source,year\n" + lines((i, *e, i) for i, e in enumerate(EDGES)),
+        "edge_id,node1,node2\n" + lines((f"e{i}", *e) for i, e in enumerate(EDGES)),
+        "Unnamed: 0,user,friend\n" + lines((i, *e) for i, e in enumerate(EDGES)),
         "protein1 protein2\n" + lines(EDGES, " "),
         "who,whom,weight\n" + lines((*edge, 1) for edge in EDGES),
         lines(EDGES, "\t").encode("utf-16"),
@@ -96,6 +98,12 @@ def test_a_first_row_in_doubt_is_asked_about(load):
     assert [len(load(text, header=header).edges) for header in (True, False)] == [6, 7]
 
 
+def test_two_columns_of_names_need_not_be_adjacent(load):
+    for header in ("gene_a,kind,gene_b", "subject,predicate,object"):
+        network = load(f"{header}\n" + lines((v, "binds", w) for v, w in EDGES), header=True)
+        assert named_edges(network) == set(map(frozenset, EDGES))
+
+
 def test_weights_are_averaged_over_an_edges_rows(load):
     rows = [(*edge, 2) for edge in EDGES] + [("y", "x9", 10)]
     bare, headed = load(lines(rows, " ")), load("Source,Target,Weight\n" + lines(rows))
@@ -117,11 +125,22 @@ def test_weights_are_averaged_over_an_edges_rows(load):
         ("a,b\nb,c\n", "id,x,label\na,1,p\nb,2,q\nc,3 kg,p\n", "line 4: '3 kg' in column 'x'"),
         ("a b\nb New York\n", "id,label\na,p\n", "line 2: 'York'.*quotes"),
         ("graph,from,to\ng,a,b\n", "id,label\na,p\n", "has a column 'graph', but"),
+        ("id,a,b\n0,5,6\n1,6,7\n", "id,label\n5,p\n", "'id' may name nodes or number the edges"),
+        ("a,b\nb,c\na,c #new\n", "id,label\na,p\n", "line 3: 'c #new' may be a name"),
+        ("from,to\n1,2.0\n2,3.0\n", "id,label\n1,p\n", "line 2: every name in column 'to'"),
+        ("from,to,label\na,b,1\na,c,0\n", "id,label\na,p\n", "line 3: 'label' is 0, but every"),
+        ("a b 1.0\nb c 1.0\na c 0.0\n", "id,label\na,p\n", "line 3: 'weight' is 0.0, but every"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(load, edges, nodes, message):
     with pytest.raises(UserError, match=message):
         load(edges, nodes, "node")
+
+
+def test_a_column_of_0_and_1_may_be_declared_a_feature_of_edges(load):
+    text = "source,target,label\n" + lines((*edge, i % 2) for i, edge in enumerate(EDGES))
+    assert load(text, edge_features=["label"]).graphs.edges.columns.num_values == 1
+    assert load(text, edge_features=[]).fingerprint == load(lines(EDGES)).fingerprint
 
 
 def test_a_table_of_labels_may_leave_nodes_out_and_add_lone_ones(load):
@@ -158,7 +177,7 @@ def test_only_harmless_columns_are_features_by_default(load):
             "team": team,
             "outcome": np.where(team != "", random.random(count), np.nan),
             "email": [f"u{v}@example.org" for v in range(count)],
-            "serial": np.arange(count) + 100,
+            "serial": np.random.default_rng(1).permutation(count) + 100,
             "part": random.choice(["train", "test"], count),
             "true_label": random.integers(2, size=count),
             "friends": degree * 1.5,

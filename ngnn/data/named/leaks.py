@@ -55,7 +55,7 @@ class Secrets:
             return None
         if categories and 2 * len(categories) > len(filled):
             return "an identifier"
-        if not categories and (np.diff(values[np.argsort(attribute.column.lines)]) == 1).all():
+        if not categories and (np.diff(np.sort(values)) == 1).all():
             return "it numbers the rows"
         if self.graph is not None and _follows(filled, self.graph[~gaps]):
             return "it describes whole graphs, like a label"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from unicodedata import normalize
 
@@ -18,11 +19,12 @@ from ngnn.errors import UserError
 _OF_NODE = "( ?(node|vertex))?( ?(id|name))?"
 SOURCE = re.compile(f"(source|src|from|origin|sender){_OF_NODE}")
 TARGET = re.compile(f"(target|tgt|dst|dest|destination|to|receiver|recipient){_OF_NODE}")
-OTHER_ENDS = ("head", "tail"), ("start", "end"), ("u", "v"), ("i", "j")
+OTHER_ENDS = ("head", "tail"), ("subject", "object"), ("start", "end"), ("u", "v"), ("i", "j")
 """Nodes are called so too."""
 TWINS = re.compile(r"(.{2,}) ?[1a],\1 ?[2b]")
 NODE = re.compile("(node|vertex)( ?(id|name))?|id|name")
 GRAPH = re.compile("graph( ?(id|name))?")
+OF_ROWS = re.compile(r"(edge|link|row) ?(id|number)|index|unnamed: \d+")
 WEIGHT, LABEL = "weight", "label"
 MOST_TITLE_ROWS = 5
 PREFERRED = "", "\t", ";", "|", ","
@@ -145,7 +147,22 @@ def edges(
         table = raw.headed()
     else:
         table = replace(table, header=raw.commented_header(names_ends) or _roles(table, in_graphs))
-    return raw.listing(table, _ends(table))
+    if len(ends := _ends(table.header)) < 2:
+        raise UserError(f"{table.path} needs two columns of node names: source and target.")
+    first, later = table.column_at(ends[0]), table.header[ends[1] + 1 :]
+    if plain(first.name) == "id" and later and len(set(first.cells)) == len(first.cells):
+        raise UserError(
+            f"{table.path}: the column {first.name!r} may name nodes or number the edges. Call "
+            "the two columns of node names source and target."
+        )
+    return raw.listing(table, ends)
+
+
+def pair_columns(header: Sequence[str]) -> list[int]:
+    """Those of both names, then of the graph: the one so called, or else the next."""
+    ends, graph = _ends(header), _find(header, GRAPH)
+    others = [index for index in range(len(header)) if index not in ends]
+    return ends + (others[:1] if graph is None else [graph])
 
 
 def nodes(raw: RawTable, known: Collection[str]) -> Listing:
@@ -220,7 +237,7 @@ def _has_header(raw: RawTable, known: Collection[str]) -> bool:
     first, table = raw.first, raw.table
     if names_ends(first) or raw.word_over_numbers(range(2, len(table.header))):
         return True
-    if len(first) > 2 and _find(first, GRAPH) is not None:
+    if len(first) > 2 and (_find(first, GRAPH) is not None or OF_ROWS.fullmatch(plain(first[0]))):
         return True
     ends = first[:2]
     others = {name for row in table.rows if row != first for name in row[:2]}
@@ -254,18 +271,22 @@ def _roles(table: TextTable, in_graphs: Collection[tuple[str, str]]) -> list[str
     return header
 
 
-def _ends(table: TextTable) -> list[int]:
-    source, target = _find(table.header, SOURCE), _find(table.header, TARGET)
+def _ends(cells: Sequence[str]) -> list[int]:
+    """The columns of an edge's two names, of which a header may leave fewer."""
+    source, target = _find(cells, SOURCE), _find(cells, TARGET)
     if source is not None and target is not None:
         return [source, target]
-    header = list(map(plain, table.header))
+    header = list(map(plain, cells))
     for pair in OTHER_ENDS:
         if set(pair) <= set(header):
             return list(map(header.index, pair))
-    ends = [i for i, name in enumerate(header) if name and not GRAPH.fullmatch(name)][:2]
-    if len(ends) < 2:
-        raise UserError(f"{table.path} needs two columns of node names: source and target.")
-    return ends
+    columns = [i for i, name in enumerate(header) if name and not GRAPH.fullmatch(name)]
+    if columns[2:]:
+        columns = [i for i in columns if not OF_ROWS.fullmatch(header[i])]
+    pairs = combinations(columns[:3], 2)
+    return next(
+        ([i, j] for i, j in pairs if TWINS.fullmatch(f"{header[i]},{header[j]}")), columns[:2]
+    )
 
 
 def _find(header: Sequence[str], name: re.Pattern[str]) -> int | None:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from ngnn.errors import UserError
 
 Key = tuple[str, str]
 """A node's graph and name. The graph is empty if there is only one."""
+_DOTTED = re.compile(r"\d+\.0")
+"""As pandas writes a column of whole numbers that once had a gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,7 @@ class Roster:
         in_graphs = set(named) if table and table.graph else ()
         edges = listings.edges(raw, header, {name for _, name in named}, in_graphs)
         _check(edges, table)
+        _check_comments(edges, {name for _, name in named})
         ends = edges.keys(0), edges.keys(1)
         keys = sorted({*named, *ends[0], *ends[1]}, key=lambda k: (_order(k[0]), _order(k[1])))
         number = {key: node for node, key in enumerate(keys)}
@@ -143,6 +147,25 @@ def _check(edges: Listing, table: Listing | None) -> None:
             if "" in column.cells:
                 place = column.place(column.cells.index(""))
                 raise UserError(f"{place}: the name in column {column.name!r} is missing.")
+    for whole, dotted in permutations(edges.names):
+        if all(map(str.isdecimal, whole.cells)) and all(map(_DOTTED.fullmatch, dotted.cells)):
+            raise UserError(
+                f"{dotted.place(0)}: every name in column {dotted.name!r} is written like "
+                f"{dotted.cells[0]!r}, and in {whole.name!r} like {whole.cells[0]!r}, so no node "
+                "would be in both. Save both columns as whole numbers."
+            )
+
+
+def _check_comments(edges: Listing, listed: set[str]) -> None:
+    """`bob #new` may be a name. It is in doubt if `bob` is one too, and no table lists it."""
+    names = {name for column in edges.names for name in column.cells}
+    for column in edges.names:
+        for row, name in enumerate(column.cells):
+            if " #" in name and name not in listed and name.partition(" #")[0].strip() in names:
+                raise UserError(
+                    f"{column.place(row)}: {name!r} may be a name, or end in a comment. Put a "
+                    "space after the # of a comment, or list the name in dataset.nodes."
+                )
 
 
 def _check_repeats(table: Listing, first: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Which columns of the two files become features, and what to tell the user of that."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
 WEIGHTS = WEIGHT, "value", "count", "strength"
+WHETHER_AN_EDGE = *WEIGHTS, "label", "class", "y", "link", "edge", "exists", "connected"
 
 
 def of_nodes(
@@ -48,6 +50,8 @@ def of_edges(
     if settings.edge_features is not None:
         chosen = _named(settings.edge_features, columns, roster.edges.path, taken, settings)
     else:
+        if settings.level != "graph":  # where such a column may be the graph's label
+            _refuse_non_edges(columns)
         weights = [c for c in columns if plain(c.name) in {*WEIGHTS} - {*map(plain, taken)}][:1]
         try:
             chosen = [Attribute.of(column, settings, categorical=False) for column in weights]
@@ -61,6 +65,21 @@ def of_edges(
     left = [c.name for c in columns if c.name not in (*taken, *layout_of(chosen))]
     said = [f"edge features: {_kinds(chosen)}"] * bool(chosen)
     return chosen, said + [f"not in dataset.edge_features: {shown(left)}"] * bool(left)
+
+
+def _refuse_non_edges(columns: list[Column]) -> None:
+    """Data for link prediction often lists pairs without an edge too, and marks them with 0."""
+    for column in columns:
+        if plain(column.name) not in WHETHER_AN_EDGE:
+            continue
+        marks = {cell: re.sub(r"[.,]0+$", "", cell.lower()) for cell in set(column.cells)}
+        if set(marks.values()) in ({"0", "1"}, {"false", "true"}, {"no", "yes"}):
+            row = [marks[cell] for cell in column.cells].index(min(marks.values()))
+            raise UserError(
+                f"{column.place(row)}: {column.name!r} is {column.cells[row]}, but every row is "
+                "read as an edge. Delete the rows of pairs that have none. If all are edges, set "
+                f"dataset.edge_features=[{column.name}], or [] to pass the column over."
+            )
 
 
 def _named(
