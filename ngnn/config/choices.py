@@ -81,6 +81,9 @@ class Choice:
         """A fact of the class. A subclass from outside may have changed what it inherits."""
         return getattr(self.cls, name) if self.ours else vars(self.cls).get(name, otherwise)
 
+    def defaults_at(self, level: str, policy: str) -> dict[str, Any]:
+        return self.cls.defaults_at(level, policy) if self.ours and self.declared else {}
+
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """A section with the class's defaults, and without the keys that are for other parts."""
         common, others = common_keys(self.axis), shipped_keys(self.axis)
@@ -154,7 +157,9 @@ def completed(config: Config, axes: Sequence[str] = AXES) -> Config:
     for axis in axes:
         section = getattr(config, axis)
         given = section.model_dump(by_alias=True, exclude_unset=True)
-        values = choice(axis, section.target).complete(given)
+        chosen = choice(axis, section.target)
+        usual = chosen.defaults_at(config.dataset.level, config.policy.name)
+        values = chosen.complete(usual | given)
         filled[axis] = _adapter(type(section)).validate_python({axis: values})[axis]  # type: ignore[arg-type]
     return config.model_copy(update=filled)
 

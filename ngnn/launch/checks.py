@@ -85,6 +85,7 @@ def with_defaults(composed: DictConfig) -> DictConfig:
     for axis in AXES:
         chosen, others = parts.choice(axis, tree[axis].get("_target_")), parts.shipped_keys(axis)
         filled = parts.common_keys(axis) | chosen.defaults
+        filled |= chosen.defaults_at(tree["dataset"]["level"], tree["policy"]["name"])
         for key in tree[axis].keys() - {*filled, *chosen.keys, *others}:
             if not chosen.takes_any:
                 raise UserError(_unknown_key(f"{axis}.{key}"))

@@ -45,12 +45,17 @@ class Part:
     title: ClassVar[str] = ""
     """What reports call it; by default its option's name."""
     pads: ClassVar[bool] = False
-    """Rows of size 0 change none of its numbers, so its batches can be padded and compiled."""
+    """Rows of size 0 change none of its numbers, so its batches can be padded and replayed."""
     settings: Any = Settings()
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self.settings = self.Settings(**settings)
+
+    @classmethod
+    def defaults_at(cls, level: str, policy: str) -> dict[str, Any]:
+        """The defaults that differ from those of `Settings` at this level, under this policy."""
+        return {}
 
 
 class StackSettings(Settings):

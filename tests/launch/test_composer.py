@@ -149,3 +149,17 @@ def test_broken_yaml_is_a_message(ngnn, tmp_path):
     code, output = ngnn("--config-dir", tmp_path, "gnn=broken")
     assert code == 1
     assert "not valid YAML" in output and "broken.yaml" in output
+
+
+@pytest.mark.parametrize(
+    ("line", "pool"),
+    [
+        ("dataset=cora", "centre"),
+        ("dataset=cora aggregation.subgraph_pool=mean", "mean"),
+        ("dataset=cora policy=ego_plus", "mean"),
+        ("dataset=mutag", "mean"),
+        ("aggregation._target_=ngnn.nn.DS", "sum"),
+    ],
+)
+def test_a_schemes_pooling_follows_its_class_and_the_level(line, pool):
+    assert checks.validate(*COMPOSER.preview(line.split())).aggregation.subgraph_pool == pool

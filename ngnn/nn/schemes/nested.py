@@ -74,6 +74,11 @@ class Nested(Siamese):
         return Separate("DS-WL", self.subgraph_pool == "centre", self.settings.outer_layers)
 
     @classmethod
+    def defaults_at(cls, level: str, policy: str) -> dict[str, Any]:
+        # A mean over an ego network whose root is unmarked would lose the node in question.
+        return {"subgraph_pool": "centre"} if (level, policy) == ("node", "ego") else {}
+
+    @classmethod
     def method(cls, given: Combination) -> str:
         plain = given.policy.plain and given.titles["aggregation"] == Nested.title
         return given.titles["gnn"] if plain else super().method(given)
