@@ -26,7 +26,7 @@ def refusal(monkeypatch):
     check = Blueprint.check
     monkeypatch.setattr(Blueprint, "check", lambda self: None)
     # Half of Hydra's time goes to preparing for ${...} in defaults lists. Only two groups have one.
-    known = OmegaConf.create({"experiment": "any", "dataset": "any"})
+    known = OmegaConf.create({"experiment": "any", "dataset": "any", "aggregation": "any"})
     monkeypatch.setattr("hydra._internal.defaults_list._create_interpolation_map", lambda *_: known)
 
     def compose(*overrides):
@@ -45,10 +45,11 @@ def refusal(monkeypatch):
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
-def test_an_experiment_composes_with_every_option(experiment, refusal):
-    """All groups are switched at once, which meets every option in a third of the compositions."""
+def test_an_experiment_composes_with_other_options(experiment, refusal):
+    """All groups are switched at once, and the experiments take turns. A slow test has all."""
     assert refusal(f"experiment={experiment}") is None
-    for options in itertools.zip_longest(*OPTIONS.values()):
+    turn = EXPERIMENTS.index(experiment) % 8
+    for options in list(itertools.zip_longest(*OPTIONS.values()))[turn::8]:
         refusal(f"experiment={experiment}", *filter(None, options))
 
 
