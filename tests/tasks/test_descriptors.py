@@ -205,3 +205,14 @@ def test_they_reach_a_padded_batch_and_one_in_pieces(table):
             assert bag.descriptors[:3, 0].tolist() == pytest.approx(KELVIN[ids])
             predictions.append(model(bag).prediction[:3])
     helpers.assert_agree(predictions[1:], predictions[:1] * 2)
+
+
+def test_a_rare_descriptor_is_not_magnified_by_a_norm_that_never_saw_it(table):
+    config, dataset = load(table, "aggregation.head=[norm,linear,relu]")
+    torch.manual_seed(0)
+    head = Blueprint(config).model(dataset.graphs.summary, 1).head
+    usual = torch.cat([torch.randn(64, config.gnn.width), torch.zeros(64, 1)], dim=1)
+    for _ in range(200):
+        head(usual)
+    rare = usual.index_fill(1, torch.tensor(config.gnn.width), 5.0)
+    assert (head.eval()(rare) - head(usual)).abs().max() < 2

@@ -15,6 +15,7 @@ from ngnn.batch.pieces import Pieces, piecewise
 from ngnn.errors import UserError
 from ngnn.nn.declarations import counted_footprint, declared_reads
 from ngnn.nn.descriptor_scale import DescriptorScale
+from ngnn.nn.joining_head import JoiningHead
 from ngnn.nn.schemes.combination import ROOTED_POLICIES, Combination
 from ngnn.nn.steps import Steps
 from ngnn.ops import Bag, State
@@ -172,7 +173,7 @@ class Scheme(Part, nn.Module):
                 "Set dataset.descriptors=[], or give the class a method `wider_head`."
             )
         width = next(self.head.parameters()).shape[-1]  # of a linear map or a norm
-        return make_head(self.settings.head, width + count, num_outputs)
+        return JoiningHead(self.settings.head, width, count, num_outputs)
 
     def needs(self) -> Needs:
         """What its batches must hold, and how they may be shared and cut."""
