@@ -146,3 +146,13 @@ def test_by_default_a_node_is_told_from_its_neighbours(run):
     settings = "dataset.level=node", "policy.hops=2", "train.epochs=20", "train.lr=0.03"
     run(*OWN, *settings, "output_dir=run")
     assert RunFolder(Path("run")).finished_record().runs[0].test > 0.9
+
+
+def test_trainings_decimal_comma_does_not_turn_a_new_files_points_into_thousands(run, nodes):
+    sizes = (nodes["size"] / 1e4).map("{:.3f}".format)
+    nodes = nodes.assign(size=sizes, label=np.where(nodes["size"] > 5e4, "big", "small"))
+    nodes.assign(size=sizes.str.replace(".", ",")).to_csv("nodes.csv", sep=";", index=False)
+    nodes.to_csv("new.csv", index=False)
+    run(*OWN, "dataset.level=node", "dataset.decimal=','", "output_dir=run")
+    usual, new = (api.load("run").predict(("edges.csv", file)) for file in ("nodes.csv", "new.csv"))
+    assert new.label_p_big.tolist() == usual.label_p_big.tolist()

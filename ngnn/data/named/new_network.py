@@ -53,8 +53,14 @@ def trained_on(settings: DatasetSettings, encoding: Mapping[str, Any]) -> Networ
 
 def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
     """A category that training lacked is no error; see `unseen.with_unknown`."""
-    read_as = encoding["read_as"] | ({"decimal": files.decimal} if files.decimal else {})
-    settings = DatasetSettings(**read_as)
+    settings = DatasetSettings(**encoding["read_as"])
+
+    def settings_for(name: str, column: Column) -> DatasetSettings:
+        """Training's decimal mark holds only in a file with training's separator."""
+        alike = encoding.get("separators", {}).get(name) == column.separator
+        mark = files.decimal or (settings.decimal if alike else None)
+        return settings.model_copy(update={"decimal": mark})
+
     roster = Roster.read(files.edges, files.nodes, files.header)
     if encoding["node_columns"] and not roster.node_columns:
         raise UserError(
@@ -64,8 +70,9 @@ def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
     remarks = roster.mismatches(complete=bool(encoding["node_columns"]))
     of_nodes, of_edges = (
         [
-            Attribute.of(column_named(name, columns, path), settings, known is not None)
+            Attribute.of(column, settings_for(name, column), known is not None)
             for name, known in encoding[f"{of}_columns"].items()
+            for column in [column_named(name, columns, path)]
         ]
         for of, columns, path in (
             ("node", roster.node_columns, files.nodes),

@@ -130,4 +130,6 @@ def _encoding(
 ) -> dict[str, Any]:
     read_as = settings.model_dump(include={"missing", "decimal", "directed"})
     encoding: dict[str, Any] = {"format": "edges", "level": settings.level, "read_as": read_as}
+    if settings.decimal:
+        encoding["separators"] = {a.column.name: a.column.separator for a in of_nodes + of_edges}
     return encoding | {"node_columns": layout_of(of_nodes), "edge_columns": layout_of(of_edges)}
