@@ -1,5 +1,6 @@
 """Writing files so that no reader ever sees half of one, and noticing when one has changed."""
 
+import csv
 import errno
 import hashlib
 import io
@@ -81,6 +82,12 @@ def set_aside(path: Path, why: str) -> Path:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def csv_writer(path: Path) -> Iterator[Any]:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        yield csv.writer(file, lineterminator="\n")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

@@ -28,8 +28,8 @@ from ngnn.files import cached_arrays, intact_arrays
 T = TypeVar("T")
 CACHE_VERSION = 2
 CACHE_LIMIT_BYTES = 2.5 * 2**30
-"""Larger sets of classes are found again for each batch. The limit is fixed, not taken from the
-free memory, because the two ways order their sums differently."""
+"""Larger sets of classes are found again for each batch. The two ways order their sums
+differently, so only a budget too small for the classes lowers this limit."""
 # Of the budget of memory: for the classes of a data set, and for the chunks under way.
 FOR_CLASSES, FOR_CHUNKS = 0.6, 0.25
 LARGEST_CHUNK_BYTES = 2**31

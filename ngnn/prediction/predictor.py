@@ -19,7 +19,6 @@ from ngnn.prediction.evidence import Evidence
 from ngnn.prediction.explanations import Explanation, explain
 from ngnn.prediction.sheet import Sheet, as_frame
 from ngnn.training import predictions
-from ngnn.training.evaluation import Batches
 from ngnn.training.predictions import Columns
 from ngnn.training.saved import SavedRun
 
@@ -134,7 +133,7 @@ class Predictor:
             return [np.zeros((1, 0, len(t.classes)) if t.classes else (1, 0)) for t in self.targets]
         members = []
         for saved, new in zip(self.runs, inputs, strict=True):
-            batches = batches_of(saved, new)
+            batches = saved.batches(new.graphs, new.examples)
             for fold in saved.folds:
                 objective = saved.objective(fold)
                 for votes in saved.outputs(saved.members(fold), batches):
@@ -157,7 +156,7 @@ class Predictor:
     def embeddings(self, new: NewGraphs) -> dict[str, np.ndarray]:
         """From one model only: the embeddings of separately trained models cannot be averaged."""
         saved, arrays = self.runs[0], dict[str, np.ndarray]()
-        batches = batches_of(saved, new)
+        batches = saved.batches(new.graphs, new.examples)
         saved.model.load_state_dict(saved.selected(saved.folds[0])["model"])
         if self.level in self.settings.embeddings:
             found = batches.run(saved.model, "embedding").mean(axis=0)
@@ -225,7 +224,3 @@ class Predictor:
                 f"{names[min(names)][0]}. Their predictions are guesses; see the column 'unseen'."
             )
         return {row: "; ".join(dict.fromkeys(found)) for row, found in names.items()}
-
-
-def batches_of(saved: SavedRun, new: NewGraphs) -> Batches:
-    return saved.batches(new.graphs, new.examples)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.text import printable
-from ngnn.files import atomic
+from ngnn.files import csv_writer
 from ngnn.training.predictions import Columns
 
 if TYPE_CHECKING:
@@ -69,8 +68,7 @@ class Sheet:
 
 def write_csv(path: Path, table: Columns) -> None:
     names, columns = zip(*table, strict=True)
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+    with csv_writer(path) as writer:
         writer.writerow(map(printable, names))
         writer.writerows(map(printable, row) for row in zip(*columns, strict=True))
 

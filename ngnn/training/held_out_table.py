@@ -1,6 +1,5 @@
 """A run's held-out predictions as one table, with a row for each example of the data set."""
 
-import csv
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from ngnn import ragged
 from ngnn.data import censoring
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.text import printable
-from ngnn.files import atomic
+from ngnn.files import csv_writer
 from ngnn.runs.held_out import HeldOutAnswers
 from ngnn.training.predictions import softmax
 
@@ -29,8 +28,7 @@ def write(
         for fold in sorted(folds, reverse=True):
             ids = getattr(splits[fold], part)
             fold_of[ids], part_of[ids] = fold, number
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+    with csv_writer(path) as writer:
         for block, ids in enumerate(ragged.batched(np.flatnonzero(fold_of >= 0), ROWS_AT_A_TIME)):
             columns = [
                 *_identifiers(dataset, ids),

@@ -1,6 +1,5 @@
 """The held-out predictions of a run on links. Folds draw their own pairs, so each has its rows."""
 
-import csv
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ngnn.data.links.network import Network
 from ngnn.data.text import inert
-from ngnn.files import atomic
+from ngnn.files import csv_writer
 from ngnn.runs.held_out import HeldOutAnswers
 from ngnn.settings.data import SplitSettings
 
@@ -18,8 +17,7 @@ HEADER = "source", "target", "fold", "part", "link_measured", "link_predicted", 
 def write(
     path: Path, network: Network, split: SplitSettings, folds: Mapping[int, HeldOutAnswers]
 ) -> None:
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+    with csv_writer(path) as writer:
         named = network.graph_names is not None
         writer.writerow([*HEADER, *["graph"] * named])
         for fold, answers in sorted(folds.items()):
