@@ -21,6 +21,7 @@ from ngnn.bags.extraction import Extraction, Slots, announced, chunks, in_parall
 from ngnn.bags.hashing import NO_INDEX
 from ngnn.bags.policies import Policy
 from ngnn.bags.reads import Reads, Tie
+from ngnn.bags.remembering import Remembering
 from ngnn.bags.subsets import looked_up, ranks_in, subset_of
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays, intact_arrays
@@ -30,8 +31,8 @@ CACHE_VERSION = 2
 CACHE_LIMIT_BYTES = 2.5 * 2**30
 """Larger sets of classes are found again for each batch. The two ways order their sums
 differently, so only a budget too small for the classes lowers this limit."""
-# Of the budget of memory: for the classes of a data set, and for the chunks under way.
-FOR_CLASSES, FOR_CHUNKS = 0.6, 0.25
+# Of the budget of memory: for a data set's classes, the chunks under way, and its resistances.
+FOR_CLASSES, FOR_CHUNKS, FOR_RESISTANCES = 0.6, 0.25, 0.05
 LARGEST_CHUNK_BYTES = 2**31
 COPY_BYTES, ENTRY_BYTES = 150, 40
 """What extracting and refining take for a copy and for each of its neighbours, beside tables."""
@@ -109,6 +110,7 @@ class BagStore:
         self.counts = extraction.policy.count(Copies.of(graphs))
         self._slot_ptr = ragged.pointers(self.counts)
         self._classes: Classes | None = None
+        self._remembering = Remembering(extraction, self._slot_ptr[-1], FOR_RESISTANCES * budget)
 
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
         slots = Slots.of(self.counts[ids])
@@ -188,7 +190,7 @@ class BagStore:
 
     def unshared(self, chosen: ChosenSubgraphs, shared_depth: int = 0) -> BagArrays:
         """The copies of the subgraphs, with the classes of the first `shared_depth` layers."""
-        copies = self.extraction.extract(chosen.whole, chosen.slots, chosen.seed)
+        copies = self._extract(chosen, chosen.slots)
         arrays = BagArrays(chosen.graphs.nodes, chosen.graphs.edges, copies=copies)
         if not shared_depth:
             return arrays
@@ -215,8 +217,16 @@ class BagStore:
         found = self._classify_chunks(chosen, sizes, probes, fraction)
         return float(np.average(found, weights=[weights[part].sum() for part in probes]))
 
+    def _numbers(self, chosen: ChosenSubgraphs, slots: Slots) -> np.ndarray:
+        """Among all the subgraphs of the data set."""
+        return self._slot_ptr[chosen.ids[slots.graph]] + slots.number
+
+    def _extract(self, chosen: ChosenSubgraphs, slots: Slots) -> Copies:
+        numbers = self._numbers(chosen, slots)
+        return self._remembering.extract(chosen.whole, slots, chosen.seed, numbers)
+
     def _take(self, every: Classes, chosen: ChosenSubgraphs) -> BagArrays:
-        classes = every.take(self._slot_ptr[chosen.ids[chosen.slots.graph]] + chosen.slots.number)
+        classes = every.take(self._numbers(chosen, chosen.slots))
         if self.reads.tie == Tie.NONE:
             nodes, node = self.graphs.nodes.take(classes.node), np.arange(len(classes.node))
         else:
@@ -269,10 +279,10 @@ class BagStore:
         parts: list[slice],
         keep: Callable[[Coloured, slice], T],
     ) -> list[T]:
-        classifier, whole = Classifier(chosen.graphs, self.reads, self.depth), chosen.whole
+        classifier = Classifier(chosen.graphs, self.reads, self.depth)
 
         def classify(part: slice) -> T:
-            copies = self.extraction.extract(whole, chosen.slots[part], chosen.seed)
+            copies = self._extract(chosen, chosen.slots[part])
             return keep(classifier.classify(copies)[0], part)
 
         largest = max(self.work_bytes(sizes.of(part)).sum() for part in parts)
