@@ -1,6 +1,6 @@
 help: Plain against nested GNNs on five TU data sets, with an ablation
 common: experiment=ngnn/tu dataset=dd,mutag,proteins,ptc_mr,enzymes
-quick_overrides: train.epochs=2 train.limit=8 train.eval_limit=8 split.only=0
+quick_overrides: train.epochs=2 train.limit=8 train.eval_limit=8 split.only=0 seed=0
 parts:
   main:
     title: "Table 4: TU data sets"
@@ -8,6 +8,9 @@ parts:
     sweeps:
       - policy=none gnn=gcn,sage,gin,gat gnn.layers=2,3,4,5
       - policy=ego gnn=gcn,sage,gin,gat policy.hops=2,3,4,5
+      # On 188 graphs, a seed moves the mean by points, and takes seconds.
+      - policy=none gnn=gin gnn.layers=2,3,4,5 dataset=mutag seed=1,2,3,4
+      - policy=ego gnn=gin policy.hops=2,3,4,5 dataset=mutag seed=1,2,3,4
     search: [gnn.layers, policy.hops]
     rule: both
   # The paper's Nested GIN also has more layers, another MLP and more inputs than its GIN.
@@ -17,4 +20,9 @@ parts:
       - policy=none gnn=gin gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu] gnn.layers=3,4,5,6
       - policy=ego gnn=gin policy.distances=[] policy.hops=2,3,4,5
       - policy=ego gnn=gin policy.hops=2,3,4,5
+      - >-
+        policy=none gnn=gin gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu] gnn.layers=3,4,5,6
+        dataset=mutag seed=1,2,3,4
+      - policy=ego gnn=gin policy.distances=[] policy.hops=2,3,4,5 dataset=mutag seed=1,2,3,4
+      - policy=ego gnn=gin policy.hops=2,3,4,5 dataset=mutag seed=1,2,3,4
     search: [gnn.layers, policy.hops]

@@ -1,5 +1,6 @@
 """One table across the leaderboards: methods down and data sets across, as papers print them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -54,15 +55,19 @@ def overview(boards: list[Board], options: ReportSettings) -> Table | None:
 
 
 def _scores(board: Board, options: ReportSettings) -> Iterator[_Score]:
+    namesakes = Counter((entry.section, entry.row.name) for entry in board.entries)
     for entry in board.entries:
         row, settings = entry.row, dict[str, Any](experiment=entry.row.experiment)
+        label = row.label
         if entry.section == OWN_SETTINGS:  # a recipe, by contrast, may adapt to each data set
             settings |= {k: v for k, v in row.settings.items() if not k.startswith("dataset.")}
+        elif namesakes[entry.section, row.name] == 1:
+            label = row.name
         for rule in options.rules:
             section = entry.section + (f", {rule_name(rule)} choice" if options.search else "")
             result = row.results.get(rule)
             cell = _cell(result.test, row, board) if result else Cell(EMPTY)
-            yield _Score(section, row.label, settings, board.title, cell)
+            yield _Score(section, label, settings, board.title, cell)
         splits = {key: value for key, value in settings.items() if key.startswith("split.")}
         for name, baseline in row.baselines.items():
             yield _Score(BASELINES, name, splits, board.title, _cell(baseline.test, row, board))

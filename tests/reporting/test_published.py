@@ -64,6 +64,13 @@ def test_anything_less_stands_apart(runs, change, section, reason):
     assert reason in runs.text()
 
 
+def test_a_recipe_keeps_one_line_in_the_overview_beside_a_run_that_departs_from_it(runs):
+    for extra in ("dataset=mutag", "dataset=dd", "dataset=dd train.epochs=3"):
+        add(runs, f"experiment=ngnn/tu {extra}", [0.5])
+    runs.report()
+    assert "| Nested GIN | 50.0 | 50.0 |" in runs.text()
+
+
 def test_the_target_and_the_encodings_pick_the_figure(runs):
     for extra in ("", "policy.distances=[]"):
         command = f"experiment=ngnn/qm9 gnn=k12 dataset.targets=[mu] {extra}"

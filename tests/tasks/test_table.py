@@ -158,7 +158,8 @@ def test_every_shipped_table_plans_in_full_and_quick(name, every_job, monkeypatc
 def test_table4_is_the_papers_search():
     settings = cli.compose(["task=table", "table=table4"]).table
     one_column = settings.model_copy(update={"common": f"{settings.common} dataset=dd"})
-    configs = [c.config for c in cells.defined(COMPOSER, one_column) if c.part == "main"]
+    jobs = cells.defined(COMPOSER, one_column)
+    configs = [job.config for job in jobs if job.part == "main" and job.config.seed == 0]
     assert len(configs) == 8 * 4
     assert {c.gnn.layers for c in configs if c.policy.name == "none"} == {2, 3, 4, 5}
     nested = {(c.policy.hops, c.gnn.layers) for c in configs if c.policy.name == "ego"}

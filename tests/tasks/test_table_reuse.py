@@ -93,7 +93,7 @@ def test_the_committed_records_of_the_first_format_fill_their_cells(table, monke
     for folder in results.glob("mutag-*"):
         shutil.copytree(folder, Path("results/table4/main/records", folder.name))
     common = "table.common='experiment=ngnn/tu dataset=mutag'"
-    assert "0 of 32 runs" in table(
+    assert "0 of 64 runs" in table(
         "table4", common, "table.only_parts=[main]", "table.cost_only=true"
     )
 
