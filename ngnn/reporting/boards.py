@@ -10,9 +10,9 @@ from itertools import chain
 from ngnn.reporting import published, recipes
 from ngnn.reporting.published import Figure, Match
 from ngnn.reporting.records import Missing
-from ngnn.reporting.rows import Row, build_rows
+from ngnn.reporting.rows import Result, Row, build_rows
 from ngnn.reporting.significance import PairedTest, paired_test, standard_errors_apart
-from ngnn.runs.records import DatasetInfo, Record, Score, is_error
+from ngnn.runs.records import DatasetInfo, Record, is_error
 from ngnn.settings.data import Metric
 from ngnn.settings.reports import ReportSettings
 
@@ -38,8 +38,8 @@ class Entry:
     def figure(self) -> Figure | None:
         return self.match.figure if self.match and self.match.exact else None
 
-    def distance(self, ours: Score) -> float | None:
-        return standard_errors_apart(ours, self.figure.score) if self.figure else None
+    def distance(self, ours: Result) -> float | None:
+        return self.figure and standard_errors_apart(ours.scores("test"), self.figure.score)
 
 
 @dataclass

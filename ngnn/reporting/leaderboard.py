@@ -116,7 +116,7 @@ def _line(
         column = f"Test, {rule_name(rule)}" if options.search else "Test"
         line[column] = score_cell(row.results[rule].test, metric) if result else Cell(EMPTY)
     # A paper that searched did so by the pooled rule, which is the last if it is shown at all.
-    distance = entry.distance(row.results[options.rules[-1]].test) if result else None
+    distance = entry.distance(row.results[options.rules[-1]]) if result else None
     line[PUBLISHED] = figure_cell(entry.figure) if entry.figure else Cell()
     line["Δ/SE"] = Cell() if distance is None else Cell(f"{distance:+.1f}", distance)
     line["Validation"] = score_cell(result.valid, metric) if result else Cell()

@@ -11,8 +11,9 @@ from ngnn.reporting.search import Unit
 from ngnn.runs.records import Score
 
 
-def standard_errors_apart(ours: Score, theirs: Score) -> float | None:
+def standard_errors_apart(scores: Mapping[Unit, float], theirs: Score) -> float | None:
     """Ours minus theirs, over the standard error of that difference, if both have a spread."""
+    ours, _ = _observations(scores)
     if ours.std is None or theirs.std is None:
         return None
     error = math.sqrt(ours.std**2 / ours.n + theirs.std**2 / theirs.n)
@@ -31,17 +32,20 @@ class PairedTest:
 def paired_test(first: Mapping[Unit, float], second: Mapping[Unit, float]) -> PairedTest | None:
     """Compare on the folds and seeds that both have, if these make two pairs or more."""
     units = sorted(first.keys() & second.keys())
-    by_fold = len({fold for fold, _ in units}) > 1
-    # The seeds of one fold share its test graphs, so together they are one observation.
-    pairs: dict[int, list[float]] = {}
-    for fold, seed in units:
-        pairs.setdefault(fold if by_fold else seed, []).append(
-            first[fold, seed] - second[fold, seed]
-        )
-    if len(pairs) < 2:
+    if len(units) < 2:
         return None
-    difference = Score.of([statistics.fmean(values) for values in pairs.values()])
-    return PairedTest(difference, "folds" if by_fold else "seeds", _p_value(difference))
+    difference, over = _observations({unit: first[unit] - second[unit] for unit in units})
+    return PairedTest(difference, over, _p_value(difference))
+
+
+def _observations(scores: Mapping[Unit, float]) -> tuple[Score, str]:
+    """Over folds, or else seeds. A fold's seeds share its test graphs, and so count as one."""
+    by_fold = len({fold for fold, _ in scores}) > 1
+    groups: dict[int, list[float]] = {}
+    for (fold, seed), score in scores.items():
+        groups.setdefault(fold if by_fold else seed, []).append(score)
+    means = [statistics.fmean(values) for values in groups.values()]
+    return Score.of(means), "folds" if by_fold else "seeds"
 
 
 def _p_value(difference: Score) -> float | None:

@@ -102,7 +102,7 @@ def _ours(entry: Entry, rule: Rule) -> dict[str, Any]:
             "epoch_seconds": result.epoch_seconds,
             "peak_memory_mb": max(memory, default=None),
             "protocol": protocol(entry, result),
-            "standard_errors_apart": entry.distance(result.test),
+            "standard_errors_apart": entry.distance(result),
             "run_ids": " ".join(sorted({record.run_id for record in result.records})),
         }
     return line | _theirs(entry.figure) if entry.figure else line

@@ -35,8 +35,10 @@ def ours(lines):
     return [line for line in lines if line["section"] != "Published"]
 
 
-def test_a_faithful_search_stands_beside_the_paper(runs):
-    add_table4(runs)
+@pytest.mark.parametrize("seeds", [1, 3], ids=["one seed", "more seeds are not more folds"])
+def test_a_faithful_search_stands_beside_the_paper(runs, seeds):
+    for seed in range(seeds):
+        add_table4(runs, seed=seed)
     lines = runs.report(search=SEARCH, rule="pooled")
     [line] = ours(lines)
     expected = stats.ttest_ind_from_stats(
