@@ -64,6 +64,8 @@ class ChosenSubgraphs:
     policy: Policy
     examples: np.ndarray | None = None
     """The nodes of `graphs` that get a prediction, unless the graphs do."""
+    cut_out: bool = False
+    """`graphs` is only a part of the graph, so the slots' numbers are not the data set's."""
 
     @cached_property
     def whole(self) -> Copies:
@@ -222,6 +224,8 @@ class BagStore:
         return self._slot_ptr[chosen.ids[slots.graph]] + slots.number
 
     def _extract(self, chosen: ChosenSubgraphs, slots: Slots) -> Copies:
+        if chosen.cut_out:
+            return self.extraction.extract(chosen.whole, slots, chosen.seed)
         numbers = self._numbers(chosen, slots)
         return self._remembering.extract(chosen.whole, slots, chosen.seed, numbers)
 

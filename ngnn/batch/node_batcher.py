@@ -84,7 +84,7 @@ class NodeBatcher(Batcher):
         if self.by_roots and self.local and self.reach is not None:
             part = surroundings(store.graphs, ids, self.reach)
             slots = Slots.of(policy.count(Copies.of(part)))
-            chosen = ChosenSubgraphs(owner[:1], part, slots, seed, policy)
+            chosen = ChosenSubgraphs(owner[:1], part, slots, seed, policy, cut_out=True)
             assert part.numbers is not None
             examples = np.searchsorted(part.numbers, ids)
         else:

@@ -97,6 +97,15 @@ def test_padding_changes_no_prediction_or_gradient(line, graphs):
     assert_agree(trace(model, model.train()(padded).prediction[: len(ids)]), expected)
 
 
+@pytest.mark.parametrize("policy", ["policy=ego policy.hops=1", "policy=node_marked"])
+def test_a_batch_of_roots_does_not_depend_on_those_before_it(policy):
+    line, graphs = f"{policy} policy.distances=[resistance]", flat([NETWORK])
+    model, batcher = build(line, graphs)
+    expected = predict(model, build(line, graphs)[1], range(30))
+    for node in [*range(30)] * 3:
+        assert_agree(predict(model, batcher, [node]), expected[[node]])
+
+
 @pytest.mark.parametrize("line", ["policy=none", "policy=ego", "policy=ego aggregation=dss"])
 def test_pieces_give_what_one_pass_does(line):
     graphs, ids = flat(assorted(0) + assorted(1)), np.arange(1, 60, 2)
