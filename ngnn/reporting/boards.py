@@ -39,7 +39,8 @@ class Entry:
         return self.match.figure if self.match and self.match.exact else None
 
     def distance(self, ours: Result) -> float | None:
-        return self.figure and standard_errors_apart(ours.scores("test"), self.figure.score)
+        figure = self.figure
+        return standard_errors_apart(ours.scores("test"), figure.score) if figure else None
 
 
 @dataclass
