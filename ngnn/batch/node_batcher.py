@@ -15,8 +15,9 @@ from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction, Slots
 from ngnn.bags.store import ChosenSubgraphs
 from ngnn.batch import refusals
-from ngnn.batch.batcher import BATCHES_TRIED, MOST_COPIES, Batcher, Needs
+from ngnn.batch.batcher import Batcher
 from ngnn.batch.memory import more_memory
+from ngnn.batch.planning import BATCHES_TRIED, MOST_COPIES, Load, Needs
 from ngnn.batch.writer import Placement
 from ngnn.data.graphs import Graphs
 from ngnn.data.nodes import MANY_GRAPHS, surroundings
@@ -115,7 +116,9 @@ class NodeBatcher(Batcher):
             return {}
         most = MOST_COPIES if self.local else MOST_COPIES_IN_EVERY_STEP
         copies = store.graphs.num_nodes * store.counts.astype(float) ** store.extraction.order
-        suspects = np.flatnonzero((copies > most) | (self._bounds(training=False) > self._budget))
+        suspects = np.flatnonzero(
+            (copies > most) | (self.planner.bounds(training=False) > self.budget)
+        )
         reasons = {graph: self._obstacle(graph, most, depth) for graph in suspects.tolist()}
         return {graph: reason for graph, reason in reasons.items() if reason}
 
@@ -123,15 +126,15 @@ class NodeBatcher(Batcher):
         """What keeps the graph's hub from being evaluated."""
         start, stop = self.store.graphs.node_ptr[graph : graph + 2]
         chosen = self.choose(start + self.item_sizes[start:stop].argmax(0, keepdims=True))
-        load = self._load(chosen, training=False)
+        load = self.planner.load(chosen, training=False)
         copies = load.sizes.copies.sum()
         size = f"The graph has {stop - start:,} nodes, and about {copies:,.0f} copies for one"
         if copies > most_copies:
             return f"{size}, which is past the limit of {most_copies:,}."
-        if (needed := self._plan(chosen, load, False, depth)[1]) <= self._budget:
+        if (needed := self.planner.plan(chosen, load, False, depth)[1]) <= self.budget:
             return None
         advice = more_memory(needed, self.place.device)
-        return f"{size}, which {refusals.shortage(needed, self._budget)}. To go on: {advice}."
+        return f"{size}, which {refusals.shortage(needed, self.budget)}. To go on: {advice}."
 
     def within_copies(self, ids: np.ndarray, most: int) -> np.ndarray:
         while len(ids) > 1 and self.store.sizes(self.choose(ids)).sum() > most:
@@ -161,12 +164,12 @@ class NodeBatcher(Batcher):
         log.warning(f"{fact}, whatever train.batch_size is.")
 
     def _refusal(
-        self, chosen: ChosenSubgraphs, load: Any, needed: float, training: bool, depth: int | None
+        self, chosen: ChosenSubgraphs, load: Load, needed: float, training: bool, depth: int | None
     ) -> UserError:
         if not self.by_roots:
             return super()._refusal(chosen, load, needed, training, depth)
         problem = f"has about {load.sizes.copies.sum():,.0f} copies, which "
-        problem += refusals.shortage(needed, self._budget) if needed < np.inf else "is too many"
+        problem += refusals.shortage(needed, self.budget) if needed < np.inf else "is too many"
         if not self.local:
             return UserError(f"{self.method} needs the whole bag. That {problem}. {BY_ROOTS}")
         plain = self.store.extraction.policy.plain

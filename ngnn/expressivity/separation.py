@@ -9,8 +9,8 @@ from tqdm import tqdm
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import MOST_THREADS, chunks, in_parallel
 from ngnn.bags.hashing import number
-from ngnn.batch.batcher import MOST_COPIES
 from ngnn.batch.memory import GB, budget, more_memory
+from ngnn.batch.planning import MOST_COPIES
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Columns, Graphs, Summary
 from ngnn.data.naming import graph_name

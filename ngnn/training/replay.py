@@ -24,7 +24,7 @@ ROOM_IN_STEPS = 3
 def worth_replaying(batcher: Batcher, ids: np.ndarray) -> bool:
     """Judged by one batch."""
     _, step_bytes = batcher.size(ids, training=True)
-    return step_bytes <= min(LARGEST_STEP_BYTES, batcher._budget / ROOM_IN_STEPS)
+    return step_bytes <= min(LARGEST_STEP_BYTES, batcher.budget / ROOM_IN_STEPS)
 
 
 class Recording(NamedTuple):

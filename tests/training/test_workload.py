@@ -64,7 +64,7 @@ def test_workers_divide_the_memory_and_each_has_room_for_whole_batches(job, free
     assert [share.memory_gb for share in offered] == pytest.approx([1.1 * needed] * 3)
     with shares.holding(offered[0]):
         in_worker = job(LONG)
-        assert in_worker.bench_for(0).workload.batcher._budget == pytest.approx(1.1 * needed * GB)
+        assert in_worker.bench_for(0).workload.batcher.budget == pytest.approx(1.1 * needed * GB)
     assert in_worker.manifest.config["engine"]["memory_gb"] is None
     free["cpu"] = 0.1 * GB  # less than torch itself takes
     assert job(LONG).shares(10, 10) == []

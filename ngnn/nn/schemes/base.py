@@ -8,10 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ngnn.bags import Policy, Reads, Tie
-from ngnn.batch.batcher import Needs
 from ngnn.batch.builder import ALL_READ
 from ngnn.batch.memory import Footprint
 from ngnn.batch.pieces import Pieces, piecewise
+from ngnn.batch.planning import Needs
 from ngnn.errors import UserError
 from ngnn.nn.declarations import counted_footprint, declared_reads
 from ngnn.nn.descriptor_scale import DescriptorScale
