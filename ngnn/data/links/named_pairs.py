@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ngnn.data.named import listings
+from ngnn.data.named import headers, listings
+from ngnn.data.named.raw_table import RawTable, as_name
 from ngnn.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -33,13 +34,11 @@ def given(rows: Any) -> list[NamedPair]:
     In a data frame, columns are found by their headers, as in a file.
     """
     if hasattr(rows, "itertuples"):
-        rows = rows.iloc[:, listings.pair_columns(list(map(str, rows)))].itertuples(index=False)
+        rows = rows.iloc[:, headers.pair_columns(list(map(str, rows)))].itertuples(index=False)
     rows = list(rows)
     if any(isinstance(row, str) for row in rows):  # its characters would pass for names
         raise UserError('Give a list of pairs of names, such as [("a", "b")], even for one pair.')
-    padded = (
-        [*(listings.as_name(str(cell).strip()) for cell in cells), "", "", ""] for cells in rows
-    )
+    padded = ([*(as_name(str(cell).strip()) for cell in cells), "", "", ""] for cells in rows)
     return [NamedPair(row[0], row[1], row[2], f"row {number}") for number, row in enumerate(padded)]
 
 
@@ -48,7 +47,7 @@ def read(
 ) -> list[NamedPair]:
     """A file in any form that an edge list may have. `owners` names the graph of each node."""
     known, in_graphs = set(names), set(zip(owners, names, strict=True)) if any(owners) else ()
-    raw = listings.RawTable.read(path, listings.names_ends, known)
+    raw = RawTable.read(path, headers.names_ends, known)
     listing = listings.edges(raw, header, known, in_graphs)
     sources, targets = listing.names
     if known.isdisjoint(sources.cells + targets.cells):
@@ -57,7 +56,7 @@ def read(
             f"{sources.cells[0]!r} and {targets.cells[0]!r}. Start each line with two of their "
             f"names, such as {names[0]},{names[-1]}."
         )
-    if sources.lines[0] > raw.table.lines[0] and not listings.names_ends(raw.first):
+    if sources.lines[0] > raw.table.lines[0] and not headers.names_ends(raw.first):
         log.info(f"{raw.table.place(0)} names no node ({raw.first[0]!r}), so it is the header.")
     log.info(listing.remark)
     return [

@@ -13,8 +13,9 @@ import numpy as np
 
 from ngnn.data.account import counted
 from ngnn.data.labels import MISSING, comparable_form
-from ngnn.data.named import listings
-from ngnn.data.named.listings import Listing, RawTable
+from ngnn.data.named import headers, listings
+from ngnn.data.named.listings import Listing
+from ngnn.data.named.raw_table import RawTable
 from ngnn.data.text import Column, some
 from ngnn.errors import UserError
 
@@ -39,10 +40,10 @@ class Roster:
 
     @classmethod
     def read(cls, edge_file: Path, node_file: Path | None, header: bool | None) -> Roster:
-        raw, table = RawTable.read(edge_file, listings.names_ends), None
+        raw, table = RawTable.read(edge_file, headers.names_ends), None
         if node_file:
             known = raw.cells()
-            table = listings.nodes(RawTable.read(node_file, listings.names_nodes, known), known)
+            table = listings.nodes(RawTable.read(node_file, headers.names_nodes, known), known)
         named = table.keys() if table and table.names else []
         in_graphs = set(named) if table and table.graph else ()
         edges = listings.edges(raw, header, {name for _, name in named}, in_graphs)

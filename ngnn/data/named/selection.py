@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ngnn.data.named.attributes import Attribute, column_named, layout_of, shown
+from ngnn.data.named.headers import WEIGHT
 from ngnn.data.named.leaks import Secrets
-from ngnn.data.named.listings import WEIGHT
 from ngnn.data.named.roster import Roster
 from ngnn.data.text import Column, plain, position
 from ngnn.errors import UserError
