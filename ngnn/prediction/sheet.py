@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.text import printable
 from ngnn.files import csv_writer
-from ngnn.training.predictions import Columns
+from ngnn.training.predictions import Columns, named_apart
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -48,15 +49,7 @@ class Sheet:
         ]
         if new.fragments:
             notes.append(("fragments", [new.fragments.get(row, "") for row in rows]))
-        taken = {"input", *dict(notes)}
-
-        def apart(prefix: str, columns: Columns) -> Iterator[tuple[str, Any]]:
-            for name, cells in columns:
-                while name in taken:
-                    name = prefix + name
-                taken.add(name)
-                yield name, cells
-
+        apart = partial(named_apart, {"input", *dict(notes)})
         return [
             ("input", new.identifiers),
             *apart("predicted_", spread(self.columns)),

@@ -12,7 +12,7 @@ from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.text import printable
 from ngnn.files import csv_writer
 from ngnn.runs.held_out import HeldOutAnswers
-from ngnn.training.predictions import softmax
+from ngnn.training.predictions import Columns, named_apart, softmax
 
 PARTS = ("train", "valid", "test")
 ROWS_AT_A_TIME = 4096
@@ -36,7 +36,7 @@ def write(
                 ("part", [PARTS[number] for number in part_of[ids]]),
                 *_labels(dataset, ids, _answers(ids, fold_of[ids], folds)),
             ]
-            columns += _users_columns(dataset, ids, [name for name, _ in columns])
+            columns += named_apart(set(dict(columns)), "input_", _users_columns(dataset, ids))
             names, cells = zip(*columns, strict=True)
             if block == 0:
                 writer.writerow(map(printable, names))
@@ -88,15 +88,11 @@ def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cel
             yield f"{target.name}_p_{name}", probability.tolist()
 
 
-def _users_columns(dataset: Dataset, ids: np.ndarray, taken: list[str]) -> Cells:
+def _users_columns(dataset: Dataset, ids: np.ndarray) -> Columns:
     if dataset.table is None:
-        return
+        return []
     table = dataset.table.take(ids)
-    for index, name in enumerate(table.header):
-        while name in taken:
-            name = f"input_{name}"
-        taken.append(name)
-        yield name, table.column_at(index).cells
+    return [(name, table.column_at(index).cells) for index, name in enumerate(table.header)]
 
 
 def _named(target: Target, y: np.ndarray) -> list[Any]:

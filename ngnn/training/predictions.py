@@ -1,5 +1,6 @@
 """From the outputs of many models to one table of predictions."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,3 +37,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 def _spread(members: np.ndarray) -> list[Any]:
     """The sample standard deviation. A single model has none."""
     return members.std(axis=0, ddof=1).tolist() if len(members) > 1 else [None] * members.shape[1]
+
+
+def named_apart(taken: set[str], prefix: str, columns: Columns) -> Iterator[tuple[str, Any]]:
+    """A name that is taken gets the prefix. Each name then joins `taken`."""
+    for name, cells in columns:
+        while name in taken:
+            name = prefix + name
+        taken.add(name)
+        yield name, cells
