@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from ngnn import data
-from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
 from ngnn.reporting.run_page import write_run_page
 from ngnn.runs.folder import RunFolder
 from ngnn.settings.root import Config
@@ -26,7 +26,10 @@ def trained(config: Config) -> RunFolder:
         dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
         keep_freed_memory(config.engine.release_mb)
         job = TrainingJob(config, dataset, runtime)
-        job.run()
+        try:
+            job.run()
+        finally:  # or the next job of a sweep would find it taken
+            release_freed_memory()
     if runtime.processes.leads:
         log.info(f"Wrote {write_run_page(job.folder.path)}")
     return job.folder

@@ -13,7 +13,7 @@ from ngnn import data
 from ngnn.config.composer import Composer
 from ngnn.errors import UserError
 from ngnn.launch import checks, sweep
-from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
 from ngnn.settings.data import DatasetSettings
 from ngnn.settings.root import Config
 from ngnn.training.runtime import Runtime
@@ -43,6 +43,7 @@ class Trials:
         self._data = lru_cache(maxsize=2)(self._load)
 
     def job(self, config: Config) -> ValidationJob:
+        release_freed_memory()  # the last trial's, which would be missing from this one's budget
         dataset = self._data(config.dataset.model_dump_json(by_alias=True))
         runtime = Runtime(self._runtime.device, config.precision, self._runtime.processes)
         return ValidationJob(config, dataset, runtime)

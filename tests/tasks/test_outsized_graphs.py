@@ -127,7 +127,7 @@ def test_one_long_smiles_costs_only_its_own_length(tmp_path):
     ],
 )
 def test_so_it_does_in_predicting_for_nodes(tmp_path, monkeypatch, model, leaves, cause):
-    def predict(graphs, memory_gb=0.0001):
+    def predict(graphs, memory_gb=0.0005 if "sun" in model else 0.0001):
         (tmp_path / "new.g6").write_bytes(b"".join(map(nx.to_graph6_bytes, graphs)))
         paths = f"checkpoint={tmp_path}/run", f"dataset.path={tmp_path}/new.g6"
         rest = f"output_dir={tmp_path}/out", f"engine.memory_gb={memory_gb}"
@@ -139,7 +139,7 @@ def test_so_it_does_in_predicting_for_nodes(tmp_path, monkeypatch, model, leaves
     own = "dataset=pyg dataset.path= dataset.level=node dataset._target_=tests.nodes.networks"
     toy.train(tmp_path, tmp_path / "run", *BRIEFLY, *f"{own}.several {model}".split())
     *rows, refused = predict([*SMALL[:3], nx.star_graph(leaves)])
-    assert rows == predict(SMALL[:3])
+    assert rows == predict(SMALL[:3]) and not any(row["problem"] for row in rows)
     assert f"{leaves + 1:,} nodes" in refused["problem"] and cause in refused["problem"]
     if advised := re.search(r"engine\.memory_gb=([\d.]+\d)", refused["problem"]):
         rows = predict([*SMALL[:3], nx.star_graph(leaves)], advised[1])

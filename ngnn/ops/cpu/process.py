@@ -67,7 +67,7 @@ def keep_freed_memory(under_mb: int | None = None) -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mapped = under_mb and mallopt(mmap_threshold, under_mb * 2**20)  # it may refuse over 32
         mallopt(mmap_max, 2**16 if mapped else 0)
-        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(trim_threshold, -1)  # never; a step may free more than the largest int
         mallopt(arena_max, 1)
 
 
