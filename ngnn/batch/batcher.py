@@ -14,7 +14,7 @@ from ngnn.bags.extraction import Extraction
 from ngnn.bags.store import BagArrays, BagStore, ChosenSubgraphs
 from ngnn.batch import refusals, transfer
 from ngnn.batch.builder import BagBuilder, BatchBuilder
-from ngnn.batch.memory import budget, more_memory
+from ngnn.batch.memory import Growth, budget, more_memory
 from ngnn.batch.pieces import Pieces
 from ngnn.batch.planning import BATCHES_TRIED, Load, Needs, Planner
 from ngnn.batch.writer import Placement, Writer
@@ -56,6 +56,7 @@ class Batcher:
         self.name_of: Callable[[int], str] = "Graph {}".format
         """What a refusal calls a graph."""
         self._vetted: set[bool] = set()
+        self._growth = Growth(on_host)
 
     @property
     def planner(self) -> Planner:
@@ -103,6 +104,7 @@ class Batcher:
         A bag that goes to the caller's own `writer` stays on the host.
         """
         self._vet(training)
+        self._growth.curb()
         chosen = self.choose(np.asarray(ids), seed)
         depth = self._shared_depth(training) if share else 0
         reads = self.needs.reads if share else self.needs.reads | Reads(tie=Tie.COPY)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ngnn.bags.copies import Copies
 from ngnn.batch import ceilings
 from ngnn.batch.writer import Placement
 from ngnn.ops import forms
+from ngnn.ops.cpu.process import release_freed_memory
 
 GB = 2**30
 USABLE = 0.7
@@ -44,6 +46,27 @@ def _free_on_gpu(device: torch.device) -> float:
     # The driver counts the blocks that torch keeps for reuse as taken.
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+class Growth:
+    """Keeps the holes in the heap from carrying the process far past its budget.
+
+    Freed memory is kept for speed, but batches of other sizes do not always fit into it.
+    """
+
+    def __init__(self, allowed: float) -> None:
+        self._most = _resident() + allowed
+
+    def curb(self) -> None:
+        if _resident() > self._most:
+            release_freed_memory()
+
+
+def _resident() -> int:
+    return _process(os.getpid()).memory_info().rss
+
+
+_process = cache(psutil.Process)  # making one takes longer than asking it
 
 
 class OwnRows(NamedTuple):
