@@ -73,6 +73,8 @@ list = [$(subst $(space),$(comma),$(strip $(subst $(comma),$(space),$(1))))]
 LAUNCHER ?= $(if $(JOBS),joblib)
 AT_A_TIME = $(if $(filter %slurm,$(LAUNCHER)),array_parallelism,n_jobs)
 
+# glibc's cache of small blocks can keep large holes in the heap from merging.
+$(TABLES): export GLIBC_TUNABLES ?= glibc.malloc.tcache_count=0
 $(TABLES): $(INSTALLED)
 	@$(BIN)/python train.py task=table table=$@ \
 		$(if $(PARTS),'table.only_parts=$(call list,$(PARTS))') \
