@@ -17,6 +17,7 @@ from ngnn.settings.training import TrainSettings
 from ngnn.training.runtime import Runtime
 
 SAMPLE_SIZE = 512
+ROUNDING = 8 * torch.finfo(torch.float32).eps
 
 
 class Moments(NamedTuple):
@@ -91,14 +92,27 @@ def _observed(norms: Sequence[Any], at_once: bool) -> Iterator[Counter[nn.Module
         seen[norm] = _pooled(seen[norm], new) if norm in seen else new
         calls[norm] += 1
         if at_once:
-            _assign(norm, seen[norm].mean, seen[norm].variance)
+            _adopt(norm, seen[norm])
 
     with ExitStack() as hooks:
         for norm in norms:
             hooks.enter_context(norm.register_forward_pre_hook(observe, with_kwargs=True))
         yield calls
-    for norm, (_, mean, variance) in seen.items():
-        _assign(norm, mean, variance)
+    for norm, found in seen.items():
+        _adopt(norm, found)
+
+
+def _adopt(norm: Any, found: Moments) -> None:
+    """A column that varies by no more than float32's rounding is centred, but not magnified.
+
+    Another batch or kernel rounds it otherwise, and each norm would multiply the difference by
+    1/√ε, about 300. A column of zeros has no rounding, and float64 has too little to matter.
+    """
+    _, mean, variance = found
+    if norm.running_mean.dtype != torch.float64:
+        constant = (variance.sqrt() <= ROUNDING * mean.abs().clamp(min=1)) & (mean != 0)
+        variance = variance.where(~constant, variance.clamp(min=1))
+    _assign(norm, mean, variance)
 
 
 def _pooled(first: Moments, second: Moments) -> Moments:

@@ -2,12 +2,14 @@
 
 from copy import deepcopy
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
 
 from ngnn import bags, nn
 from ngnn.batch.pieces import Pieces
+from ngnn.batch.writer import Placement
 from ngnn.runs import checkpoints
 from ngnn.settings.training import TrainSettings
 from ngnn.training.norm_statistics import for_evaluation
@@ -18,6 +20,7 @@ from tests.training import toy
 
 GRAPHS, ALL, POLICY = flat(assorted()), np.arange(7), bags.EgoPlus(2)
 RUNTIME = Runtime(FLOAT64.device, "float64", Processes())
+FLOAT32 = Placement(FLOAT64.device, torch.float32)
 
 
 class WithTorchsNorm(nn.Conv):
@@ -57,6 +60,26 @@ def test_it_equals_one_training_pass_without_dropout(scheme, gnn, settings):
         assert isinstance(bag, Pieces) == ("memory_gb" in settings)
         assert_agree(model(bag).prediction, expected.prediction)
     assert_agree(model.state_dict(), before)
+
+
+@pytest.mark.parametrize(
+    ("policy", "memory_gb"),
+    [(bags.EdgeDeleted(), None), (bags.NodeDeleted(), None), (bags.NodeDeleted(), 4e-4)],
+    ids=["edges", "nodes", "in pieces"],
+)
+def test_float32_does_not_magnify_the_rounding_of_constant_columns(policy, memory_gb):
+    """The nodes of these graphs look alike, so DSS-GNN's shared branch starts on equal rows."""
+    graphs, ids = flat([nx.circulant_graph(13, [1, skip]) for skip in (2, 3, 5)]), np.arange(3)
+    exact = make(nn.DSS, graphs, policy, {"width": 16})
+    model = deepcopy(exact).float()
+    expected = exact(batcher(exact, graphs, policy).batch(ids, True)).prediction
+
+    batches = batcher(model, graphs, policy, place=FLOAT32, memory_gb=memory_gb, share=False)
+    assert isinstance(batches.batch(ids, training=False), Pieces) == bool(memory_gb)
+    runtime = Runtime(FLOAT32.device, "float32", Processes())
+    with for_evaluation(model, batches, ids, TrainSettings(), 0, runtime):
+        found = [model(batches.batch(ids[[i]], training=False)).prediction for i in ids]
+    torch.testing.assert_close(torch.cat(found).double(), expected, rtol=0, atol=0.05)
 
 
 class WithANormCalledTwice(WithTorchsNorm):
