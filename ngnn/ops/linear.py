@@ -25,7 +25,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if AMD and forms.eager_on_cpu(x) and x.shape[1:] == weight.shape[1:] and len(x) >= BLOCK:
         single = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if ONEDNN_WINS and single and weight.numel() >= SMALLEST_MATRIX:
-            return _Wide.apply(x, weight, bias)
+            # On a slice of columns, oneDNN falls back on a kernel that is 1,000 times as slow.
+            return _Wide.apply(x.contiguous(), weight.contiguous(), bias)
         if len(x) >= FEWEST_CHAINED_ROWS and can_chain(x, weight):
             return Chain.apply(x, [None], weight, bias, None, None)
     return nn.functional.linear(x, weight, bias)

@@ -224,6 +224,21 @@ def test_large_linear_maps_of_fixed_inputs_take_a_kernel(both_ways, monkeypatch,
     both_ways(function)
 
 
+def test_onednn_is_given_no_slice_of_columns(monkeypatch):
+    monkeypatch.setattr(linear, "AMD", True)
+    monkeypatch.setattr(linear, "ONEDNN_WINS", True)
+    product, dense = linear._product, []
+
+    def watched(x, weight, bias, whole):
+        dense.append(weight.is_contiguous() or weight.T.is_contiguous())
+        return product(x, weight, bias, whole)
+
+    monkeypatch.setattr(linear, "_product", watched)
+    x, weight = (torch.randn(rows, 200, requires_grad=True)[:, :100] for rows in (600, 100))
+    linear.linear(x, weight).sum().backward()
+    assert set(dense) == {True}
+
+
 def test_dropout_drops_independently_at_its_rate_and_its_gradient_follows():
     torch.manual_seed(0)
     x = torch.ones(2000, 200, requires_grad=True)
