@@ -26,7 +26,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         single = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if ONEDNN_WINS and single and weight.numel() >= SMALLEST_MATRIX:
             # On a slice of columns, oneDNN falls back on a kernel that is 1,000 times as slow.
-            return _Wide.apply(x.contiguous(), weight.contiguous(), bias)
+            # It also misreads a strided bias.
+            dense_bias = None if bias is None else bias.contiguous()
+            return _Wide.apply(x.contiguous(), weight.contiguous(), dense_bias)
         if len(x) >= FEWEST_CHAINED_ROWS and can_chain(x, weight):
             return Chain.apply(x, [None], weight, bias, None, None)
     return nn.functional.linear(x, weight, bias)

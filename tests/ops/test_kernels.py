@@ -235,8 +235,11 @@ def test_onednn_is_given_no_slice_of_columns(monkeypatch):
 
     monkeypatch.setattr(linear, "_product", watched)
     x, weight = (torch.randn(rows, 200, requires_grad=True)[:, :100] for rows in (600, 100))
-    linear.linear(x, weight).sum().backward()
-    assert set(dense) == {True}
+    bias = torch.randn(200)[::2]
+    y = linear.linear(x, weight, bias)
+    y.sum().backward()
+    torch.testing.assert_close(y, x @ weight.T + bias, rtol=0, atol=1e-4)
+    assert set(dense) == {True}  # in the weight's gradient, x takes the place of the weight
 
 
 def test_dropout_drops_independently_at_its_rate_and_its_gradient_follows():
