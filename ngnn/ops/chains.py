@@ -44,6 +44,7 @@ def chain(stages: Sequence[Stage], x: Tensor) -> Tensor:
             raise ValueError(f"A batch norm of width {len(norm.weight)} follows a map to {width}.")
         else:
             size = None if size is None else size.to(x.dtype)
-            norms.append(Norm(norm.running_mean, norm.running_var, size, norm.training, norm.relu))
+            statistics = norm.running_mean, norm.running_var
+            norms.append(Norm(*statistics, size, norm.training, norm.relu, norm.observer))
             parameters += linear.weight, linear.bias, norm.weight, norm.bias
     return Chain.apply(x, norms, *parameters)

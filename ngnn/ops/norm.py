@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ngnn.ops import cpu, forms, operators, plain
+from ngnn.ops.cpu.normalising import Observer
 from ngnn.ops.forms import full_precision
 
 
@@ -15,6 +16,8 @@ class BatchNorm(nn.Module):
 
     running_mean: Tensor
     running_var: Tensor
+    observer: Observer | None = None
+    """Called before the statistics are read. Unlike a hook, it leaves fused steps fused."""
 
     def __init__(self, width: int, relu: bool = False) -> None:
         super().__init__()
@@ -33,6 +36,8 @@ class BatchNorm(nn.Module):
             raise ValueError(  # the kernels check no bounds
                 f"Expected [rows, {len(weight)}] and a size for each row, but got {list(x.shape)}."
             )
+        if self.observer:
+            self.observer(*moments(x, size))
         mean, variance = self.running_mean, self.running_var
         size = None if size is None else size.to(x.dtype)
         arguments = x, weight, self.bias, size, mean, variance, self.training, self.relu

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.nn.declarations import NORMS
-from ngnn.ops.norm import moments
+from ngnn.ops.norm import BatchNorm, moments
 from ngnn.settings.training import TrainSettings
 from ngnn.training.runtime import Runtime
 
@@ -82,21 +83,32 @@ def _layer_by_layer(norms: Sequence[Any], run: Callable[[], object]) -> None:
 
 @contextmanager
 def _observed(norms: Sequence[Any], at_once: bool) -> Iterator[Counter[nn.Module]]:
-    """Give each norm the moments of all that it is called on within the block. Counts the calls."""
+    """Give each norm the moments of all that it is called on within the block. Counts the calls.
+
+    The model runs the kernels that evaluation will: fixed statistics cancel only the rounding that
+    they were measured with, and on graphs that look alike the norms magnify any other.
+    """
     seen: dict[nn.Module, Moments] = {}
     calls: Counter[nn.Module] = Counter()
 
-    def observe(norm: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        x, size, *_ = *arguments, *named.values(), None
-        new = Moments(*moments(x.movedim(1, -1).flatten(0, -2), size))
+    def observe(norm: nn.Module, *measured: Tensor) -> None:
+        new = Moments(*measured)
         seen[norm] = _pooled(seen[norm], new) if norm in seen else new
         calls[norm] += 1
         if at_once:
             _adopt(norm, seen[norm])
 
-    with ExitStack() as hooks:
+    def hook(norm: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        x, *_ = *arguments, *named.values()
+        observe(norm, *moments(x.movedim(1, -1).flatten(0, -2)))
+
+    with ExitStack() as stack:
         for norm in norms:
-            hooks.enter_context(norm.register_forward_pre_hook(observe, with_kwargs=True))
+            if isinstance(norm, BatchNorm):
+                norm.observer = partial(observe, norm)
+                stack.callback(delattr, norm, "observer")
+            else:
+                stack.enter_context(norm.register_forward_pre_hook(hook, with_kwargs=True))
         yield calls
     for norm, found in seen.items():
         _adopt(norm, found)
@@ -106,7 +118,8 @@ def _adopt(norm: Any, found: Moments) -> None:
     """A column that varies by no more than float32's rounding is centred, but not magnified.
 
     Another batch or kernel rounds it otherwise, and each norm would multiply the difference by
-    1/√ε, about 300. A column of zeros has no rounding, and float64 has too little to matter.
+    1/√ε, about 300. A column of zeros has no rounding. Float64 is left alone, since it is chosen
+    for differences too small for the measured variance to show.
     """
     _, mean, variance = found
     if norm.running_mean.dtype != torch.float64:

@@ -20,7 +20,6 @@ from tests.training import toy
 
 GRAPHS, ALL, POLICY = flat(assorted()), np.arange(7), bags.EgoPlus(2)
 RUNTIME = Runtime(FLOAT64.device, "float64", Processes())
-FLOAT32 = Placement(FLOAT64.device, torch.float32)
 
 
 class WithTorchsNorm(nn.Conv):
@@ -63,23 +62,31 @@ def test_it_equals_one_training_pass_without_dropout(scheme, gnn, settings):
 
 
 @pytest.mark.parametrize(
-    ("policy", "memory_gb"),
-    [(bags.EdgeDeleted(), None), (bags.NodeDeleted(), None), (bags.NodeDeleted(), 4e-4)],
-    ids=["edges", "nodes", "in pieces"],
+    ("policy", "gnn", "precision", "memory_gb", "tolerance"),
+    [
+        pytest.param(bags.NodeDeleted(), {}, "float32", None, 0.005, id="fused"),
+        pytest.param(bags.EdgeDeleted(), {}, "float64", None, 1e-7, id="fused in float64"),
+        pytest.param(
+            bags.NodeDeleted(), {"width": 160, "layers": 3}, "float32", None, 0.05, id="wide"
+        ),
+        pytest.param(bags.NodeDeleted(), {"layers": 2}, "float32", 0.01, 0.005, id="in pieces"),
+    ],
 )
-def test_float32_does_not_magnify_the_rounding_of_constant_columns(policy, memory_gb):
-    """The nodes of these graphs look alike, so DSS-GNN's shared branch starts on equal rows."""
-    graphs, ids = flat([nx.circulant_graph(13, [1, skip]) for skip in (2, 3, 5)]), np.arange(3)
-    exact = make(nn.DSS, graphs, policy, {"width": 16})
-    model = deepcopy(exact).float()
+def test_rounding_is_not_magnified_on_csl(policy, gnn, precision, memory_gb, tolerance):
+    """All nodes look alike, so the norms of DSS-GNN's shared branch see almost no variance."""
+    skips = 2, 3, 4, 5, 6, 9, 11, 12, 13, 16
+    graphs, ids = flat([nx.circulant_graph(41, [1, skip]) for skip in skips]), np.arange(10)
+    exact = make(nn.DSS, graphs, policy, {"width": 32, "layers": 4, **gnn}).requires_grad_(False)
+    place = Placement(FLOAT64.device, getattr(torch, precision))
+    model = deepcopy(exact).to(place.dtype)
     expected = exact(batcher(exact, graphs, policy).batch(ids, True)).prediction
 
-    batches = batcher(model, graphs, policy, place=FLOAT32, memory_gb=memory_gb, share=False)
+    batches = batcher(model, graphs, policy, place=place, memory_gb=memory_gb, share=not memory_gb)
     assert isinstance(batches.batch(ids, training=False), Pieces) == bool(memory_gb)
-    runtime = Runtime(FLOAT32.device, "float32", Processes())
+    runtime = Runtime(place.device, precision, Processes())
     with for_evaluation(model, batches, ids, TrainSettings(), 0, runtime):
         found = [model(batches.batch(ids[[i]], training=False)).prediction for i in ids]
-    torch.testing.assert_close(torch.cat(found).double(), expected, rtol=0, atol=0.05)
+    torch.testing.assert_close(torch.cat(found).double(), expected, rtol=0, atol=tolerance)
 
 
 class WithANormCalledTwice(WithTorchsNorm):

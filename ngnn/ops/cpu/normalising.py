@@ -1,5 +1,6 @@
 """Batch norm on a CPU: from tensors to the kernels' arrays and back."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from ngnn.ops.cpu.process import array, optional, threads
 NO_FLOOR = np.nan
 """Nothing is at most this."""
 
+Observer = Callable[[Tensor, Tensor, Tensor], None]
+"""Takes the `moments` of a norm's input."""
+
 
 class Norm(NamedTuple):
     """What a stage needs of its batch norm, besides the parameters."""
@@ -21,6 +25,7 @@ class Norm(NamedTuple):
     size: Tensor | None
     training: bool
     relu: bool
+    observer: Observer | None
 
 
 def _floor(relu: bool) -> float:
@@ -37,7 +42,12 @@ def _measure(
 
 
 def moments(x: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    mean, variance, count = _measure(array(x), size, True)
+    return _as_tensors(*_measure(array(x), size, True))
+
+
+def _as_tensors(
+    mean: np.ndarray, variance: np.ndarray, count: float
+) -> tuple[Tensor, Tensor, Tensor]:
     return (
         torch.tensor(count, dtype=torch.float64),
         torch.from_numpy(mean),
@@ -96,11 +106,16 @@ class Chain(torch.autograd.Function):
             rows.append(x.new_empty(x.shape[0], matrix.shape[0]))
             values, matrix, shift = rows[-1].numpy(), array(matrix), optional(shift, inputs)
             size, own = optional(norm.size if norm else None, inputs), (absent, NO_FLOOR)
-            added, training = absent if norm else shift[None], bool(norm and norm.training)
-            measured = kernels.forward(
-                values, inputs, *before, matrix.T.copy(), added, size, training, parts
+            added = absent if norm else shift[None]
+            wanted = bool(norm and (norm.training or norm.observer))
+            centre, spread, count = kernels.forward(
+                values, inputs, *before, matrix.T.copy(), added, size, wanted, parts
             )
             if norm:
+                if norm.observer:
+                    shifted = centre + shift if len(shift) else centre
+                    norm.observer(*_as_tensors(shifted, spread, count))
+                measured = centre, spread, count if norm.training else 0.0
                 mean, variance = norm.running_mean.numpy(), norm.running_var.numpy()
                 terms = kernels.statistics(
                     *measured, weight.numpy(), bias.numpy(), shift, mean, variance
