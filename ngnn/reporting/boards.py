@@ -65,7 +65,7 @@ class Board:
         for nested in rows:
             plains = [plain for plain in rows if _is_baseline(plain, nested)]
             if nested.result and plains:
-                plain = min(plains, key=lambda plain: _num_differences(plain, nested))
+                plain = min(plains, key=lambda plain: _unlikeness(plain, nested))
                 assert plain.result
                 if test := paired_test(nested.result.scores("test"), plain.result.scores("test")):
                     yield nested, plain, test
@@ -196,5 +196,13 @@ def _is_baseline(plain: Row, nested: Row) -> bool:
     )
 
 
-def _num_differences(first: Row, second: Row) -> int:
-    return sum(second.settings.get(key, value) != value for key, value in first.settings.items())
+def _unlikeness(plain: Row, nested: Row) -> tuple[int, int]:
+    """In how many settings the rows differ, and by how many layers."""
+    depth = _depth(nested)
+    theirs = nested.settings | {"gnn.layers": depth}
+    differences = sum(theirs.get(key, value) != value for key, value in plain.settings.items())
+    return differences, abs(_depth(plain) - depth)
+
+
+def _depth(row: Row) -> int:
+    return sum(row.settings.get(key) or 0 for key in ("gnn.layers", "aggregation.outer_layers"))

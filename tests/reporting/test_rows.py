@@ -183,6 +183,15 @@ def test_other_folds_or_another_base_are_not_paired(runs, change):
     assert column(runs.report(), "against") == ["", ""]
 
 
+@pytest.mark.parametrize(("outer_layers", "partner"), [(0, 2), (1, 3), (3, 4)])
+def test_the_plain_partner_is_as_deep_as_inner_and_outer_layers(runs, outer_layers, partner):
+    for layers in (2, 3, 4):
+        runs.add([0.9 - layers / 10, 0.2], f"GIN {layers}", PLAIN | {"gnn.layers": layers})
+    depths = {"gnn.layers": 2, "aggregation.outer_layers": outer_layers}
+    runs.add([0.8, 0.9], "Nested GIN", NESTED | depths)
+    assert runs.report()[0]["against"] == f"GIN {partner}"
+
+
 def test_equal_differences_get_no_p_value(runs):
     runs.add([0.1, 0.2, 0.3], "GIN", PLAIN)
     runs.add([0.8, 0.9, 1.0], "Nested GIN", NESTED)
