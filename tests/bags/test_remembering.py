@@ -35,7 +35,7 @@ def labels(bags, ids, *sample):
         Extraction(EgoPair(2), labels=LABELS),
         Extraction(NodeMarked(), order=2, labels=LABELS),
     ],
-    ids=str,
+    ids=["ego", "capped", "aligned", "ego_pair", "second_order"],
 )
 @pytest.mark.parametrize("room", [0, 1500, np.inf])
 def test_a_batch_does_not_depend_on_those_before_it(taken, room):
