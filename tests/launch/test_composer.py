@@ -53,13 +53,22 @@ def test_an_experiment_composes_with_other_options(experiment, refusal):
         refusal(f"experiment={experiment}", *filter(None, options))
 
 
+UNFIT_DATA = {
+    "link/seal": "the features of atoms would give away the held-out edges",
+    "peptides/subgraphormer": "Each labelled node needs its subgraphs",  # it samples its bags
+}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
-def test_only_a_switch_of_model_can_be_refused(experiment, refusal):
+def test_only_a_switch_of_model_or_unfit_data_can_be_refused(experiment, refusal):
     for group, options in OPTIONS.items():
         for option in options:
             reason = refusal(f"experiment={experiment}", option)
-            assert reason is None or group in ("policy", "gnn", "aggregation"), reason
+            if reason and group == "dataset" and experiment in UNFIT_DATA:
+                assert UNFIT_DATA[experiment] in reason
+            else:
+                assert reason is None or group in ("policy", "gnn", "aggregation"), reason
 
 
 @pytest.mark.parametrize(
