@@ -37,6 +37,18 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False)
+class ListedPairs:
+    """The pairs of nodes that a user lists for link prediction, each unordered pair once."""
+
+    ends: np.ndarray
+    """Int64 `[pairs, 2]`. Nodes are numbered through all the graphs."""
+    linked: np.ndarray
+    """Bool `[pairs]`. The graphs have an edge for each linked pair, and none for the others."""
+    split: Split | None = None
+    """The user's own split, as rows of `ends`."""
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
     graphs: Graphs
@@ -75,6 +87,11 @@ class Dataset:
     """One string for each node, if it is known by more than its number."""
     graph_names: np.ndarray | None = None
     """The same for each graph. A node's name then holds within its graph."""
+    side: np.ndarray | None = None
+    """In a bipartite network, int8 `[nodes]`: 0 for a node of the first side, 1 for the second.
+    A node's name then holds within its side."""
+    listed_pairs: ListedPairs | None = None
+    """For links: the user's own non-edges or split, if there are any."""
 
     @cached_property
     def table(self) -> TextTable | None:
@@ -113,6 +130,12 @@ class Dataset:
         for names in (self.node_names, self.graph_names):
             if names is not None and any(name != str(i) for i, name in enumerate(names)):
                 digest.update(b"names" + "\n".join(names).encode())
+        if self.side is not None:
+            digest.update(b"sides" + self.side.astype(np.int8).tobytes())
+        if pairs := self.listed_pairs:
+            digest.update(b"pairs" + pairs.ends.tobytes() + pairs.linked.tobytes())
+            for part in vars(pairs.split).values() if pairs.split else ():
+                digest.update(np.append(part, -1).astype(np.int64).tobytes())
         digest.update(np.nan_to_num(self.own_descriptors, nan=np.inf).tobytes())
         return digest.hexdigest()[:32]
 

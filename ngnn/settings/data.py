@@ -27,6 +27,8 @@ _READ_BY = {
     "bounds": ("smiles", "tu", "graph6", "edges"),
     "decimal": ("smiles", "tu", "graph6", "edges"),
     "unit": ("smiles",),
+    "scale": _OWN_READERS,
+    "sheet": ("smiles", "edges"),
     "parent": ("smiles",),
     "descriptors": ("smiles", "chembl"),
     "baseline": ("smiles", "chembl"),
@@ -91,6 +93,11 @@ class DatasetSettings(Pluggable):
     unit: str | None = None
     """Keep only the labels in this unit, by the table's column of units; `any` keeps all. Unset,
     mixed units stop the run."""
+    scale: Literal["linear", "log"] | None = None
+    """The scale on which real targets are fitted. By default, positive values that span three or
+    more orders of magnitude are fitted as logarithms. Results are always in your units."""
+    sheet: str | None = Field(None, coerce_numbers_to_str=True)
+    """The name of the workbook's sheet to read. By default it is the active, visible one."""
     metric: Metric | None = None
     """The score to report, if not the set's own."""
     smiles_column: str = "smiles"
@@ -157,7 +164,7 @@ class DatasetSettings(Pluggable):
     def unused(self) -> dict[str, str]:
         idle: tuple[str, ...] = ("hops", "nodes_per_hop")
         if self.level == "link":
-            idle = ("targets", "label_kind", "positive", "bounds", "split_column")
+            idle = ("targets", "label_kind", "positive", "bounds", "scale")
             idle += ("missing",) * (self.reader != "edges")
         return dict.fromkeys(idle, f"it does not apply to dataset.level={self.level}") | {
             key: f"it applies only to dataset={' or '.join(readers)}"
