@@ -16,6 +16,9 @@ from ngnn.data.graphs import Graphs
 from ngnn.data.text import Column, TextTable
 from ngnn.settings.data import Level, Metric
 
+LARGEST_EXPONENT = 150
+"""Predictions are kept below ten to this power, so that even their squared errors are finite."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -25,6 +28,28 @@ class Target:
     name: str
     classes: tuple[str, ...] = ()
     unit: str = ""
+    # Fingerprints hash the repr, which must stay as it is in stored runs.
+    log: bool = field(default=False, repr=False)
+    """Whether models are fitted to the base-10 logarithms of the values."""
+
+    def to_fitted(self, values: np.ndarray) -> np.ndarray:
+        """Converts values in the user's units to the scale on which models are fitted."""
+        return np.log10(values) if self.log else values
+
+    def from_fitted(self, values: np.ndarray) -> np.ndarray:
+        """Converts values on the fitted scale to the user's units."""
+        return 10 ** np.clip(values, -LARGEST_EXPONENT, LARGEST_EXPONENT) if self.log else values
+
+    def mean(self, answers: np.ndarray) -> np.ndarray:
+        """Averages over the first axis on the fitted scale: geometrically, if that is `log`."""
+        return self.from_fitted(self.to_fitted(answers).mean(axis=0))
+
+
+def on_fitted_scale(targets: Sequence[Target], y: np.ndarray) -> np.ndarray:
+    """Converts `[examples, targets]` labels to the scale on which each target is fitted."""
+    if not any(target.log for target in targets):
+        return y
+    return np.column_stack([t.to_fitted(column) for t, column in zip(targets, y.T, strict=True)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +143,8 @@ class Dataset:
         digest = hashlib.sha256(f"{self.graphs.fingerprint}{self.targets}".encode())
         for block in np.array_split(self.y, 64):
             digest.update(np.where(np.isnan(block), np.inf, block).tobytes())  # NaNs differ in bits
+        if any(logs := [target.log for target in self.targets]):
+            digest.update(b"logarithms" + bytes(logs))
         if self.bounds is not None:
             digest.update(b"bounds" + self.bounds.tobytes())
         if split := self.given_split:

@@ -1,4 +1,8 @@
-"""Dividing a data set into training, validation and test graphs."""
+"""Dividing a data set into training, validation and test graphs.
+
+Folds must be the same on every machine. So every sort here is stable, and random numbers come from
+`RandomState`, whose stream NumPy keeps the same in all versions.
+"""
 
 from dataclasses import replace
 
@@ -186,10 +190,21 @@ def _test_folds(
     if kind == "stratified":
         fold = _stratified(strata, count, np.random.RandomState(seed))
         return [groups[fold == number] for number in range(count)]
-    from sklearn.model_selection import GroupKFold
+    fold = _balanced(sizes, count)
+    return [groups[fold == number] for number in range(count)]
 
-    members = np.repeat(groups, sizes)
-    return [np.unique(members[test]) for _, test in GroupKFold(count).split(members, None, members)]
+
+def _balanced(sizes: np.ndarray, count: int) -> np.ndarray:
+    """Gives each group, from the largest down, to the fold that has the fewest graphs so far.
+
+    Ties go to the earlier group and fold. scikit-learn's `GroupKFold` follows the same rule, but
+    its order of equal groups depends on its version and on the processor.
+    """
+    fold, filled = np.empty(len(sizes), np.int64), [0] * count
+    for group in np.argsort(-sizes, kind="stable"):
+        fold[group] = lightest = filled.index(min(filled))
+        filled[lightest] += sizes[group]
+    return fold
 
 
 def _stratified(strata: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""What a run predicts of a data set: which columns, by which metric, and what is positive."""
+"""What a run predicts of a data set: the columns, their scale, the metric and the positive class."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ngnn.errors import UserError
 from ngnn.settings.data import RELATIVE_ERROR, Metric
 
 POSITIVE = (1, "true", "yes")
+LOG_SPAN = 1000
+"""Positive values are fitted as logarithms if the largest is this many times the smallest."""
 
 
 def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
@@ -51,12 +54,38 @@ def with_positive_last(dataset: Dataset, names: Sequence[str]) -> Dataset:
 
 
 def ordered_as(dataset: Dataset, wanted: Sequence[Target]) -> Dataset:
-    """Swap each pair of classes that `wanted` has the other way round."""
+    """Gives each target the order of two classes, or the scale, that it has in `wanted`."""
     targets, y = list(dataset.targets), np.array(dataset.y)
     for column, (own, other) in enumerate(zip(dataset.targets, wanted, strict=False)):
         if len(own.classes) == 2 and own.classes == other.classes[::-1]:
             targets[column], y[:, column] = other, 1 - y[:, column]
+        elif other.log:
+            targets[column] = replace(own, log=True)
     return replace(dataset, targets=tuple(targets), y=y)
+
+
+def with_scale(dataset: Dataset, scale: Literal["linear", "log"] | None) -> Dataset:
+    """Decides which real targets are fitted as logarithms. Without `scale`, their values decide."""
+    if scale == "log" and all(target.classes for target in dataset.targets):
+        raise UserError(
+            f"dataset.scale=log applies to real values, and {dataset.name} has no such target. "
+            "Leave it out, or set dataset.label_kind=values."
+        )
+    targets = list(dataset.targets)
+    for column, (target, y) in enumerate(zip(dataset.targets, dataset.y.T, strict=True)):
+        if scale == "linear" or target.classes or np.isnan(y).all():
+            continue
+        low, high = np.nanmin(y), np.nanmax(y)
+        if scale == "log" and low <= 0:
+            raise UserError(
+                f"dataset.scale=log needs positive values, but {target.name!r} has "
+                f"{(y <= 0).sum()} that are not, down to {low:.6g}. Correct those labels, or "
+                "leave dataset.scale out."
+            )
+        # The tolerance keeps 0.001 to 1 at three orders of magnitude after rounding to float32.
+        if scale == "log" or (low > 0 and high >= LOG_SPAN * low * (1 - 1e-6)):
+            targets[column] = replace(target, log=True)
+    return replace(dataset, targets=tuple(targets))
 
 
 def _usual_positive(target: Target, y: np.ndarray) -> str:

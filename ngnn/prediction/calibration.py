@@ -23,7 +23,7 @@ def errors_needed(coverage: float) -> int:
 class HeldOutErrors:
     """Values or bounds, their held-out predictions, and how like the training set each example was.
 
-    Graphs that are no molecules all have the similarity 1.
+    Values are on the target's fitted scale. Graphs that are no molecules all have the similarity 1.
     """
 
     y: np.ndarray
@@ -70,7 +70,7 @@ class HeldOutErrors:
 
         A bound beyond it is a certain miss. One within it may be a miss too, so it does not count.
         """
-        order = np.argsort(scores)
+        order = np.argsort(scores, kind="stable")
         hits = self.measured[order].cumsum()
         counted = hits + np.arange(len(scores))[::-1]
         return scores[order][np.argmax(hits >= np.round((counted + 1) * coverage, 9))]

@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ngnn.data import censoring
+from ngnn.errors import UserError
 from ngnn.prediction.calibration import HeldOutErrors, Platt
+from ngnn.runs import training_set
+from ngnn.runs.held_out import FOLD_FILE, HeldOutAnswers
+from ngnn.runs.receipts import Receipt
 from ngnn.runs.training_set import TrainingSet
 from ngnn.training.saved import SavedRun
 
@@ -15,7 +20,7 @@ MOST_ERRORS = 5000
 
 
 class _Tested(NamedTuple):
-    """The examples that one fold tested, for one target."""
+    """The examples that one fold tested, for one target, on its fitted scale."""
 
     run: int
     fold: int
@@ -32,6 +37,8 @@ class Evidence:
         self.runs = runs
         self._held_out = [saved.folder.held_out() for saved in runs]
         self._training_sets = [TrainingSet.read(saved.folder.path) for saved in runs]
+        for kept in zip(runs, self._held_out, self._training_sets, strict=True):
+            _require_complete(*kept)
         self._similarities: dict[tuple[int, int, int], float] = {}
 
     @property
@@ -57,6 +64,13 @@ class Evidence:
         ]
         return HeldOutErrors(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def limits(self, column: int) -> tuple[float, float]:
+        """Returns the values below and above which a target's labels are mostly just bounds."""
+        folds = [held_out for run in self._held_out for held_out in run.values()]
+        y = np.concatenate([[], *(held_out.y[:, column] for held_out in folds)])
+        bounds = np.concatenate([[], *(held_out.sides(column) for held_out in folds)])
+        return censoring.limit(y, bounds, -1), censoring.limit(y, bounds, 1)
+
     def nearest(self, smiles: Sequence[str]) -> tuple[list[str], np.ndarray]:
         """For each, the most similar molecule that any fold trained on, and the similarity."""
         from ngnn.prediction import neighbours
@@ -78,7 +92,8 @@ class Evidence:
                 answers = (held_out.ensemble if by_ensemble else held_out.selected)[column]
                 y, bounds = held_out.y[:, column], held_out.sides(column)
                 rows = held_out.test & ~np.isnan(y)
-                yield _Tested(run, fold, held_out.ids[rows], y[rows], answers[rows], bounds[rows])
+                y, answers = map(saved.manifest.targets[column].to_fitted, (y[rows], answers[rows]))
+                yield _Tested(run, fold, held_out.ids[rows], y, answers, bounds[rows])
 
     def _similarity(self, run: int, fold: int, ids: list[int]) -> np.ndarray:
         """Of held-out examples to the training set of their own fold."""
@@ -101,3 +116,23 @@ class Evidence:
 
         names = list({name for each in self._training_sets if each for name in each.smiles})
         return dict(zip(names, neighbours.fingerprints(names), strict=True))
+
+
+def _require_complete(
+    saved: SavedRun, held_out: dict[int, HeldOutAnswers], molecules: TrainingSet | None
+) -> None:
+    """Stops if a run has lost a file without which it would silently give other intervals."""
+    if not held_out:  # such a run gives no intervals at all, and the predictor says so
+        return
+    lost = [
+        files.held_out
+        for files in map(saved.folder.fold, sorted(set(saved.folds) - held_out.keys()))
+        if (receipt := Receipt.read(files.path)) and FOLD_FILE in receipt.checksums
+    ]
+    if molecules is None and saved.config.dataset.reader in ("smiles", "chembl"):
+        lost.append(saved.folder.path / training_set.FILE)
+    if lost:
+        raise UserError(
+            f"{lost[0]} is missing, and this run's predictions need it. Restore it from a copy, or "
+            "repeat the command that trained the run, which writes it again without retraining."
+        )

@@ -54,10 +54,23 @@ def marks(sheet: Sheet, truth: Truth) -> Marks:
         scores = {m: metrics.score(m, predicted, y, bounds) for m in metrics.applicable(target)}
         if cells.get(f"{name}_low", [None])[0] is not None:
             scores["coverage"] = _coverage(cells[f"{name}_low"], cells[f"{name}_high"], y, bounds)
-        marked[name] = {"labels": int((~np.isnan(y)).sum())} | {
-            metric: None if np.isnan(score) else score for metric, score in scores.items()
-        }
+        counts = {"labels": int((~np.isnan(y)).sum())}
+        if bounds is not None and bounds.any():
+            counts["measured"] = int((~np.isnan(y) & (bounds == 0)).sum())
+        marked[name] = {**counts, **{m: None if np.isnan(s) else s for m, s in scores.items()}}
     return marked
+
+
+def describe(name: str, marked: dict[str, float | None]) -> str:
+    """Puts one target's `marks` into a line for the log."""
+    scores = {m: s for m, s in marked.items() if s is not None and m not in ("labels", "measured")}
+    shown = ", ".join(f"{metric} {score:.4g}" for metric, score in scores.items())
+    if "coverage" in scores and "measured" in marked:
+        shown += (
+            f" of the {marked['measured']} measured values only. The other labels are bounds, so "
+            "the coverage of their true values is unknown, and may be far lower."
+        )
+    return f"{name!r}, over {marked['labels']} labels: {shown or 'no score'}"
 
 
 def _coverage(

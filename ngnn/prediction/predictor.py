@@ -123,8 +123,9 @@ class Predictor:
                 columns += predictions.target_columns(target, self.platts[column](members))
             else:
                 value, spread = predictions.target_columns(target, members)
-                interval = self._interval(column, members.mean(axis=0), similarity)
-                columns += [value, spread, *interval]
+                predicted = target.mean(members)
+                interval = self._interval(column, predicted, similarity)
+                columns += [value, spread, *interval, *self._beyond(column, predicted, interval)]
         return Sheet(new, columns, self._unseen_by_row(inputs), remarks)
 
     def answers(self, inputs: Sequence[NewGraphs]) -> list[np.ndarray]:
@@ -150,7 +151,8 @@ class Predictor:
                 "Only some of these runs remove counter-ions, so they see different atoms. "
                 "Explain each run by itself."
             )
-        means = [members.mean(axis=0) for members in self.answers(inputs)]
+        answers = zip(self.targets, self.answers(inputs), strict=True)
+        means = [target.to_fitted(members).mean(axis=0) for target, members in answers]
         return explain(self.runs, inputs, means, self.platts)
 
     def embeddings(self, new: NewGraphs) -> dict[str, np.ndarray]:
@@ -180,8 +182,8 @@ class Predictor:
     def _interval(self, column: int, predicted: np.ndarray, similarity: np.ndarray) -> Columns:
         if not self.evidence.has_errors:
             return []
-        name, coverage = self.targets[column].name, self.settings.coverage
-        errors = self.evidence.errors(column)
+        target, coverage = self.targets[column], self.settings.coverage
+        name, errors = target.name, self.evidence.errors(column)
         if (count := errors.measured.sum()) < (needed := errors_needed(coverage)):
             log.warning(
                 f"{name!r} gets no interval: predict.coverage={coverage} needs {needed} held-out "
@@ -194,8 +196,31 @@ class Predictor:
                 f"ones. Their intervals of {name!r} are widened to those of a blind guess, and may "
                 "still miss; see the column 'similarity'."
             )
-        low, high = errors.interval(predicted, similarity, coverage)
+        ends = errors.interval(target.to_fitted(predicted), similarity, coverage)
+        low, high = map(target.from_fitted, ends)
         return [(f"{name}_low", low.tolist()), (f"{name}_high", high.tolist())]
+
+    def _beyond(self, column: int, predicted: np.ndarray, interval: Columns) -> Columns:
+        """Marks the predictions and intervals that reach where the labels were only bounds."""
+        name, (least, most) = self.targets[column].name, self.evidence.limits(column)
+        if np.isinf([least, most]).all():
+            return []
+        low, high = [np.array(cells, float) for _, cells in interval] or (predicted, predicted)
+        cases = {
+            f"prediction <{least:.6g}": predicted < least,
+            f"prediction >{most:.6g}": predicted > most,
+            f"interval <{least:.6g} and >{most:.6g}": (low < least) & (high > most),
+            f"interval <{least:.6g}": low < least,
+            f"interval >{most:.6g}": high > most,
+        }
+        marks = np.select(list(cases.values()), list(cases), "")
+        if count := np.count_nonzero(marks):
+            log.warning(
+                f"{count} of {len(marks)} predictions of {name!r}, or their intervals, reach where "
+                "the training labels were only bounds. The true values may lie much further out, "
+                f"and no coverage is claimed for them; see the column '{name}_beyond'."
+            )
+        return [(f"{name}_beyond", marks.tolist())]
 
     def _unseen_by_row(self, inputs: Sequence[NewGraphs]) -> dict[int, str]:
         """The categories of each row that the training graphs of the averaged folds all lack."""

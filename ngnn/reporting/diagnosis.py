@@ -79,21 +79,23 @@ def diagnose(path: Path) -> list[Diagnosis]:
 
 def _of_values(target: Target, tested: _Labelled) -> Diagnosis:
     y, answers, bounds = tested.y, tested.answers, tested.bounds
-    error = np.abs(answers - censoring.nearest(answers, y, bounds))
+    across, up = target.to_fitted(y), target.to_fitted(answers)
+    error = np.abs(up - censoring.nearest(up, across, bounds))
     worst = np.argsort(-error, kind="stable")
 
     def miss(i: int) -> Miss:
         measured = f"{censoring.SIGNS[bounds[i]]}{y[i]:.4g}"
         return Miss(tested.rows[i], tested.smiles[i], measured, f"{answers[i]:.4g}")
 
-    low, high = min(y.min(), answers.min()), max(y.max(), answers.max())
+    low, high = min(across.min(), up.min()), max(across.max(), up.max())
     margin, unit = 0.04 * (high - low) or 1.0, f" ({target.unit})" if target.unit else ""
+    unit += ", log₁₀" * target.log
     low, high = low - margin, high + margin
     title = "Predicted against measured" + ", with bounds as arrowheads" * bool(bounds.any())
     plot = SquarePlot(title, f"Measured{unit}", f"Predicted{unit}", low, high, (low, high))
     for i in np.union1d(worst[:MISSES], worst[:: -(-len(y) // MOST_DOTS)]):
         hint = "Row {0}: measured {2}, predicted {3}".format(*miss(i))
-        plot.dots.append(Dot(plot.pixel(y[i]), plot.pixel(answers[i]), hint, bounds[i]))
+        plot.dots.append(Dot(plot.pixel(across[i]), plot.pixel(up[i]), hint, bounds[i]))
     misses = [miss(i) for i in worst[:MISSES] if error[i]]
     return Diagnosis(target.name, len(y), [plot], misses)
 

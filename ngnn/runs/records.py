@@ -28,7 +28,7 @@ MANIFEST_FILE = "run.json"
 ENSEMBLE_FILE = "ensemble.json"
 CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
 # What these decide is in the fingerprint or the metric, whether it was typed or a default.
-_OF_LABELS = ("dataset.label_kind", "dataset.positive", "dataset.metric")
+_OF_LABELS = ("dataset.label_kind", "dataset.positive", "dataset.metric", "dataset.scale")
 
 
 def is_error(metric: str) -> bool:
@@ -77,7 +77,7 @@ class Scores(Model):
     valid: dict[str, float]
     test: dict[str, float]
     constant: dict[str, float]
-    """On the test graphs, of always predicting the training labels' mean or commonest class."""
+    """The test scores of the constant that is best, by each metric, for the training labels."""
     targets: dict[str, Scores] = {}
     """Where there are several, those of each one, in its own units."""
 

@@ -9,7 +9,7 @@ import torch
 
 from ngnn.data import censoring, descriptors
 from ngnn.data.cache import folder_for
-from ngnn.data.dataset import Dataset, Target
+from ngnn.data.dataset import Dataset, Target, on_fitted_scale
 from ngnn.files import cached_arrays
 from ngnn.settings.root import Config
 from ngnn.training.metrics import Prediction, constant
@@ -30,7 +30,8 @@ def predictions(
     """One forest for each target. A forest has no one-sided loss, so bounds are filled in."""
     if not is_wanted(config):
         return {}
-    y = censoring.filled(dataset.y[train_ids], dataset.bounds_of(train_ids))
+    y = on_fitted_scale(dataset.targets, dataset.y[train_ids])
+    y = censoring.filled(y, dataset.bounds_of(train_ids))
 
     def compute() -> dict[str, np.ndarray]:
         known, new = (_features(dataset, rows, config.cache_dir) for rows in (train_ids, ids))
@@ -56,16 +57,18 @@ def _features(dataset: Dataset, ids: np.ndarray, cache_dir: Path) -> np.ndarray:
 
 
 def _fit(target: Target, known: np.ndarray, y: np.ndarray, new: np.ndarray) -> Prediction:
+    """Fits a forest to `y`, which is on the fitted scale, and answers in the user's units."""
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
     known, y = known[~np.isnan(y)], y[~np.isnan(y)]
     if not known.size:
-        return constant(target, y, len(new))
+        answer = target.from_fitted(np.array(constant(target, "rmse", y)))
+        return Prediction.always(float(answer), len(new))
     common = {"n_estimators": TREES, "random_state": 0, "n_jobs": torch.get_num_threads()}
     if not target.classes:
         regressor = RandomForestRegressor(max_features=FEATURES_FOR_VALUES, **common)
         values = regressor.fit(known, y).set_params(n_jobs=1).predict(new)  # sums in one order
-        return Prediction(values, values)
+        return Prediction(target.from_fitted(values), values)
     forest = RandomForestClassifier(**common).fit(known, y).set_params(n_jobs=1)
     votes = np.zeros((len(new), len(target.classes)))
     votes[:, forest.classes_.astype(int)] = forest.predict_proba(new)

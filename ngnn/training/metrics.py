@@ -16,6 +16,11 @@ class Prediction(NamedTuple):
     confidence: np.ndarray
     """What ranks the graphs: the log-odds of the last class."""
 
+    @classmethod
+    def always(cls, answer: float, count: int) -> "Prediction":
+        """Gives `count` graphs the same answer and rank."""
+        return cls(np.full(count, answer), np.zeros(count))
+
     def take(self, rows: np.ndarray) -> "Prediction":
         return Prediction(self.answer[rows], self.confidence[rows])
 
@@ -25,7 +30,7 @@ def predictions(objective: Objective, outputs: np.ndarray) -> list[Prediction]:
     return [
         Prediction(majority(z), (z[..., -1] - z[..., 0]).mean(axis=0))
         if target.classes
-        else Prediction(z.mean(axis=0), z.mean(axis=0))
+        else Prediction(target.mean(z), target.mean(z))
         for target, z in zip(objective.targets, objective.answers(outputs), strict=True)
     ]
 
@@ -36,13 +41,16 @@ def majority(logits: np.ndarray) -> np.ndarray:
     return ballots.sum(axis=0).argmax(axis=-1)
 
 
-def constant(target: Target, y: np.ndarray, count: int) -> Prediction:
-    """The mean or the commonest class of the labels `y`, for `count` graphs."""
-    y = y[~np.isnan(y)]
-    answer = (
-        0 if not len(y) else np.bincount(y.astype(int)).argmax() if target.classes else y.mean()
-    )
-    return Prediction(np.full(count, answer), np.zeros(count))
+def constant(target: Target, metric: str, y: np.ndarray, bounds: np.ndarray | None = None) -> float:
+    """Returns the one answer that scores best by `metric` on the labels `y` of one target."""
+    sides = np.zeros(len(y)) if bounds is None else bounds
+    known = ~np.isnan(y) & ((sides == 0) | (metric != "r2"))
+    y, sides = y[known], sides[known]
+    if not len(y):
+        return 0.0
+    if target.classes:
+        return float(np.bincount(y.astype(int)).argmax())
+    return censoring.median(y, sides) if metric == "mae" else censoring.filled(y, sides).mean()
 
 
 def applicable(target: Target) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ngnn.data import censoring
-from ngnn.data.dataset import Target
+from ngnn.data.dataset import Target, on_fitted_scale
 from ngnn.nn.schemes.base import Output
 from ngnn.settings.training import TrainSettings
 
@@ -26,7 +26,7 @@ def output_widths(targets: tuple[Target, ...], settings: TrainSettings) -> list[
 
 @dataclass(frozen=True)
 class Scale:
-    """A model learns `(y - centre) / spread`."""
+    """A model learns `(y - centre) / spread`, where `y` is on its target's fitted scale."""
 
     centre: tuple[float, ...]
     spread: tuple[float, ...]
@@ -60,7 +60,8 @@ class Objective:
     ) -> Objective:
         """The objective for a model that trains on the labels `y`."""
         standardize = [settings.standardize and not target.classes for target in targets]
-        return cls(targets, settings, Scale.of(censoring.filled(y, bounds), standardize))
+        y = censoring.filled(on_fitted_scale(targets, y), bounds)
+        return cls(targets, settings, Scale.of(y, standardize))
 
     @property  # torch's compiler cannot trace a cached one
     def widths(self) -> list[int]:
@@ -68,7 +69,7 @@ class Objective:
 
     def labels(self, y: np.ndarray, bounds: np.ndarray | None = None) -> Tensor:
         """Labels as `loss` takes them. If there are bounds, their sides follow as more columns."""
-        scaled = (y - self.scale.centre) / self.scale.spread
+        scaled = (on_fitted_scale(self.targets, y) - self.scale.centre) / self.scale.spread
         return torch.from_numpy(scaled if bounds is None else np.hstack([scaled, bounds]))
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
@@ -108,11 +109,16 @@ class Objective:
 
     def answers(self, outputs: np.ndarray) -> list[np.ndarray]:
         """For each column, `[..., classes]` logits or `[...]` values in the user's units."""
+        fitted = self.fitted_answers(outputs)
+        return [target.from_fitted(z) for target, z in zip(self.targets, fitted, strict=True)]
+
+    def fitted_answers(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """Returns `answers` on the fitted scale, where they are linear in the outputs."""
         values, logits = self.values(outputs), self.logits(outputs)
         return [logits[i] if t.classes else values[..., i] for i, t in enumerate(self.targets)]
 
     def values(self, outputs: np.ndarray) -> np.ndarray:
-        """`[..., targets]` in the user's units. Only the columns of real values mean anything."""
+        """Returns `[..., targets]` on the fitted scale. Columns of classes mean nothing."""
         first = np.cumsum(self.widths) - self.widths
         return outputs[..., first] * self.scale.spread + self.scale.centre
 

@@ -14,7 +14,7 @@ def target_columns(target: Target, members: np.ndarray) -> Columns:
     """A target's columns, from the stacked answers of the ensemble's members."""
     name = target.name
     if not target.classes:
-        return [(name, members.mean(axis=0).tolist()), (f"{name}_spread", _spread(members))]
+        return [(name, target.mean(members).tolist()), (f"{name}_spread", _spread(members))]
     probability = softmax(members.mean(axis=0))
     best = probability.argmax(axis=1)
     columns: Columns = [

@@ -22,7 +22,8 @@ def training_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> np.
     """Like the folds, they do not depend on the run's seed."""
     if settings.limit_to == "first" or len(split.train) <= (settings.limit or np.inf):
         return split.train[: settings.limit]
-    shuffled = np.random.default_rng(0).permutation(split.train)
+    # NumPy promises the same stream in all versions for RandomState, but not for Generator.
+    shuffled = np.random.RandomState(np.random.PCG64(0)).permutation(split.train)
     if not any(target.classes for target in dataset.targets):
         return np.sort(shuffled[: settings.limit])
     return np.sort(_spread(shuffled, dataset.y[shuffled], settings.limit))
@@ -57,16 +58,19 @@ class HeldOut:
         self.valid, self.test = np.split(rows, [len(valid)])
         self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective
         self.bounds, trained = dataset.bounds_of(self.ids), training_ids(dataset, split, settings)
-        trained_on = censoring.filled(dataset.y[trained], dataset.bounds_of(trained))
-        self._error_units = Scale.of(trained_on, standardize=len(dataset.targets) > 1).spread
-        self._constant = [
-            metrics.constant(target, y, len(self.ids))
-            for target, y in zip(dataset.targets, trained_on.T, strict=True)
+        y, bounds = dataset.y[trained], dataset.bounds_of(trained)
+        self._error_units = Scale.of(censoring.filled(y, bounds), len(dataset.targets) > 1).spread
+        self._constants = [
+            {
+                name: metrics.constant(t, name, y[:, i], None if bounds is None else bounds[:, i])
+                for name in metrics.applicable(t)
+            }
+            for i, t in enumerate(dataset.targets)
         ]
 
     @property
     def has_valid_score(self) -> bool:
-        return not np.isnan(self._by_target(self.metric, self._constant, self.valid)).all()
+        return not np.isnan(self._by_target(self.metric, None, self.valid)).all()
 
     def score(self, outputs: np.ndarray) -> EpochScores:
         mean = torch.from_numpy(outputs[:, self.valid].mean(axis=0))
@@ -86,10 +90,10 @@ class HeldOut:
         targets = self.objective.targets
         mixed = self.metric == RELATIVE_ERROR
         names = (RELATIVE_ERROR,) if mixed else min(map(metrics.applicable, targets), key=len)
-        parts = {
+        parts: dict[str, tuple[list[Prediction] | None, np.ndarray]] = {
             "valid": (predicted, self.valid),
             "test": (predicted, self.test),
-            "constant": (self._constant, self.test),
+            "constant": (None, self.test),
         }
         found = {
             part: {name: self._by_target(name, *arguments) for name in names}
@@ -109,16 +113,22 @@ class HeldOut:
         }
         return Scores.model_validate({**means, "targets": each})
 
-    def _by_target(self, metric: str, predicted: list[Prediction], rows: np.ndarray) -> list[float]:
-        return [self._score(metric, column, predicted, rows) for column in range(len(predicted))]
+    def _by_target(
+        self, metric: str, predicted: list[Prediction] | None, rows: np.ndarray
+    ) -> list[float]:
+        return [self._score(metric, column, predicted, rows) for column in range(self.y.shape[1])]
 
     def _score(
-        self, metric: str, column: int, predicted: list[Prediction], rows: np.ndarray
+        self, metric: str, column: int, predicted: list[Prediction] | None, rows: np.ndarray
     ) -> float:
-        y, bounds = self.y[rows, column], None if self.bounds is None else self.bounds[rows, column]
-        ours, constant = predicted[column].take(rows), self._constant[column].take(rows)
+        """Scores one target's predictions or, without any, the best constant for the metric."""
+        target, y = self.objective.targets[column], self.y[rows, column]
+        bounds = None if self.bounds is None else self.bounds[rows, column]
+        own_metric = metrics.applicable(target)[0] if metric == RELATIVE_ERROR else metric
+        constant = Prediction.always(self._constants[column][own_metric], len(rows))
+        ours = constant if predicted is None else predicted[column].take(rows)
         if metric == RELATIVE_ERROR:
-            return metrics.relative_error(self.objective.targets[column], ours, constant, y, bounds)
+            return metrics.relative_error(target, ours, constant, y, bounds)
         return metrics.score(metric, ours, y, bounds)
 
     def _mean(self, metric: str, scores: list[float]) -> float:

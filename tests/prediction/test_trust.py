@@ -106,3 +106,15 @@ def test_a_run_without_held_out_predictions_predicts_without_them(run, tmp_path)
     bare, full = (ngnn.load(folder).predict(["CCO", "CC(N)C"]) for folder in (older, run))
     assert set(full) - set(bare) == {"y_low", "y_high"} and bare["y"].equals(full["y"])
     assert not np.allclose(bare["kind_p_base"], full["kind_p_base"])
+
+
+@pytest.mark.parametrize("name", ["molecules.npz", "fold-1/held_out.npz"])
+def test_a_lost_file_stops_predictions_and_the_advice_restores_them(run, tmp_path, name):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (copy / name).unlink()
+    with pytest.raises(UserError, match=f"{name} is missing.*repeat the command"):
+        ngnn.load(copy)
+    toy.train(
+        run.parent / "own.csv", copy, "dataset.targets=[y,kind]", "policy=none", "policy.hops="
+    )
+    assert ngnn.load(copy).predict(["CCO"]).equals(ngnn.load(run).predict(["CCO"]))

@@ -87,3 +87,21 @@ def test_the_output_and_the_report_say_when_a_constant_does_better(ngnn, tmp_pat
     assert "worse than a constant" in ngnn(*toy.command(data, "runs/wild", *wild))[1]
     assert ngnn("task=report")[0] == 0
     assert "worse than a constant" in (tmp_path / "work/runs/report/report.md").read_text()
+
+
+def test_the_limited_sample_is_the_one_that_stored_runs_trained_on():
+    dataset = SimpleNamespace(y=np.zeros((300, 1)), targets=(Target("v"),))
+    assert training_ids(dataset, SPLIT, TrainSettings(limit=5)).tolist() == [5, 20, 36, 82, 93]
+
+
+@pytest.mark.parametrize("censored", [0, 0.3, 0.7])
+def test_no_constant_beats_the_constant_baseline_by_any_metric(censored):
+    random = np.random.default_rng(0)
+    y = random.lognormal(size=(100, 1))
+    bounds = random.choice([1, 1, -1], (100, 1)) * (random.random((100, 1)) < censored)
+    y[0], bounds[0] = np.nan, 0
+    graphs = held_out(np.tile(y, (3, 1)), (Target("v"),), "mae", np.tile(bounds, (3, 1)))
+    tried = [graphs.all_scores(np.full((1, 200, 1), c)) for c in np.linspace(0, 5, 101)]
+    for metric, sign in [("mae", 1), ("rmse", 1), ("r2", -1)]:
+        best = min(sign * scores.test[metric] for scores in tried)
+        assert best - 0.01 < sign * tried[0].constant[metric] <= best + 1e-12
