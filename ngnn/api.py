@@ -60,7 +60,7 @@ def train(overrides: str | Sequence[str] = (), config_dir: str | None = None) ->
 
 @contextmanager
 def _script_hidden(config: Config) -> Iterator[None]:
-    """A spawned worker would run the caller's script again. It need not, unless parts are there."""
+    """Hide the caller's script, which a spawned worker would otherwise run again."""
     script = sys.modules["__main__"]
     if "__main__." not in config.model_dump_json():
         sys.modules["__main__"] = ModuleType("__main__")

@@ -87,7 +87,9 @@ def write_text(path: Path, text: str) -> None:
 @contextmanager
 def csv_writer(path: Path) -> Iterator[Any]:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        yield csv.writer(file, lineterminator="\n")
+        # The writer quotes the characters of its line terminator, and a lone CR ends a row too.
+        lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
+        yield csv.writer(lines, lineterminator="\r\n")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

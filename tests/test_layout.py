@@ -19,7 +19,7 @@ SOURCES = {
 FROM_THE_TOP = [
     "api", "loop", "cli", "tuning", "tasks", "launch", "prediction", "expressivity", "training",
     "reporting", "identity", "runs", "config", "nn", "wl", "batch", "ops", "bags", "data",
-    "settings", "files", "ragged", "errors",
+    "settings", "output_folder", "files", "jit", "ragged", "errors",
 ]  # fmt: skip
 
 

@@ -1,12 +1,12 @@
 """Breadth-first search for the nodes near each root."""
 
 import numpy as np
-from numba import njit
 
 from ngnn.bags.hashing import mix
+from ngnn.jit import jit
 
 
-@njit(cache=True, nogil=True)
+@jit
 def balls(
     graph_ptr: np.ndarray,
     edge_ptr: np.ndarray,

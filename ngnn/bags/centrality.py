@@ -1,12 +1,12 @@
 """The most central nodes of each graph."""
 
 import numpy as np
-from numba import njit
 
 from ngnn.bags.extraction import chunks, in_parallel
 from ngnn.bags.hashing import absorb, feature_colours, mix, number, refine
 from ngnn.bags.walks import NODES_PER_CHUNK, closed_walks
 from ngnn.data.graphs import Graphs
+from ngnn.jit import jit
 
 SIGNIFICANT_BITS = 40
 MOST_ROUNDS = 64
@@ -30,7 +30,7 @@ def most_central(graphs: Graphs, count: int, steps: int, threads: int = 1) -> np
     return np.concatenate(in_parallel(rank, chunks(graphs.num_nodes, NODES_PER_CHUNK), threads))
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _rank(
     node_ptr: np.ndarray,
     edge_ptr: np.ndarray,

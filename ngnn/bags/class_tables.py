@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ngnn import ragged
 from ngnn.bags.hashing import NO_INDEX
+from ngnn.jit import jit
 
 ONCE = np.empty(0, np.float32)
 
@@ -45,7 +45,7 @@ class ClassTable(NamedTuple):
         )
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _select(
     own: np.ndarray,
     ptr: np.ndarray,
@@ -87,7 +87,7 @@ def _select(
     return new_own, new_ptr, new_source, new_edge, new_repeats
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _take(
     own: np.ndarray,
     ptr: np.ndarray,

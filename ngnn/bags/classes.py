@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import count, takewhile
 
 import numpy as np
-from numba import njit
 
 from ngnn import ragged
 from ngnn.bags import hashing
@@ -17,6 +16,7 @@ from ngnn.bags.hashing import NO_COLOURS, NO_INDEX
 from ngnn.bags.reads import Reads, Tie
 from ngnn.bags.subsets import ranks_in, subset_of
 from ngnn.data.graphs import Graphs
+from ngnn.jit import jit
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class Classes:
         )
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _totals(index: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
     totals = np.zeros(count)
     for row, group in enumerate(index):
@@ -108,7 +108,7 @@ def _totals(index: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
     return totals
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _member_sizes(
     subgraph_class: np.ndarray, ptr: np.ndarray, source: np.ndarray, repeats: np.ndarray, count: int
 ) -> np.ndarray:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
+from ngnn.jit import jit
 
 Labels = dict[str, np.ndarray]
 
@@ -94,7 +94,7 @@ class Copies:
         )
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _induce(
     graph_ptr: np.ndarray,
     edge_ptr: np.ndarray,

@@ -1,14 +1,15 @@
 """How far each copy is from its root, measured inside its subgraph."""
 
 import numpy as np
-from numba import njit
+
+from ngnn.jit import jit
 
 UNREACHABLE = -1
 RESISTANCE_GRID = 2**20
 """Resistances are multiples of 1 / this. Rounding to decimals would flip with the node order."""
 
 
-@njit(cache=True, nogil=True)
+@jit
 def distances(
     edge_ptr: np.ndarray, neighbour: np.ndarray, roots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

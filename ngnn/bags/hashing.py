@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ngnn.data.graphs import Features
+from ngnn.jit import jit
 
 NO_COLOURS = np.empty((0, 2), np.uint64)
 NO_INDEX = np.empty(0, np.int32)
@@ -14,7 +14,7 @@ _SALT = np.uint64(0xA4093822299F31D0)
 """Without it, a node's colour cancels that of an edge whose features are the node's and a 0."""
 
 
-@njit(cache=True, nogil=True)
+@jit
 def mix(x: Any) -> Any:
     """SplitMix64's scrambler, for one uint64 or an array of them."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
@@ -28,7 +28,7 @@ def blank(rows: int) -> np.ndarray:
     return np.tile(_SEEDS, (rows, 1))
 
 
-@njit(cache=True, nogil=True)
+@jit
 def absorb(colours: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Split `colours` in place by the rows of an integer matrix, and return them."""
     for row in range(len(columns)):
@@ -44,7 +44,7 @@ def feature_colours(features: Features) -> np.ndarray:
     return absorb(colours, features.values.view(np.int32))
 
 
-@njit(cache=True, nogil=True)
+@jit
 def refine(
     own: np.ndarray,
     colours: np.ndarray,
@@ -72,7 +72,7 @@ def refine(
     return refined
 
 
-@njit(cache=True, nogil=True)
+@jit
 def number(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct colours as they appear: each row's number, each number's first row."""
     capacity = 1

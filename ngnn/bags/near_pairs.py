@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ngnn import ragged
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction
 from ngnn.bags.policies import Ego
+from ngnn.jit import jit
 
 
 class NearPairs(NamedTuple):
@@ -53,7 +53,7 @@ def count_near_pairs(graphs: Copies, hops: int) -> tuple[np.ndarray, np.ndarray]
     return _counts(graphs.ptr, graphs.edge_ptr, graphs.neighbour, hops)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _messages(
     ptr: np.ndarray,
     node: np.ndarray,
@@ -95,7 +95,7 @@ def _messages(
     return target[:count], sources[:, :count], edges[:, :count]
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _counts(
     ptr: np.ndarray, edge_ptr: np.ndarray, neighbour: np.ndarray, hops: int
 ) -> tuple[np.ndarray, np.ndarray]:

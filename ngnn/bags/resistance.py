@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ngnn.bags.distances import RESISTANCE_GRID
 from ngnn.bags.hashing import mix
+from ngnn.jit import jit
 
 LINKS_WORTH_REUSING = 8
 """For each node. With fewer, solving a subgraph anew is as quick as recognising it."""
@@ -25,7 +25,7 @@ class Elimination(NamedTuple):
     total: np.ndarray
 
 
-@njit(cache=True, nogil=True)
+@jit
 def resistances(
     edge_ptr: np.ndarray, neighbour: np.ndarray, node: np.ndarray, roots: np.ndarray
 ) -> np.ndarray:
@@ -58,7 +58,7 @@ def resistances(
     return resistance
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _component(
     edge_ptr: np.ndarray, neighbour: np.ndarray, root: int, rank: np.ndarray, queue: np.ndarray
 ) -> np.ndarray:
@@ -83,7 +83,7 @@ def _component(
     return queue[:reached]
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _name(
     edge_ptr: np.ndarray, neighbour: np.ndarray, node: np.ndarray, copies: np.ndarray
 ) -> np.uint64:
@@ -96,7 +96,7 @@ def _name(
     return name
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _eliminate(
     edge_ptr: np.ndarray, neighbour: np.ndarray, order: np.ndarray, rank: np.ndarray
 ) -> Elimination:
@@ -144,7 +144,7 @@ def _eliminate(
     return Elimination(ptr, link[: ptr[0]], share[: ptr[0]], total)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _inverse_diagonal(solved: Elimination) -> np.ndarray:
     """By Takahashi's recurrence, which needs the inverse only on the links."""
     ptr, link, share, total = solved
@@ -166,7 +166,7 @@ def _inverse_diagonal(solved: Elimination) -> np.ndarray:
     return diagonal
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _potentials(solved: Elimination, source: int) -> np.ndarray:
     """When a unit current flows from `source` to the ground."""
     ptr, link, share, total = solved

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from ngnn.bags.copies import Copies
+from ngnn.jit import jit
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ def node_sets(copies: Copies, order: int) -> Sets:
     return Sets(members, *_connect(members, starts, copies.edge_ptr, copies.neighbour))
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _pairs(ptr: np.ndarray) -> np.ndarray:
     sizes = ptr[1:] - ptr[:-1]
     pairs = np.empty(((sizes * (sizes - 1) // 2).sum(), 2), np.int32)
@@ -44,7 +44,7 @@ def _pairs(ptr: np.ndarray) -> np.ndarray:
     return pairs
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _adjacent(edge_ptr: np.ndarray, neighbour: np.ndarray, v: int, w: int) -> bool:
     for e in range(edge_ptr[v], edge_ptr[v + 1]):  # noqa: SIM110 (Numba has no generators)
         if neighbour[e] == w:
@@ -52,7 +52,7 @@ def _adjacent(edge_ptr: np.ndarray, neighbour: np.ndarray, v: int, w: int) -> bo
     return False
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _triples(edge_ptr: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
     """Each path once, from its middle, and each triangle once, from its lowest node."""
     degree = edge_ptr[1:] - edge_ptr[:-1]
@@ -68,7 +68,7 @@ def _triples(edge_ptr: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
     return triples[:count]
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _connect(
     members: np.ndarray, starts: np.ndarray, edge_ptr: np.ndarray, neighbour: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -99,7 +99,7 @@ def _connect(
     return linked, set_ptr, set_neighbour[:end]
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _find(members: np.ndarray, start: int, stop: int, second: int, last: int) -> int:
     """Binary search among the sets that share their first member; -1 if there is none."""
     while start < stop:

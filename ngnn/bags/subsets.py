@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.extending import intrinsic
+
+from ngnn.jit import compiler, jit
 
 
 class Subset(NamedTuple):
@@ -22,13 +23,13 @@ def _ones(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiler(nogil=True, inline="always")
 def rank(subset: Subset, member: int) -> int:
     word, below = np.uint64(member >> 6), (np.uint64(1) << np.uint64(member & 63)) - np.uint64(1)
     return subset.before[word] + np.int32(_ones(subset.bits[word] & below))  # type: ignore[call-arg]
 
 
-@njit(cache=True, nogil=True)
+@jit
 def subset_of(values: np.ndarray, bound: int) -> tuple[Subset, np.ndarray]:
     """The distinct values, which lie under `bound`, and the rank of each value among them."""
     bits = np.zeros(bound // 64 + 1, np.uint64)
@@ -45,7 +46,7 @@ def subset_of(values: np.ndarray, bound: int) -> tuple[Subset, np.ndarray]:
     return subset, ranks
 
 
-@njit(cache=True, nogil=True)
+@jit
 def ranks_in(subset: Subset, values: np.ndarray) -> np.ndarray:
     ranks = np.empty(len(values), np.int32)
     for place, value in enumerate(values):
@@ -53,7 +54,7 @@ def ranks_in(subset: Subset, values: np.ndarray) -> np.ndarray:
     return ranks
 
 
-@njit(cache=True, nogil=True)
+@jit
 def looked_up(values: np.ndarray, index: np.ndarray) -> np.ndarray:
     """`values[index]` as int32. NumPy would first widen the index, and take four times as long."""
     found = np.empty(len(index), np.int32)

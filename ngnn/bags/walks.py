@@ -1,11 +1,11 @@
 """Walks that return to their start, or end next to it."""
 
 import numpy as np
-from numba import njit
 
 from ngnn.bags import hashing
 from ngnn.bags.extraction import chunks, in_parallel
 from ngnn.data.graphs import Graphs
+from ngnn.jit import jit
 
 NODES_PER_CHUNK = 2**16
 
@@ -44,7 +44,7 @@ def _twins(graphs: Graphs) -> np.ndarray:
     return first[kind]
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _walk(
     out: np.ndarray,
     edge_ptr: np.ndarray,

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.dataset import Dataset, Split, Target
+from ngnn.data.dataset import Dataset, ListedPairs, Split, Target
 from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays, checksum
 
-VERSION = 5
+VERSION = 6
 """Raise it when a reader's output changes."""
 _TEXTS = "smiles", "node_names", "graph_names"
 
@@ -67,8 +67,13 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
         "packed_table": dataset.packed_table,
         "groups": dataset.groups,
         "same_molecule": dataset.same_molecule,
+        "side": dataset.side,
         **(asdict(dataset.given_split) if dataset.given_split else {}),
     }
+    if pairs := dataset.listed_pairs:
+        arrays |= {"pair_ends": pairs.ends, "pair_linked": pairs.linked}
+        for part, ids in vars(pairs.split).items() if pairs.split else ():
+            arrays[f"pair_{part}"] = ids
     return {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -78,7 +83,9 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         Features(arrays[f"{of}_codes"], arrays[f"{of}_values"], tuple(about[f"{of}_vocabulary"]))
         for of in ("node", "edge")
     )
-    parts = [arrays[part] for part in ("train", "valid", "test") if part in arrays]
+    pairs = None
+    if "pair_ends" in arrays:
+        pairs = ListedPairs(arrays["pair_ends"], arrays["pair_linked"], _split(arrays, "pair_"))
     return Dataset(
         about["name"],
         Graphs(arrays["node_ptr"], arrays["edge_ptr"], arrays["neighbour"], nodes, edges),
@@ -88,7 +95,9 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         bounds=arrays.get("bounds"),
         rows=arrays.get("rows"),
         packed_table=arrays.get("packed_table"),
-        given_split=Split(*parts) if parts else None,
+        given_split=_split(arrays),
+        side=arrays.get("side"),
+        listed_pairs=pairs,
         groups=arrays.get("groups"),
         note=about["note"],
         encoding=about["encoding"],
@@ -98,3 +107,8 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
         skipped=tuple(about["skipped"]),
         remarks=tuple(about["remarks"]),
     )
+
+
+def _split(arrays: dict[str, np.ndarray], prefix: str = "") -> Split | None:
+    names = [prefix + part for part in ("train", "valid", "test")]
+    return Split(*(arrays[name] for name in names)) if names[0] in arrays else None

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ngnn.data import account, descriptors, targets, transforms
+from ngnn.data import account, descriptors, labels, targets, transforms
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.links.network import Network
@@ -20,6 +20,9 @@ from ngnn.settings import Pluggable
 from ngnn.settings.data import DatasetSettings
 
 log = logging.getLogger(__name__)
+
+ENCODING_REVISION = 1
+"""Marks the encodings of runs that read their files by today's rules."""
 
 # Where each reader's function lives. It is imported on demand, with the libraries that it needs.
 READERS = {
@@ -50,9 +53,11 @@ READERS = {
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     """Read a data set. A benchmark whose files are not in `data_dir` is downloaded there."""
     dataset = _read(settings, data_dir, cache_dir)
-    if settings.level != "link" and (_is_own(settings) or settings.positive):
+    if settings.level != "link" and (is_own(settings) or settings.positive):
         dataset = targets.with_positive_last(dataset, settings.positive)
-    if _is_own(settings) or dataset.repeats:
+    if settings.level != "link" and (is_own(settings) or settings.scale):
+        dataset = targets.with_scale(dataset, settings.scale)
+    if is_own(settings) or dataset.repeats:
         log.info("%s:\n  %s", settings.path or dataset.name, "\n  ".join(account.of(dataset)))
         _warn_of_shared_molecules(dataset.repeats)
     dataset = descriptors.attach(dataset, settings, cache_dir)
@@ -67,15 +72,20 @@ def load_as_trained(
     encoding: dict[str, Any],
 ) -> Dataset:
     """Read a stored run's data set again, with that run's classes, features and folds."""
-    if _is_own(settings):
+    if is_own(settings):
         kinds = {"classes" if target.classes else "values" for target in trained}
         of_format_1 = encoding["format"] == "smiles" and not encoding.get("cip")
         decided = {
             "label_kind": kinds.pop() if len(kinds) == 1 else settings.label_kind,
-            "bounds": "exact" if of_format_1 else settings.bounds,
+            "bounds": "exact" if of_format_1 else settings.bounds or "as_written",
             "unit": settings.unit or "any",
             "parent": encoding.get("parent", False),
         }
+        if "revision" not in encoding:  # before 0.3.0, `NA` was missing among words too
+            layouts = [encoding.get(f"{of}_columns", {}) for of in ("node", "edge")]
+            names = [name for each in layouts for known in each.values() for name in known or ()]
+            names += [name for target in trained for name in target.classes]
+            decided["missing"] = [*settings.missing, *labels.missing_in_old_run(names)]
         settings = settings.model_copy(update=decided)
     dataset = targets.ordered_as(_read(settings, data_dir, cache_dir), trained)
     if dataset.smiles is not None and not encoding.get("cip"):  # a run of format 1
@@ -108,14 +118,14 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
             "Left out %d unreadable records:\n%s", len(dataset.skipped), some(dataset.skipped)
         )
     if settings.level == "link":
-        network = Network.of(dataset.name, dataset.graphs, dataset.node_names, dataset.graph_names)
-        return replace(network, remarks=dataset.remarks)
+        return Network.from_dataset(dataset, settings.bipartite)
     return targets.select(dataset, settings.targets)
 
 
 def _transformed(dataset: Dataset, settings: DatasetSettings, cache_dir: Path) -> Dataset:
     encoding = {
         **(dataset.encoding or tu.encoding_of(dataset.graphs)),
+        "revision": ENCODING_REVISION,
         "transforms": [each.model_dump(mode="json", by_alias=True) for each in settings.transforms],
     }
     if encoding["format"] == "smiles":
@@ -124,7 +134,8 @@ def _transformed(dataset: Dataset, settings: DatasetSettings, cache_dir: Path) -
     return replace(dataset, graphs=graphs, encoding=encoding)
 
 
-def _is_own(settings: DatasetSettings) -> bool:
+def is_own(settings: DatasetSettings) -> bool:
+    """Return whether the data are a user's own, rather than a benchmark."""
     reader = settings.reader
     return tu.is_own(settings) if reader == "tu" else reader in ("smiles", "graph6", "pyg", "edges")
 
@@ -144,6 +155,7 @@ def load_new(
     smiles_column: str | None = None,
     trust: bool = False,
     decimal: str | None = None,
+    sheet: str | None = None,
 ) -> NewGraphs:
     """Read graphs to predict on, with the feature columns of the data set that had `encoding`.
 
@@ -163,7 +175,7 @@ def load_new(
 
         new = objects.read_new(source, columns, encoding)
     elif encoding["format"] == "smiles":
-        new = smiles.read_new(path, columns, encoding)
+        new = smiles.read_new(path, columns, encoding, sheet)
     elif path.is_file() and not any(encoding[part] for part in tu.FEATURE_FILES):
         new = graph6.read_new(path)
         new = replace(new, graphs=EdgeList.of(new.graphs).graphs(encoding.get("edge_forms", ())))

@@ -48,6 +48,9 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
         named = [key for key in config.gnn.model_extra or () if repr(key) in str(error)]
         hints = [suggestion(f"gnn.{key}", flatten(defaults())) for key in named]
         raise UserError("".join([str(error), *hints])) from None
+    from ngnn.runs import sources
+
+    sources.digest(config)  # reads the files of the parts right after their import
     return config
 
 

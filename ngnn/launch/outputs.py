@@ -12,17 +12,46 @@ from ngnn.config.blueprint import Blueprint
 from ngnn.files import atomic, write_json, write_text
 from ngnn.launch.cells import TableJob
 from ngnn.launch.protocols import Merges, Summarises, task_of
+from ngnn.output_folder import refuse_to_replace
 from ngnn.reporting.formats import code_span, markdown_grid, markdown_text
 from ngnn.reporting.records import Missing, as_missing, gather
-from ngnn.reporting.writing import write_report
+from ngnn.reporting.writing import FORMATS, write_report
 from ngnn.runs import identity, records
 from ngnn.runs.archive import archive
+from ngnn.runs.folder import is_record
 from ngnn.settings.reports import ReportSettings
 from ngnn.settings.root import RUNS, Config
 from ngnn.settings.tables import TablePart, TableSettings
 
 RECORDS = "records"
 CELL_FILE = "cell.json"
+
+
+def claim(folder: Path, table: str, key: str) -> None:
+    """Stop if the folder of a table's part holds reports that the table did not write."""
+    if not _is_part(folder, table):
+        refuse_to_replace([folder / name for name in FORMATS], key)
+
+
+def remove_earlier_pass(folder: Path, table: str) -> None:
+    """Delete the reports of a table's parts and their copies of records, but no other file."""
+    for part in folder.glob("*/"):
+        if _is_part(part, table):
+            copies = list(filter(is_record, (part / RECORDS).rglob(records.RESULT_FILE)))
+            cells = (part / RECORDS).rglob(CELL_FILE)
+            for path in (*copies, *cells, *map(part.joinpath, FORMATS)):
+                path.unlink(missing_ok=True)
+
+
+def _is_part(folder: Path, table: str) -> bool:
+    """A part has kept a result, or its report gives the command for each one that it lacks."""
+    report = folder / "report.md"
+    kept = folder / RECORDS
+    return (
+        any(map(is_record, kept.rglob(records.RESULT_FILE)))
+        or any(kept.rglob(CELL_FILE))
+        or (report.is_file() and f"make {table}".encode() in report.read_bytes())
+    )
 
 
 def keep(cell: TableJob, part: TablePart, run_folder: Path, folder: Path) -> None:
@@ -72,7 +101,7 @@ def report(config: Config, name: str, cells: Sequence[TableJob], folder: Path) -
         search=part.search,
         rule=part.rule,
     )
-    write_report(options, missing, config.wandb)
+    write_report(options, missing, config.wandb, claimed=True)
 
 
 def _keep_result(config: Config, source: Path, target: Path) -> None:
@@ -86,9 +115,10 @@ def _keep_result(config: Config, source: Path, target: Path) -> None:
 
 def _last_error(config: Config) -> str:
     pattern = f"{identity.run_name(config)}-*/{records.FAILURE_FILE}"
+    settings = identity.canonical(identity.settings(config))
     for path in (config.output_dir or RUNS).glob(pattern):
         failure = records.load_if_intact(records.Failure, path)
-        if failure and failure.run_id == identity.run_id(config, failure.dataset.fingerprint):
+        if failure and identity.canonical(failure.settings) == settings:
             return as_missing(failure).error
     return ""
 

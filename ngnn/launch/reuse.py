@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from ngnn.config.composer import Composer
-from ngnn.data import Dataset
-from ngnn.data.readers import tu
+from ngnn.data import Dataset, loading
 from ngnn.errors import UserError
 from ngnn.files import write_json
 from ngnn.launch import cells, outputs, sweep
@@ -101,10 +100,7 @@ class KeptResults:
 
 
 def _may_change(config: Config) -> bool:
-    """Whether the data are a user's own."""
-    settings = config.dataset
-    own = tu.is_own(settings) if settings.reader == "tu" else settings.path or settings.target
-    return config.is_read("dataset") and bool(own)
+    return config.is_read("dataset") and loading.is_own(config.dataset)
 
 
 def _folds(found: dict[Path, Record]) -> set[int]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ngnn.files import write_text
+from ngnn.output_folder import OutputFolder
 from ngnn.reporting import html
 from ngnn.reporting.boards import build_boards
 from ngnn.reporting.document import Document
@@ -16,5 +16,5 @@ def write_run_page(folder: Path) -> Path:
     record = records.read(folder / records.RESULT_FILE)
     options = ReportSettings(title=f"{record.method} on {record.dataset.name}")
     document = Document(options, build_boards([record], [], options), [], {record.run_id: folder})
-    write_text(folder / FILE, html.page(document))
+    OutputFolder(folder).write_text(FILE, html.page(document))
     return folder / FILE

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ngnn.errors import UserError
 from ngnn.files import write_text
+from ngnn.output_folder import OutputFolder
 from ngnn.reporting import formats, html, spreadsheet, terminal
 from ngnn.reporting.boards import build_boards
 from ngnn.reporting.document import Document
@@ -25,17 +26,27 @@ FORMATS = {
 
 
 def write_report(
-    options: ReportSettings, missing: Sequence[Missing] = (), wandb: WandbSettings | None = None
+    options: ReportSettings,
+    missing: Sequence[Missing] = (),
+    wandb: WandbSettings | None = None,
+    claimed: bool = False,
 ) -> Document:
     """Report on the records below `options.folders`, in the terminal and in `options.output`.
 
     A missing run keeps its row, visibly empty, and its command is listed below the leaderboard.
+    `claimed` says that the caller has made sure that the folder's reports may be replaced.
     """
+    folder = OutputFolder(options.output, "report.output")
+    if not claimed:
+        folder.claim(FORMATS)
     document = build_report(options, missing)
     terminal.show(document)
     try:
         for name, render in FORMATS.items():
-            write_text(options.output / name, render(document))
+            if claimed:
+                write_text(options.output / name, render(document))
+            else:
+                folder.write_text(name, render(document))
     except OSError as error:
         raise UserError(
             f"report.output={options.output} cannot be written ({error}). Choose another folder."

@@ -8,17 +8,25 @@ from collections.abc import Iterable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ngnn.errors import UserError, raise_interruption_in
-from ngnn.files import locked, remove, write_text
+from ngnn.files import is_sound_zip, locked, remove
+from ngnn.output_folder import OutputFolder, refuse_to_replace
 from ngnn.runs import identity, records
 from ngnn.runs.checkpoints import RESUME_FILE
-from ngnn.runs.held_out import FOLD_FILE, HeldOutAnswers
-from ngnn.runs.receipts import Receipt
+from ngnn.runs.held_out import FOLD_FILE, TABLE_FILE, HeldOutAnswers
+from ngnn.runs.receipts import RECEIPT_FILE, Receipt
 from ngnn.runs.records import Manifest
+from ngnn.settings.data import RELATIVE_ERROR
 
 log = logging.getLogger(__name__)
+
+FOLDS_FILE = "folds.npz"
+RUN_FILES = (
+    *(records.MANIFEST_FILE, records.RESULT_FILE, records.FAILURE_FILE, "failed.log", FOLDS_FILE),
+    *(TABLE_FILE, "report.html", "molecules.npz", "network.npz"),
+)
+"""The files that a run may write beside the folders of its folds."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,9 @@ class FoldFiles:
         """Those that are there, of the files that a finished fold keeps."""
         paths = [self.selected, self.held_out, *self.path.glob("epoch-[0-9]*[0-9].pt")]
         return sorted(filter(Path.is_file, paths))
+
+    def held_out_if_intact(self) -> HeldOutAnswers | None:
+        return HeldOutAnswers.read(self.held_out) if is_sound_zip(self.held_out) else None
 
     def member(self, epoch: int) -> Path:
         return self.path / f"epoch-{epoch:04d}.pt"
@@ -102,6 +113,8 @@ class RunFolder:
 
     def claim(self, manifest: Manifest, folds: Iterable[int]) -> Manifest:
         """Make the folder this run's, unless it is another's. The run keeps its first id."""
+        if not self._holds_a_run():
+            self._refuse_foreign_files()
         with self.lock():
             if not records.load_if_intact(Manifest, self._manifest_file):
                 self._write_manifest(manifest)
@@ -115,11 +128,18 @@ class RunFolder:
                 raise self._taken(
                     f"dataset.metric is {stored.metric} there and {manifest.metric} here"
                 )
-            if _numbering(stored) != _numbering(manifest):
-                raise self._taken("its node or edge labels are numbered otherwise")
+            if stored.metric == RELATIVE_ERROR and "revision" not in stored.encoding:
+                raise self._taken("its errors are relative to the mean, and now to the median")
+            if identity.feature_names(stored.encoding) != identity.feature_names(manifest.encoding):
+                raise self._taken("its feature columns or their categories have other names")
             for fold in folds:
                 self.fold(fold).path.mkdir(exist_ok=True)
         return _with_id(manifest, stored.job.run_id)
+
+    @property
+    def outputs(self) -> OutputFolder:
+        """Writes the files that users open, and may edit."""
+        return OutputFolder(self.path)
 
     def lock(self) -> AbstractContextManager[None]:
         """To be held while reading and rewriting a file that jobs share."""
@@ -152,8 +172,25 @@ class RunFolder:
         with self.lock():
             failure = records.load_if_intact(records.Failure, path)
             if not failure or failure.fold in {None, *self.finished_folds()}:
-                path.unlink(missing_ok=True)
-                path.with_suffix(".log").unlink(missing_ok=True)
+                if failure:
+                    path.with_suffix(".log").unlink(missing_ok=True)
+                    path.unlink()
+                else:
+                    records.clear_away(path)
+
+    def _holds_a_run(self) -> bool:
+        """Return whether ngnn has trained here, however little of that is left."""
+        files = (self._manifest_file, self.path / records.RESULT_FILE)
+        return any(map(is_record, files)) or any(
+            any(self.path.glob(f"fold-*/{name}")) for name in (".lock", RECEIPT_FILE)
+        )
+
+    def _refuse_foreign_files(self) -> None:
+        folds = [self.fold(fold) for fold in sorted(self.requested_folds())]
+        in_folds = [path for fold in folds for path in (*fold.results(), fold.resume, fold.backup)]
+        found = [path for path in (*map(self.path.joinpath, RUN_FILES), *in_folds) if path.exists()]
+        if not self._holds_a_run():  # another job of this run may have started meanwhile
+            refuse_to_replace(found)
 
     def _write_manifest(self, manifest: Manifest) -> None:
         """If there was one before, the record or a receipt says whose the folder is."""
@@ -179,7 +216,7 @@ class RunFolder:
         line = " ".join(f"{type(error).__name__}: {error}".split())
         with self.lock():
             records.write(records.Failure(**dict(job), error=line, fold=fold), path)
-            write_text(path.with_suffix(".log"), traceback.format_exc())
+            self.outputs.write_text("failed.log", traceback.format_exc())
 
     @property
     def _manifest_file(self) -> Path:
@@ -190,12 +227,12 @@ def _with_id(manifest: Manifest, run_id: str) -> Manifest:
     return manifest.model_copy(update={"job": manifest.job.model_copy(update={"run_id": run_id})})
 
 
-def _numbering(manifest: Manifest) -> list[Any]:
-    """The fingerprint covers the ranks of these labels, but predictions need their values."""
-    return [manifest.encoding.get(f"{of}_labels") for of in ("node", "edge")]
-
-
 def _differences(there: records.Job, here: records.Job) -> str:
     if there.dataset.fingerprint != here.dataset.fingerprint:
         return "the data differ"
     return identity.differences(there.compared_settings, here.compared_settings)
+
+
+def is_record(path: Path) -> bool:
+    """Return whether this is one of ngnn's JSON files, and intact."""
+    return path.is_file() and "format_version" in (records.content_if_intact(path) or {})

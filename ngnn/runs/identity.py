@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ngnn.config.choices import shipped_targets
+from ngnn.data import Dataset, loading
 from ngnn.runs import sources
+from ngnn.settings.data import RELATIVE_ERROR
 from ngnn.settings.model import AXES
 from ngnn.settings.root import RUNS, Config, flatten, is_under, sections
 
+NAMED_FEATURES = ("node_columns", "edge_columns", "node_labels", "edge_labels")
 REVISION = 1
 """Raise it when the same settings and data come to give other numbers, beyond rounding."""
 WITHOUT_EFFECT_ON_NUMBERS = (
@@ -21,9 +24,14 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "checkpoint",
     "data_dir",
     "dataset.baseline",
+    "dataset.bipartite",
+    "dataset.ends",
     "dataset.header",
+    "dataset.non_edges",
     "dataset.nodes",
     "dataset.path",
+    "dataset.scale",
+    "dataset.sheet",
     "device",
     "engine.compile",
     "engine.memory_gb",
@@ -49,7 +57,10 @@ def unused(config: Config) -> dict[str, str]:
     }
     if config.dataset.level == "link":
         reasons = {key: why for key, why in reasons.items() if not key.startswith("split.")}
-        reasons |= dict.fromkeys(["split.kind", "split.validation"], "links are split at random")
+        reasons["split.validation"] = "links are split at random or as given, never into folds"
+        if config.split.kind == "given":
+            fixed = ["split.folds", "split.test_fraction"]
+            reasons |= dict.fromkeys(fixed, "split.kind=given is one fixed split")
     if config.is_read("gnn.name"):
         from ngnn.config.blueprint import Blueprint  # imports torch, which reports do without
 
@@ -62,6 +73,8 @@ def settings(config: Config) -> dict[str, Any]:
     ignored = [*WITHOUT_EFFECT_ON_NUMBERS, *unused(config)]
     if config.dataset.level == "graph":  # as in the runs whose records name no level
         ignored.append("dataset.level")
+    if config.dataset.level == "link" and config.split.kind == "auto":  # likewise
+        ignored.append("split.kind")
     if config.dataset.parent:  # what it removes shows in the data's fingerprint
         ignored.append("dataset.parent")
     values = flatten(config.model_dump(mode="json", by_alias=True))
@@ -76,6 +89,8 @@ def settings(config: Config) -> dict[str, Any]:
             used |= {key: json.dumps(used[key]) for key in own if used[key] in (None, [])}
     if used.get("gnn.parameters") and config.encoder.width == config.gnn.width:
         used["encoder.width"] = "${gnn.width}"  # which is known only with the data
+    if used.get("split.kind") == "scaffold":  # release 0.2.0 told stereoisomers' scaffolds apart
+        used["split.scaffolds"] = "without stereochemistry"
     return used | {"code.revision": REVISION, "code.source": sources.digest(config)}
 
 
@@ -83,6 +98,27 @@ def canonical(settings: Mapping[str, Any]) -> str:
     """Equal for equal settings. A key that is unset counts as absent, so that one can be added."""
     given = {key: value for key, value in settings.items() if value not in (None, [])}
     return json.dumps(given, sort_keys=True)
+
+
+def data_key(config: Config, dataset: Dataset) -> str:
+    """Return what identifies the data in the id of this config's run.
+
+    The fingerprint covers the numbers. A model of a user's data also depends on the names of the
+    columns and categories, since it reads new data by them.
+    """
+    names = feature_names(dataset.encoding)
+    if dataset.metric == RELATIVE_ERROR:  # release 0.2.0 took it relative to the mean
+        names["relative_to"] = "median"
+    if config.task == "train" and names and loading.is_own(config.dataset):
+        return dataset.fingerprint + json.dumps(names)
+    return dataset.fingerprint
+
+
+def feature_names(encoding: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the names of an encoding's columns and categories."""
+    names = {key: encoding.get(key) for key in NAMED_FEATURES}
+    names["descriptors"] = (encoding.get("descriptors") or {}).get("columns")
+    return json.loads(json.dumps({key: value for key, value in names.items() if value}))
 
 
 def run_id(config: Config, fingerprint: str) -> str:

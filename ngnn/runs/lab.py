@@ -1,20 +1,25 @@
 """The `result.json` of a task of the lab."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.files import locked, write_json
+from ngnn.output_folder import refuse_to_replace
 from ngnn.runs import identity, records
+from ngnn.runs.folder import is_record
 from ngnn.settings.root import Config
 
 Result = dict[str, Any]
 
 
 class ResultFile:
-    def __init__(self, config: Config, dataset: Dataset | None = None) -> None:
-        """Refuses a folder that holds another run."""
+    def __init__(
+        self, config: Config, dataset: Dataset | None = None, beside: Sequence[str] = ()
+    ) -> None:
+        """Refuse a folder that holds another run, or foreign files with the names `beside`."""
         self._fingerprint = dataset.fingerprint if dataset else ""
         self.folder = identity.run_folder(config, self._fingerprint)
         self.path = self.folder / records.RESULT_FILE
@@ -23,7 +28,10 @@ class ResultFile:
             run_id=identity.run_id(config, self._fingerprint),
             settings=identity.settings(config),
         )
+        if not (is_record(self.path) or (self.folder / ".lock").exists()):
+            refuse_to_replace([self.path, *map(self.folder.joinpath, beside)])
         self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / ".lock").touch()  # marks the folder as ours, should the result be damaged
         self.read()
 
     def read(self) -> Result:

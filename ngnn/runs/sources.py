@@ -4,46 +4,83 @@ import ast
 import hashlib
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
+import psutil
+
+from ngnn.runs.live_code import LiveCode, matches
 from ngnn.settings.root import Config
 
 INSTALLED = ("site-packages", "dist-packages")
 OURS = __name__.partition(".")[0]
+_LOADED: dict[str, tuple[ModuleSpec | None, str, ast.Module]] = {}
+
+
+def targets(config: Config) -> set[str]:
+    """Return the dotted names of the task, parts and transforms that are not ngnn's own."""
+    parts = (config.policy, config.gnn, config.aggregation, *config.dataset.transforms)
+    names = {str(name) for name in (config.task, *(part.target for part in parts))}
+    return {name for name in names if "." in name and name.partition(".")[0] != OURS}
 
 
 def digest(config: Config) -> str | None:
-    """A hash of the named modules and of the user's modules that they import; None if all is ours.
+    """Hash the named modules and the user's modules that they import. Return None if all is ours.
 
-    Comments and layout do not count. An installed library counts by its version.
+    A module counts as it was loaded, whatever its file holds now. Comments and layout do not
+    count, and an installed library counts by its version. A class of a script or a notebook
+    counts by its bytecode.
     """
-    targets = [
-        config.task,
-        *(part.target for part in (config.policy, config.gnn, config.aggregation)),
-    ]
-    targets += [step.target for step in config.dataset.transforms]
-    named = {str(target) for target in targets if "." in str(target)}
-    if not (named := {name for name in named if name.partition(".")[0] != OURS}):
+    if not (named := targets(config)):
         return None
     texts = {_versions(name.partition(".")[0]) for name in named}
-    texts |= {ast.unparse(tree) for tree in _reachable(named)}
+    for name in sorted(filter(is_in_script, named)):
+        live, path = LiveCode("__main__"), name.split(".")[1:]
+        found = reduce(lambda owner, key: getattr(owner, key, None), path, sys.modules["__main__"])
+        texts.add(repr(live.describe(found)))
+        named |= live.imports
+    texts |= set(_reachable(named))
     return hashlib.sha256(repr(sorted(texts)).encode()).hexdigest()[:12]
 
 
-def _reachable(names: set[str]) -> Iterator[ast.Module]:
+def is_in_script(target: str) -> bool:
+    return target.startswith("__main__.")
+
+
+def _reachable(names: set[str]) -> Iterator[str]:
     pending, seen = [module for name in names for module in _editable_modules(name)], set()
     while pending:
         module = pending.pop()
         if module.name in seen:
             continue
         seen.add(module.name)
-        yield (tree := ast.parse(Path(str(module.origin)).read_bytes()))
+        text, tree = _as_loaded(module)
+        yield text
         for name in _imports(tree, module.parent or ""):
             pending += _editable_modules(name)
+
+
+def _as_loaded(spec: ModuleSpec) -> tuple[str, ast.Module]:
+    """Return a text that stands for a module's code, and its syntax tree.
+
+    The file is read once for each import or reload, each of which gives the module a new spec.
+    """
+    module = sys.modules.get(spec.name)
+    if module and spec.name in _LOADED and _LOADED[spec.name][0] is module.__spec__:
+        return _LOADED[spec.name][1:]
+    file = Path(str(spec.origin))
+    tree = ast.parse(file.read_bytes())
+    text = ast.unparse(tree)
+    if module:
+        edited = file.stat().st_ctime > psutil.Process().create_time()
+        if edited and not matches(module, tree):  # between its import and now
+            members = {key: value for key, value in vars(module).items() if key[:2] != "__"}
+            text = repr(LiveCode(spec.name).describe(members))
+        _LOADED[spec.name] = module.__spec__, text, tree
+    return text, tree
 
 
 def _imports(tree: ast.Module, package: str) -> Iterator[str]:

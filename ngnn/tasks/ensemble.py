@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import astuple
 from statistics import fmean
 
 import numpy as np
 
-from ngnn.data import Dataset, splits
-from ngnn.data.links.network import Network, without
+from ngnn.data.dataset import Dataset, Split
+from ngnn.data.links.network import Network
+from ngnn.data.links.pairs import without
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.output_folder import refuse_to_replace
 from ngnn.runs import identity, records
+from ngnn.runs.folder import is_record
 from ngnn.runs.records import ENSEMBLE_FILE, Ensemble, EnsembleFold
 from ngnn.settings.root import Config
 from ngnn.training import ensembles, results
@@ -36,15 +40,17 @@ def run(config: Config) -> None:
     dataset = runs[0].dataset(
         config.data_dir, config.cache_dir, config.dataset.path, config.dataset.nodes
     )
-    keep_freed_memory()
-    scores = list(_score_folds(runs, folds, dataset, config))
     run_ids = [saved.record.run_id for saved in runs]
+    own_folder = len(runs) == 1 and not config.output_dir
+    folder = runs[0].folder.path if own_folder else identity.run_folder(config, "".join(run_ids))
+    if not is_record(folder / ENSEMBLE_FILE):
+        refuse_to_replace([folder / ENSEMBLE_FILE])
+    keep_freed_memory()
+    scores = list(_score_folds(runs, _common_splits(runs, folds, dataset), dataset, config))
     unit = results.dataset_info(dataset).unit
     ensemble = Ensemble(
         run_ids=run_ids, metric=dataset.metric, unit=unit, runs=scores, **results.summarise(scores)
     )
-    own_folder = len(runs) == 1 and not config.output_dir
-    folder = runs[0].folder.path if own_folder else identity.run_folder(config, "".join(run_ids))
     records.write(ensemble, folder / ENSEMBLE_FILE)
     metric = f"{dataset.metric} in {unit}" if unit else dataset.metric
     log.info(f"{metric}: {results.describe(scores)}\nWrote {folder / ENSEMBLE_FILE}")
@@ -75,6 +81,19 @@ def _common_folds(runs: list[SavedRun]) -> list[int]:
     return folds
 
 
+def _common_splits(runs: list[SavedRun], folds: list[int], dataset: Dataset) -> dict[int, Split]:
+    """Return the stored splits of these folds, which must be the same in every run."""
+    first, *others = (saved.splits(dataset) for saved in runs)
+    for saved, theirs in zip(runs[1:], others, strict=True):
+        for fold in folds:
+            if not all(map(np.array_equal, astuple(first[fold]), astuple(theirs[fold]))):
+                raise UserError(
+                    f"{saved.folder.path} and {runs[0].folder.path} hold out other examples in "
+                    f"fold {fold}, so they cannot be scored together."
+                )
+    return {fold: first[fold] for fold in folds}
+
+
 def _batches(
     saved: SavedRun, dataset: Dataset, fold: int, ids: np.ndarray, config: Config
 ) -> Batches:
@@ -87,11 +106,10 @@ def _batches(
 
 
 def _score_folds(
-    runs: list[SavedRun], folds: list[int], dataset: Dataset, config: Config
+    runs: list[SavedRun], splits: dict[int, Split], dataset: Dataset, config: Config
 ) -> Iterator[EnsembleFold]:
-    every_fold = splits.every_fold(dataset, runs[0].config.split)
-    for fold in folds:
-        held_out = HeldOut(dataset, every_fold[fold], runs[0].objective(fold))
+    for fold, split in splits.items():
+        held_out = HeldOut(dataset, split, runs[0].objective(fold))
         singles, means, sizes = [], [], []
         for saved in (run.of_fold(fold) for run in runs):
             batches = _batches(saved, dataset, fold, held_out.ids, config)

@@ -3,23 +3,23 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ngnn import identity
 from ngnn.data import NewGraphs
 from ngnn.data.named import new_network
 from ngnn.data.text import some
 from ngnn.errors import UserError
-from ngnn.files import atomic, write_json, write_text
+from ngnn.files import write_json
 from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.output_folder import OutputFolder
 from ngnn.prediction import marking
 from ngnn.prediction.explanations import Explanation
 from ngnn.prediction.missing_links import LinkPredictor
 from ngnn.prediction.predictor import Predictor
 from ngnn.prediction.sheet import Sheet, write_csv
+from ngnn.runs import identity
 from ngnn.settings.root import Config
 from ngnn.training.saved import SavedRun, open_runs
 
@@ -53,9 +53,13 @@ def _predict_links(config: Config, predictor: LinkPredictor) -> None:
     pairs = predictor.read(source, config.dataset.header) if source else []
     asked = repr([(pair.source, pair.target, pair.graph) for pair in pairs])
     folder = _output_folder(config, predictor.runs, asked)
+    folder.claim([TABLE_FILE])
     keep_freed_memory()
     columns = predictor.scored(pairs) if source else predictor.best_missing()
-    write_csv(table := folder / TABLE_FILE, list(columns.items()))
+    with folder.writing(TABLE_FILE) as path:
+        write_csv(path, list(columns.items()))
+    folder.remove(EXTRA_FILES)
+    table = folder.path / TABLE_FILE
     if problems := list(filter(None, columns.get("problem", ()))):
         log.warning(f"{len(problems)} of {len(pairs)} pairs have no score:\n{some(problems)}")
     log.info(f"Wrote {table}: the scores of {len(columns['score']) - len(problems)} pairs")
@@ -65,20 +69,27 @@ def _predict(config: Config, predictor: Predictor) -> None:
     inputs = _inputs(config, predictor)
     new = inputs[0]
     folder = _output_folder(config, predictor.runs, new.graphs.fingerprint + _names(new))
-    table = folder / TABLE_FILE
+    table = folder.path / TABLE_FILE
     truth = marking.read_truth(new, predictor.runs[0], config.dataset)
+    wanted = {
+        SCORES_FILE: truth,
+        SHARES_FILE: config.predict.explain,
+        PAGE_FILE: config.predict.explain and new.smiles,
+        EMBEDDINGS_FILE: config.predict.embeddings,
+    }
+    folder.claim([TABLE_FILE, *filter(wanted.get, wanted)])
 
     keep_freed_memory()
     sheet = predictor.sheet(inputs)
-    sheet.write(table)
-    for name in EXTRA_FILES:  # earlier ones would not match the new rows
-        (folder / name).unlink(missing_ok=True)
+    with folder.writing(TABLE_FILE) as path:
+        sheet.write(path)
+    folder.remove(EXTRA_FILES)  # earlier ones would not match the new rows
     if truth:
-        _write_scores(folder / SCORES_FILE, marking.marks(sheet, truth))
+        _write_scores(folder, marking.marks(sheet, truth))
     if config.predict.explain:
         _write_explanation(folder, predictor.explanation(inputs), sheet)
     if config.predict.embeddings:
-        _write_arrays(folder / EMBEDDINGS_FILE, predictor.embeddings(new))
+        _write_embeddings(folder, predictor.embeddings(new))
     if new.problems:
         log.warning(
             f"{len(new.problems)} of {len(new.identifiers)} rows have no prediction; the column "
@@ -101,7 +112,9 @@ def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
     if source := config.dataset.path:
         column = config.dataset.smiles_column
         usual = column == type(config.dataset)().smiles_column
-        return predictor.read(source, None if usual else column, given.parent, given.decimal)
+        return predictor.read(
+            source, None if usual else column, given.parent, given.decimal, given.sheet
+        )
     if predictor.level == "node":
         return predictor.own_nodes(config.data_dir, config.cache_dir)
     raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")
@@ -112,7 +125,7 @@ def _names(new: NewGraphs) -> str:
     return "" if new.nodes is None and not new.node_names else repr(new.identifiers)
 
 
-def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -> Path:
+def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -> OutputFolder:
     source = config.dataset.path
     name = source.stem if source else runs[0].record.dataset.name
     named = config.model_copy(update={"dataset": config.dataset.model_copy(update={"name": name})})
@@ -122,28 +135,29 @@ def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -
     for file in filter(None, (source, config.dataset.nodes)):
         if file.resolve() in written:
             raise UserError(f"The predictions would overwrite {file}. Choose another output_dir.")
-    return folder
+    return OutputFolder(folder)
 
 
-def _write_scores(path: Path, marks: marking.Marks) -> None:
-    write_json(path, marks)
+def _write_scores(folder: OutputFolder, marks: marking.Marks) -> None:
+    with folder.writing(SCORES_FILE) as path:
+        write_json(path, marks)
     for name, scores in marks.items():
-        shown = [f"{key} {value:.4g}" for key, value in scores.items() if value is not None]
-        log.info(f"{name!r}, over {scores['labels']} labels: {', '.join(shown[1:]) or 'no score'}")
-    log.info(f"Wrote {path}")
+        log.info(marking.describe(name, scores))
+    log.info(f"Wrote {folder.path / SCORES_FILE}")
 
 
-def _write_explanation(folder: Path, explanation: Explanation, sheet: Sheet) -> None:
-    write_csv(folder / SHARES_FILE, explanation.columns())
-    log.info(f"Wrote {folder / SHARES_FILE}")
+def _write_explanation(folder: OutputFolder, explanation: Explanation, sheet: Sheet) -> None:
+    with folder.writing(SHARES_FILE) as path:
+        write_csv(path, explanation.columns())
+    log.info(f"Wrote {folder.path / SHARES_FILE}")
     if explanation.new.smiles:
         from ngnn.prediction import gallery  # imports RDKit
 
-        write_text(folder / PAGE_FILE, gallery.page(explanation, sheet))
-        log.info(f"Wrote {folder / PAGE_FILE}")
+        folder.write_text(PAGE_FILE, gallery.page(explanation, sheet))
+        log.info(f"Wrote {folder.path / PAGE_FILE}")
 
 
-def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:
+def _write_embeddings(folder: OutputFolder, arrays: dict[str, Any]) -> None:
+    with folder.writing(EMBEDDINGS_FILE) as path, path.open("wb") as file:
         np.savez(file, **arrays)
-    log.info(f"Wrote {path}")
+    log.info(f"Wrote {folder.path / EMBEDDINGS_FILE}")

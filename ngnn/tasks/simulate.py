@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
-    settings, file, start = config.simulate, ResultFile(config), time.process_time()
+    settings, file, start = config.simulate, ResultFile(config, beside=[PLOT]), time.process_time()
     runtime = Runtime.start("cpu", "float64")
     cells: list[Collisions] = []
     for nodes in sorted(set(settings.sizes)):

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import shutil
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import lru_cache
@@ -49,6 +48,10 @@ def run(config: Config) -> None:
         expected = requested
         folder = (config.output_dir or RUNS) / "tables" / str(table.name)
 
+    key = "table.results" if published else "output_dir"
+    for name in {cell.part for cell in expected}:
+        outputs.claim(folder / name, str(table.name), key)
+
     failures = ""
     if table.run:
         unfilled = requested
@@ -69,7 +72,7 @@ def run(config: Config) -> None:
             jobs = [sweep.PlannedJob(cell.overrides, cell.config) for cell in left]
             failures = sweep.launch(composer, jobs, hydra.overrides.hydra)
         if not published:
-            shutil.rmtree(folder, ignore_errors=True)  # the copies that an earlier pass made
+            outputs.remove_earlier_pass(folder, str(table.name))
         for cell in unfilled:
             run_folder, finished = _progress(cell.config)
             # A task that knows its own progress also reports it, so a part is worth keeping.
@@ -98,7 +101,7 @@ def _progress(config: Config) -> tuple[Path | None, bool]:
     if not any((config.output_dir or RUNS).glob(f"{identity.run_name(config)}-*/{RESULT_FILE}")):
         return None, False  # known without reading, or downloading, any data
     dataset = _data(config) if config.is_read("dataset") else None
-    folder = identity.run_folder(config, dataset.fingerprint if dataset else "")
+    folder = identity.run_folder(config, identity.data_key(config, dataset) if dataset else "")
     if not (result := records.content_if_intact(folder / RESULT_FILE)):
         return None, False
     if dataset and config.task == "train":

@@ -8,11 +8,12 @@ from functools import cached_property
 
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import splits
-from ngnn.data.dataset import Dataset
+from ngnn.data.dataset import Dataset, Split
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
+from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
-from ngnn.runs import identity, network_file, records
+from ngnn.runs import identity, network_file, records, stored_folds
 from ngnn.runs.folder import Manifest, RunFolder
 from ngnn.runs.held_out import TABLE_FILE
 from ngnn.runs.training_set import TrainingSet
@@ -48,8 +49,12 @@ class TrainingJob:
         self.blueprint = Blueprint(config)
         if not isinstance(dataset, Network):
             self.blueprint = self.blueprint.fitted(dataset.graphs.summary, self.num_outputs)
-        self.splits = splits.folds(dataset, config.split)
-        self.folder = RunFolder(identity.run_folder(config, dataset.fingerprint))
+        asked = splits.folds(dataset, config.split)
+        self.folder = RunFolder(identity.run_folder(config, identity.data_key(config, dataset)))
+        self.every_fold: list[Split] = self.processes.from_leader(
+            self.processes.leads and stored_folds.every_fold(self.folder, dataset, config.split)
+        )
+        self.splits = {fold: self.every_fold[fold] for fold in asked}
         self.manifest = _manifest(config, self.blueprint.config, dataset)
 
     def run(self) -> None:
@@ -117,6 +122,7 @@ class TrainingJob:
 
     def _open_folder(self) -> None:
         self.manifest = self.folder.claim(self.manifest, self.splits)
+        stored_folds.write(self.folder, self.every_fold, len(self.dataset.y))
         self._ledger.reconcile()
         if isinstance(self.dataset, Network):
             network_file.write(self.dataset, self.folder)
@@ -133,8 +139,7 @@ class TrainingJob:
 
     def _keep_molecules(self) -> None:
         if self.dataset.smiles is not None:
-            every_fold = splits.every_fold(self.dataset, self.config.split)
-            ids = [training_ids(self.dataset, split, self.config.train) for split in every_fold]
+            ids = [training_ids(self.dataset, each, self.config.train) for each in self.every_fold]
             TrainingSet.of(self.dataset, ids).write(self.folder.path)
 
     def _add_missing_forests(self) -> None:
@@ -153,13 +158,13 @@ class TrainingJob:
             others = self.folder.finished_folds() - self.splits.keys()
             lost = {fold for fold in others if not self._ledger.is_finished(fold)}
             folds = self.folder.held_out(without=lost)
-            if isinstance(self.dataset, Network):
-                link_table.write(
-                    self.folder.path / TABLE_FILE, self.dataset, self.config.split, folds
-                )
-            elif folds:
-                every_fold = splits.every_fold(self.dataset, self.config.split)
-                held_out_table.write(self.folder.path / TABLE_FILE, self.dataset, every_fold, folds)
+            if not folds:
+                return
+            with self.folder.outputs.writing(TABLE_FILE) as path:
+                if isinstance(self.dataset, Network):
+                    link_table.write(path, self.dataset, self.config.split, folds)
+                else:
+                    held_out_table.write(path, self.dataset, self.every_fold, folds)
 
     def _is_finished(self, fold: int) -> bool:
         return self.processes.from_leader(self.processes.leads and self._ledger.is_finished(fold))
@@ -177,7 +182,7 @@ class TrainingJob:
             self.blueprint,
             self.manifest.summary,
             self.runtime,
-            num_folds=len(splits.every_fold(self.dataset, self.config.split)),
+            num_folds=len(self.every_fold),
         )
 
 
@@ -198,6 +203,11 @@ class _FoldWork:
     def _job(self) -> TrainingJob:
         keep_freed_memory(self.config.engine.release_mb)
         job = TrainingJob(self.config, self.dataset, self.runtime)
+        if job.manifest.job.key != self.manifest.job.key:  # this process imported the files anew
+            raise UserError(
+                "The code of your own classes was edited while this command ran. Repeat the "
+                "command to train with the new code, or restore the old code to carry on."
+            )
         job.manifest = self.manifest
         job._bench.preprocess_seconds = self.preprocess_seconds
         return job
@@ -207,7 +217,7 @@ def _manifest(config: Config, fitted: Config, dataset: Dataset) -> Manifest:
     """`fitted` has the width that the model is built with."""
     return Manifest(
         job=records.Job(
-            run_id=identity.run_id(config, dataset.fingerprint),
+            run_id=identity.run_id(config, identity.data_key(config, dataset)),
             method=Blueprint(config).method,
             experiment=config.experiment,
             budget=config.budget,

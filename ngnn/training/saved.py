@@ -16,11 +16,12 @@ from pydantic import ValidationError
 from ngnn.config import choices
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import Dataset, loading, transforms
+from ngnn.data.dataset import Split
 from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import Sizing
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
-from ngnn.runs import checkpoints, sources
+from ngnn.runs import checkpoints, network_file, sources, stored_folds
 from ngnn.runs.folder import RunFolder
 from ngnn.settings.root import Config
 from ngnn.settings.training import PredictSettings
@@ -115,6 +116,8 @@ class SavedRun:
     ) -> Dataset:
         """What it trained on, read again; from `path` and `nodes`, if those have moved."""
         settings, manifest = self.config.dataset, self.manifest
+        if settings.level == "link":
+            return replace(network_file.read(self.folder), metric=manifest.metric)
         self.refuse_untrusted([settings.target] if settings.target else [])
         if not self.settings.trust:
             transforms.refuse_foreign(settings.transforms)
@@ -129,6 +132,18 @@ class SavedRun:
                 "on. Name the original with dataset.path or data_dir."
             )
         return replace(dataset, metric=manifest.metric)
+
+    def splits(self, dataset: Dataset) -> list[Split]:
+        """Return the folds that the run trained on."""
+        settings = self.record.settings
+        # Before 0.3.0, scaffold folds varied with the libraries' versions.
+        varies = settings.get("split.kind") == "scaffold" and "split.scaffolds" not in settings
+        if varies and not all(self.folder.fold(fold).held_out_if_intact() for fold in self.folds):
+            raise UserError(
+                f"The run in {self.folder.path} did not store which molecules its folds held out, "
+                "so it cannot be scored again. It still predicts; train it again for an ensemble."
+            )
+        return stored_folds.every_fold(self.folder, dataset, self.config.split)
 
     def batches(self, graphs: Graphs, ids: np.ndarray, cache_dir: Path | None = None) -> Batches:
         config, runtime, summary = self.config, self.runtime, self.manifest.summary
@@ -168,6 +183,7 @@ def open_runs(config: Config) -> list[SavedRun]:
         if run.manifest.targets != runs[0].manifest.targets or not same_level:
             raise UserError(
                 f"{run.folder.path} and {runs[0].folder.path} predict different targets or "
-                "classes, so they cannot be averaged. Name runs that trained on the same labels."
+                "classes, or fit them on different scales, so they cannot be averaged. Name runs "
+                "that trained on the same labels with the same dataset.scale."
             )
     return runs

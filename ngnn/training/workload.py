@@ -12,6 +12,7 @@ import torch
 
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.memory import GB, budget
+from ngnn.runs import sources
 from ngnn.settings.root import Config
 from ngnn.training import devices, norm_statistics, pool, replay, shares
 from ngnn.training.evaluation import KEPT_BYTES
@@ -44,6 +45,7 @@ def may_start_workers(config: Config, runtime: Runtime) -> bool:
     alone = shares.held.get() is None and runtime.processes.size == 1
     able = threading.current_thread() is threading.main_thread()
     able &= not multiprocessing.current_process().daemon
+    able &= not any(map(sources.is_in_script, sources.targets(config)))  # no worker can import it
     return alone and able and config.train.at_a_time != 1 and torch.get_num_threads() > 1
 
 

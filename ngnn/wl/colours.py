@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
 from ngnn.bags.copies import Copies
 from ngnn.bags.hashing import NO_INDEX, absorb, blank, mix, number, refine
+from ngnn.jit import jit
 
 Round = Callable[[np.ndarray], np.ndarray]
 
@@ -19,7 +19,7 @@ def joined(*parts: np.ndarray) -> np.ndarray:
     return colours
 
 
-@njit(cache=True, nogil=True)
+@jit
 def pooled(colours: np.ndarray, group: np.ndarray, num_groups: int) -> np.ndarray:
     """For each group, one colour for the multiset of its rows' colours."""
     sums = np.zeros((num_groups, 2), np.uint64)
@@ -52,7 +52,7 @@ def refined(colours: np.ndarray, step: Round, ptr: np.ndarray, rounds: int | Non
     return final
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _retire_stable(
     colours: np.ndarray, ptr: np.ndarray, classes: np.ndarray, final: np.ndarray
 ) -> bool:

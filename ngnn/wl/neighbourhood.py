@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 
 from ngnn import ragged
 from ngnn.bags.copies import Copies
 from ngnn.bags.hashing import absorb, mix
 from ngnn.bags.near_pairs import count_near_pairs, near_pairs
+from ngnn.jit import jit
 from ngnn.wl.colours import joined, pooled, refined
 from ngnn.wl.refinements import GraphChunk
 
@@ -53,7 +53,7 @@ class Neighbourhood:
         return pairs + messages / MESSAGES_PER_COPY
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _received(
     colours: np.ndarray,
     target: np.ndarray,

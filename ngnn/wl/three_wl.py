@@ -1,11 +1,11 @@
 """3-WL, run as the equivalent folklore 2-WL on the pairs of nodes of each graph."""
 
 import numpy as np
-from numba import njit
 
 from ngnn import ragged
 from ngnn.bags.copies import Copies
 from ngnn.bags.hashing import blank, mix, number
+from ngnn.jit import jit
 from ngnn.wl.colours import joined
 
 
@@ -18,7 +18,7 @@ def three_wl(colours: np.ndarray, graphs: Copies, edge_colours: np.ndarray) -> n
     return _diagonals(nodes, edges, graphs.ptr, graphs.edge_ptr, graphs.neighbour, target)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _diagonals(
     nodes: np.ndarray,
     edges: np.ndarray,
@@ -45,7 +45,7 @@ def _diagonals(
     return diagonals
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _round(pairs: np.ndarray, size: int) -> np.ndarray:
     """c(u, v) ← hash(c(u, v), {{(c(u, w), c(w, v)) for all w}})."""
     result = np.empty_like(pairs)

@@ -4,9 +4,7 @@ import ctypes
 import os
 import platform
 import sys
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import numba
 import numpy as np
@@ -14,15 +12,15 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
+from ngnn.jit import compiler
+
 if sys.platform == "darwin":  # Numba would load conda's OpenMP beside torch's, which can crash
     os.environ.setdefault("NUMBA_THREADING_LAYER", "workqueue")
     numba.config.reload_config()
 
 # Reordering lets loops vectorise. The flags that assume no NaN stay off, so a NaN still spreads.
-kernel: Callable[[Any], Any] = numba.njit(
-    cache=True, parallel=True, fastmath={"reassoc", "contract", "nsz"}
-)
-serial_kernel: Callable[[Any], Any] = numba.njit(cache=True, error_model="numpy")
+kernel = compiler(parallel=True, fastmath={"reassoc", "contract", "nsz"})
+serial_kernel = compiler(error_model="numpy")
 
 
 def processor_has(feature: str) -> bool:
