@@ -38,6 +38,8 @@ def target(dataset: Dataset, column: int) -> str:
         for side, name in ((1, "lower"), (-1, "upper")):
             if len(bounds := y[sides == side]):
                 holds += f", {counted(len(bounds), f'{name} bound')}{_range(bounds)}"
+        if dataset.targets[column].log:
+            holds += ", fitted as logarithms (dataset.scale=linear turns that off)"
     name = dataset.targets[column].name
     return f"{name!r} holds {holds}, {np.isnan(y).sum()} of {len(y)} missing"
 

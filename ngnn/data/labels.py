@@ -1,7 +1,7 @@
 """Label columns, read as classes or as values."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,16 +9,18 @@ import numpy as np
 
 from ngnn.data import measurements, numerals
 from ngnn.data.dataset import Target
+from ngnn.data.numerals import MISSING
 from ngnn.data.text import NUMBER, Column, TextTable, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import RELATIVE_ERROR, DatasetSettings, LabelKind, Metric
 
 BINARY = ("0", "1")
 MOST_DOUBTFUL_CLASSES = 10
-MISSING = {
-    *("", "na", "n/a", "n.a.", "#n/a", "nd", "n/d", "n.d.", "nt", "n/t", "n.t."),
-    *("nan", "none", "null", "-", "–", "—", "?"),
-}
+EMPTY = {"", "#n/a"}
+"""These are missing in any column. `#N/A` is a spreadsheet's own value for that."""
+ALSO_NAMES = {"none", "na", "nd", "nt"}
+"""Those of `MISSING` that are also in use as the names of classes."""
+OPPOSITES = {"no", "false", "negative", "-"}
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 STARTS_LIKE_NUMBER = re.compile(r"\W*\d")
 
@@ -29,7 +31,7 @@ class Labels(NamedTuple):
     bounds: np.ndarray | None = None
     """As in `Dataset`."""
     left_out: tuple[str, ...] = ()
-    """Which labels the settings set aside, in words."""
+    """Remarks for the account of the table, such as which labels the settings set aside."""
 
 
 def from_text(
@@ -44,7 +46,9 @@ def from_text(
     numbers' units, or mark them as bounds.
     """
     kind = kind_of(column.name, settings, usual)
-    cells = known_cells(column, settings.missing)
+    cells = known_cells(column, settings.missing, numeric=kind == "values")
+    if kind != "classes" and MISSING.issuperset(map(str.casefold, cells.values())):
+        cells = {}  # nothing was measured
     y, bounds = np.full(len(column.cells), np.nan), np.zeros(len(column.cells), np.int8)
     left_out: tuple[str, ...] = ()
     words = [row for row, cell in cells.items() if not numerals.NUMERAL.fullmatch(cell)]
@@ -63,13 +67,73 @@ def from_text(
             bounds[list(sides)] = list(sides.values())
     elif words:
         spelling = {cell.casefold(): cell for cell in reversed(cells.values())}
+        doubtful = _doubtful(spelling.keys())
+        if doubtful and kind_of(column.name, settings) != "classes":
+            _ask_if_missing(column, cells, spelling, settings.missing)
+        left_out = tuple(
+            f"{spelling[word]!r} is a class of {column.name!r}; if it means no label, name it in "
+            "dataset.missing"
+            for word in doubtful
+        )
         number = {word: index for index, word in enumerate(sorted(spelling))}
         y[list(cells)] = [number[cell.casefold()] for cell in cells.values()]
-        return Labels(Target(column.name, tuple(spelling[word] for word in number)), y)
+        return Labels(
+            Target(column.name, tuple(spelling[word] for word in number)), y, None, left_out
+        )
     y[list(cells)] = numerals.read(column, cells, settings.decimal)
     if bounds.any():
         return Labels(Target(column.name), y, bounds, left_out)
     return from_numbers(column.name, y, kind)._replace(left_out=left_out)
+
+
+def require_any(columns: Sequence[Column], settings: DatasetSettings) -> None:
+    """Stops if the user named target columns and none of them holds a label."""
+    numeric = {each.name: kind_of(each.name, settings) != "classes" for each in columns}
+    if columns and not any(known_cells(c, settings.missing, numeric[c.name]) for c in columns):
+        names = " and ".join(repr(column.name) for column in columns)
+        subject = f"columns {names} are" if columns[1:] else f"column {names} is"
+        raise UserError(
+            f"{columns[0].path}: the {subject} empty; every label is missing. Fill in the labels, "
+            "or choose another column for dataset.targets."
+        )
+
+
+def _doubtful(classes: Collection[str]) -> list[str]:
+    """Lists the classes that could also stand for a missing label."""
+    return sorted(word for word in classes if word in _marks(classes))
+
+
+def _marks(cells: Collection[str]) -> set[str]:
+    return MISSING - {"-"} if "+" in cells else MISSING
+
+
+def _ask_if_missing(
+    column: Column, cells: Mapping[int, str], spelling: Mapping[str, str], also_missing: list[str]
+) -> None:
+    """Stops unless the doubtful words are plainly classes, as in `none`, `mild` and `severe`."""
+    doubtful = _doubtful(spelling.keys())
+    others = sorted(spelling.keys() - doubtful, key=len)
+    if len(others) > 2 and ALSO_NAMES.issuperset(doubtful):
+        return
+    # Two opposites, such as `active` and `inactive`, leave no room for a third class.
+    graded = len(others) == 2 and OPPOSITES.isdisjoint(others) and others[0] not in others[1]
+    if graded and doubtful == ["none"]:
+        return
+    row = next(row for row, cell in cells.items() if cell.casefold() in doubtful)
+    words = ",".join(map(repr, [*also_missing, *(spelling[word] for word in doubtful)]))
+    raise UserError(
+        f"{column.place(row)}: {cells[row]!r} in column {column.name!r} may be a class or a "
+        f'missing label. Add "dataset.missing=[{words}]" if it is missing, or '
+        "dataset.label_kind=classes if it is a class."
+    )
+
+
+def missing_in_old_run(names: Collection[str]) -> list[str]:
+    """Lists the words that a run from before version 0.3 took as missing, even among words.
+
+    `names` are that run's classes and categories.
+    """
+    return sorted(_marks(names) - EMPTY)
 
 
 def kind_of(target: str, settings: DatasetSettings, usual: LabelKind = "auto") -> LabelKind:
@@ -81,7 +145,7 @@ def kind_of(target: str, settings: DatasetSettings, usual: LabelKind = "auto") -
 
 def plain_numbers(column: Column, settings: DatasetSettings) -> tuple[np.ndarray, list[int]]:
     """A column that is no label, with NaN for its gaps; and the rows that hold something else."""
-    cells = known_cells(column, settings.missing)
+    cells = known_cells(column, settings.missing, numeric=True)
     numbers = {row: cell for row, cell in cells.items() if numerals.NUMERAL.fullmatch(cell)}
     values = np.full(len(column.cells), np.nan)
     values[list(numbers)] = numerals.read(column, numbers, settings.decimal)
@@ -98,14 +162,25 @@ def _tidy(cell: str) -> str:
     return " ".join(cell.replace("−", "-").split())
 
 
-def known_cells(column: Column, also_missing: Sequence[str]) -> dict[int, str]:
-    usual = MISSING - {"-"} if "+" in column.cells else MISSING
-    missing = {*usual, *map(comparable_form, also_missing)}
-    cells = {
-        row: _tidy(cell)
-        for row, cell in enumerate(column.cells)
-        if comparable_form(cell) not in missing
-    }
+def known_cells(
+    column: Column, also_missing: Sequence[str], numeric: bool = False
+) -> dict[int, str]:
+    """Returns the cells that are not missing, by row.
+
+    A word such as `NA` is missing only among numbers: if the caller knows the column to be
+    `numeric`, or if at least half of its other distinct cells are numbers.
+    """
+    missing = {*EMPTY, *map(comparable_form, also_missing)}
+    kept = {cell: _tidy(cell) for cell in set(column.cells) if comparable_form(cell) not in missing}
+    marks = _marks(kept)
+    others = {cell: tidy for cell, tidy in kept.items() if tidy.casefold() not in marks}
+    numbers = sum(
+        bool(numerals.NUMERAL.fullmatch(cell) or measurements.BOUND.fullmatch(cell))
+        for cell in others.values()
+    )
+    if numeric or 2 * numbers >= max(len(others), 1):
+        kept = others
+    cells = {row: kept[cell] for row, cell in enumerate(column.cells) if cell in kept}
     for row, cell in cells.items():
         if SPREADSHEET_ERROR.fullmatch(cell):
             raise UserError(f"{column.place(row)}: {cell} is no label. Correct or empty the cell.")

@@ -6,52 +6,56 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
-from ngnn.data.numerals import NUMERAL
+from ngnn.data.numerals import MISSING, NUMERAL
 from ngnn.data.text import Column, TextTable, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
 BOUND = re.compile(rf"'?(=?[<>≤≥]+=?)'? ?({NUMERAL.pattern})", re.IGNORECASE)
-RELATION_HEADER = re.compile(r"(.*?) ?\b(relation|qualifier|operator|modifier)")
-RELATION = re.compile(r"'?[<>≤≥=~]*'?")
-UNITS_HEADER = re.compile(r"(.*?) ?\b(units?)")
+RELATION = re.compile(r"'?[<>≤≥=~≈]*'?")
+RELATION_WORDS = "relation", "qualifier", "operator", "modifier"
+UNIT_WORDS = "unit", "units"
 # In the exports of ChEMBL and PubChem these describe the row's measurement, whatever it is called.
 GENERAL_STEMS = ("standard", "pubchem standard", "activity", "")
-NEGATIVE_LOGARITHM = re.compile(
-    r"\bp ?([a-z]{1,2} ?\d\d|k[a-z]?|chembl|mic|act[a-z]*)\b|\bneg ?log"
-)
 
 
 class Measurements(NamedTuple):
     cells: dict[int, str]
     """By row, without the sign of a bound."""
     sides: dict[int, int]
-    """Of the bounds among them."""
+    """By row, for bounds: +1 if the true value lies above the number, and -1 if below."""
     left_out: tuple[str, ...]
+
+
+class Companion(NamedTuple):
+    """A column of units or relations, and how its header bears on one target."""
+
+    column: Column
+    exact: bool
+    """It names the target, as `Ki units` does `Ki`, and `Standard Units` does `Standard Value`."""
+    related: bool
+    """It is general, or names what the target may be derived from, as `Ki units` does for `pKi`."""
+    owners: list[str]
+    """The columns that it names in place of the target."""
 
 
 def comparable(
     column: Column, cells: Mapping[int, str], table: TextTable | None, settings: DatasetSettings
 ) -> Measurements:
-    """The cells to train on. Each of those given, by row, is a number or a `BOUND`."""
-    units, left_out = _companion(table, column.name, UNITS_HEADER), []
+    """Returns the cells to train on. Each of those given, by row, is a number or a `BOUND`."""
+    units, left_out = _units(column, table) if table else [], []
     if settings.unit not in (None, "any"):
-        given, cells = len(cells), _in_unit(column, cells, units, str(settings.unit))
+        given, cells = len(cells), _in_unit(column, cells, units, settings)
         if given > len(cells):
             left_out.append(f"{given - len(cells)} that are not in {settings.unit}")
     in_cell = {row: found for row, cell in cells.items() if (found := BOUND.fullmatch(cell))}
-    sides = _related(column, cells.keys() - in_cell, table, settings)
+    sides = _related(column, cells.keys() - in_cell, table, settings) if table else {}
     sides |= {row: _side(found[1]) for row, found in in_cell.items()}
     if sides and settings.bounds == "missing":
         cells = {row: cell for row, cell in cells.items() if row not in sides}
         left_out.append(f"{len(sides)} that are bounds")
-    if units and not settings.unit and len({_spelling(units.cells[row]) for row in cells}) > 1:
-        raise UserError(
-            f"{column.path}: by column {units.name!r}, the values of {column.name!r} are in "
-            f"different units ({_counts({row: units.cells[row] for row in cells})}). Convert them, "
-            "or keep those of one unit with dataset.unit=UNIT. If that column does not describe "
-            "them, set dataset.unit=any."
-        )
+    if not settings.unit:
+        _require_one_unit(column, cells, units)
     return Measurements(
         {row: in_cell[row][2] if row in in_cell else cell for row, cell in cells.items()},
         {} if settings.bounds in ("missing", "exact") else sides,
@@ -59,102 +63,166 @@ def comparable(
     )
 
 
+def _companions(target: Column, table: TextTable, places: Sequence[int]) -> list[Companion]:
+    """Returns the columns at `places` that name the target, or else those that may describe it."""
+    data = [
+        name
+        for place, name in enumerate(table.header)
+        if place not in places and _last_word(name) not in UNIT_WORDS + RELATION_WORDS
+    ]
+    found = []
+    for place in places:
+        stem = plain(table.header[place]).rpartition(" ")[0]
+        named = [name for name in data if name and plain(name) == stem]
+        named = named or [name for name in data if stem in _stems(name)]
+        related = stem in GENERAL_STEMS or target.name in named or _mentions(target.name, stem)
+        if related or not (named or any(_mentions(name, stem) for name in data)):
+            owners = [] if target.name in named else named
+            found.append(Companion(table.column_at(place), named == [target.name], related, owners))
+    return [each for each in found if each.exact] or found
+
+
+def _stems(header: str) -> set[str]:
+    """Lists the ways to name a column: `Ki value (nM)` is also `Ki value` and `Ki`."""
+    short = re.sub(r" ?[(\[].*", "", plain(header))
+    return {plain(header), short, re.sub(r"(^| )value$", "", short)} if short else set()
+
+
+def _mentions(header: str, stem: str) -> bool:
+    """Says whether `stem` is a word of the header, or follows the `p` or `log` of a logarithm."""
+    return bool(re.search(rf"(\b|\bp|log\d*){re.escape(stem)}(?!\w)", plain(header)))
+
+
+def _last_word(header: str) -> str:
+    return plain(header).rpartition(" ")[2]
+
+
+def _units(target: Column, table: TextTable) -> list[Companion]:
+    places = [
+        place
+        for place, name in enumerate(table.header)
+        if _last_word(name) in UNIT_WORDS and name != target.name
+        # A column of numbers, such as `sold units`, is a count.
+        if not all(map(NUMERAL.fullmatch, filter(None, table.column_at(place).cells)))
+    ]
+    found = _companions(target, table, places)
+    return [each for each in found if each.related] or found
+
+
+def _require_one_unit(target: Column, rows: Collection[int], units: Sequence[Companion]) -> None:
+    for column, _, related, _ in units:
+        if len({_spelling(column.cells[row]) for row in rows}) > 1:
+            rename = f"call that column '{target.name} units' and " * (
+                not related or len(units) > 1
+            )
+            raise UserError(
+                f"{target.path}: by column {column.name!r}, the values of {target.name!r} are in "
+                f"different units ({_counts(column, rows)}). Convert them, or {rename}keep those "
+                "of one unit with dataset.unit=UNIT. If that column does not describe them, set "
+                "dataset.unit=any."
+            )
+
+
+def _in_unit(
+    target: Column, cells: Mapping[int, str], units: Sequence[Companion], settings: DatasetSettings
+) -> Mapping[int, str]:
+    """Keeps the cells in `dataset.unit`. A target without a column of units keeps them all."""
+    targets, unit = set(map(plain, settings.targets)), _spelling(str(settings.unit))
+    for column, exact, related, owners in units:
+        if not (exact or (related and targets.isdisjoint(map(plain, owners)))):
+            continue
+        kept = {row: cell for row, cell in cells.items() if _spelling(column.cells[row]) == unit}
+        if len(kept) < len(cells) and (units[1:] or (len(targets) > 1 and not exact)):
+            raise UserError(
+                f"{target.path}: it is not certain that column {column.name!r} gives the units of "
+                f"{target.name!r}, so dataset.unit cannot choose among its labels. Give each "
+                "target that has units one column of them, called 'TARGET units'."
+            )
+        if not kept:
+            raise UserError(
+                f"dataset.unit={settings.unit}: no value of {target.name!r} is in that unit. "
+                f"Column {column.name!r} has {_counts(column, cells)}."
+            )
+        cells = kept
+    return cells
+
+
+def _spelling(unit: str) -> str:
+    """Letter case stays, since it tells `mPa` from `MPa`. `µM` and `uM` are one unit."""
+    return "".join(normalize("NFKC", unit).split()).replace("μ", "u").rstrip(".")
+
+
+def _counts(column: Column, rows: Collection[int]) -> str:
+    counts = Counter(column.cells[row] for row in rows)
+    return ", ".join(f"{word!r}: {n}" for word, n in counts.most_common(10))
+
+
 def _side(sign: str) -> int:
     return any(mark in sign for mark in ">≥") - any(mark in sign for mark in "<≤")
 
 
 def _related(
-    column: Column, rows: Collection[int], table: TextTable | None, settings: DatasetSettings
+    target: Column, rows: Collection[int], table: TextTable, settings: DatasetSettings
 ) -> dict[int, int]:
-    """The sides of the rows that a column of relations marks as bounds."""
-    if table is None:
-        return {}
-    headed = _companion(table, column.name, RELATION_HEADER)
-    if not (relation := headed or _column_of_signs(table, column.name)):
-        return {}
-    sides = {row: side for row in rows if (side := _side(relation.cells[row]))}
-    named = headed or plain(relation.name).rpartition(" ")[0] not in GENERAL_STEMS
-    if not sides or (named and _surely_describes(relation.name, column.name, table, settings)):
-        return sides
+    """Returns the sides of the rows that a column of relations marks as bounds."""
+    places = [place for place in range(len(table.header)) if _holds_relations(table, place)]
+    found = _companions(target, table, places)
     if not settings.bounds:
+        for column, *_ in (each for each in found if each.related):
+            _require_signs(column, rows)
+    found = [each for each in found if any(_side(each.column.cells[row]) for row in rows)]
+    if not (found := [each for each in found if each.related] or found):
+        return {}
+    relation = found[0]
+    sides = {row: side for row in rows if (side := _side(relation.column.cells[row]))}
+    if found[1:] and settings.bounds != "exact":
+        names = " and ".join(repr(each.column.name) for each in found)
         raise UserError(
-            f"{column.place(min(sides))}: column {relation.name!r} marks {len(sides)} values of "
-            f"{column.name!r} as bounds, but may describe another column; and IC50 > 10 means "
-            "pIC50 < 5. Set dataset.bounds to as_written, reversed, missing (to leave them out) or "
-            "exact (if they are no bounds), or call that column 'TARGET relation'."
+            f"{target.path}: the columns {names} may each mark values of {target.name!r} as "
+            f"bounds. Call only the right one '{target.name} relation', or set "
+            "dataset.bounds=exact if the values are no bounds."
+        )
+    if relation.exact:
+        return sides
+    if not (settings.bounds or _is_the_only_measurement(target, relation, table, settings)):
+        raise UserError(
+            f"{target.place(min(sides))}: column {relation.column.name!r} marks {len(sides)} "
+            f"values of {target.name!r} as bounds, but may describe another column; and IC50 > 10 "
+            "means pIC50 < 5. Set dataset.bounds to as_written, reversed, missing (to leave them "
+            "out) or exact (if they are no bounds), or call that column 'TARGET relation'."
         )
     return {row: -side if settings.bounds == "reversed" else side for row, side in sides.items()}
 
 
-def _column_of_signs(table: TextTable, target: str) -> Column | None:
-    """Relations under any other header, such as `sign`. One that names the target comes first."""
-    signs = [
-        table.column_at(index)
-        for index, name in enumerate(table.header)
-        if not _describes_a_column(name, table.header)
-        and all(RELATION.fullmatch(row[index]) for row in table.rows if row[index:])
-    ]
-    signs = [column for column in signs if any(column.cells)]
-    return max(signs, key=lambda column: plain(target) in plain(column.name), default=None)
-
-
-def _describes_a_column(name: str, header: Sequence[str]) -> bool:
-    """As `Ki relation` does beside `Ki` or `pKi`."""
-    found = RELATION_HEADER.fullmatch(plain(name))
-    others = [plain(other) for other in header if other != name]
-    return bool(found and any(found[1] in o and not UNITS_HEADER.fullmatch(o) for o in others))
-
-
-def _surely_describes(
-    relation: str, target: str, table: TextTable, settings: DatasetSettings
-) -> bool:
-    stem, name = plain(relation).rpartition(" ")[0], plain(target)
-    logarithm = NEGATIVE_LOGARITHM.search(name) or target.lstrip().startswith("-")
-    if stem not in GENERAL_STEMS:  # `IC50 relation`, which says nothing sure of `pIC50`
-        named = re.search(rf"(\b|log){re.escape(stem)}(?!\w)", name)
-        return bool(named and (not logarithm or NEGATIVE_LOGARITHM.search(stem)))
-    values = {stem, f"{stem} value".strip()} - {""}
-    if any(re.sub(r" ?[(\[].*", "", name) == value for value in values):
+def _holds_relations(table: TextTable, place: int) -> bool:
+    """Says whether a column's header names relations, or it holds nothing but their signs."""
+    cells = (row[place] for row in table.rows if row[place:] and row[place])
+    if _last_word(table.header[place]) in ("relation", "qualifier"):
         return True
-    others = set(map(plain, table.header)) - {name}
-    # A logarithm was worked out from a concentration, which the table has or an export had.
-    derived = logarithm and (stem or any(other.startswith(name[1:]) for other in others))
-    rivals = [t for t in settings.targets if plain(t) != name and _varies(table.column(t))]
-    return not (rivals or others & values or derived or settings.bounds == "reversed")
+    if _last_word(table.header[place]) in RELATION_WORDS:  # an `operator` may be a person
+        return any(map(RELATION.fullmatch, cells))
+    return bool(RELATION.fullmatch(next(cells, "empty"))) and all(map(RELATION.fullmatch, cells))
 
 
-def _varies(column: Column) -> bool:
-    """Whether it holds more than two numbers, so that it may be a measurement."""
-    return len(set(filter(NUMERAL.fullmatch, column.cells))) > 2
+def _require_signs(relation: Column, rows: Collection[int]) -> None:
+    for row in sorted(rows):
+        cell = relation.cells[row]
+        if not RELATION.fullmatch(cell) and cell.casefold() not in MISSING:
+            raise UserError(
+                f"{relation.place(row)}: {cell!r} in column {relation.name!r} is none of the "
+                "relations =, ~, <, >, <= and >=. Correct the cell, or set "
+                "dataset.bounds=as_written to take such rows as exact measurements."
+            )
 
 
-def _companion(table: TextTable | None, target: str, header: re.Pattern[str]) -> Column | None:
-    """The column that describes a target: `IC50 units` for `IC50` or `pIC50`, or a general one."""
-    if table is None:
-        return None
-    stems = {found[1]: name for name in table.header if (found := header.fullmatch(plain(name)))}
-    own = sorted((stem for stem in stems if stem and stem in plain(target)), key=len, reverse=True)
-    names = [stems[stem] for stem in (*own, *GENERAL_STEMS) if stem in stems]
-    return table.column(names[0]) if names else None
-
-
-def _in_unit(
-    column: Column, cells: Mapping[int, str], units: Column | None, unit: str
-) -> Mapping[int, str]:
-    if units is None:
-        return cells
-    kept = {row: c for row, c in cells.items() if _spelling(units.cells[row]) == _spelling(unit)}
-    if not kept:
-        raise UserError(
-            f"dataset.unit={unit}: no value of {column.name!r} is in that unit. Column "
-            f"{units.name!r} has {_counts({row: units.cells[row] for row in cells})}."
-        )
-    return kept
-
-
-def _spelling(unit: str) -> str:
-    return "".join(normalize("NFKC", unit).casefold().split()).replace("μ", "u").rstrip(".")
-
-
-def _counts(by_row: Mapping[int, str]) -> str:
-    return ", ".join(f"{word!r}: {n}" for word, n in Counter(by_row.values()).most_common(10))
+def _is_the_only_measurement(
+    target: Column, relation: Companion, table: TextTable, settings: DatasetSettings
+) -> bool:
+    """Says whether a header such as plain `relation` can mean nothing but this target."""
+    if plain(relation.column.name) not in RELATION_WORDS or relation.owners:
+        return False
+    others = [name for name in table.header if name != target.name]
+    derived = any(_mentions(target.name, stem) for name in others for stem in _stems(name) if stem)
+    rivals = (table.column(name) for name in settings.targets if plain(name) != plain(target.name))
+    # A column with only two distinct numbers holds classes.
+    return not derived and all(len(set(filter(NUMERAL.fullmatch, c.cells))) <= 2 for c in rivals)

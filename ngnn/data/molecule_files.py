@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from rdkit import Chem, rdBase
 
 from ngnn.data import table_files
 from ngnn.data.account import counted
+from ngnn.data.molecules import numbered, spell
 from ngnn.data.table_files import SPACES, Start
 from ngnn.data.text import Column, TextTable, lines_as_rows, plain, read_text, suffix
 from ngnn.errors import UserError
@@ -24,37 +26,70 @@ class MoleculeTable(NamedTuple):
     smiles: Column
     remarks: list[str]
     """How the file was understood."""
+    atom_numbers: Sequence[np.ndarray] = ()
+    """If `smiles` was written from structures: for each row, its atoms' numbers in the record."""
 
 
-def read(path: Path, names: Sequence[str], every_row: bool = False) -> MoleculeTable:
-    """`names` are headers for the molecules' column. If `smiles` is among them, others may do."""
+def read(
+    path: Path, names: Sequence[str], every_row: bool = False, sheet: str | None = None
+) -> MoleculeTable:
+    """Reads a file of molecules.
+
+    `names` are headers for the molecules' column. If `smiles` is among them, others may do. Of a
+    workbook, `sheet` is read; or else the active sheet, or the only visible one with molecules.
+    """
     with rdBase.BlockLogs():
         if suffix(path) in (".sdf", ".sd", ".mol"):
-            table = _sdf(path)
+            table, numbers = _sdf(path)
             column = table.column(SMILES if SMILES in names else names[0])
-            return MoleculeTable(table, column, [f"{counted(len(table.rows), 'record')} read"])
-        candidates = table_files.starts(path)
-        if found := _header(candidates, names):
-            start, name = found
-            table = start.table(every_row)
-            skipped = table_files.descriptions(table, table.column(name))
-            table = table.take(range(skipped, len(table.rows)))
-            remarks = [f"{_rows_read(table)}, with the molecules in {table.column(name).name!r}"]
-            if skipped:
-                remarks.append(f"{counted(skipped, 'row')} of units or descriptions passed over")
-            return MoleculeTable(table, table.column(name), remarks)
-        if SMILES in names and (bare := _without_header(candidates, every_row)):
-            return MoleculeTable(bare, bare.column(SMILES), [f"{_rows_read(bare)}, with no header"])
+            remarks = [f"{counted(len(table.rows), 'record')} read"]
+            return MoleculeTable(table, column, remarks, numbers if column.name == SMILES else ())
+        sheets = table_files.sheets(path, sheet=sheet)
+        active = next(sheets)
+        if found := _of_sheet(active, names, every_row):
+            return found
+        others = [found for each in sheets if (found := _of_sheet(each, names, every_row))]
+    if len(others) > 1:
+        raise UserError(
+            f"{path} has no molecules on its active sheet, but has some on "
+            f"{' and '.join(_sheet(each.table) for each in others)}. Choose one with dataset.sheet."
+        )
+    if others:
+        return others[0]
     raise UserError(
-        f"{path} has no column {names[0]!r}; {table_files.first_row(candidates)}. "
+        f"{path} has no column {names[0]!r}; {table_files.first_row(active)}. "
         "Give the table a header row, and name the molecules' column with dataset.smiles_column."
+        + " dataset.sheet chooses another sheet, even a hidden one."
+        * bool(_sheet(active[0].blank))
     )
+
+
+def _of_sheet(
+    candidates: Sequence[Start], names: Sequence[str], every_row: bool
+) -> MoleculeTable | None:
+    if found := _header(candidates, names):
+        start, name = found
+        table = start.table(every_row)
+        skipped = table_files.descriptions(table, table.column(name))
+        table = table.take(range(skipped, len(table.rows)))
+        remarks = [f"{_rows_read(table)}, with the molecules in {table.column(name).name!r}"]
+        if skipped:
+            remarks.append(f"{counted(skipped, 'row')} of units or descriptions passed over")
+        return MoleculeTable(table, table.column(name), remarks)
+    if SMILES in names and (bare := _without_header(candidates, every_row)):
+        return MoleculeTable(bare, bare.column(SMILES), [f"{_rows_read(bare)}, with no header"])
+    return None
+
+
+def _sheet(table: TextTable) -> str:
+    """Returns words such as `sheet 'Results'`, or nothing if the table is not from a workbook."""
+    return table.counting.rpartition(", ")[0]
 
 
 def _rows_read(table: TextTable) -> str:
     if not table.rows:
         raise UserError(f"{table.path} has no molecules below its header.")
-    sheet = table.counting.rpartition(", ")[0]
+    sheet = _sheet(table)
     return f"{counted(len(table.rows), 'row')} read" + f" from {sheet}" * bool(sheet)
 
 
@@ -131,16 +166,18 @@ def _without_header(candidates: Sequence[Start], every_row: bool) -> TextTable |
     return replace(table, header=[SMILES, "name", *table.header[2:]][: len(table.header)])
 
 
-def _sdf(path: Path) -> TextTable:
-    """The columns are the structures as SMILES, the records' titles and their properties."""
+def _sdf(path: Path) -> tuple[TextTable, list[np.ndarray]]:
+    """Returns a table of the records' SMILES, titles and properties, and their atoms' numbers."""
     text, checked, unchecked = read_text(path), Chem.SDMolSupplier(), Chem.SDMolSupplier()
-    checked.SetData(text)
+    checked.SetData(text, removeHs=False)  # hydrogens count among a record's atoms
     unchecked.SetData(text, sanitize=False, removeHs=False)
-    structures, titles, properties = [], [], []
+    structures, titles, properties, numbers = [], [], [], []
     for number in range(len(checked)):
         # Bad chemistry gives a SMILES all the same, whose reading then names the fault.
-        mol = checked[number] or unchecked[number] or Chem.Mol()
-        structures.append(Chem.MolToSmiles(mol, canonical=False))
+        mol = (sound := checked[number]) or unchecked[number] or Chem.Mol()
+        structure, atoms = spell(Chem.RemoveHs(numbered(mol)) if sound else numbered(mol))
+        structures.append(structure)
+        numbers.append(atoms)
         titles.append(mol.GetProp("_Name").strip() if mol.HasProp("_Name") else "")
         properties.append({name: mol.GetProp(name).strip() for name in mol.GetPropNames()})
     if not any(structures):
@@ -155,4 +192,4 @@ def _sdf(path: Path) -> TextTable:
         header.insert(1, "record_name" if "name" in map(plain, names) else "name")
         for row, title in zip(rows, titles, strict=True):
             row.insert(1, title)
-    return TextTable(path, "", header, rows, list(range(1, len(rows) + 1)), "record")
+    return TextTable(path, "", header, rows, list(range(1, len(rows) + 1)), "record"), numbers

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +40,8 @@ STEREO_COLUMN = 1
 # 1,4-disubstituted ring.
 CIP_LABELS = {"node": ("none", "R", "S", "r", "s"), "edge": ("none", "Z", "E", "z", "e")}
 CIP_STEP_LIMIT = 2_500_000  # RDKit counts 1,250,000 to a second; a symmetric cage may never end
+SOURCE_NUMBER = "_source_number"
+AXIAL = Chem.BondStereo.STEREOATROPCW, Chem.BondStereo.STEREOATROPCCW
 MOST_CANONICAL_ATOMS = 2_000
 """A larger molecule is known by its own spelling. RDKit's canonical one takes quadratic time, and
 on a long chain it overflows the stack."""
@@ -71,6 +75,45 @@ def bond_ends(bonds: Iterable[Chem.Bond]) -> np.ndarray:
     return np.array(ends, np.int32).reshape(-1, 2).T
 
 
+class Spelling(NamedTuple):
+    """A molecule as SMILES, and the number that each atom of that SMILES had in its source."""
+
+    smiles: str
+    atoms: np.ndarray
+
+
+def numbered(mol: Chem.Mol, numbers: Iterable[int] | None = None) -> Chem.Mol:
+    """Returns a copy whose atoms remember `numbers`, or else their indices, for `spell`."""
+    mol = Chem.Mol(mol)
+    for index, number in enumerate(range(mol.GetNumAtoms()) if numbers is None else numbers):
+        mol.GetAtomWithIdx(index).SetIntProp(SOURCE_NUMBER, int(number))
+    return mol
+
+
+def spell(mol: Chem.Mol, canonical: bool = False) -> Spelling:
+    """Writes a molecule that has been `numbered`. Its atoms are listed as `parse` reads them."""
+    mol = _with_definite_stereo(mol)
+    text = Chem.MolToSmiles(mol, canonical=canonical and not is_giant(mol))
+    atoms = [mol.GetAtomWithIdx(index) for index in _output_order(mol)] if text else []
+    if "[H]" in text:  # parsing drops most hydrogens, and keeps the other atoms in their order
+        with suppress(Unreadable), rdBase.BlockLogs():
+            written = iter(atoms)
+            atoms = [
+                next(atom for atom in written if _nuclide(atom) == _nuclide(kept))
+                for kept in parse(text).GetAtoms()
+            ]
+    return Spelling(text, np.array([atom.GetIntProp(SOURCE_NUMBER) for atom in atoms], np.int32))
+
+
+def _nuclide(atom: Chem.Atom) -> tuple[int, int]:
+    return atom.GetAtomicNum(), atom.GetIsotope()
+
+
+def _output_order(mol: Chem.Mol) -> list[int]:
+    """Lists the atoms in the order of the SMILES that was last written from `mol`."""
+    return list(map(int, re.findall(r"\d+", mol.GetProp("_smilesAtomOutputOrder"))))
+
+
 class Parsed(NamedTuple):
     """The graphs of the strings that can be read, and the reason for each of the others."""
 
@@ -91,11 +134,10 @@ def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Pars
     with rdBase.BlockLogs():
         for row, text in enumerate(tqdm(smiles, "Reading molecules", delay=2, disable=None)):
             try:
-                mol = _parse(text)
+                mol = parse(text)
                 spelling = text if is_giant(mol) else Chem.MolToSmiles(mol)
                 if reorder and not is_giant(mol):
-                    order = re.findall(r"\d+", mol.GetProp("_smilesAtomOutputOrder"))
-                    atom_order[row], mol = np.argsort(np.array(order, int)), _parse(spelling)
+                    atom_order[row], mol = np.argsort(_output_order(mol)), parse(spelling)
                 molecules.append(_featurise(mol, cip))
                 canonical[row] = spelling
             except Unreadable as reason:
@@ -113,8 +155,8 @@ def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Pars
 
 def in_canonical_order(smiles: str) -> Chem.Mol:
     """The same object for every spelling of a molecule that can be read."""
-    mol = _parse(smiles)
-    return mol if is_giant(mol) else _parse(Chem.MolToSmiles(mol))
+    mol = parse(smiles)
+    return mol if is_giant(mol) else parse(Chem.MolToSmiles(mol))
 
 
 def is_giant(mol: Chem.Mol) -> bool:
@@ -130,8 +172,11 @@ def scaffolds(smiles: Iterable[str]) -> np.ndarray:
 
 
 def _scaffold(smiles: str) -> str:
-    mol = _parse(smiles)
-    return smiles if is_giant(mol) else MurckoScaffoldSmiles(mol=mol, includeChirality=True)
+    mol = parse(smiles)
+    if is_giant(mol):
+        return smiles
+    Chem.RemoveStereochemistry(mol)  # stereoisomers share a scaffold
+    return MurckoScaffoldSmiles(mol=Chem.RemoveAllHs(mol), includeChirality=False)
 
 
 def symbol(code: int) -> str:
@@ -150,7 +195,8 @@ def category_name(of: str, column: int, code: int, cip: bool) -> str:
     return f"{title} {'other' if category == 'misc' else category}"
 
 
-def _parse(text: str) -> Chem.Mol:
+def parse(text: str) -> Chem.Mol:
+    """Reads SMILES or CXSMILES as the molecule that a model sees, or raises `Unreadable`."""
     if not text:
         raise Unreadable("the cell is empty")
     # RDKit would stop at a space or a foreign character, and return what it had read so far.
@@ -162,7 +208,45 @@ def _parse(text: str) -> Chem.Mol:
     if mol is None or not mol.GetNumAtoms():
         raise Unreadable("not valid SMILES")
     # The parser keeps a hydrogen that has a direction, even if its double bond has no isomers.
-    return Chem.RemoveHs(mol) if "[H]" in text else mol
+    mol = Chem.RemoveHs(mol) if "[H]" in text else mol
+    if "|" not in text:
+        return mol
+    definite = _with_definite_stereo(mol)
+    if mol.GetStereoGroups():  # a centre between two unmarked ones may no longer be one
+        Chem.AssignStereochemistry(definite, cleanIt=True, force=True)
+    return definite
+
+
+def _with_definite_stereo(mol: Chem.Mol) -> Chem.Mol:
+    """Returns a copy without axial chirality, or marks on centres that may be mirrored.
+
+    The centres of an AND group (a racemate) or an OR group (one unknown isomer) can be drawn either
+    way, so the drawing must not reach the features.
+    """
+    definite = Chem.RWMol(mol)
+    for bond in definite.GetBonds():
+        if bond.GetStereo() in AXIAL:
+            bond.SetStereo(Chem.BondStereo.STEREONONE)
+    definite.SetStereoGroups([])
+    groups = [
+        [atom.GetIdx() for atom in group.GetAtoms()]
+        for group in mol.GetStereoGroups()
+        if group.GetGroupType() != Chem.StereoGroupType.STEREO_ABSOLUTE
+    ]
+    # Mirroring changes nothing in a meso compound or a trans-1,4-disubstituted ring.
+    if not all(_is_unchanged_by_mirroring(definite, group) for group in groups):
+        for index in chain.from_iterable(groups):
+            definite.GetAtomWithIdx(index).SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
+    return definite.GetMol()
+
+
+def _is_unchanged_by_mirroring(mol: Chem.Mol, centres: Sequence[int]) -> bool:
+    if is_giant(mol):
+        return False
+    mirrored = Chem.Mol(mol)
+    for index in centres:
+        mirrored.GetAtomWithIdx(index).InvertChirality()
+    return bool(Chem.MolToSmiles(mirrored) == Chem.MolToSmiles(mol))
 
 
 def _featurise(mol: Chem.Mol, cip: bool) -> Molecule:

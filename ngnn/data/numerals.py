@@ -9,6 +9,11 @@ from ngnn.data.text import Column
 from ngnn.errors import UserError
 
 NUMERAL = re.compile(r"[+-]?(\d+([.,' ]\d{3})*([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+MISSING = {
+    *("", "na", "n/a", "n.a.", "#n/a", "nd", "n/d", "n.d.", "nt", "n/t", "n.t."),
+    *("nan", "none", "null", "-", "–", "—", "?"),
+}
+"""These stand for a missing value among numbers. Among words, they may be names like any other."""
 _UNDER = {
     mark: re.compile(
         rf"[+-]?([1-9]\d{{0,2}}([{other}' ]\d{{3}})+|\d*)([{mark}]\d*)?(e[+-]?\d+)?", re.IGNORECASE

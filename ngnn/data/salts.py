@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from rdkit import Chem, rdBase
 from rdkit.Chem.MolStandardize import rdMolStandardize
 
-from ngnn.data.molecules import is_giant
+from ngnn.data.molecules import Unreadable, is_giant, numbered, parse, spell
 
 # Common counter-ions that RDKit's own list lacks, neutral and without stereochemistry.
 FURTHER_COUNTER_IONS = {
@@ -50,6 +51,8 @@ _DISCONNECTOR.SetMetalNon(_IONIC_BOND)
 class Parent(NamedTuple):
     smiles: str
     removed: tuple[str, ...] = ()
+    atoms: np.ndarray | None = None
+    """If anything was removed, the number that each remaining atom had in the salt."""
 
     @property
     def note(self) -> str:
@@ -80,11 +83,13 @@ def remark(molecules: Sequence[Parent], stripped: bool) -> str:
 
 def _parent(smiles: str) -> Parent:
     """What cannot be read, is in one piece, is a giant or has no carbon is left as it is."""
-    readable = smiles.isascii() and len(smiles.split(" |")[0].split()) == 1
-    mol = Chem.MolFromSmiles(smiles) if readable and _MAY_BE_SALT.search(smiles) else None
+    try:
+        mol = parse(smiles) if _MAY_BE_SALT.search(smiles) else None
+    except Unreadable:
+        mol = None
     if mol is None or is_giant(mol) or not _carbons(mol):
         return Parent(smiles)
-    pieces = Chem.GetMolFrags(_DISCONNECTOR.Disconnect(mol), asMols=True)
+    pieces = Chem.GetMolFrags(_DISCONNECTOR.Disconnect(numbered(mol)), asMols=True)
     neutral = [_UNCHARGER.uncharge(piece) for piece in pieces]
     kept = [i for i, piece in enumerate(neutral) if not _is_listed(piece)]
     if not any(_carbons(pieces[i]) for i in kept):
@@ -96,13 +101,15 @@ def _parent(smiles: str) -> Parent:
     removed = dict.fromkeys(_name(piece) for i, piece in enumerate(pieces) if i not in kept)
     if len({_name(neutral[i]) for i in kept}) == 1:  # a calcium salt has its acid twice
         kept = kept[:1]
-    charged = ".".join(Chem.MolToSmiles(pieces[i], canonical=False) for i in kept)
-    if (whole := Chem.MolFromSmiles(charged)) is None:
+    texts, numbers = zip(*(spell(pieces[i]) for i in kept), strict=True)
+    charged = Parent(".".join(texts), tuple(removed), np.concatenate(numbers))
+    try:
+        whole = numbered(parse(charged.smiles), charged.atoms)
+    except Unreadable:
         return Parent(smiles)
-    whole = _UNCHARGER.uncharge(whole)
-    written = Chem.MolToSmiles(whole, canonical=False)
+    text, atoms = spell(_UNCHARGER.uncharge(whole))
     # A charged aromatic ring may have no neutral form.
-    return Parent(written if Chem.MolFromSmiles(written) else charged, tuple(removed))
+    return Parent(text, charged.removed, atoms) if Chem.MolFromSmiles(text) else charged
 
 
 def _is_listed(piece: Chem.Mol) -> bool:

@@ -5,13 +5,14 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ngnn.data.labels import MISSING
+from ngnn.data.numerals import MISSING
 from ngnn.data.text import (
     NUMBER,
     SEPARATORS,
@@ -30,6 +31,9 @@ TOP_ROWS = 50
 """A header is looked for among so many rows."""
 NO_KEY = re.compile(r"\W*(units?|text|string|smiles|none|n/?a)?\W*", re.IGNORECASE)
 PUBCHEM_TAG = re.compile(r"RESULT_[A-Z_]+")
+WORKBOOKS, PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+"""The name under which pandas stores an index that has none."""
 
 Rows = Iterable[tuple[int, list[str]]]
 
@@ -79,16 +83,35 @@ class Start:
         return replace(self.blank, header=header, rows=cells, lines=lines)
 
 
-def starts(path: Path, prepare: Callable[[str], str] = str) -> list[Start]:
-    """From the top down. Those that split at `SPACES` come last, since any title has spaces.
+def starts(
+    path: Path, prepare: Callable[[str], str] = str, sheet: str | None = None
+) -> list[Start]:
+    """Lists the rows at which the file's table may begin, from the top down.
 
-    `prepare` may rewrite the lines of a text file first.
+    Those that split at `SPACES` come last, since any title has spaces. `prepare` may rewrite the
+    lines of a text file first. A workbook gives the rows of `sheet`, or else of its active sheet.
     """
-    reader = {".xlsx": _workbook, ".xlsm": _workbook, ".parquet": _parquet, ".pq": _parquet}
-    found = list(reader.get(suffix(path), partial(_delimited, prepare=prepare))(path))
-    if not found:
-        raise UserError(f"{path} is empty.")
-    return found
+    return next(sheets(path, prepare, sheet))
+
+
+def sheets(
+    path: Path, prepare: Callable[[str], str] = str, sheet: str | None = None
+) -> Iterator[list[Start]]:
+    """Yields the `starts` of each visible sheet that holds anything, the active one first.
+
+    With `sheet`, only that one is read. A file that is no workbook counts as one sheet.
+    """
+    found: Iterable[Iterable[Start]]
+    if suffix(path) in WORKBOOKS:
+        found = _workbook(path, sheet)
+    else:
+        found = [_parquet(path) if suffix(path) in PARQUET else _delimited(path, prepare)]
+    filled = filter(None, map(list, found))
+    if not (first := next(filled, None)):
+        where = f"Sheet {sheet!r} of " if sheet and suffix(path) in WORKBOOKS else ""
+        raise UserError(f"{where}{path} is empty.")
+    yield first
+    yield from filled
 
 
 def headed(candidates: Sequence[Start], key: str) -> Start | None:
@@ -186,38 +209,70 @@ def _text_rows(path: Path, text: str, separator: str, first: int) -> Rows:
         raise UserError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
 
 
-def _workbook(path: Path) -> Iterator[Start]:
+def _workbook(path: Path, wanted: str | None) -> Iterator[Iterator[Start]]:
     from openpyxl import load_workbook
 
-    content, sheets = io.BytesIO(read_bytes(path)), {}
+    content = io.BytesIO(read_bytes(path))
+    with _reading_workbook(path):
+        book = load_workbook(content, read_only=True, data_only=True)
+    if wanted is None:
+        chosen = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        chosen.sort(key=lambda sheet: sheet is not book.active)
+    else:  # Excel allows no two titles that differ only in letter case
+        chosen = [sheet for sheet in book.worksheets if sheet.title.lower() == wanted.lower()]
+    if not chosen:
+        lacking = "visible sheet" if wanted is None else f"sheet {wanted!r}"
+        titles = ", ".join(repr(sheet.title) for sheet in book.worksheets)
+        raise UserError(f"{path} has no {lacking}. Set dataset.sheet to one of {titles}.")
+    for sheet in chosen:
+        with _reading_workbook(path):
+            sheet.reset_dimensions()  # some programs state them wrongly
+            rows = [list(map(_text, row)) for row in sheet.values]
+        yield _of_cells(TextTable(path, "", [], [], [], f"sheet {sheet.title!r}, row"), rows, 1)
+
+
+@contextmanager
+def _reading_workbook(path: Path) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles, which are not read
-            for sheet in load_workbook(content, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # some programs state them wrongly
-                sheets[sheet.title] = [list(map(_text, row)) for row in sheet.values]
+            yield
     except Exception as error:  # a damaged file raises errors of zipfile, XML and openpyxl alike
         raise UserError(f"{path} is not an Excel workbook, or is damaged ({error}).") from None
-    for title, rows in sheets.items():
-        yield from _of_cells(TextTable(path, "", [], [], [], f"sheet {title!r}, row"), rows, 1)
 
 
 def _parquet(path: Path) -> Iterator[Start]:
+    """Lays the table out as `DataFrame.to_csv` would: an index comes first, and may lack a name."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
     try:
         table = ParquetFile(pa.BufferReader(read_bytes(path))).read()
-    except (pa.ArrowException, OSError) as error:
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise UserError(f"{path} is not a Parquet file, or is damaged ({error}).") from None
-    # As a Python float, a single-precision 4.1 would be 4.099999904632568.
-    columns = [c.cast(pa.string()) if pa.types.is_floating(c.type) else c for c in table.columns]
-    rows = zip(*(map(_text, column.to_pylist()) for column in columns), strict=True)
-    blank = TextTable(path, "", [], [], [], "row")
-    return islice(_of_cells(blank, [table.column_names, *map(list, rows)], 0), 1)
+    # pandas stores an index of evenly spaced numbers as a description, not as a column.
+    columns: list[tuple[str, Sequence[object]]] = [
+        (str(level["name"]), numbers)
+        for level in index
+        if isinstance(level, dict) and level["name"] is not None
+        if len(numbers := range(level["start"], level["stop"], level["step"])) == len(table)
+    ]
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_floating(column.type) and column.type != pa.float64():
+            # Widened directly, a single-precision 4.1 would be 4.099999904632568.
+            column = column.cast(pa.string()).cast(pa.float64())
+        columns.append(("" if UNNAMED_INDEX.fullmatch(name) else name, column.to_pylist()))
+    leading = ["", *(level["name"] if isinstance(level, dict) else level for level in index)]
+    columns.sort(key=lambda column: column[0] not in leading)
+    rows = zip(*([name, *map(_text, cells)] for name, cells in columns), strict=True)
+    return islice(_of_cells(TextTable(path, "", [], [], [], "row"), list(map(list, rows)), 0), 1)
 
 
 def _text(value: object) -> str:
-    return "" if value is None else str(value).strip()
+    """A whole number gives the same text whether it was stored as an integer or as a float."""
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        value = int(value)
+    return "" if value is None or value != value else str(value).strip()
 
 
 def _of_cells(blank: TextTable, rows: list[list[str]], first_number: int) -> Iterator[Start]:

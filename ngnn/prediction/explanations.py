@@ -26,8 +26,11 @@ MOST_GRAPHS = 32
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Of a value; of the positive class's log-odds; or, of more classes, of how far the predicted
-    one's logit is above their mean."""
+    """Splits each prediction into a base and the shares of the nodes.
+
+    What is split is a value, or its base-10 logarithm if it was fitted as one; the positive class's
+    log-odds; or, of more classes, how far the predicted one's logit is above their mean.
+    """
 
     new: NewGraphs
     targets: Sequence[Target]
@@ -66,7 +69,7 @@ def explain(
     answers: Sequence[np.ndarray],
     platts: Mapping[int, Platt],
 ) -> Explanation:
-    """`answers` are the ensemble's: for each target, values or logits before their calibration."""
+    """Explains the ensemble's `answers`: values on their fitted scale, or uncalibrated logits."""
     new, targets = inputs[0], runs[0].manifest.targets
 
     def calibrated(raw: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -80,7 +83,7 @@ def explain(
             # An answer is linear in the outputs, so zero and the unit vectors determine it.
             objective = saved.objective(fold)
             width = sum(objective.widths)
-            probes = calibrated(objective.answers(np.eye(width + 1, width, k=-1)))
+            probes = calibrated(objective.fitted_answers(np.eye(width + 1, width, k=-1)))
             found = np.stack([c @ probe.T for c, probe in zip(contrasts, probes, strict=True)])
             for path in saved.members(fold):
                 saved.model.load_state_dict(checkpoints.load(path)["model"])

@@ -40,7 +40,8 @@ def _section(explanation: Explanation, sheet: Sheet, column: int, count: int) ->
         tints = shares[slice(*new.graphs.node_ptr[graph : graph + 2])] / full
         picture = molecule_svg(new.smiles[row], tints.tolist())
         cards.append({"row": row + 1, "input": new.identifiers[row], "text": text, "svg": picture})
-    what = {0: "the value", 2: f"the log-odds of {''.join(target.classes[-1:])}"}
+    value = "the base-10 logarithm of the value" if target.log else "the value"
+    what = {0: value, 2: f"the log-odds of {''.join(target.classes[-1:])}"}
     return {
         "name": name,
         "what": what.get(len(target.classes), "the predicted class's logit"),

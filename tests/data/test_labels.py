@@ -1,6 +1,11 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from ngnn.data.labels import known_cells
+from ngnn.data.text import Column
 from ngnn.errors import UserError
 
 CHEMBL = """\
@@ -39,7 +44,8 @@ def rows(cells, header="y"):
         ("1 1 -1", {}, "1", [1, 1, 0]),
         ("1 0 0", {"positive": 0}, "0", [0, 1, 1]),
         ("active inactive active", {"positive": "Active"}, "active", [1, 0, 1]),
-        ("a ND b nt None b", {}, "a", [1, np.nan, 0, np.nan, np.nan, 0]),
+        ("0 ND 1 nt None 0", {}, "1", [0, np.nan, 1, np.nan, np.nan, 0]),
+        ("a ND b nt #N/A b", {"missing": ["nd", "NT"]}, "a", [1, np.nan, 0, np.nan, np.nan, 0]),
         ("a b Inconclusive b", {"missing": "inconclusive"}, "a", [1, 0, np.nan, 0]),
         ("0 1 -999.0", {"missing": [-999]}, "1", [0, 1, np.nan]),
     ],
@@ -61,7 +67,7 @@ def test_each_column_has_its_own_positive_class(table):
 
 def test_the_log_counts_the_classes_and_names_the_positive_one(table, caplog):
     caplog.set_level("INFO")
-    table(rows("active inactive inactive ND"))
+    table(rows("active inactive inactive ND"), missing="ND")
     assert "(inactive: 2, active: 1), positive class 'active', 1 of 4 missing" in caplog.text
 
 
@@ -96,14 +102,15 @@ def test_classes_and_values_go_together(table):
     [
         ("relation,pIC50,id", ["pIC50"], True),
         ("pIC50 relation,pIC50,IC50", ["pIC50"], True),
-        ("Ki_qualifier,log Ki,id", ["log Ki"], True),
+        ("Ki_qualifier,log Ki,id", ["log Ki"], False),
         ("Standard Relation,Standard Value (nM),MW", ["Standard Value (nM)"], True),
         ("IC50 sign,IC50,id", ["IC50"], True),
         ("Relation (Ki),Ki,id", ["Ki"], False),
         ("IC50 relation,value,id", ["value"], False),
         ("KiPrefix,logP,Ki", ["logP"], False),
         ("Ki relation,pKi,id", ["pKi"], False),
-        ("Ki relation,skin flux,Ki", ["skin flux"], False),
+        ("Ki relation,Ki (nM),id", ["Ki (nM)"], True),
+        ("Ki relation,Ki (-log M),Ki (nM)", ["Ki (-log M)"], False),
         ("relation,pIC50,IC50 (nM)", ["pIC50"], False),
         ("relation,IC50,MW", ["IC50", "MW"], False),
         ("Standard Relation,pIC50,id", ["pIC50"], False),
@@ -153,3 +160,71 @@ def test_relations_and_units_apply_only_to_what_they_describe(table):
     assert table(CHEMBL, "active").y.sum() == 3
     text = rows("1.5,>,µM,2.5 2.5,=,uM,3.5", "pKi,Ki_qualifier,Ki units,logP")
     assert table(text, "logP").y.sum() == 6
+
+
+@pytest.mark.parametrize("target", ["skin flux", "kinetic solubility"])
+def test_letters_within_a_word_do_not_name_a_target(table, target):
+    text = rows("1.5,>,nM,7 2.5,=,uM,8", f"{target},Ki relation,Ki units,Ki")
+    for settings in ({}, {"unit": "nM"}):
+        dataset = table(text, target, **settings)
+        assert (dataset.y.ravel().tolist(), dataset.bounds) == ([1.5, 2.5], None)
+    assert table(rows("1.5,nM 2.5,uM", f"{target},Ki units"), target, unit="nM").y.sum() == 4
+
+
+def test_letter_case_tells_units_apart(table):
+    text = rows("1.5,mPa 2.5,MPa 3.5,mPa", "y,unit")
+    with pytest.raises(UserError, match=r"different units \('mPa': 2, 'MPa': 1"):
+        table(text)
+    np.testing.assert_equal(table(text, unit="MPa").y.ravel(), [np.nan, 2.5, np.nan])
+    assert table(rows("1.5,µM 2.5,uM 3.5,μM", "y,unit")).y.sum() == 7.5
+
+
+def test_a_unit_drops_the_labels_of_no_other_target(table):
+    cells, targets = "1.5,nM,0.5 2.5,uM,0.25", ["Kd", "logD"]
+    with pytest.raises(UserError, match="called 'TARGET units'"):
+        table(rows(cells, "Kd,units,logD"), targets, unit="nM")
+    dataset = table(rows(cells, "Kd,Kd units,logD"), targets, unit="nM")
+    np.testing.assert_equal(dataset.y, [[1.5, 0.5], [np.nan, 0.25]])
+    with pytest.raises(UserError, match="call that column 'Kd units'"):
+        table(rows(cells, "Kd,Result unit,logD"), "Kd")
+
+
+def test_a_relation_in_words_is_not_taken_for_an_equals_sign(table):
+    with pytest.raises(UserError, match="line 3: 'gt' in column 'y relation'"):
+        table(rows("1.5,= 2.5,gt", "y,y relation"))
+    text = rows("1.5,Ann,= 2.5,Bo,>", "y,operator,y sign")
+    assert table(text).bounds.ravel().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("cells", ["none low high", "AF EU NA SA", "none + ++ -"])
+def test_words_for_missing_values_may_be_classes(table, cells):
+    dataset = table(rows(cells))
+    assert [dataset.targets[0].classes[int(y)] for y in dataset.y.ravel()] == cells.split()
+
+
+@pytest.mark.parametrize(
+    "cells", ["hit miss ND", "yes no None", "toxic nontoxic none", "toxic none", "a b c ?"]
+)
+def test_a_word_that_may_be_a_class_or_a_gap_is_asked_about(table, cells):
+    *classes, word = cells.split()
+    with pytest.raises(UserError, match=re.escape(f"dataset.missing=['{word}']")):
+        table(rows(cells))
+    assert set(table(rows(cells), label_kind="classes").targets[0].classes) == {*classes, word}
+    if classes[1:]:
+        assert np.isnan(table(rows(cells), missing=word).y[-1, 0])
+
+
+def test_codes_in_a_feature_stay_apart_unless_it_holds_numbers():
+    def known(cells, **options):
+        column = Column(Path(), "state", cells, list(range(len(cells))))
+        return list(known_cells(column, [], **options).values())
+
+    assert known(["ND", "NT", "", "NA"]) == ["ND", "NT", "NA"]
+    assert known(["ND", "1.5", "", "NA"]) == ["1.5"]
+    assert known(["ND", "NA"], numeric=True) == []
+
+
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_an_empty_target_is_called_empty(table, gap):
+    with pytest.raises(UserError, match=r"the column 'Kd \(nM\)' is empty"):
+        table(rows(f"1.5,{gap} 2.5,", "y,Kd (nM)"), "Kd (nM)")

@@ -9,8 +9,10 @@ from openpyxl import Workbook
 from rdkit import Chem
 
 from ngnn.data import load_new, table_files
+from ngnn.data.readers import smiles as smiles_reader
 from ngnn.data.text import read_text
 from ngnn.errors import UserError
+from ngnn.prediction.sheet import write_csv
 
 TARGET = "IC50 (µM)"
 ROWS = [
@@ -123,8 +125,8 @@ def test_training_and_prediction_read_each_file_as_the_clean_one(name, table, tm
     ("name", "content"),
     [
         ("new.smi", 'C1CC bad one\n\nCCO 1,2-"diol"\nOCC\n'),
-        ("new.txt", 'CC(=O)[U]\tbad one\n\nCCO\t1,2-"diol"\nOCC\n'),
-        ("new.csv", 'CC(=O)[U],bad one\n\nCCO,"1,2-""diol"""\nOCC\n'),
+        ("new.txt", 'CC(=O)F(C)C\tbad one\n\nCCO\t1,2-"diol"\nOCC\n'),
+        ("new.csv", 'CC(=O)F(C)C,bad one\n\nCCO,"1,2-""diol"""\nOCC\n'),
     ],
 )
 def test_a_file_without_a_header_keeps_every_line(name, content, table, file):
@@ -234,3 +236,78 @@ def test_how_a_text_starts_does_not_decide_its_encoding(start, encoding, file):
 def test_a_first_row_of_gaps_is_no_row_of_units(first, table, file):
     new = load_new(file("new.csv", f"smiles,y\n{first}\nCCO,1\n"), table("a.csv", text()).encoding)
     assert (new.rows.tolist(), list(new.problems)) == ([1], [0])
+
+
+def sheets(active, hidden=(), **contents):
+    book, file = Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, smiles in contents.items():
+        sheet = book.create_sheet(title)
+        sheet.sheet_state = "hidden" if title in hidden else "visible"
+        for row in [["smiles", "y"], [smiles, 0.5]] if smiles else [["Read me first"]]:
+            sheet.append(row)
+    book.active = book[active]
+    book.save(file)
+    return file.getvalue()
+
+
+def test_the_active_sheet_is_read_unless_another_is_named(table, tmp_path):
+    book = sheets("June", ["Old"], Old="CF", May="CO", June="CN")
+    dataset = table("a.xlsx", book, "y")
+    assert dataset.smiles.tolist() == ["CN"]
+    assert table("a.xlsx", book, "y", sheet="old").smiles.tolist() == ["CF"]
+    assert table_files.starts(tmp_path / "a.xlsx", sheet="May")[0].below == [["CO", "0.5"]]
+    new = smiles_reader.read_new(tmp_path / "a.xlsx", ["smiles"], dataset.encoding, "May")
+    assert new.identifiers == ["CO"]
+    with pytest.raises(UserError, match=r"no sheet 'July'.*'Old', 'May', 'June'"):
+        table("a.xlsx", book, "y", sheet="July")
+
+
+def test_beside_a_cover_sheet_only_one_visible_table_is_certain(table):
+    contents = {"Cover": None, "May": "CO", "June": "CN"}
+    assert table("a.xlsx", sheets("Cover", ["May"], **contents), "y").smiles.tolist() == ["CN"]
+    with pytest.raises(UserError, match=r"'May' and sheet 'June'\. Choose one with dataset\.sheet"):
+        table("a.xlsx", sheets("Cover", **contents), "y")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([7, 2, 4]),
+        pd.Index(["a", "b", "c"], name="id"),
+        pd.RangeIndex(1, 4, name="id"),
+        pd.MultiIndex.from_arrays([[1, 1, 2], ["a", "b", "a"]], names=["plate", None]),
+    ],
+)
+def test_a_frame_saved_as_parquet_is_its_csv_twin(index, file):
+    frame = pd.DataFrame({"size": [0.1, np.nan, 2.5], "kind": ["x", "y", None]}, index)
+    found = table_files.starts(file("a.parquet", frame.to_parquet()))[0].table()
+    assert [found.header, *found.rows] == list(csv.reader(io.StringIO(frame.to_csv())))
+
+
+def test_a_long_id_is_the_same_text_in_a_column_of_floats(file):
+    ids = [30_000_000_001, 40_000_000_000, 2**53 - 1]
+    frame = pd.DataFrame({"source": ids, "target": np.array(ids, float)})
+    found = table_files.starts(file("a.parquet", frame.to_parquet()))[0].table()
+    assert found.rows == [[str(number)] * 2 for number in ids]
+
+
+@pytest.mark.parametrize("note", ["see\r=2*3", "see\n=2*3", "see\r\n@A1"])
+def test_a_cell_with_a_line_break_is_written_as_one_cell(note, table, file, tmp_path):
+    source = file("new.parquet", pd.DataFrame({"smiles": ["CO"], "note": [note]}).to_parquet())
+    (column,) = load_new(source, table("a.csv", text()).encoding).other_columns
+    write_csv(tmp_path / "out.csv", [("row", [1]), (column.name, column.cells)])
+    with (tmp_path / "out.csv").open(newline="") as written:
+        assert list(csv.reader(written)) == [["row", "note"], ["1", note]]
+
+
+@pytest.mark.parametrize("salt", ["", ".Cl"])
+def test_a_racemate_is_read_as_unmarked_from_any_drawing_and_format(salt, table, file):
+    drawings = [f"C[C{mark}H](O)/C=C/CN{salt} |&1:1|" for mark in ("@", "@@")]
+    records = [Chem.MolToV3KMolBlock(Chem.MolFromSmiles(each)) + "$$$$\n" for each in drawings]
+    encoding = table("a.csv", text()).encoding
+    expected = load_new([f"CC(O)/C=C/CN{salt}"] * 2, encoding).graphs.fingerprint
+    for source in (drawings, file("new.sdf", "".join(records))):
+        assert load_new(source, encoding).graphs.fingerprint == expected
+    cells, _ = smiles_reader.from_rdkit(list(map(Chem.MolFromSmiles, drawings)))
+    assert load_new(cells, encoding).graphs.fingerprint == expected

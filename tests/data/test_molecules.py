@@ -6,7 +6,7 @@ import pytest
 from rdkit import Chem
 
 from ngnn.data import splits
-from ngnn.data.molecules import CIP_LABELS, from_smiles
+from ngnn.data.molecules import CIP_LABELS, from_smiles, scaffolds
 from ngnn.settings.data import SplitSettings
 
 ISOMERS = [
@@ -96,3 +96,29 @@ def test_repeats_and_their_overlap_in_the_users_split_are_counted(repeated, capl
     assert "20 in train and test" in caplog.text
     (split,) = splits.every_fold(dataset, SplitSettings())
     assert len(set(split.valid % 60)) == 6 and not set(split.valid % 60) & set(split.train % 60)
+
+
+@pytest.mark.parametrize("reorder", [False, True])
+@pytest.mark.parametrize(
+    ("drawn", "meant"),
+    [
+        ("CC[C@H](O)F |&1:2|", "CCC(O)F"),
+        ("CC[C@@H](O)F |o1:2|", "CCC(O)F"),
+        ("CC[C@H](O)F |a:2|", "CC[C@H](O)F"),
+        ("C[C@H](N)C[C@H](O)F |a:1,&1:4|", "C[C@H](N)CC(O)F"),
+        ("C[C@H](N)[C@H](O)F |&1:1,3|", "CC(N)C(O)F"),
+        ("C[C@H]1CC[C@H](N)CC1 |&1:1,4|", "C[C@H]1CC[C@H](N)CC1"),  # its own mirror image
+        ("C[C@H](O)[C@H](F)[C@H](O)C |&1:1,&2:5|", "CC(O)C(F)C(O)C"),
+        ("Cc1cccc(Br)c1-c1c(N)cccc1F |wU:7.7|", "Cc1cccc(Br)c1-c1c(N)cccc1F"),
+    ],
+)
+def test_only_the_stereochemistry_that_is_certain_reaches_the_features(drawn, meant, reorder):
+    parsed = from_smiles([drawn, meant], cip=True, reorder=reorder)
+    assert not parsed.problems and parsed.canonical[0] == parsed.canonical[1]
+    assert len(set(colours(parsed.graphs))) == 1
+
+
+def test_stereoisomers_and_isotopes_share_a_scaffold():
+    decalins = ["C1CC[C@H]2CCCC[C@H]2C1", "OC1CC[C@H]2CCCC[C@@H]2C1", "[2H]C1CCC2CC[13CH2]CC2C1"]
+    stilbenes = ["c1ccccc1/C=C/c1ccccc1", "c1ccccc1/C=C\\c1ccccc1"]
+    assert scaffolds([*decalins, *stilbenes, "[H][H]"]).tolist() == [0, 0, 0, 3, 3, 5]

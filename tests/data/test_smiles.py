@@ -10,7 +10,7 @@ smiles,activity,toxic,set
 CCO,1.25,yes,train
 c1ccccc1,-2.5,no,train
 CC(=O)O,,Yes,valid
-[Na+].[Cl-],300.5,n/a,test
+[Na+].[Cl-],300.5,#N/A,test
 """
 
 
@@ -57,10 +57,10 @@ def test_values_words_and_missing_labels(table):
     assert words.targets[0].classes == ("no", "yes")
 
 
-def test_a_minus_is_a_class_beside_a_plus_and_otherwise_missing(table):
+def test_a_minus_is_a_class_beside_a_plus_and_may_otherwise_be_missing(table):
     assert table(column("+", "-", "+")).y.ravel().tolist() == [0, 1, 0]
     with pytest.raises(UserError, match="only one class"):
-        splits.folds(table(column("yes", "-", "yes")), SplitSettings())
+        splits.folds(table(column("yes", "-", "yes"), missing="-"), SplitSettings())
 
 
 def test_a_column_of_one_word_takes_the_classes_of_its_neighbour(table):
@@ -69,10 +69,10 @@ def test_a_column_of_one_word_takes_the_classes_of_its_neighbour(table):
     np.testing.assert_equal(dataset.y.T, [[0, 1, 0], [0, 0, np.nan]])
 
 
-def test_an_element_that_training_lacked_gets_no_prediction(table, file):
+def test_an_element_that_training_lacked_is_kept_and_named(table, file):
     new = load_new(file("smiles\noops\nC[U]C\nCO\n*C\n", "new.csv"), table(CLEAN).encoding)
-    assert (new.rows.tolist(), new.graphs.num_nodes.tolist()) == ([2], [2])
-    assert "line 3: the element U did not" in new.problems[1] and "element *" in new.problems[3]
+    assert (new.rows.tolist(), new.graphs.num_nodes.tolist()) == ([1, 2, 3], [3, 2, 2])
+    assert [[*own.values()] for own in new.guessed.values()] == [["element U"], ["element *"]]
 
 
 def test_empty_and_one_class_columns_follow_the_others(table):

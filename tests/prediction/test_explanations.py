@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from rdkit import Chem
 
 import ngnn
 from ngnn.cli import compose
@@ -59,6 +60,29 @@ def test_the_task_writes_shares_that_add_up_to_its_predictions(run, tmp_path):
     assert page.count("<svg") == 2 * 4 and "|$&lt;b&gt;;;$|" in page
     toy.run(*command, f"output_dir={tmp_path}")
     assert not list(tmp_path.glob("explanations.*"))
+
+
+@pytest.mark.parametrize("smiles", ["CC(O)COCCN", "Cl.CC(O)COCCN", "CC(O)C(=O)O[Na]"])
+def test_atoms_keep_the_numbers_that_the_input_gave_them(run, smiles, tmp_path):
+    model, plain = ngnn.load(run), Chem.MolFromSmiles(smiles)
+    whole = Chem.AddHs(plain)
+    order = np.random.default_rng(1).permutation(whole.GetNumAtoms()).tolist()
+    shuffled = Chem.RenumberAtoms(whole, order)
+    (path := tmp_path / "new.sdf").write_text(Chem.MolToMolBlock(shuffled))
+    expected = model.explain([smiles]).set_index("atom")
+    assert [plain.GetAtomWithIdx(i).GetSymbol() for i in expected.index] == [*expected["element"]]
+    for source in (path, [shuffled]):
+        atoms = model.explain(source)
+        assert atoms["atom"].is_monotonic_increasing
+        same = expected.loc[[order[number] for number in atoms["atom"]]]
+        assert atoms["element"].tolist() == same["element"].tolist()
+        np.testing.assert_allclose(atoms["count_share"], same["count_share"], atol=1e-6)
+
+
+def test_an_element_that_training_lacked_is_predicted_and_marked(run):
+    rows = ngnn.load(run).predict(["CC(I)CO", "CC(F)CO"])
+    assert np.isfinite(rows["count"]).all() and not rows["problem"].any()
+    assert rows["unseen"].tolist() == ["element I", ""]
 
 
 def test_runs_that_see_different_atoms_are_not_explained_together(run, tmp_path):

@@ -45,34 +45,67 @@ def load_chembl(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> D
     return cached(cache_dir, paths, version("rdkit"), lambda: _read_chembl(*paths))
 
 
-def read_new(path: Path, columns: Sequence[str], encoding: Mapping[str, Any]) -> NewGraphs:
+def read_new(
+    path: Path, columns: Sequence[str], encoding: Mapping[str, Any], sheet: str | None = None
+) -> NewGraphs:
     from ngnn.data import molecule_files
 
-    found = molecule_files.read(path, columns, every_row=True)
+    found = molecule_files.read(path, columns, every_row=True, sheet=sheet)
     log.info(f"{path}: {'; '.join(found.remarks)}")
     table, column = found.table, found.smiles
     others = [table.column_at(i) for i, name in enumerate(table.header) if name != column.name]
-    return new_molecules(column, others, encoding)
+    return new_molecules(column, others, encoding, dict(enumerate(found.atom_numbers)))
 
 
 def new_molecules(
-    column: Column, others: Sequence[Column], encoding: Mapping[str, Any]
+    column: Column,
+    others: Sequence[Column],
+    encoding: Mapping[str, Any],
+    atom_numbers: Mapping[int, np.ndarray] | None = None,
 ) -> NewGraphs:
-    """A molecule with an element that the data set lacked is a problem, like a misspelt one."""
+    """Makes graphs to predict on from a column of SMILES.
+
+    `atom_numbers` has the `Spelling.atoms` of each row that was written from a structure.
+    """
     from ngnn.data.molecules import symbol
 
-    new = replace(
-        _molecules(column, encoding.get("parent", False), encoding.get("cip", False), True).new,
-        other_columns=[other for other in others if other.name or any(other.cells)],
-    )
-    element, graph = new.graphs.nodes.codes[:, 0], ragged.owners(new.graphs.node_ptr)
-    return new.without(
-        {
-            graph[atom]: f"{column.place(new.rows[graph[atom]])}: "
-            f"the element {symbol(element[atom])} did not occur in training"
-            for atom in np.flatnonzero(~np.isin(element, encoding["elements"]))[::-1]
-        }
-    )
+    molecules = _molecules(column, encoding.get("parent", False), encoding.get("cip", False), True)
+    new = _numbered_as_given(molecules, atom_numbers or {})
+    element, ptr = new.graphs.nodes.codes[:, 0], new.graphs.node_ptr
+    graph = ragged.owners(ptr)
+    unseen: dict[int, dict[int, str]] = {}
+    for atom in np.flatnonzero(~np.isin(element, encoding["elements"])).tolist():
+        own = unseen.setdefault(int(new.rows[graph[atom]]), {})
+        own[int(atom - ptr[graph[atom]])] = f"element {symbol(element[atom])}"
+    others = [other for other in others if other.name or any(other.cells)]
+    return replace(new, other_columns=others, guessed=unseen)
+
+
+def from_rdkit(items: Sequence[Any]) -> tuple[list[Any], dict[int, np.ndarray]]:
+    """Replaces RDKit molecules among `items` by SMILES, and returns their `atom_numbers` too."""
+    from rdkit import Chem
+
+    from ngnn.data.molecules import numbered, spell
+
+    cells, atom_numbers = list(items), {}
+    for row, item in enumerate(items):
+        if isinstance(item, Chem.Mol):
+            cells[row], atom_numbers[row] = spell(numbered(item), canonical=True)
+    return cells, atom_numbers
+
+
+def _numbered_as_given(molecules: "_Molecules", of_cells: Mapping[int, np.ndarray]) -> NewGraphs:
+    """Orders and names the atoms as the input has them, hydrogens and counter-ions counted."""
+    new, of_parents = molecules.new, molecules.parent_atoms
+    if not (of_cells or of_parents):
+        return new
+    order, names = {}, {}
+    for row, size in zip(new.rows.tolist(), new.graphs.num_nodes.tolist(), strict=True):
+        numbers = of_parents.get(row, np.arange(size))
+        numbers = of_cells[row][numbers] if row in of_cells else numbers
+        order[row] = new.node_order.get(row, np.arange(size))[np.argsort(numbers)]
+        names[row] = np.sort(numbers)
+    return replace(new, node_order=order, node_names=names)
 
 
 def elements(molecules: Graphs) -> list[int]:
@@ -86,6 +119,8 @@ class _Molecules(NamedTuple):
     """For each graph, what it was made from: the cell, or its parent."""
     same_molecule: np.ndarray | None
     remark: str
+    parent_atoms: dict[int, np.ndarray]
+    """By row, for a salt: the numbers that its parent's atoms have in the cell."""
 
 
 def _molecules(column: Column, parent: bool, cip: bool = True, reorder: bool = False) -> _Molecules:
@@ -117,16 +152,20 @@ def _molecules(column: Column, parent: bool, cip: bool = True, reorder: bool = F
         np.array([taken[row].smiles for row in rows], object),
         np.array(same) if len(first) < len(same) else None,
         salts.remark([taken[row] for row in rows], parent),
+        {row: each.atoms for row, each in enumerate(taken) if each.atoms is not None},
     )
 
 
 def _read(path: Path, settings: DatasetSettings) -> Dataset:
     from ngnn.data import molecule_files
 
-    table, smiles, remarks = molecule_files.read(path, [settings.smiles_column])
+    table, smiles, remarks, _ = molecule_files.read(
+        path, [settings.smiles_column], sheet=settings.sheet
+    )
     # The quick checks come first, so that a misspelt column does not wait for RDKit.
     names = dict.fromkeys(table.column(name).name for name in settings.targets)
     split_cells = table.column(settings.split_column) if settings.split_column else None
+    labels.require_any([table.column(name) for name in names], settings)
     molecules = _molecules(smiles, settings.parent)
     new = molecules.new
     if new.problems and not (settings.skip_invalid and len(new.rows)):
@@ -176,7 +215,7 @@ def given_split(column: Column) -> Split:
 def _read_chembl(structures: Path, activities: Path) -> Dataset:
     from ngnn.data import molecule_files
 
-    named, smiles, _ = molecule_files.read(structures, ["smiles"])
+    named, smiles, *_ = molecule_files.read(structures, ["smiles"])
     table, keys = read_table(activities, ["Name"])
     activity = dict(zip(keys.cells, table.column("Act").cells, strict=True))
     molecules, names = _molecules(smiles, parent=True), named.column("name").cells
