@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from tqdm import tqdm
@@ -16,7 +18,7 @@ from ngnn import ragged
 from ngnn.data.links import heuristics, named_pairs
 from ngnn.data.links.candidates import candidates
 from ngnn.data.links.named_pairs import NamedPair
-from ngnn.data.links.network import are_edges, num_non_edges
+from ngnn.data.links.pairs import are_among
 from ngnn.errors import UserError
 from ngnn.prediction.sheet import as_frame
 from ngnn.runs import network_file
@@ -32,7 +34,7 @@ BYTES_AT_A_TIME = 2**26
 
 
 class LinkPredictor:
-    """It reads the whole network, with the edges that each fold held out."""
+    """Scores pairs on the whole network, including the edges that each fold held out."""
 
     def __init__(self, runs: Sequence[SavedRun]) -> None:
         self.runs, self.settings = runs, runs[0].settings
@@ -46,31 +48,40 @@ class LinkPredictor:
                 )
 
     def predict(self, source: Any = None) -> DataFrame:
-        """The table that `task=predict` writes.
+        """Scores pairs of nodes, and returns the table that `task=predict` writes.
 
-        `source` holds pairs of node names, each followed by its graph's if graphs have names, or
-        is a data frame or the path of a file in the form of an edge list. Without it, the table
-        lists the best missing links.
+        Args:
+            source: A list of pairs of node names; an array or tensor of shape `[N, 2]` or, like
+                `edge_index`, `[2, N]`; or a data frame or the path of a file in the form of an
+                edge list. If graphs have names, its graph's name follows each pair. Without a
+                source, the table lists the best missing links.
         """
         if source is None:
             columns = self.best_missing()
         elif isinstance(source, str | PathLike):
             columns = self.scored(self.read(Path(source)))
         else:
-            columns = self.scored(named_pairs.given(source))
+            with_graphs = self.network.graph_names is not None
+            columns = self.scored(named_pairs.given(source, with_graphs, self._trained_ends))
         return as_frame(list(columns.items()))
+
+    def explain(self, source: Any = None) -> NoReturn:
+        """Raises a `UserError`, since only predictions for graphs can be explained."""
+        raise UserError(
+            "A run on links cannot explain its scores. Use predict(pairs), whose table also counts "
+            "the short paths that join each pair."
+        )
 
     def read(self, path: Path, header: bool | None = None) -> list[NamedPair]:
         return named_pairs.read(path, self.network.names, self.network.owners, header)
 
     def scored(self, given: Sequence[NamedPair]) -> dict[str, list[Any]]:
         """A row for each pair. One that cannot be scored says why."""
-        keys = zip(self.network.owners, self.network.names, strict=True)
-        number, named = {key: v for v, key in enumerate(keys)}, self.network.graph_names is not None
+        named = self.network.graph_names is not None
         given = given if named else [replace(pair, graph="") for pair in given]
-        problems = [self._problem(pair, number) for pair in given]
+        problems = [self._problem(pair) for pair in given]
         rows = [row for row, problem in enumerate(problems) if not problem]
-        ends = [[number[end] for end in given[row].ends] for row in rows]
+        ends = [self._ends(given[row]) for row in rows]
         pairs = np.array(ends, np.int64).reshape(-1, 2)
         columns: dict[str, list[Any]] = {
             "source": [pair.source for pair in given],
@@ -86,9 +97,9 @@ class LinkPredictor:
         return columns | {"problem": problems} | graphs
 
     def best_missing(self) -> dict[str, list[Any]]:
-        graphs, names, top = self.network.graphs, self.network.names, self.settings.top
-        pairs = candidates(graphs, max(self.settings.candidates, top))
-        if len(pairs) < (total := num_non_edges(graphs)):
+        names, top = self.network.names, self.settings.top
+        pairs = candidates(self.network, max(self.settings.candidates, top), fewest=top)
+        if len(pairs) < (total := len(self.network.unknown_pairs)):
             log.info(
                 f"Of {total:,} pairs without an edge, scoring the {len(pairs):,} that short walks "
                 "join best. predict.candidates sets their number."
@@ -121,26 +132,60 @@ class LinkPredictor:
 
     def _scores(self, pairs: np.ndarray, log_odds: np.ndarray) -> dict[str, list[Any]]:
         graphs, members = self.network.graphs, probability(log_odds)
-        plain = heuristics.scores(graphs, pairs)
+        plain = heuristics.scores(graphs, pairs, self.network.side is not None)
         spread = members.std(axis=0, ddof=1).tolist() if members[1:].size else [None] * len(pairs)
         return {
             "score": probability(log_odds.mean(axis=0)).tolist(),
             "score_spread": spread,
-            "known": are_edges(graphs, pairs).astype(int).tolist(),
-            "common_neighbours": plain[heuristics.COMMON_NEIGHBOURS].tolist(),
-            "adamic_adar": plain[heuristics.ADAMIC_ADAR].tolist(),
+            "known": are_among(pairs, self.network.edges).astype(int).tolist(),
+            **{re.sub(r"\W", "_", name.lower()): found.tolist() for name, found in plain.items()},
         }
 
-    def _problem(self, pair: NamedPair, number: dict[tuple[str, str], int]) -> str:
+    @property
+    def _trained_ends(self) -> list[str]:
+        """The headers of the columns of names in the edge list that was trained on, if any."""
+        return self.network.encoding.get("ends", [])
+
+    @cached_property
+    def _numbers(self) -> list[dict[tuple[str, str], int]]:
+        """For a pair's first and second name: the number of each node, by its graph and name.
+
+        Only where a name occurs on both sides does the order of a pair say which node is meant.
+        """
+        keys, side = (
+            list(zip(self.network.owners, self.network.names, strict=True)),
+            self.network.side,
+        )
+        number = {key: v for v, key in enumerate(keys)}
+        if side is None or len(number) == len(keys):
+            return [number, number]
+        return [{keys[v]: v for v in np.flatnonzero(side == end).tolist()} for end in (0, 1)]
+
+    def _ends(self, pair: NamedPair) -> list[int]:
+        """Returns the numbers of a pair's nodes, with -1 for a name that is unknown."""
+        names = zip(self._numbers, (pair.source, pair.target), strict=True)
+        return [number.get((pair.graph, name), -1) for number, name in names]
+
+    def _problem(self, pair: NamedPair) -> str:
+        """Says why a pair cannot be scored, or returns an empty string."""
+        network, (x, y) = self.network, self._ends(pair)
         if not (pair.source and pair.target):
             return "a pair needs two node names"
-        if self.network.graph_names is not None and not pair.graph:
+        if network.graph_names is not None and not pair.graph:
             return "a pair needs the name of its graph, in a column 'graph'"
-        if unknown := [name for graph, name in pair.ends if (graph, name) not in number]:
+        if min(x, y) < 0:
+            by_side = self._numbers[0] is not self._numbers[1]
+            ends = (pair.source, x, "first"), (pair.target, y, "second")
+            unknown = [
+                repr(name) + f" on its {nth} side" * by_side for name, v, nth in ends if v < 0
+            ]
             where = f" in graph {pair.graph!r}" * bool(pair.graph)
-            return f"{self.network.name} has no node {' or '.join(map(repr, unknown))}{where}"
-        if pair.source == pair.target:
+            return f"{network.name} has no node {' or '.join(unknown)}{where}"
+        if x == y:
             return "both ends are one node"
-        ends = [number[end] for end in pair.ends]
-        first, second = self.network.graphs.node_ptr.searchsorted(ends, side="right")
-        return "" if first == second else "its nodes lie in different graphs"
+        first, second = network.graphs.node_ptr.searchsorted([x, y], side="right")
+        if first != second:
+            return "its nodes lie in different graphs"
+        if network.side is not None and network.side[x] == network.side[y]:
+            return "both nodes lie on the same side, and every link joins the two sides"
+        return ""

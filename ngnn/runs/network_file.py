@@ -1,12 +1,15 @@
 """The network of a run on links, kept in its folder so that it predicts without its data."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
+from ngnn.data.dataset import ListedPairs, Split
 from ngnn.data.graphs import Columns, Features, Graphs
 from ngnn.data.links.network import Network
 from ngnn.errors import UserError
@@ -16,10 +19,15 @@ from ngnn.runs.folder import RunFolder
 NETWORK_FILE = "network.npz"
 APART = b"\xff"
 """A byte that UTF-8 never uses."""
+PARTS = "train", "valid", "test"
 
 
 def write(network: Network, folder: RunFolder) -> None:
     graphs, of_graphs = network.graphs, () if network.graph_names is None else network.graph_names
+    optional: dict[str, Any] = {} if network.side is None else {"side": network.side}
+    if listed := network.listed_pairs:
+        optional |= {"listed_ends": listed.ends, "listed_linked": listed.linked}
+        optional |= vars(listed.split) if listed.split else {}
     with atomic(folder.path / NETWORK_FILE) as scratch, scratch.open("wb") as file:
         np.savez_compressed(
             file,
@@ -32,6 +40,7 @@ def write(network: Network, folder: RunFolder) -> None:
             edge_values=graphs.edges.values,
             names=_joined(network.names),
             graph_names=_joined(of_graphs),
+            **optional,
         )
 
 
@@ -48,7 +57,10 @@ def read(folder: RunFolder) -> Network:
             nodes, edges = manifest.summary.nodes, manifest.summary.edges
             graphs = Graphs(*structure, features("node", nodes), features("edge", edges))
             names, of_graphs = _split(file["names"]), _split(file.get("graph_names", _joined(())))
-        network = Network.of(manifest.job.dataset.name, graphs, names, of_graphs or None)
+            side, listed = file.get("side"), _listed_pairs(file)
+        name = manifest.job.dataset.name
+        network = Network.of(name, graphs, names, of_graphs or None, side, listed)
+        network = replace(network, encoding=manifest.encoding)
     except (FileNotFoundError, BadZipFile, EOFError, LookupError, ValueError, zlib.error):
         raise _lost(path) from None
     # The kernels check no bounds.
@@ -59,6 +71,13 @@ def read(folder: RunFolder) -> Network:
     if not (inside and whole and network.fingerprint == manifest.job.dataset.fingerprint):
         raise _lost(path)
     return network
+
+
+def _listed_pairs(file: Mapping[str, np.ndarray]) -> ListedPairs | None:
+    if "listed_ends" not in file:
+        return None
+    split = Split(*(file[part] for part in PARTS)) if PARTS[0] in file else None
+    return ListedPairs(file["listed_ends"], file["listed_linked"], split)
 
 
 def _joined(names: Iterable[str]) -> np.ndarray:

@@ -7,10 +7,10 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from ngnn.data.links import examples, heuristics
-from ngnn.data.links.candidates import candidates
 from ngnn.data.links.enclosing import Enclosing
 from ngnn.data.links.examples import LinkExamples
-from ngnn.data.links.network import Network, non_edges
+from ngnn.data.links.network import Network
+from ngnn.data.links.pairs import NonEdges
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings, SplitSettings
 from scripts.baseline.enclosing_subgraphs import enclosing_subgraph
@@ -108,7 +108,7 @@ def test_other_test_edges_change_nothing_that_a_model_is_built_or_trained_from(m
 def test_pairs_without_an_edge_are_uniform_and_stay_in_their_graph(count):
     parts = [nx.path_graph(4), nx.empty_graph(1), nx.gnm_random_graph(7, 8, 0)]
     union, graphs = nx.disjoint_union_all(map(nx.complement, parts)), flat(parts)
-    drawn = [non_edges(graphs, count, np.random.RandomState(seed)) for seed in range(400)]
+    drawn = [NonEdges(graphs).draw(count, np.random.RandomState(seed)) for seed in range(400)]
     pairs, times = np.unique(np.concatenate(drawn), axis=0, return_counts=True)
     assert as_set(pairs) == as_set(union.edges)
     np.testing.assert_allclose(times, 400 * count / 16, atol=30)
@@ -148,14 +148,3 @@ def test_subgraphs_too_large_for_the_memory_are_refused(monkeypatch):
 def test_a_network_needs_both_classes(graph):
     with pytest.raises(UserError, match="at least 3 of each"):
         Network.of("toy", flat([graph]))
-
-
-def test_candidates_are_every_non_edge_or_those_that_short_walks_join(monkeypatch):
-    ring = nx.cycle_graph(30)
-    assert as_set(candidates(flat([ring]), 405)) == as_set(nx.non_edges(ring))
-    monkeypatch.setattr("ngnn.data.links.candidates.WALKS_AT_A_TIME", 50)
-    near = as_set((v, (v + step) % 30) for v in ring for step in (2, 3))
-    assert as_set(candidates(flat([ring]), 100)) == near
-    bipartite = nx.complete_bipartite_graph(9, 9)
-    bipartite.remove_edge(0, 9)
-    assert {0, 9} in as_set(candidates(flat([bipartite]), 2))

@@ -7,6 +7,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 
 import ngnn as api
@@ -92,6 +93,31 @@ def test_a_file_of_pairs_gets_a_row_for_each(run, ngnn):
     assert api.load(run).predict([(0, 1)]).score[0] == pytest.approx(float(near["score"]))
 
 
+def test_arrays_and_tensors_hold_pairs_either_way_round(run):
+    model, pairs = api.load(run), [(0, 1), (0, 20), (7, 9)]
+    expected, array = model.predict(pairs), np.array(pairs)
+    assert expected.score.notna().all()
+    for given in (
+        array,
+        array.T,
+        torch.tensor(array),
+        torch.tensor(array.T),
+        list(torch.tensor(array)),
+    ):
+        assert model.predict(given).equals(expected)
+    for given, cause in (
+        (array[:2], "ambiguous"),
+        (tuple(torch.tensor(array[:2].T)), "ambiguous"),
+        (np.eye(3), r"shape \[N, 2\]"),
+        (array.T.tolist(), "more than a pair"),
+        ((0, 1), "single pair goes in a list"),
+    ):
+        with pytest.raises(UserError, match=cause):
+            model.predict(given)
+    with pytest.raises(UserError, match="cannot explain"):
+        model.explain(pairs)
+
+
 def test_the_best_missing_links_need_only_the_run_s_folder(run, ngnn):
     shutil.copytree(run, "moved")
     code, output = ngnn("task=predict", "checkpoint=moved", "predict.top=2", "output_dir=out")
@@ -135,7 +161,7 @@ def test_pairs_as_people_save_them(tmp_path, text):
     [
         ("dataset=molhiv", "the features of atoms"),
         ("dataset.transforms=[{_target_:torch_geometric.transforms.LocalDegreeProfile}]", "give"),
-        ("split.validation=held_out", "links are split at random"),
+        ("split.validation=held_out", "split.validation"),
     ],
 )
 def test_what_would_leak_is_refused(ngnn, setting, cause):

@@ -1,49 +1,93 @@
 """The pairs without an edge that are worth a model's time."""
 
-from typing import Any
+import heapq
 
 import numpy as np
 
-from ngnn.data.graphs import Graphs
-from ngnn.data.links.network import non_edges, num_non_edges
+from ngnn.data.links.network import Network
+from ngnn.data.links.pairs import are_among, first_side_first
+from ngnn.jit import jit
 
-WALKS_AT_A_TIME = 2**22
+MOST_STEPS = 2**29
+"""A search ends after this many steps along edges, which take a few seconds."""
 
 
-def candidates(graphs: Graphs, count: int) -> np.ndarray:
-    """All of them, if there are at most `count`. Otherwise, up to as many that walks join best.
+def candidates(network: Network, count: int, fewest: int = 0) -> np.ndarray:
+    """Chooses up to `count` of the network's unknown pairs, and returns them as `[pairs, 2]`.
 
-    Half go by walks of two edges and half by three, since in a bipartite network only odd walks
-    end where a link can. A walk counts less for each hub on its way.
+    If there are more, it takes those that short walks join best: half by walks of two edges and
+    half by three, or all by three in a network with two sides. A walk counts less for each hub on
+    its way. If walks join fewer than `fewest` pairs, random ones make up that number.
     """
-    if (total := num_non_edges(graphs)) <= count:
-        return non_edges(graphs, total, np.random.RandomState(0))
-    ranked = [_best_joined(graphs, length, count) for length in (2, 3)]
+    unknown, random = network.unknown_pairs, np.random.RandomState(0)
+    if len(unknown) <= count:
+        return unknown.draw(len(unknown), random)
+    lengths = (2, 3) if network.side is None else (3,)
+    ranked = [_best_joined(network, length, count) for length in lengths]
     in_turn = np.concatenate([np.arange(len(pairs)) for pairs in ranked]).argsort(kind="stable")
     pairs = np.concatenate(ranked)[in_turn]
-    return pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])[:count]]
+    pairs = pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])[:count]]
+    if len(pairs) < fewest:
+        drawn = random.permutation(unknown.draw(fewest, random))
+        pairs = np.concatenate([pairs, drawn[~are_among(drawn, pairs)]])[:fewest]
+    return first_side_first(pairs, network.side)
 
 
-def _best_joined(graphs: Graphs, length: int, count: int) -> np.ndarray:
-    from scipy import sparse
+def _best_joined(network: Network, length: int, count: int) -> np.ndarray:
+    """Returns the pairs that walks of this length join best, with the best first."""
+    graphs, listed = network.graphs, network.listed_non_edges
+    # Hubs start first: they have the most walks, so a search that ends early loses the least.
+    starts, weight = np.argsort(-graphs.degree, kind="stable"), graphs.degree.clip(min=1) ** -0.5
+    structure = graphs.edge_ptr, graphs.neighbour
+    best = _search(*structure, weight, starts, length, count + len(listed), MOST_STEPS)
+    keys = np.array([-key for _, key in sorted(best, reverse=True)], np.int64)
+    pairs = np.column_stack(np.divmod(keys, len(starts)))
+    return pairs[~are_among(pairs, listed)][:count]
 
-    size = len(graphs.degree)
-    structure = np.ones(len(graphs.neighbour)), graphs.neighbour, graphs.edge_ptr
-    adjacency: Any = sparse.csr_array(structure, (size, size))
-    onward = sparse.diags_array(graphs.degree.clip(min=1) ** -0.5) @ adjacency
-    walks = np.ones(size)
-    for _ in range(length):
-        walks = np.minimum(adjacency @ walks, size)
-    block = np.cumsum(walks) // WALKS_AT_A_TIME
-    best, weights = np.empty((0, 2), np.int64), np.empty(0)
-    for rows in np.split(np.arange(size), np.flatnonzero(np.diff(block)) + 1):
-        joined = own = adjacency[rows]
+
+@jit
+def _search(
+    ptr: np.ndarray,
+    neighbour: np.ndarray,
+    weight: np.ndarray,
+    starts: np.ndarray,
+    length: int,
+    count: int,
+    steps_left: int,
+) -> list[tuple[float, int]]:
+    """Returns a heap of the best pairs x < y, each as (its walks' weight, -(x × nodes + y))."""
+    size = len(starts)
+    best = [(0.0, 0) for _ in range(0)]
+    # `reached` lists the nodes at which walks from x end, and `total` holds the walks' weights.
+    reached, total = np.empty(size + 1, np.uint32), np.zeros(size)
+    frontier, carried = np.empty(size, np.uint32), np.empty(size)
+    started, adjacent_to, to_beat = np.zeros(size, np.bool_), np.full(size, -1), 0.0
+    for x in starts:
+        if steps_left < 0:
+            break
+        started[x], width = True, 0
+        for u in neighbour[ptr[x] : ptr[x + 1]]:
+            adjacent_to[u], frontier[width], carried[width] = x, u, 1.0
+            width += 1
         for _ in range(length - 1):
-            joined = joined @ onward
-        found = (joined - joined * own).tocoo()
-        kept = (rows[found.row] < found.col) & (found.data > 0)
-        best = np.concatenate([best, np.column_stack([rows[found.row], found.col])[kept]])
-        weights = np.concatenate([weights, found.data[kept]])
-        order = np.argsort(-weights, kind="stable")[:count]
-        best, weights = best[order], weights[order]
+            found = np.uint64(0)
+            for i in range(width):
+                u = frontier[i]
+                onward = carried[i] * weight[u]
+                steps_left -= ptr[u + 1] - ptr[u]
+                for e in range(ptr[u], ptr[u + 1]):
+                    # Written whether or not it is new, since that branch would be mispredicted.
+                    v = reached[found] = np.uint32(neighbour[np.uint64(e)])
+                    found += np.uint64(total[v] == 0)
+                    total[v] += onward
+            width = np.int64(found)
+            for i in range(width):
+                v = frontier[i] = reached[i]
+                carried[i], total[v] = total[v], 0
+        for i in range(width):
+            y = np.int64(frontier[i])
+            if carried[i] >= to_beat and not started[y] and adjacent_to[y] != x:
+                heapq.heappush(best, (carried[i], -(min(x, y) * size + max(x, y))))
+                if len(best) > count:
+                    to_beat = heapq.heappop(best)[0]
     return best

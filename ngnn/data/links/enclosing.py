@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
 from ngnn.data.graphs import Features, Graphs
+from ngnn.jit import jit
 
 OUTSIDE = UNREACHED = -1
 
@@ -57,7 +57,7 @@ def _bytes(graphs: Graphs) -> int:
     return graphs.edge_ptr.nbytes + graphs.neighbour.nbytes + features
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _extract(
     ptr: np.ndarray, adjacent: np.ndarray, pairs: np.ndarray, hops: int, cap: int, with_edges: bool
 ) -> tuple[np.ndarray, ...]:
@@ -99,7 +99,7 @@ def _extract(
     )
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _reach(
     ptr: np.ndarray,
     adjacent: np.ndarray,
@@ -129,7 +129,7 @@ def _reach(
     return count
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _induce(
     ptr: np.ndarray,
     adjacent: np.ndarray,
@@ -162,7 +162,7 @@ def _induce(
         rows[k + 1] = count
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _walk(
     rows: np.ndarray,
     neighbour: np.ndarray,
@@ -187,7 +187,7 @@ def _walk(
                 reached += 1
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _double_radius(a: int, b: int) -> int:
     """Numbers the unordered pairs of distances from 2 on; 0 if an end cannot be reached.
 
@@ -199,7 +199,7 @@ def _double_radius(a: int, b: int) -> int:
     return min(1 + min(a, b) + half * (half + odd - 1), 2**31 - 2)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _with_room(array: np.ndarray, length: int) -> np.ndarray:
     if length <= len(array):
         return array

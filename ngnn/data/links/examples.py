@@ -12,7 +12,8 @@ from ngnn.data.dataset import Dataset
 from ngnn.data.graphs import Graphs, Summary
 from ngnn.data.links import heuristics
 from ngnn.data.links.enclosing import Enclosing, with_labels_of
-from ngnn.data.links.network import Network, edges_of, non_edges, num_non_edges, without
+from ngnn.data.links.network import Network
+from ngnn.data.links.pairs import NonEdges, edges_of, without
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings, SplitSettings
 
@@ -50,7 +51,7 @@ class LinkExamples(Dataset):
         enclosing = Enclosing(settings.hops or 2, settings.nodes_per_hop)
         if settings.hops is None:
             fits = enclosing.bytes_for(observed, trained) * len(trained) <= MOST_BYTES_OF_TWO_HOPS
-            if not (fits and _degrees_matter(observed, [split.seed, fold, 2])):
+            if not (fits and _degrees_matter(observed, network.side, [split.seed, fold, 2])):
                 enclosing = replace(enclosing, hops=1)
         _require_room(network.name, enclosing.bytes_for(observed, trained) * len(pairs), enclosing)
         graphs = with_labels_of(enclosing.subgraphs(observed, pairs), parts.train)
@@ -58,24 +59,33 @@ class LinkExamples(Dataset):
         summary = graphs.summary_of(np.isin(np.arange(len(graphs)), parts.train))
         sizing = Sizing(enclosing=enclosing, summary=summary)
         common = network.name, graphs, network.y, network.targets, network.metric
-        return cls(*common, pairs=pairs, observed=observed, sizing=sizing)
+        return cls(*common, pairs=pairs, observed=observed, sizing=sizing, side=network.side)
+
+    def heuristic_scores(self, ids: np.ndarray) -> dict[str, np.ndarray]:
+        """Scores these examples by each heuristic, on the observed network."""
+        return heuristics.scores(self.observed, self.pairs[ids], self.side is not None)
 
 
-def _degrees_matter(observed: Graphs, seed: list[int]) -> bool:
-    """SEAL's case for a second hop: on a further tenth of the edges, held out, Adamic-Adar does at
-    least as well as common neighbours."""
+def _degrees_matter(observed: Graphs, side: np.ndarray | None, seed: list[int]) -> bool:
+    """Applies SEAL's rule for a second hop, which shows a model the degrees of the first.
+
+    The rule holds out a further tenth of the edges, and asks whether the heuristic that weights
+    paths by those degrees does at least as well as the one that only counts paths.
+    """
     random, edges = np.random.RandomState(seed), edges_of(observed)
     held_out = random.permutation(edges)[: max(len(edges) // 10, 1)]
-    others = non_edges(observed, min(len(held_out), num_non_edges(observed)), random)
+    non_edges = NonEdges(observed, side)
+    others = non_edges.draw(min(len(held_out), len(non_edges)), random)
     rest = without(observed, held_out)
-    high, low = heuristics.scores(rest, held_out), heuristics.scores(rest, others)
+    high, low = (heuristics.scores(rest, pairs, side is not None) for pairs in (held_out, others))
 
     def area(name: str) -> float:
         below = np.sort(low[name])
         beaten = sum(below.searchsorted(high[name], side).sum() for side in ("left", "right"))
         return beaten / max(2 * len(held_out) * len(others), 1)
 
-    return area(heuristics.ADAMIC_ADAR) >= area(heuristics.COMMON_NEIGHBOURS) - TIE
+    plain, weighted = map(area, high)
+    return weighted >= plain - TIE
 
 
 def _require_room(name: str, size: float, enclosing: Enclosing) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from ngnn.errors import UserError
 
 log = logging.getLogger(__name__)
 
+HOW_TO_GIVE = 'Give a list of pairs of names, such as [("a", "b")], or an array such as edge_index.'
+
 
 @dataclass(frozen=True)
 class NamedPair:
@@ -23,23 +25,66 @@ class NamedPair:
     place: str = ""
     """Where the user gave it, such as `pairs.csv, line 3`."""
 
-    @property
-    def ends(self) -> list[tuple[str, str]]:
-        return [(self.graph, self.source), (self.graph, self.target)]
 
+def given(
+    rows: Any, with_graphs: bool = False, trained_ends: Sequence[str] = ()
+) -> list[NamedPair]:
+    """Reads pairs that are held in memory.
 
-def given(rows: Any) -> list[NamedPair]:
-    """From rows in memory, each of which starts with two names, and may go on with the graph's.
-
-    In a data frame, columns are found by their headers, as in a file.
+    Args:
+        rows: A list of pairs of names, an array or tensor of shape `[N, 2]` or `[2, N]`, or a data
+            frame, whose columns are found by their headers, as in a file.
+        with_graphs: Whether the name of its graph follows each pair.
+        trained_ends: The headers of the two columns of names in the edge list that was trained on.
     """
+    width = 2 + with_graphs
     if hasattr(rows, "itertuples"):
-        rows = rows.iloc[:, headers.pair_columns(list(map(str, rows)))].itertuples(index=False)
+        columns = headers.pair_columns(list(map(str, rows)))
+        rows = rows.iloc[:, columns[:width]].itertuples(index=False)
+    elif hasattr(rows, "shape"):
+        rows = _rows_of_array(rows, width)
+    elif not isinstance(rows, Iterable) or isinstance(rows, Mapping):
+        raise UserError(f"Cannot read pairs from {type(rows).__name__}. {HOW_TO_GIVE}")
     rows = list(rows)
-    if any(isinstance(row, str) for row in rows):  # its characters would pass for names
-        raise UserError('Give a list of pairs of names, such as [("a", "b")], even for one pair.')
-    padded = ([*(as_name(str(cell).strip()) for cell in cells), "", "", ""] for cells in rows)
-    return [NamedPair(row[0], row[1], row[2], f"row {number}") for number, row in enumerate(padded)]
+    if len(rows) == 2 and all(getattr(row, "shape", None) == (2,) for row in rows):
+        raise _ambiguous((2, 2))
+    return [_pair(row, f"row {number}", width) for number, row in enumerate(rows)]
+
+
+def _rows_of_array(array: Any, width: int) -> list[list[Any]]:
+    shape = tuple(array.shape)
+    if len(shape) == 1 and array.dtype == object:  # such as a pandas column of tuples
+        return list(array)
+    if len(shape) != 2 or width not in shape or not hasattr(array, "tolist"):
+        raise UserError(
+            f"Pairs take a dense array of shape [N, {width}] or [{width}, N], but got "
+            f"{type(array).__name__} of shape {list(shape)}."
+        )
+    if shape == (width, width):
+        raise _ambiguous(shape)
+    return (array if shape[1] == width else array.T).tolist()
+
+
+def _ambiguous(shape: tuple[int, ...]) -> UserError:
+    return UserError(
+        f"An array of shape {list(shape)} is ambiguous, since its rows or its columns may be the "
+        "pairs. Give a list of pairs: array.tolist() for rows, or array.T.tolist() for columns."
+    )
+
+
+def _pair(row: Any, place: str, width: int) -> NamedPair:
+    # The characters of a string would pass for names.
+    if (
+        isinstance(row, str | bytes)
+        or not isinstance(row, Iterable)
+        or getattr(row, "ndim", 1) != 1
+    ):
+        raise UserError(f"{HOW_TO_GIVE} Even a single pair goes in a list.")
+    cells = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in row]
+    if len(cells) > width or any(isinstance(cell, list | tuple | dict) for cell in cells):
+        raise UserError(f"{place.capitalize()} holds more than a pair of names. {HOW_TO_GIVE}")
+    source, target, graph, *_ = *(as_name(str(cell).strip()) for cell in cells), "", "", ""
+    return NamedPair(source, target, graph, place)
 
 
 def read(

@@ -9,21 +9,48 @@ from functools import cached_property
 import numpy as np
 
 from ngnn import ragged
-from ngnn.data.dataset import Dataset, Split, Target
+from ngnn.data.dataset import Dataset, ListedPairs, Split, Target
 from ngnn.data.graphs import Graphs
+from ngnn.data.links import sides
+from ngnn.data.links.pairs import NonEdges, are_among, edges_of, first_side_first, without
 from ngnn.errors import UserError
 from ngnn.settings.data import SplitSettings
 
 LINK = Target("link", ("0", "1"))
 FEWEST_OF_A_CLASS = 3
+DEFAULT_FOLDS = 10
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Network(Dataset):
-    """Its examples are its edges, then as many pairs without an edge, which each fold draws anew.
+    """A data set whose examples are pairs of nodes, labelled by whether an edge joins them.
 
-    If `graphs` holds several, both ends of a pair lie in the same one.
+    The examples start with `fixed_pairs`. The rest are pairs without an edge, which each fold draws
+    anew. Both ends of a pair lie in the same graph, and on different sides if there are sides.
     """
+
+    fixed_pairs: np.ndarray
+    """The examples that all folds share, `[pairs, 2]`: the edges, or the pairs that are listed."""
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset, bipartite: bool | None = None) -> Network:
+        """Makes a network of what a reader gave.
+
+        If the reader gave no sides, they are looked for in the edges, unless `bipartite` is false.
+        """
+        side, remarks = dataset.side, dataset.remarks
+        if side is None and bipartite is not False:
+            side = sides.find(dataset.graphs)
+            if side is not None:
+                remarks += (
+                    f"Every edge joins one of {np.sum(side == 0):,} nodes to one of the other "
+                    f"{np.sum(side == 1):,}, so the network has two sides, and pairs are drawn "
+                    "across them. dataset.bipartite=false draws them from all nodes.",
+                )
+        names = dataset.node_names, dataset.graph_names
+        network = cls.of(dataset.name, dataset.graphs, *names, side, dataset.listed_pairs)
+        reading = {key: value for key, value in dataset.encoding.items() if key == "reading"}
+        return replace(network, remarks=remarks, encoding=network.encoding | reading)
 
     @classmethod
     def of(
@@ -32,23 +59,41 @@ class Network(Dataset):
         graphs: Graphs,
         names: Sequence[str] | np.ndarray | None = None,
         graph_names: Sequence[str] | np.ndarray | None = None,
+        side: np.ndarray | None = None,
+        listed: ListedPairs | None = None,
     ) -> Network:
-        """Without `names`, nodes go by their numbers, from 0 through all the graphs."""
-        edges = len(graphs.neighbour) // 2
-        others = num_non_edges(graphs)
+        """Makes a network of its parts, which are those of `Dataset`.
+
+        Without `names`, nodes go by their numbers, from 0 through all the graphs.
+        """
+        examples = _with_edges(listed, edges_of(graphs))
+        free = len(NonEdges(graphs, side, examples.ends[~examples.linked]))
+        if examples.split:
+            drawn, split = _completed_split(name, examples.split, examples.linked, free)
+        else:
+            drawn, split = min(len(examples.ends), free) if examples.linked.all() else 0, None
+        y = np.append(examples.linked, np.zeros(drawn))[:, None]
+        edges, others = int(y.sum()), int((1 - y).sum())
         if min(edges, others) < FEWEST_OF_A_CLASS:
             raise UserError(
-                f"{name} has {edges} edges and {others} pairs without one. To train, validate and "
-                f"test on links takes at least {FEWEST_OF_A_CLASS} of each."
+                f"{name} has {edges} edges and {others if drawn == 0 else free} pairs without one. "
+                f"To train, validate and test on links takes at least {FEWEST_OF_A_CLASS} of each."
             )
-        y = np.repeat([[1.0], [0.0]], [edges, min(edges, others)], axis=0)
-        of_nodes, of_graphs = (
-            n if n is None else np.array(n, object) for n in (names, graph_names)
+        return cls(
+            name,
+            graphs,
+            y,
+            (LINK,),
+            "rocauc",
+            given_split=split,
+            encoding={"format": "pairs"},
+            level="link",
+            node_names=None if names is None else np.array(names, object),
+            graph_names=None if graph_names is None else np.array(graph_names, object),
+            side=side,
+            listed_pairs=listed,
+            fixed_pairs=first_side_first(examples.ends, side),
         )
-        network = cls(
-            name, graphs, y, (LINK,), "rocauc", encoding={"format": "pairs"}, level="link"
-        )
-        return replace(network, node_names=of_nodes, graph_names=of_graphs)
 
     @cached_property
     def names(self) -> list[str]:
@@ -66,73 +111,101 @@ class Network(Dataset):
     def edges(self) -> np.ndarray:
         return edges_of(self.graphs)
 
+    @property
+    def listed_non_edges(self) -> np.ndarray:
+        return self.fixed_pairs[self.y[: len(self.fixed_pairs), 0] == 0]
+
+    @cached_property
+    def unknown_pairs(self) -> NonEdges:
+        """The pairs that are neither edges nor listed as having none."""
+        return NonEdges(self.graphs, self.side, self.listed_non_edges)
+
+    def splits(self, settings: SplitSettings) -> list[Split]:
+        """Returns the split of every fold. The user's own split is a single fold."""
+        count = 1 if self._own_split(settings) else settings.folds or DEFAULT_FOLDS
+        return [self.split(settings, fold) for fold in range(count)]
+
     def split(self, settings: SplitSettings, fold: int) -> Split:
-        """Of each class, a share tests, and a share of the rest validates."""
-        random, parts = np.random.RandomState([settings.seed, fold, 0]), []
+        """Returns the user's own split, or else a random one that divides each class alike."""
+        random, own = np.random.RandomState([settings.seed, fold, 0]), self._own_split(settings)
+        if own and len(own.valid):
+            return own
+        parts = []
         for label in (1, 0):
-            ids = random.permutation(np.flatnonzero(self.y == label))
-            test = _share(len(ids), settings.test_fraction, spare=2)
-            valid = _share(len(ids) - test, settings.valid_fraction, spare=1)
-            parts.append((ids[test + valid :], ids[test : test + valid], ids[:test]))
+            ids = np.flatnonzero(self.y == label)
+            if own:
+                test, rest = np.intersect1d(ids, own.test), np.intersect1d(ids, own.train)
+                rest = random.permutation(rest)
+            else:
+                count = _portion(len(ids), settings.test_fraction, spare=2)
+                test, rest = np.split(random.permutation(ids), [count])
+            count = _portion(len(rest), settings.valid_fraction, spare=1)
+            parts.append((rest[count:], rest[:count], test))
         return Split(*(np.sort(np.concatenate(both)) for both in zip(*parts, strict=True)))
 
     def pairs(self, settings: SplitSettings, fold: int) -> np.ndarray:
-        """The two ends of each example."""
+        """Returns the two ends of each example in this fold, as `[examples, 2]`."""
         random = np.random.RandomState([settings.seed, fold, 1])
-        others = non_edges(self.graphs, len(self.y) - len(self.edges), random)
-        return np.concatenate([self.edges, others])
+        drawn = self.unknown_pairs.draw(len(self.y) - len(self.fixed_pairs), random)
+        if self.given_split:  # each of its parts takes a stretch of the drawn pairs
+            drawn = random.permutation(drawn)
+        return np.concatenate([self.fixed_pairs, drawn])
+
+    def _own_split(self, settings: SplitSettings) -> Split | None:
+        if settings.kind not in ("auto", "given", "random"):
+            raise UserError(
+                f"split.kind={settings.kind} does not apply to links, which are split at random "
+                "or as you give them. Use split.kind=random or split.kind=given."
+            )
+        if settings.kind == "given" and self.given_split is None:
+            raise UserError(
+                f"The links of {self.name} have no split of their own, so leave out split.kind. "
+                "An edge list gives one in the column that dataset.split_column names."
+            )
+        by_default = settings.kind == "auto" and settings.folds is None
+        return self.given_split if settings.kind == "given" or by_default else None
 
 
-def edges_of(graphs: Graphs) -> np.ndarray:
-    """`[edges, 2]`, each once with its lower end first, sorted by the higher one."""
-    both_ways = graphs.edge_index.T
-    return both_ways[both_ways[:, 0] < both_ways[:, 1]]
-
-
-def are_edges(graphs: Graphs, pairs: np.ndarray) -> np.ndarray:
-    return np.isin(_numbers(graphs, pairs), _numbers(graphs, edges_of(graphs)))
-
-
-def without(graphs: Graphs, pairs: np.ndarray) -> Graphs:
-    """With all nodes, but no edge between the ends of these pairs."""
-    kept = ~np.isin(_numbers(graphs, graphs.edge_index.T), _numbers(graphs, pairs))
-    return replace(
-        graphs,
-        edge_ptr=ragged.pointers(kept)[graphs.edge_ptr],
-        neighbour=graphs.neighbour[kept],
-        edges=graphs.edges.take(np.flatnonzero(kept)),
+def _with_edges(listed: ListedPairs | None, edges: np.ndarray) -> ListedPairs:
+    """Adds the edges that are not listed, unless the list has edges of its own to train on."""
+    if listed is None:
+        return ListedPairs(edges, np.ones(len(edges), bool))
+    split = listed.split
+    if listed.linked[split.train if split else slice(None)].any():
+        return listed
+    edges = edges[~are_among(edges, listed.ends)]
+    added = len(listed.ends) + np.arange(len(edges))
+    return ListedPairs(
+        np.concatenate([listed.ends, edges]),
+        np.append(listed.linked, np.ones(len(edges), bool)),
+        split and replace(split, train=np.append(split.train, added)),
     )
 
 
-def num_non_edges(graphs: Graphs) -> int:
-    return int(_pair_ptr(graphs)[-1]) - len(graphs.neighbour) // 2
+def _completed_split(name: str, split: Split, linked: np.ndarray, free: int) -> tuple[int, Split]:
+    """Gives each part that lists only edges as many examples to draw, out of `free` pairs.
+
+    Returns the number of these examples, and the split that includes them.
+    """
+    given = vars(split)
+    wanted = np.array([len(ids) * linked[ids].all() for ids in given.values()])
+    if wanted.sum() > free:
+        wanted = wanted * free // wanted.sum()
+    ptr, parts = len(linked) + ragged.pointers(wanted), []
+    for (part, ids), start, stop in zip(given.items(), ptr, ptr[1:], strict=False):
+        parts.append(np.append(np.sort(ids), np.arange(start, stop)).astype(np.int64))
+        edges = int(linked[ids].sum())
+        others = len(parts[-1]) - edges
+        # Without a validation part, one is taken from the training part.
+        fewest = 1 if len(split.valid) else {"train": 2, "valid": 0, "test": 1}[part]
+        if min(edges, others) < fewest:
+            raise UserError(
+                f"The {part} part of the split of {name} has {edges} edges and {others} pairs "
+                f"without one, but needs at least {fewest} of each. Move more pairs into it."
+            )
+    return int(wanted.sum()), Split(*parts)
 
 
-def non_edges(graphs: Graphs, count: int, random: np.random.RandomState) -> np.ndarray:
-    """So many distinct pairs without an edge, drawn uniformly."""
-    total, ranks = num_non_edges(graphs), np.empty(0, np.int64)
-    if total <= 4 * count:
-        ranks = random.permutation(total)[:count]
-    while lacking := count - len(ranks):
-        ranks = np.union1d(ranks, random.randint(total, size=lacking, dtype=np.int64))
-    taken = _numbers(graphs, edges_of(graphs))
-    numbers = ranks + np.searchsorted(taken - np.arange(len(taken)), ranks, side="right")
-    ptr = _pair_ptr(graphs)
-    higher = np.searchsorted(ptr, numbers, side="right") - 1
-    return np.column_stack([higher - (ptr[higher + 1] - numbers), higher])
-
-
-def _pair_ptr(graphs: Graphs) -> np.ndarray:
-    """Pairs are numbered by their higher end, which has one with each earlier node of its graph."""
-    starts = np.repeat(graphs.node_ptr[:-1], graphs.num_nodes)
-    return ragged.pointers(np.arange(len(starts)) - starts)
-
-
-def _numbers(graphs: Graphs, pairs: np.ndarray) -> np.ndarray:
-    lower, higher = pairs.min(axis=1), pairs.max(axis=1)
-    return _pair_ptr(graphs)[higher + 1] - (higher - lower)
-
-
-def _share(count: int, fraction: float, spare: int) -> int:
-    """Rounded down, with slack for 0.29 × 100 = 28.999999999999996; but at least one."""
-    return int(np.clip(count * fraction + 1e-9, 1, count - spare))
+def _portion(count: int, fraction: float, spare: int) -> int:
+    """Takes a fraction of a count, rounded down, but takes at least one and leaves `spare`."""
+    return int(np.clip(count * fraction + 1e-9, 1, count - spare))  # 0.29 × 100 = 28.999…
