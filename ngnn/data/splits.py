@@ -10,12 +10,10 @@ import numpy as np
 
 from ngnn import ragged
 from ngnn.data.dataset import Dataset, Split
-from ngnn.data.links.network import Network
+from ngnn.data.links.network import DEFAULT_FOLDS, Network
 from ngnn.data.nodes import MANY_GRAPHS
 from ngnn.errors import UserError
 from ngnn.settings.data import SplitSettings
-
-DEFAULT_FOLDS = 10
 
 
 def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
@@ -50,7 +48,7 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
 def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
     """Whether or not `split.only` asks for it."""
     if isinstance(dataset, Network):
-        return [dataset.split(settings, fold) for fold in range(settings.folds or DEFAULT_FOLDS)]
+        return dataset.splits(settings)
     if dataset.level == "node":
         return _of_labelled_nodes(dataset, settings)
     kind = _kind(dataset, settings)
@@ -114,8 +112,10 @@ def _given(dataset: Dataset, seed: int) -> Split:
     split = dataset.given_split
     if split is None:
         raise UserError(
-            f"{dataset.name} has no split of its own. Choose another split.kind, "
-            "or name a table's column with dataset.split_column."
+            f"{dataset.name} has no split of its own. Choose another split.kind, or give it one. "
+            "For a table, name its column with dataset.split_column. For dataset=pyg, let the "
+            "_target_ return (train, valid, test), or give the data get_idx_split(), masks such "
+            "as train_mask, or indices such as train_idx."
         )
     if len(split.valid):
         return split

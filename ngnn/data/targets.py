@@ -1,4 +1,4 @@
-"""What a run predicts of a data set: the columns, their scale, the metric and the positive class."""
+"""What a run predicts: the columns, their scale, the metric and the positive class."""
 
 from collections.abc import Sequence
 from dataclasses import replace

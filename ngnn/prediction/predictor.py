@@ -75,6 +75,7 @@ class Predictor:
         smiles_column: str | None = None,
         parent: bool = True,
         decimal: str | None = None,
+        sheet: str | None = None,
     ) -> list[NewGraphs]:
         """The input in each run's own features, cut down to the rows that every run can use.
 
@@ -92,8 +93,8 @@ class Predictor:
                 inputs.append(inputs[first])
             else:
                 own = encoding if parent else encoding | {"parent": False}
-                new = data.load_new(source, own, smiles_column, self.settings.trust, decimal)
-                inputs.append(new)
+                trust = self.settings.trust
+                inputs.append(data.load_new(source, own, smiles_column, trust, decimal, sheet))
         problems = {row: reason for new in inputs for row, reason in new.problems.items()}
         for saved, new in zip(self.runs, inputs, strict=True):
             problems |= self._too_large(saved, new)
@@ -238,7 +239,8 @@ class Predictor:
                     "checked only for elements and labels that the whole data set lacked. Train "
                     "again to have the rest checked."
                 )
-                return dict.fromkeys(new.rows.tolist(), NOT_CHECKED)
+                rows = new.rows.tolist()
+                return {r: "; ".join(dict.fromkeys([*names.get(r, ()), NOT_CHECKED])) for r in rows}
             graphs = new.graphs if new.nodes is None else nodes.apart(new.graphs)
             found = unseen.find(graphs, list(filter(None, seen)), encoding)
             for place in np.flatnonzero(np.isin(new.examples, list(found))):

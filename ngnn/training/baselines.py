@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from ngnn.data.dataset import Dataset
-from ngnn.data.links import heuristics
 from ngnn.data.links.examples import LinkExamples
 from ngnn.runs.records import Scores
 from ngnn.settings.root import Config
@@ -23,7 +22,7 @@ def _link_heuristics(
 ) -> dict[str, list[Prediction]]:
     if not isinstance(dataset, LinkExamples):
         return {}
-    found = heuristics.scores(dataset.observed, dataset.pairs[ids])
+    found = dataset.heuristic_scores(ids)
     return {name: [Prediction((score > 0).astype(int), score)] for name, score in found.items()}
 
 

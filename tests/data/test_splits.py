@@ -101,3 +101,30 @@ def test_impossible_splits_are_explained(settings, message):
 def test_unlabelled_graphs_cannot_be_trained_on():
     with pytest.raises(UserError, match="no labels"):
         folds(replace(labelled([0] * 20), y=np.zeros((20, 0)), targets=()))
+
+
+def test_scaffold_folds_break_ties_by_the_order_of_the_table():
+    """There are enough equal groups for an unstable sort to reorder them."""
+    rings = np.array([f"C1{'C' * size}1" for size in [*range(2, 62), 61, 61, 60]])
+    found = folds(labelled(np.arange(63) % 2, smiles=rings), kind="scaffold", folds=3)
+    # The scaffolds of three and of two molecules go first, and the others fill up in turn.
+    expected = [
+        [*range(4, 58, 3), 59, 60, 61],
+        [*range(2, 58, 3), 58, 62],
+        [0, 1, *range(3, 58, 3)],
+    ]
+    assert [split.test.tolist() for split in found.values()] == expected
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_stereoisomers_share_a_scaffold(count):
+    cores = [
+        "C1CC[C@H]2CCCC[C@@H]2{}1 C1CC[C@@H]2CCCC[C@@H]2{}1 C1CCC2CCCCC2{}1 C1CCC2CC[13CH2]CC2{}1",
+        r"c1ccccc1/C=C/C1CC{0}1 c1ccccc1/C=C\C1CC{0}1 c1ccccc1C=CC1CC{0}1 [2H]c1ccccc1C=CC1CC{0}1",
+        "C[C@H]1CCO{0}1 C[C@@H]1CCO{0}1 CC1CCO{0}1 C1CCO{0}1",
+        r"[H]/N=C1/CCO{0}1 [H]/N=C1\CCO{0}1 N=C1CCO{0}1 N=C1C(C)CO{0}1",
+    ]
+    smiles = [s.format("C" * n) for n in range(1, 6) for core in cores for s in core.split()]
+    dataset = labelled(np.arange(80) % 2, smiles=np.array(smiles))
+    for split in folds(dataset, kind="scaffold", folds=count).values():
+        assert sum(len(set(part // 4)) for part in vars(split).values()) == 20
