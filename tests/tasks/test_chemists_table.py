@@ -40,4 +40,4 @@ def test_from_a_workbook_to_predictions(ngnn):
     assert (base["IC50 (µM)"], base["soluble_p_yes"]) == (salt["IC50 (µM)"], salt["soluble_p_yes"])
     assert (base["fragments"], salt["fragments"][:11]) == ("", "counter-ion")
     assert ngnn(*predict, "dataset.parent=false")[0] == 0
-    assert "did not occur in training" in rows("out/predictions.csv")[1]["problem"]
+    assert "element F" in rows("out/predictions.csv")[1]["unseen"]
