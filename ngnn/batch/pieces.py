@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from ngnn.ops.bag import Bag, Batch
 
@@ -17,6 +18,8 @@ class Pieces(Batch):
     pieces: Sequence[Callable[[], Bag]]
     shares: Sequence[float]
     """Each piece's part of the copies."""
+    inputs: Sequence[Tensor] = ()
+    """The tensors that the pieces read and that need a gradient, such as learned features."""
 
 
 def piecewise(module: nn.Module, encode: Callable[[Bag], Tensor], batch: Pieces) -> Tensor:
@@ -25,11 +28,18 @@ def piecewise(module: nn.Module, encode: Callable[[Bag], Tensor], batch: Pieces)
     Running statistics move once, by the mean of what the pieces would each have made of them.
     """
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    return _Piecewise.apply(module, encode, batch, *parameters)
+    return _Piecewise.apply(module, encode, batch, *parameters, *batch.inputs)
 
 
 def _statistics(module: nn.Module) -> list[Tensor]:
-    return [buffer for buffer in module.buffers() if buffer.is_floating_point()]
+    """Returns the running statistics, and the batch counters of the norms that average by them."""
+    counters = [
+        norm.num_batches_tracked
+        for norm in module.modules()
+        if isinstance(norm, _BatchNorm) and norm.num_batches_tracked is not None
+        if norm.momentum is None
+    ]
+    return [buffer for buffer in module.buffers() if buffer.is_floating_point()] + counters
 
 
 def _assign(buffers: list[Tensor], values: list[Tensor]) -> None:
@@ -58,7 +68,10 @@ class _Piecewise(torch.autograd.Function):
         for piece, share in zip(batch.pieces, batch.shares, strict=True):
             outputs.append(encode(piece()))
             for total, buffer, start in zip(after, buffers, ctx.before, strict=True):
-                total += share * (buffer - start)
+                if buffer.is_floating_point():
+                    total += share * (buffer - start)
+                else:  # all the pieces count as one batch
+                    total.clamp_(min=buffer)
             _assign(buffers, ctx.before)
         _assign(buffers, after)
         ctx.lengths = [len(output) for output in outputs]

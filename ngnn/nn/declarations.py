@@ -12,7 +12,7 @@ from ngnn.ops import BatchNorm
 
 WIDEST_ROW = 512
 """A wider linear map makes matrices for kinds of edges, not rows for copies."""
-NORMS = (BatchNorm, nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 def declared_reads(model: nn.Module) -> Reads:

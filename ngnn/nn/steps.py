@@ -81,7 +81,8 @@ def run(
 
     def comes(kind: type, place: int = 1) -> bool:
         step = pending[-place] if len(pending) >= place else None
-        return type(step) is kind and not hooked(pending[-place])
+        usual = type(step) is kind and (kind is not BatchNorm or pending[-place].suits_kernels)
+        return usual and not hooked(pending[-place])
 
     while pending:
         stages: list[Stage] = []
@@ -96,6 +97,11 @@ def run(
             x = chain(stages, x)
         else:
             step = pending.pop()
+            if isinstance(step, nn.SyncBatchNorm):
+                raise UserError(
+                    "ngnn's batch norms cannot be converted to SyncBatchNorm, which neither "
+                    "weights shared rows nor applies their ReLU. Leave the conversion out."
+                )
             x = step(x, next_size()) if isinstance(step, BatchNorm) else step(x)
             if type(step) is Linear and not hooked(step) and comes(nn.ReLU):
                 x = x.relu_()  # no gradient needs the map's output

@@ -8,24 +8,36 @@ from ngnn.ops.cpu.normalising import Observer
 from ngnn.ops.forms import full_precision
 
 
-class BatchNorm(nn.Module):
-    """Equal to `torch.nn.BatchNorm1d` on the rows repeated `size` times, then to ReLU if asked.
+class BatchNorm(nn.BatchNorm1d):
+    """A `torch.nn.BatchNorm1d` of the rows repeated `size` times, followed by ReLU if asked.
 
     A training batch of fewer than two copies has no variance and uses the running statistics.
+    `momentum`, `eps` and `reset_running_stats` work as in torch, so `swa_utils.update_bn` does too.
+    Unlike in torch, `num_batches_tracked` counts only while `momentum` is None, and is not saved.
+
+    Shapes:
+        x and the output: `[rows, width]`; size: `[rows]`.
     """
 
     running_mean: Tensor
     running_var: Tensor
+    num_batches_tracked: Tensor
     observer: Observer | None = None
     """Called before the statistics are read. Unlike a hook, it leaves fused steps fused."""
+    _load_from_state_dict = nn.Module._load_from_state_dict  # torch's norm would add the counter
 
     def __init__(self, width: int, relu: bool = False) -> None:
-        super().__init__()
+        super().__init__(width, plain.EPSILON, plain.MOMENTUM)
         self.relu = relu
-        self.weight = nn.Parameter(torch.ones(width))
-        self.bias = nn.Parameter(torch.zeros(width))
-        self.register_buffer("running_mean", torch.zeros(width))
-        self.register_buffer("running_var", torch.ones(width))
+        # As a plain attribute the counter stays on the host, and out of checkpoints.
+        del self.num_batches_tracked
+        self.num_batches_tracked = torch.tensor(0)
+
+    @property
+    def suits_kernels(self) -> bool:
+        """The tuned kernels are compiled for the default settings. Others run in plain torch."""
+        usual_update = self.momentum == plain.MOMENTUM and self.track_running_stats
+        return self.eps == plain.EPSILON and (usual_update or not self.training)
 
     def extra_repr(self) -> str:
         return f"{len(self.weight)}, relu={self.relu}"
@@ -41,13 +53,23 @@ class BatchNorm(nn.Module):
         mean, variance = self.running_mean, self.running_var
         size = None if size is None else size.to(x.dtype)
         arguments = x, weight, self.bias, size, mean, variance, self.training, self.relu
-        if not forms.tuned(x):
-            return plain.batch_norm(*arguments)
+        if not (forms.tuned(x) and self.suits_kernels):
+            return plain.batch_norm(*arguments, self._share_of_batch(x, size), self.eps)
         y, statistics = operators.batch_norm(*arguments)
         if self.training:
             mean.copy_(statistics[-2])
             variance.copy_(statistics[-1])
         return y
+
+    def _share_of_batch(self, x: Tensor, size: Tensor | None) -> float:
+        """Returns the weight of this batch in the running statistics, and counts it if need be."""
+        if not (self.training and self.track_running_stats):
+            return 0.0
+        if self.momentum is not None:
+            return self.momentum
+        if (len(x) if size is None else size.sum()) <= 1:
+            return 0.0
+        return 1 / int(self.num_batches_tracked.add_(1))
 
 
 def moments(x: Tensor, size: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:

@@ -63,11 +63,13 @@ def batch_norm(
     running_var: Tensor,
     training: bool,
     relu: bool,
+    momentum: float = MOMENTUM,
+    eps: float = EPSILON,
 ) -> Tensor:
     """Unlike the operator, it moves the running statistics itself."""
     if not training or (size is None and len(x) > 1):
         y = nn.functional.batch_norm(
-            x, running_mean, running_var, weight, bias, training, MOMENTUM, EPSILON
+            x, running_mean, running_var, weight, bias, training, momentum, eps
         )
         return y.relu() if relu else y
     size = x.new_ones(len(x)) if size is None else size
@@ -77,7 +79,7 @@ def batch_norm(
     mean = (share * x).sum(0).where(enough, running_mean)
     variance = (share * (x - mean).square()).sum(0).where(enough, running_var)
     with torch.no_grad():
-        running_mean.lerp_(mean, MOMENTUM)
-        running_var.lerp_(variance * (total / (total - 1)).where(enough, 1), MOMENTUM)
-    y = torch.addcmul(bias, x - mean, weight * (variance + EPSILON).rsqrt())
+        running_mean.lerp_(mean, momentum)
+        running_var.lerp_(variance * (total / (total - 1)).where(enough, 1), momentum)
+    y = torch.addcmul(bias, x - mean, weight * (variance + eps).rsqrt())
     return y.relu() if relu else y
