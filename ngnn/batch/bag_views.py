@@ -47,7 +47,8 @@ def vertical(bag: BagBuilder) -> Block:
     other = _cell(bag, graphs.neighbour[edge], np.repeat(bag.copies.node, np.diff(ptr)))
     drawn = other >= 0
     links = bag.writer.relation("vertical", ragged.pointers(drawn)[ptr], other[drawn], rows, rows)
-    return bag.block("vertical", links, edge[drawn], size=bag.writer.size(None, rows))
+    size = bag.writer.size(None, rows)
+    return bag.block("vertical", links, edge[drawn], graph=bag.copies.node, size=size)
 
 
 def _cell(bag: BagBuilder, root: np.ndarray, node: np.ndarray) -> np.ndarray:
@@ -77,7 +78,8 @@ def summed_adjacency(bag: BagBuilder) -> Block:
         "summed", ptr, bag.node(0)[source[order]], nodes, nodes, weight[order]
     )
     edge = edge[order] if bag.reads.edges else edge
-    return bag.block("summed", links, edge, size=bag.writer.size(None, nodes))
+    graph = ragged.owners(bag.chosen.graphs.node_ptr)
+    return bag.block("summed", links, edge, graph=graph, size=bag.writer.size(None, nodes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,23 @@ class Degrees:
 
 
 @dataclass(frozen=True, eq=False)
+class RowGraphs:
+    """PyG's `batch`: the graphs that a block's rows form, which are usually the subgraphs."""
+
+    graph: Grouping
+    is_sorted: bool
+
+
+def row_graphs(block: BlockOnHost) -> RowGraphs | None:
+    graph = block.graph if block.copies is None else ragged.owners(block.copies.ptr)
+    if graph is None:
+        return None
+    present, graph = np.unique(graph, return_inverse=True)  # an empty subgraph gets no number
+    rows, graphs = block.neighbours.target.num_groups, Dim(len(present), f"{block.name} graphs")
+    return RowGraphs(block.writer.lookup(graph, rows, graphs), block.copies is not None)
+
+
+@dataclass(frozen=True, eq=False)
 class EdgeTiles:
     """Entries in tiles of one kind of edge, so that a kind's matrix is read once for each tile."""
 

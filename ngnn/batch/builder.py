@@ -33,6 +33,8 @@ class BlockOnHost(NamedTuple):
     copies: Copies | None
     """The subgraphs, if the block's rows are their copies."""
     writer: Writer
+    graph: np.ndarray | None = None
+    """If the rows form other graphs than those subgraphs, the graph of each row."""
 
 
 class Unread(NamedTuple):
@@ -183,6 +185,7 @@ class BagBuilder(BatchBuilder):
         neighbours: Relation,
         edge: np.ndarray,
         copies: Copies | None = None,
+        graph: np.ndarray | None = None,
         **fields: Any,
     ) -> Block:
         """A block whose entries stand for the original edges `edge`."""
@@ -192,7 +195,7 @@ class BagBuilder(BatchBuilder):
             kinds = edges.categories.target.num_groups
             by_kind = self.writer.lookup(looked_up(kind, edge), Dim(len(edge), name), kinds)
             neighbours = Relation(neighbours.target, neighbours.source, by_kind)
-        on_host = BlockOnHost(name, neighbours, copies, self.writer)
+        on_host = BlockOnHost(name, neighbours, copies, self.writer, graph)
         views = {view: view(on_host) for view in self.reads.block_views}
         return Block(neighbours, edges, views=views, **fields)
 

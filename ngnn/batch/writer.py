@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
+from ngnn.jit import jit
 from ngnn.ops import forms
 from ngnn.ops.sparse import Grouping, Relation
 
@@ -136,7 +136,7 @@ class Writer:
         return InversePart(index, 0), InversePart(index, 1)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _totals(index: np.ndarray, weight: np.ndarray, groups: int) -> np.ndarray:
     totals = np.zeros((groups, 1))
     for row, group in enumerate(index):
@@ -144,7 +144,7 @@ def _totals(index: np.ndarray, weight: np.ndarray, groups: int) -> np.ndarray:
     return totals.astype(weight.dtype)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _segments(ptr: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     narrow, totals = np.empty(len(ptr), np.int32), np.empty((len(ptr) - 1, 1), weight.dtype)
     # Running sums, since loops over rows of two or three entries are mispredicted half the time.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Sequence
 from itertools import chain
@@ -21,11 +22,11 @@ from ngnn.batch.builder import BagBuilder
 from ngnn.batch.writer import Placement, Writer
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.graphs import Features
-from ngnn.data.pyg import edge_weights
+from ngnn.data.pyg_graphs import LOOP_KEYS, standardised, unread
 from ngnn.errors import UserError
 from ngnn.nn.declarations import declared_reads
 from ngnn.nn.encoder import LABELS_OF_DISTANCE, Positions
-from ngnn.nn.pyg_conv import takes
+from ngnn.nn.pyg_conv import OF_GRAPHS, check_call, graph_arguments, takes
 from ngnn.ops import Bag, State
 
 if TYPE_CHECKING:
@@ -39,8 +40,9 @@ class Nest(nn.Module):
     were given, with their directions, self-loops and repeats.
 
     Args:
-        gnn: Maps `x, edge_index` to node states. It is also given `edge_attr`, `edge_weight`
-            and `batch`, the subgraph of each row, if its `forward` names them. If it takes no
+        gnn: Maps `x, edge_index` to node states. It is also given what its `forward` names of
+            the graphs' node and edge attributes, such as `edge_attr` and `pos`, and of `batch`,
+            `ptr` and `batch_size`, in which each subgraph is a graph. If it takes no
             `edge_weight`, the weights are the last column of `edge_attr`.
         policy: The subgraphs to take. One that marks roots puts 2 columns in front of `x`,
             and 2 more for a partner.
@@ -71,11 +73,11 @@ class Nest(nn.Module):
         self.positions = Positions(policy.marks_root, tuple(distances), 8, 1 + policy.paired)
         self.reads = declared_reads(self.positions) | Reads(tie=Tie.COPY)
         self.extraction = Extraction(policy, labels=self.reads.labels)
-        self._accepted = {
-            name for name in ("batch", "edge_attr", "edge_weight") if takes(gnn, name)
-        }
+        further = list(inspect.signature(gnn.forward).parameters)[2:]
+        self._accepted = {name for name in further if takes(gnn, name)}
 
     def forward(self, data: Data) -> Tensor:
+        (data,) = standardised([data])
         device = next(chain(self.parameters(), [torch.empty(0)])).device
         x = torch.ones(data.num_nodes, 1, device=device) if data.x is None else data.x
         if self.positions.added_channels and not x.is_floating_point():
@@ -86,17 +88,36 @@ class Nest(nn.Module):
         if "kept" in bag.labels:
             x = x * bag.labels["kept"].to(x.dtype)
         extra = {name: value[rows] for name, value in self._edge_inputs(data, dtype).items()}
-        if "batch" in self._accepted:
-            extra["batch"] = bag.grid.by_subgraph.index.long()
+        extra |= self._other_inputs(data, node, rows)
+        subgraph = bag.grid.by_subgraph
+        extra |= graph_arguments(subgraph.index.long(), int(subgraph.num_groups), self._accepted)
+        check_call(self.gnn, extra)
+        unused = unread([data], ignore=[*LOOP_KEYS, *extra])
+        unused += ["edge_attr"] * (data.edge_attr is not None and "edge_attr" not in extra)
+        if unused:
+            warnings.warn(
+                f"Nest does not give these attributes to {type(self.gnn).__name__}, whose forward "
+                f"does not take them: {', '.join(unused)}.",
+                stacklevel=2,
+            )
         x = self.gnn(x, edge_index.long(), **extra)
         if x.dim() != 2 or len(x) != len(node):
             raise UserError("The model inside Nest must return [nodes, width], without pooling.")
         subgraphs = bag.pool([State(x, bag.grid)], self.subgraph_pool)
         return bag.by_graph.pool(subgraphs, self.graph_pool)
 
+    def _other_inputs(self, data: Data, node: Tensor, rows: Tensor) -> dict[str, Tensor]:
+        """Returns the further attributes that the model names, for each copy or each edge."""
+        found = {}
+        for name in self._accepted & set(data.keys()) - {*OF_GRAPHS, "edge_attr", "edge_weight"}:
+            if not (data.is_node_attr(name) or data.is_edge_attr(name)):
+                raise UserError(f"{name} needs a row for each node or edge to reach the subgraphs.")
+            found[name] = data[name][rows if data.is_edge_attr(name) else node]
+        return found
+
     def _edge_inputs(self, data: Data, dtype: torch.dtype) -> dict[str, Tensor]:
         """What the model takes of the edges' attributes and weights."""
-        (weight,) = edge_weights([data])
+        weight = data.edge_weight
         given = {"edge_attr": data.edge_attr, "edge_weight": weight}
         given = {name: value for name, value in given.items() if value is not None}
         for name, value in given.items():

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
+from ngnn.batch.block_views import row_graphs
 from ngnn.errors import UserError
 from ngnn.nn.conv import Conv
 from ngnn.nn.features import Edges, one_hot, one_hot_width
 from ngnn.ops import Block
+
+OF_GRAPHS = ("batch", "ptr", "batch_size")
+"""The arguments by which PyG tells a layer where one graph ends and the next begins."""
+NOT_EDGES = (*OF_GRAPHS, "pos", "x_0", "edge_attr", "edge_weight", "hyperedge_index")
 
 
 def takes(module: nn.Module, argument: str) -> bool:
@@ -22,11 +27,37 @@ def takes(module: nn.Module, argument: str) -> bool:
     return named and getattr(module, f"supports_{argument}", True)
 
 
+def check_call(module: nn.Module, given: Collection[str]) -> None:
+    """Refuses a module that cannot be called with `x, edge_index` and these keywords."""
+    signature, name = inspect.signature(module.forward), type(module).__name__
+    names = list(signature.parameters)
+    call = f"{name}.forward({', '.join(names)}) cannot be called with x, edge_index"
+    advice = "Wrap it in a module whose forward takes x and edge_index, and supplies the rest."
+    if "edge_index" in names[:1] + names[2:] or set(names[1:2]) & set(NOT_EDGES):
+        raise UserError(f"{call}: its second argument is not the edges. {advice}")
+    try:
+        signature.bind(None, None, **dict.fromkeys(given))
+    except TypeError as error:
+        raise UserError(f"{', '.join([call, *given])}: {error}. {advice}") from None
+
+
+def graph_arguments(batch: Tensor, count: int, names: Collection[str]) -> dict[str, Any]:
+    """Returns those of `OF_GRAPHS` that are named, from a sorted `batch` of `count` graphs."""
+    found: dict[str, Any] = {"batch": batch, "batch_size": count}
+    if "ptr" in names:
+        found["ptr"] = torch.searchsorted(batch, torch.arange(count + 1, device=batch.device))
+    return {name: value for name, value in found.items() if name in names}
+
+
 class PygConv(Conv):
     """A layer made by `layer(in_channels=, out_channels=)` and called with `x, edge_index`.
 
-    One that takes `edge_dim` also gets the edge features, with their categories one-hot. One that
-    takes `edge_weight` gets the weights, with 0 on the reverse of a one-way edge.
+    It is also given these, if its `forward` names them:
+
+    - `batch`, `ptr` and `batch_size`, in which each subgraph is a graph;
+    - `edge_attr`, with its categories one-hot, if it is required or the layer takes `edge_dim`;
+    - `edge_weight`, with 0 on the reverse of a one-way edge;
+    - `edge_type`, the edges' column of categories.
     """
 
     stores_messages, counts_repeats = True, False
@@ -40,30 +71,64 @@ class PygConv(Conv):
         **settings: Any,
     ) -> None:
         super().__init__()
-        self.columns = edges.columns
-        self.takes_edges = bool(edges.columns) and "edge_dim" in inspect.signature(layer).parameters
-        if self.takes_edges:
-            settings = {"edge_dim": one_hot_width(edges.columns), **settings}
+        self.columns = columns = edges.columns
+        has_edge_dim = "edge_dim" in inspect.signature(layer).parameters
+        if columns and has_edge_dim:
+            settings = {"edge_dim": one_hot_width(columns), **settings}
         self.layer = layer(in_channels=in_channels, out_channels=out_channels, **settings)
-        self.takes_weights = self.columns.weight_column is not None and takes(
-            self.layer, "edge_weight"
-        )
-        self.reads = Reads(edges=self.takes_edges or self.takes_weights, tie=Tie.COPY)
+        parameters = inspect.signature(self.layer.forward).parameters
+        required = {name for name, each in parameters.items() if each.default is each.empty}
+        of_edges = {
+            "edge_attr": columns and (has_edge_dim or "edge_attr" in required),
+            "edge_weight": columns.weight_column is not None and takes(self.layer, "edge_weight"),
+            "edge_type": takes(self.layer, "edge_type"),
+        }
+        self.of_edges = [name for name, wanted in of_edges.items() if wanted]
+        self.of_graphs = [name for name in OF_GRAPHS if takes(self.layer, name)]
+        check_call(self.layer, self.of_edges + self.of_graphs)
+        if "edge_type" in self.of_edges:
+            self._check_types()
+        views = (row_graphs,) if self.of_graphs else ()
+        self.reads = Reads(edges=bool(self.of_edges), tie=Tie.COPY, block_views=views)
         self.out_channels, self.hidden_values = out_channels, 2 * (in_channels + out_channels)
 
+    def _check_types(self) -> None:
+        name, vocabulary = type(self.layer).__name__, self.columns.vocabulary or (1,)
+        if len(vocabulary) > 1:
+            raise UserError(
+                f"{name} takes one edge_type, but the edges have {len(vocabulary)} columns of "
+                "categories. Use a layer that takes edge_dim and edge_attr."
+            )
+        if getattr(self.layer, "num_relations", vocabulary[0]) < vocabulary[0]:
+            raise UserError(
+                f"{name} would miss some types of edge. Set gnn.num_relations={vocabulary[0]}."
+            )
+
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        extra, edges, kind, source = {}, block.edges, block.neighbours.edge, block.neighbours.source
-        assert source is not None
-        if edges and kind and self.takes_edges:
-            extra["edge_attr"] = kind.spread(one_hot(edges, self.columns))
-        if edges and kind and self.takes_weights:
-            extra["edge_weight"] = kind.spread(edges.values)[:, self.columns.weight_column]
-        y = self.layer(
-            x, torch.stack([source.index, block.neighbours.target.index]).long(), **extra
-        )
+        assert block.neighbours.source is not None
+        ends = torch.stack([block.neighbours.source.index, block.neighbours.target.index]).long()
+        extra, place = {name: self._of_edges(name, block) for name in self.of_edges}, None
+        if self.of_graphs:
+            graphs = block.views[row_graphs]
+            batch = graphs.graph.index.long()
+            if not graphs.is_sorted:  # PyG expects the rows of a graph to be consecutive
+                batch, order = batch.sort(stable=True)
+                place = order.argsort()
+                x, ends = x[order], place[ends]
+            extra |= graph_arguments(batch, int(graphs.graph.num_groups), self.of_graphs)
+        y = self.layer(x, ends, **extra)
         if y.shape[1] != self.out_channels:
             raise UserError(
                 f"{type(self.layer).__name__} gave {y.shape[1]} columns for out_channels="
                 f"{self.out_channels}. If it has several heads, set gnn.concat=false."
             )
-        return y
+        return y if place is None else y[place]
+
+    def _of_edges(self, name: str, block: Block) -> Tensor:
+        edges, kind = block.edges, block.neighbours.edge
+        assert edges is not None and kind is not None
+        if name == "edge_attr":
+            return kind.spread(one_hot(edges, self.columns))
+        if name == "edge_weight":
+            return kind.spread(edges.values)[:, self.columns.weight_column]
+        return edges.codes.sum(dim=1)[kind.index]  # 0 where the edges have no categories

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -65,7 +66,8 @@ def test_a_files_settings_reach_it_and_may_name_a_parts_default(mine):
 def test_a_layer_that_may_not_be_shared_is_named_before_training(mine):
     code, output = mine("gnn._target_=outside.Centred")
     assert code == 1 and "Centred (the module 'stack.convs.0')" in output, output
-    assert mine("gnn._target_=outside.Centred", "engine.share=false", folder="single")[0] == 0
+    code, output = mine("gnn._target_=outside.Centred", "engine.share=false", folder="single")
+    assert code == 1 and "Centred (the module 'stack.convs.0') mixes the graphs" in output, output
 
 
 def test_edited_code_makes_another_run_and_is_mentioned_when_predicting(
@@ -76,6 +78,7 @@ def test_edited_code_makes_another_run_and_is_mentioned_when_predicting(
     own = "aggregation=damped", "aggregation._target_=edited.Damped"
     assert mine(*own)[0] == 0
     source.write_text(source.read_text().replace(".tanh()", ".relu()"))
+    monkeypatch.delitem(sys.modules, "edited")  # as in a new process
     code, output = mine(*own, "split.only=[0,1]")
     assert code == 1 and "your own classes' code has changed" in output
     predict = "task=predict", "checkpoint=runs/one", "predict.trust=true"
