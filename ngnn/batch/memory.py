@@ -96,6 +96,6 @@ class Footprint:
     def row_bytes(self, place: Placement, mean_degree: np.ndarray, training: bool) -> np.ndarray:
         # Without a backward pass, one layer's workings and the others' outputs are held.
         values = self.values + self.edge_values * mean_degree
-        held = 1.2 * values * (1 if training else 1 / self.depth + 0.25)
+        held = 1.2 * values * (1 if training else 1 / max(self.depth, 1) + 0.25)
         per_edge = self.per_edge or place.device.type not in forms.KERNELS
         return held * place.dtype.itemsize * (1 + mean_degree / 2 if per_edge else 1)

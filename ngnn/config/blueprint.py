@@ -1,11 +1,12 @@
 """A config's model, put together from what its three parts say of themselves."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ngnn.bags import Policy
@@ -16,6 +17,7 @@ from ngnn.batch.builder import ALL_READ
 from ngnn.batch.node_batcher import NodeBatcher
 from ngnn.batch.writer import Placement
 from ngnn.config.choices import Choice, choice, shipped_keys
+from ngnn.config.observation import COMMON_KEYS, Observation, dropped_arguments, keys_read
 from ngnn.config.width import widest
 from ngnn.data.graphs import Graphs, Summary
 from ngnn.data.naming import graph_name
@@ -24,12 +26,12 @@ from ngnn.nn import BaseGNN, Conv, Inputs, Scheme
 from ngnn.nn.pyg_conv import PygConv
 from ngnn.nn.schemes.combination import Combination
 from ngnn.settings.model import AXES
-from ngnn.settings.parts import StackSettings
+from ngnn.settings.parts import Part, StackSettings
 from ngnn.settings.root import Config
 
 
 class Blueprint:
-    """Of a config that `choices.completed` has filled in."""
+    """Builds the model and its batcher from a config that `choices.completed` has filled in."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -104,6 +106,45 @@ class Blueprint:
     @cached_property
     def unused(self) -> dict[str, str]:
         """The dotted keys of the model that have no effect, each with the reason."""
+        return self._unread | self._idle
+
+    @property
+    def _unread(self) -> dict[str, str]:
+        """The keys that a user's scheme or layer is given, but is never seen to read."""
+        if self.scheme.ours and self.layer.ours:
+            return {}
+        unread = {}
+        watches = not self.scheme.ours or (self.combination.conv is not PygConv and self.layer.keys)
+        read = _observed(_Design(self._description, self)) if watches else None
+        taken = {f"gnn.{key}" for key in self._arguments(self.layer).keys() | self.layer.keys}
+        if read is not None and not self.scheme.ours:
+            idle = COMMON_KEYS - taken if "gnn._target_" in read else {*COMMON_KEYS, *taken}
+            reason = f"{self.scheme.cls.__name__} never reads it"
+            unread = dict.fromkeys(sorted({*idle, "gnn._target_"} - read), reason)
+        for part in (each for each in (self.layer, self.scheme) if not each.ours):
+            keys = self._arguments(part).keys() | part.keys
+            names = dropped_arguments(part.cls, keys)
+            if read is not None and issubclass(part.cls, Part):
+                fields = keys & part.cls.Settings.model_fields.keys()
+                names |= {key for key in fields if f"{part.axis}.{key}" not in read}
+            own = {f"{part.axis}.{key}" for key in names} - COMMON_KEYS
+            unread |= dict.fromkeys(sorted(own), f"{part.cls.__name__} never reads it")
+        return unread
+
+    def _rehearse(self, observation: Observation, graphs: Graphs) -> Scheme:
+        """Builds the model from watched parts, and runs it in training and in evaluation."""
+        model = self._build(graphs.summary, 2, observation)
+        place = Placement(torch.device("cpu"), torch.get_default_dtype())
+        batcher = self.batcher(graphs, graphs.summary, model, place)
+        for training in (True, False):
+            model.train(training)(batcher.batch(np.arange(len(graphs)), training))
+        if self.policy.cls.plain and "aggregation.subgraph_pool" in observation.read:
+            observation.read.add("aggregation.graph_pool")  # it was given as the subgraph's pool
+        return model
+
+    @cached_property
+    def _idle(self) -> dict[str, str]:
+        """The keys that have no effect by what the parts declare."""
         given, policy, gnn = self.combination, self.config.policy, self.config.gnn
         reasons = {
             f"{part.axis}.{key}": f"{given.options[part.axis]} has no such setting"
@@ -174,6 +215,11 @@ class Blueprint:
     def model(self, summary: Summary, num_outputs: int) -> Scheme:
         if self.config.gnn.parameters:
             return self.fitted(summary, num_outputs).model(summary, num_outputs)
+        return self._build(summary, num_outputs)
+
+    def _build(
+        self, summary: Summary, num_outputs: int, observation: Observation | None = None
+    ) -> Scheme:
         config, given, encoder = self.config, self.combination, self.config.encoder
         inputs = Inputs(
             summary,
@@ -192,17 +238,21 @@ class Blueprint:
             dropout=encoder.dropout or 0.0,
         )
         foreign_layer = {"layer": self.layer.cls} if given.conv is PygConv else {}
-        conv: Callable[..., Conv] = partial(
-            given.conv, **foreign_layer, **self._arguments(self.layer)
-        )
-        used = {key for key in StackSettings.model_fields if f"gnn.{key}" not in self.unused}
+        layer, scheme = given.conv, self.scheme.cls
+        if observation and not (self.layer.ours or foreign_layer):
+            layer = observation.part(layer, "gnn")
+        conv: Callable[..., Conv] = partial(layer, **foreign_layer, **self._arguments(self.layer))
+        used = {key for key in StackSettings.model_fields if f"gnn.{key}" not in self._idle}
         arguments = self._arguments(self.scheme)
         if given.policy.plain and "subgraph_pool" in self.scheme.keys:  # its subgraph is its graph
             arguments["subgraph_pool"] = arguments.get("graph_pool", "mean")
         if self._of_nodes and "side_weight" in self.scheme.keys:  # no subgraph has a label
             arguments["side_weight"] = 0.0
         gnn = BaseGNN(conv=conv, **config.gnn.model_dump(include=used))
-        model = self.scheme.cls(inputs, gnn, num_outputs, **arguments)
+        if observation:
+            inputs, gnn = observation.inputs(inputs), observation.gnn(gnn)
+            scheme = observation.part(scheme, "aggregation")
+        model = scheme(inputs, gnn, num_outputs, **arguments)
         if summary.descriptors:
             model.take_descriptors(summary.descriptors, num_outputs)
         return model
@@ -248,6 +298,13 @@ class Blueprint:
         return cache_dir if self.policy.ours and self.config.dataset.level != "link" else None
 
     @property
+    def _description(self) -> tuple[Any, ...]:
+        """All that decides what the parts read. A class that is defined anew is another class."""
+        sections = self.config.model_dump(include={*AXES, "encoder"})
+        dataset = self.config.dataset
+        return repr(sections), dataset.level, dataset.reader, *(part.cls for part in self.parts)
+
+    @property
     def _of_nodes(self) -> bool:
         return self.config.dataset.level == "node"
 
@@ -262,3 +319,17 @@ class Blueprint:
         section = getattr(self.config, part.axis)
         given = section.model_dump(include=set(part.keys), exclude_unset=True)
         return given | (section.model_extra or {})
+
+
+@dataclass(frozen=True)
+class _Design:
+    description: tuple[Any, ...]
+    blueprint: Blueprint = field(compare=False)
+
+
+@lru_cache(maxsize=1024)
+def _observed(design: _Design) -> set[str] | None:
+    """Each job of a sweep asks several times, so a model is watched only once."""
+    config = design.blueprint.config
+    usual = config.model_copy(update={"engine": type(config.engine)()})
+    return keys_read(Blueprint(usual)._rehearse)

@@ -117,7 +117,7 @@ class Encoder(nn.Module):
         )
         self.value_columns = [columns.num_values, *(each.size for each in encodings)]
         encoded = sum(each.width or each.size for each in encodings)
-        self.embedding, width = None, inputs.distance_width
+        self.embedding, width = None, inputs.distance_width if inputs.distances else 0
         if inputs.width and columns.vocabulary:
             if (width := inputs.width - encoded) < 1:
                 raise UserError(

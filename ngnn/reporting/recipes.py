@@ -25,18 +25,34 @@ def departures(job: Job | Missing, recipe: Sequence[str], free: Collection[str] 
     settings, expected = job.settings or {}, settings_of(tuple(recipe))
     if expected is None:
         return [" ".join(recipe)]
-    return [
+    # The name of a user's own option stands for its class, or for its data.
+    own = [axis for axis in AXES if describe(settings, [f"{axis}.name"]) in recipe]
+    implied = [axis if axis == "dataset" else f"{axis}._target_" for axis in own]
+    skipped = [*FREE, *free, *implied, "code.source"]
+    return [f"{axis}={settings[f'{axis}.name']}" for axis in own] + [
         describe(settings, [key])
         for key, value in settings.items()
-        if expected.get(key, job.defaults.get(key)) != value and not is_under(key, [*FREE, *free])
+        if expected.get(key, job.defaults.get(key)) != value and not is_under(key, skipped)
     ]
 
 
 def own_recipe(settings: dict[str, Any], experiment: str, searched: Sequence[str]) -> list[str]:
-    """The experiment, with a run's choice on each axis and its values of the searched keys."""
-    axes = [f"{axis}={settings[f'{axis}.name']}" for axis in AXES if f"{axis}.name" in settings]
+    """The experiment, with a run's choice on each axis and its values of the searched keys.
+
+    The file of a user's own option is not at hand, so the recipe's option is given its name.
+    """
+    names = {axis: settings[f"{axis}.name"] for axis in AXES if f"{axis}.name" in settings}
+    axes = [
+        f"{axis}={name}" if name in _options(axis) else f"{axis}.name={name}"
+        for axis, name in names.items()
+    ]
     keys = [key for key in ("dataset.targets", *searched) if settings.get(key) is not None]
     return [f"experiment={experiment}", *axes, *(describe(settings, [key]) for key in keys)]
+
+
+@cache
+def _options(axis: str) -> list[str]:
+    return shipped().options(axis)
 
 
 @cache

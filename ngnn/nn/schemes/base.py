@@ -82,7 +82,8 @@ class Scheme(Part, nn.Module):
     nests: ClassVar[bool] = False
     """It works with policies of a higher order."""
     ignores: ClassVar[frozenset[str]] = SET_KEYS
-    """The common keys of the `gnn` group that it has no use for."""
+    """The common keys of the `gnn` group that it has no use for. A user's scheme need not list
+    them, since what it reads is observed."""
     usual_policy: ClassVar[type[Policy] | None] = None
     """The policy that its title implies."""
 
