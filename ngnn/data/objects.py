@@ -13,6 +13,7 @@ from ngnn.data import pyg, unseen
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.edge_lists import FORMS
 from ngnn.data.graphs import Features
+from ngnn.data.pyg_graphs import is_graph
 from ngnn.data.readers import smiles
 from ngnn.data.text import Column, plain, position
 from ngnn.errors import UserError
@@ -33,17 +34,18 @@ def read_new(source: Any, columns: Sequence[str], encoding: Mapping[str, Any]) -
         names = [column.name for column in table]
         name = next((name for name in columns if plain(name) in map(plain, names)), columns[0])
         return smiles.new_molecules(table.pop(position(name, names, INPUT)), table, encoding)
+    if is_graph(source) and not molecular:
+        return _graphs(pyg.taken(source), encoding)
     items = source.to_data_list() if hasattr(source, "to_data_list") else source
-    if hasattr(items, "edge_index") and not hasattr(items, "len"):
-        items = [items]  # one graph, which would iterate over its attributes
-    if not (items := list(items)):
+    if not (items := [items] if is_graph(items) else list(items)):
         raise UserError("There is nothing to predict on: the input is empty.")
-    if not all(hasattr(item, "edge_index") for item in items):
+    if not all(map(is_graph, items)):
         if not molecular:
             raise UserError("This model was not trained on SMILES. Give it a list of PyG graphs.")
-        return smiles.new_molecules(_column("smiles", list(map(_spelling, items))), [], encoding)
+        cells, atom_numbers = smiles.from_rdkit(items)
+        return smiles.new_molecules(_column("smiles", cells), [], encoding, atom_numbers)
     if not molecular:
-        return _graphs(items, encoding)
+        return _graphs(pyg.taken(items), encoding)
     if all(isinstance(getattr(item, "smiles", None), str) for item in items):
         return read_new([item.smiles for item in items], columns, encoding)
     raise UserError(
@@ -55,12 +57,6 @@ def read_new(source: Any, columns: Sequence[str], encoding: Mapping[str, Any]) -
 def _column(name: str, cells: list[Any]) -> Column:
     text = ["" if isna(cell) is True else str(cell).strip() for cell in cells]
     return _Items(Path(INPUT), name, text, list(range(len(cells))), separator="")
-
-
-def _spelling(item: Any) -> Any:
-    from rdkit import Chem
-
-    return Chem.MolToSmiles(item) if isinstance(item, Chem.Mol) else item
 
 
 def _graphs(items: list[Any], encoding: Mapping[str, Any]) -> NewGraphs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -13,10 +14,20 @@ from ngnn import ragged
 from ngnn.data.edge_lists import FORMS, EdgeList
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import edge_list
+from ngnn.data.pyg_graphs import (
+    LOOP_KEYS,
+    graphs_of,
+    is_graph,
+    standardised,
+    unread,
+    unread_message,
+)
 from ngnn.errors import UserError
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
+
+log = logging.getLogger(__name__)
 
 MAX_CATEGORIES = 1_000_000
 
@@ -37,7 +48,7 @@ def from_pyg(
     Weights become an edge feature. `carry` says which of `loops`, `parallel` and `one_way` get
     columns, and also defaults to what occurs. Unless `directed`, every edge goes both ways.
     """
-    listed = replace(read(graphs, node_vocabulary, edge_vocabulary), directed=directed)
+    listed = replace(read(taken(graphs), node_vocabulary, edge_vocabulary), directed=directed)
     carry = listed.forms if carry is None else carry
     if not set(carry) <= set(FORMS):
         raise UserError(f"carry takes a list out of {list(FORMS)}, not {carry!r}.")
@@ -48,12 +59,20 @@ def from_pyg(
     return listed.graphs(carry)
 
 
+def taken(source: Iterable[Data] | Data) -> list[Data]:
+    """Returns the standardised graphs, after a warning that names the attributes they lose."""
+    graphs = graphs_of(source)
+    if names := unread(standardised([source]) if is_graph(source) else graphs, LOOP_KEYS):
+        log.warning(unread_message(names))
+    return graphs
+
+
 def read(
-    graphs: Iterable[Data],
+    graphs: Sequence[Data],
     node_vocabulary: tuple[int, ...] | None = None,
     edge_vocabulary: tuple[int, ...] | None = None,
 ) -> EdgeList:
-    graphs = graphs.to_data_list() if hasattr(graphs, "to_data_list") else list(graphs)
+    """Reads graphs that `pyg_graphs` has standardised, with their edges as they are listed."""
     if not graphs:
         raise UserError("There are no graphs.")
     num_nodes = [data.num_nodes or 0 for data in graphs]
@@ -65,7 +84,7 @@ def read(
         _features("x", [data.x for data in graphs], num_nodes, node_vocabulary),
         _features("edge_attr", [data.edge_attr for data in graphs], num_edges, edge_vocabulary),
     )
-    weights = _features("edge_weight", edge_weights(graphs), num_edges, None)
+    weights = _features("edge_weight", [data.edge_weight for data in graphs], num_edges, None)
     if weights is None:
         return listed
     if weights.columns.num_values != 1:
@@ -73,17 +92,6 @@ def read(
     values = np.hstack([listed.edges.values, weights.values])
     weighted = replace(listed.edges, values=values, weight_column=values.shape[1] - 1)
     return replace(listed, edges=weighted)
-
-
-def edge_weights(graphs: Sequence[Data]) -> list[torch.Tensor | None]:
-    """Each graph's `edge_weight`, or the `weight` that `from_networkx` gives its edges."""
-    found = [data.edge_weight for data in graphs]
-    if all(weight is None for weight in found):
-        named = [getattr(data, "weight", None) for data in graphs]
-        sizes = [each.numel() if torch.is_tensor(each) else 0 for each in named]
-        if sizes == [data.num_edges for data in graphs]:  # else it belongs to nodes or graphs
-            found = [weight if torch.is_tensor(weight) else None for weight in named]
-    return [None if weight is None else _real(torch.as_tensor(weight)) for weight in found]
 
 
 def to_pyg(graphs: Graphs) -> list[Data]:
@@ -108,10 +116,6 @@ def to_pyg(graphs: Graphs) -> list[Data]:
             )
         )
     return converted
-
-
-def _real(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if tensor.is_floating_point() else tensor.float()
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
@@ -140,11 +144,11 @@ def _features(
         return None
     blocks: list[torch.Tensor] = []
     for graph, (tensor, count) in enumerate(zip(tensors, counts, strict=True)):
-        rows = 0 if tensor is None else len(tensor)
+        rows = 0 if tensor is None or not tensor.dim() else len(tensor)
         if rows != count:
             raise UserError(f"Graph {graph}: {name} has {rows} rows where {count} are needed.")
         if tensor is not None and count:
-            blocks.append(torch.as_tensor(tensor).reshape(count, -1))
+            blocks.append(tensor.reshape(count, -1))
             if (width := blocks[-1].shape[1]) != blocks[0].shape[1]:
                 raise UserError(
                     f"Graph {graph}: {name} has {width} columns, "

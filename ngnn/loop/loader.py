@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch.utils.data import BatchSampler, RandomSampler
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 
-from ngnn import ragged
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.feeding import ahead
-from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement
+from ngnn.data.pyg_graphs import INPUT_KEYS, standardised
 from ngnn.errors import UserError
+from ngnn.loop.loaded_batch import LoadedBatch
 from ngnn.loop.reading import as_list
-from ngnn.ops import Bag
 from ngnn.training.fast_paths import FastPaths
 
 if TYPE_CHECKING:
@@ -28,7 +27,8 @@ class BagLoader:
     """Like PyG's `DataLoader`, for one model and any others that were built like it.
 
     The graphs are read once. Their copy classes are found at the first pass, and kept in
-    `cache_dir` unless `cache` is false. Batches arrive on the model's device.
+    `cache_dir` unless `cache` is false. A batch that has changed since then, or whose features
+    carry a gradient, is read again when the model gets it. Batches arrive on the model's device.
     """
 
     def __init__(
@@ -46,7 +46,10 @@ class BagLoader:
         if shuffle and sampler is not None:
             raise UserError("A sampler decides the order, so leave shuffle out.")
         self.model, self.dataset, self._cache = model, as_list(dataset), cache
-        self._graphs = model.reader.read(self.dataset)
+        items = standardised(self.dataset, model.reader.weighted)
+        model.name_unused(items)
+        self._graphs = model.reader.read(items).graphs(model.reader.forms)
+        self._as_read = [_inputs(data) for data in self.dataset]
         every = range(len(self.dataset))
         self.ids = every if sampler is None else sampler
         """The graphs of a pass, before any shuffling."""
@@ -54,6 +57,8 @@ class BagLoader:
         self._steps = BatchSampler(order, batch_size, drop_last)
         self.batch_size, self._generator = batch_size, generator
         self._batcher: Batcher | None = None
+        self.changed_in_training = False
+        """Whether a model has trained on a batch that the caller had changed."""
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -62,7 +67,6 @@ class BagLoader:
         place, training = self.model.placement, self.model.training
         batcher = self.batcher(place)
         workers = FastPaths(batcher, self.model.blueprint.config.engine).workers
-        random = batcher.sample < 1 or batcher.store.extraction.policy.random
 
         def make(ids: np.ndarray, seed: int) -> LoadedBatch:
             batch = LoadedBatch(self, ids, seed, place.device)
@@ -71,10 +75,16 @@ class BagLoader:
                 getattr(batch, "y", None)
             return batch
 
-        def seed() -> int:
-            return int(torch.randint(2**31, (), generator=self._generator)) if random else 0
+        steps = ((np.array(ids), draw_seed(batcher, self._generator)) for ids in self._steps)
+        return ahead(make, steps, workers)
 
-        return ahead(make, ((np.array(ids), seed()) for ids in self._steps), workers)
+    def is_current(self, graph: int) -> bool:
+        """Returns whether what was read of this graph is still all that a model needs of it."""
+        before, now = self._as_read[graph], _inputs(self.dataset[graph])
+        return len(before) == len(now) and all(
+            old[0] is new[0] and old[1] == new[1] and not getattr(new[0], "requires_grad", False)
+            for old, new in zip(before, now, strict=True)
+        )
 
     def batcher(self, place: Placement) -> Batcher:
         if self._batcher is None or self._batcher.place != place:
@@ -84,46 +94,16 @@ class BagLoader:
         return self._batcher
 
     def examples(self, graphs: np.ndarray) -> np.ndarray:
-        """What gets a prediction: these graphs, or all their nodes."""
-        if self.model.blueprint.config.dataset.level == "node":
-            return ragged.gather(self._graphs.node_ptr, graphs)[1]
-        return graphs
+        return self.model.examples(self._graphs, graphs)
 
 
-class LoadedBatch:
-    """Has the attributes of PyG's `Batch`, each collated when it is first read, and `ids`."""
+def draw_seed(batcher: Batcher, generator: torch.Generator | None = None) -> int:
+    """Returns a seed for one batch. The generator only advances if the bags are random."""
+    random = batcher.sample < 1 or batcher.store.extraction.policy.random
+    return int(torch.randint(2**31, (), generator=generator)) if random else 0
 
-    def __init__(self, loader: BagLoader, ids: np.ndarray, seed: int, device: torch.device) -> None:
-        self.loader, self.ids, self.num_graphs = loader, ids, len(ids)
-        self._seed, self._device = seed, device
-        self._bags: dict[tuple[torch.device, torch.dtype, bool], Bag | Pieces] = {}
-        self._attributes: dict[str, Any] = {}
 
-    def __len__(self) -> int:
-        return self.num_graphs
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if name not in self._attributes:
-            items = [self.loader.dataset[graph] for graph in self.ids]
-            others = [key for key in items[0].keys() if key != name]  # noqa: SIM118
-            whole = Batch.from_data_list(items, exclude_keys=others if name in items[0] else None)
-            self._attributes[name] = getattr(whole, name)
-        if torch.is_tensor(value := self._attributes[name]):
-            if value.is_cpu and self._device.type == "cuda":  # so that the copy does not wait
-                value = value.pin_memory().to(self._device, non_blocking=True)
-            value = self._attributes[name] = value.to(self._device)
-        return value
-
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
-        """Moves the attributes. The bag goes wherever the model is."""
-        self._device = torch.device(device)
-        return self
-
-    def bag(self, place: Placement, training: bool) -> Bag | Pieces:
-        """It depends on the mode, since dropout ends the sharing."""
-        if (key := (place.device, place.dtype, training)) not in self._bags:
-            examples = self.loader.examples(self.ids)
-            self._bags[key] = self.loader.batcher(place).batch(examples, training, self._seed)
-        return self._bags[key]
+def _inputs(data: Data) -> list[tuple[Any, int]]:
+    """Lists what a model reads of a graph, each with torch's count of its changes in place."""
+    values = [value for key, value in data.items() if key in INPUT_KEYS]
+    return [(v, v._version if torch.is_tensor(v) and not v.is_inference() else 0) for v in values]

@@ -11,17 +11,26 @@ from ngnn import ragged
 from ngnn.data import edge_lists, pyg
 from ngnn.data.edge_lists import FORMS, EdgeList
 from ngnn.data.graphs import Columns, Features, Graphs
+from ngnn.data.pyg_graphs import READ_KEYS, graphs_of, is_graph, require_data, standardised
 from ngnn.errors import UserError
 
 
-def as_list(graphs: Iterable[Data] | Data) -> list[Data]:
-    if isinstance(graphs, Batch):
-        items = graphs.to_data_list()
-    else:  # one graph would iterate over its attributes
-        items = [graphs] if isinstance(graphs, Data) else list(graphs)
+def as_list(source: Iterable[Data] | Data) -> list[Data]:
+    """Returns the caller's own graphs, with all their attributes."""
+    if isinstance(source, Batch):
+        (whole,) = standardised([source])
+        replaced = READ_KEYS | (set(source.keys()) - set(whole.keys()))
+        items = source.to_data_list()
+        for item, current in zip(items, graphs_of(whole), strict=True):  # the batch may be changed
+            for key in replaced.intersection(item.keys()):
+                del item[key]
+            item.update(current)
+        return items
+    items = [source] if is_graph(source) else list(source)  # a graph iterates over its attributes
     for item in items:
-        if not isinstance(item, Data) or isinstance(item, Batch):
-            raise UserError(f"Give a data set or list of PyG Data, not of {type(item).__name__}.")
+        require_data(item)
+        if item.batch is not None:
+            raise UserError("Give a data set or list of PyG Data, not of batches.")
     return items
 
 
@@ -34,20 +43,26 @@ class PygReader:
 
     @classmethod
     def fitted(cls, items: list[Data], directed: bool) -> tuple[Self, Graphs]:
-        """A reader for the columns that `dataset=pyg` gives these graphs, and the graphs."""
+        """Returns a reader for the columns of these standardised graphs, and the graphs."""
         listed = replace(pyg.read(items), directed=directed)
         edge_lists.announce(listed.forms)
         reader = cls(listed.nodes.columns, listed.edges.columns, tuple(listed.forms), directed)
         return reader, listed.graphs(listed.forms)
 
-    def read(self, items: list[Data]) -> Graphs:
+    @property
+    def weighted(self) -> bool:
+        return self.edges.weight_column is not None
+
+    def read(self, items: list[Data]) -> EdgeList:
+        """Reads standardised graphs, and refuses those that do not fit the model's columns."""
         try:
             listed = pyg.read(items, self.nodes.vocabulary or None, self.edges.vocabulary or None)
-            return self._fitting(replace(listed, directed=self.directed)).graphs(self.forms)
+            return self._fitting(replace(listed, directed=self.directed))
         except UserError as error:
             raise UserError(
                 f"{error} A model takes graphs like those it was built from, so build it from "
-                "all parts of the data, as in SubgraphGNN(train + valid + test, ...)."
+                "all parts of the data, as in SubgraphGNN(train + valid + test, ...), with "
+                "features of the type and width that it will be given."
             ) from None
 
     def _fitting(self, listed: EdgeList) -> EdgeList:

@@ -1,5 +1,6 @@
 """The model that a command line describes, as a module for PyG data."""
 
+import logging
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,17 +10,29 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from ngnn import cli
+from ngnn import cli, ragged
 from ngnn.batch.batcher import Batcher
+from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement
 from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import parse
 from ngnn.config.quoting import as_typed
 from ngnn.data.graphs import Graphs
+from ngnn.data.pyg_graphs import (
+    LOOP_KEYS,
+    graphs_of,
+    is_graph,
+    standardised,
+    unread,
+    unread_message,
+)
 from ngnn.errors import UserError
-from ngnn.loop.loader import BagLoader, LoadedBatch
+from ngnn.loop.gradients import LiveFeatures, has_gradient
+from ngnn.loop.loaded_batch import LoadedBatch
+from ngnn.loop.loader import BagLoader, draw_seed
 from ngnn.loop.reading import PygReader, as_list
 from ngnn.nn.schemes.base import Output
+from ngnn.ops import Bag
 from ngnn.settings.model import AXES
 from ngnn.settings.root import Config, is_under
 from ngnn.settings.training import TrainSettings
@@ -27,6 +40,8 @@ from ngnn.training import norm_statistics, preflight
 from ngnn.training.fast_paths import FastPaths, offer_kernels
 from ngnn.training.processes import Processes
 from ngnn.training.runtime import Runtime
+
+log = logging.getLogger(__name__)
 
 MODEL_KEYS = (
     "experiment", *AXES, "encoder", "engine.share", "engine.memory_gb", "engine.piece_size",
@@ -55,12 +70,20 @@ class SubgraphGNN(nn.Module):
     ) -> None:
         super().__init__()
         config = _config(overrides, config_dir, parts)
-        self.reader, graphs = PygReader.fitted(as_list(dataset), config.dataset.directed)
+        items = standardised(as_list(dataset))
+        self.reader, graphs = PygReader.fitted(items, config.dataset.directed)
         self.summary = graphs.summary
         self.blueprint = Blueprint(config).fitted(self.summary, num_outputs)
         self.scheme = self.blueprint.model(self.summary, num_outputs)
         self._design = config.model_dump_json(include={*AXES, "encoder", "dataset"}), self.reader
         self._checked_on: set[torch.device] = set()
+        self._named: set[str] = set()
+        self.name_unused(items)
+        if self.summary.edges and not self.scheme.needs().reads.edges:
+            log.warning(
+                f"gnn={config.gnn.name} does not read edge features, so edge_attr, edge_weight and "
+                "the edges' directions are unused. gnn=gine reads them."
+            )
 
     def forward(self, batch: LoadedBatch | Data) -> Tensor:
         """A row for each graph, or with `dataset.level=node` for each node."""
@@ -68,21 +91,34 @@ class SubgraphGNN(nn.Module):
 
     def outputs(self, batch: LoadedBatch | Data) -> Output:
         """The `prediction`, and the `embedding` that the head made it from."""
-        if not isinstance(batch, LoadedBatch):
-            items = as_list(batch)
-            (batch,) = BagLoader(self, items, len(items), cache=False)
-        self._require_fit(batch.loader)
         place = self.placement
         with _current(place.device):
+            if not isinstance(batch, LoadedBatch):
+                return self.scheme(self._new_bag(batch if is_graph(batch) else as_list(batch)))
+            self._require_fit(batch.loader)
+            self._mention(batch.added_names())
+            changed = batch.has_changed()
+            batch.loader.changed_in_training |= changed and self.training
+            if changed or not all(map(batch.loader.is_current, batch.ids)):
+                return self.scheme(self._new_bag(batch.whole(), batch.seed))
             return self.scheme(batch.bag(place, self.training))
 
     @contextmanager
     def evaluating(self, trained_on: BagLoader) -> Iterator[None]:
         """As `ngnn` evaluates: batch norm's statistics are estimated anew on training graphs."""
         self._require_fit(trained_on)
+        if trained_on.changed_in_training:
+            log.warning(
+                "evaluating() estimates batch norm's statistics on the loader's graphs, without "
+                "your changes to its batches. If you change the batches in evaluation too, use "
+                "model.eval() instead, or a loader of the changed graphs."
+            )
+            trained_on.changed_in_training = False
+        graphs = np.unique(np.fromiter(trained_on.ids, np.int64))
+        if not all(map(trained_on.is_current, graphs)):
+            trained_on = BagLoader(self, trained_on.dataset, cache=False)
         place, training = self.placement, self.training
         batcher, runtime = trained_on.batcher(place), Runtime(place.device, "", Processes())
-        graphs = np.unique(np.fromiter(trained_on.ids, np.int64))
         examples, settings = trained_on.examples(graphs), TrainSettings()
         try:
             with (
@@ -109,6 +145,15 @@ class SubgraphGNN(nn.Module):
         batcher.prepare(folder and self.blueprint.class_cache(folder))
         return batcher
 
+    def examples(self, graphs: Graphs, ids: np.ndarray) -> np.ndarray:
+        """Returns what gets a prediction: these graphs, or all their nodes."""
+        of_nodes = self.blueprint.config.dataset.level == "node"
+        return ragged.gather(graphs.node_ptr, ids)[1] if of_nodes else ids
+
+    def name_unused(self, items: Iterable[Data]) -> None:
+        """Warns, once for each, of the standardised graphs' attributes that are not read."""
+        self._mention(unread(items))
+
     def check(self, batcher: Batcher, examples: np.ndarray) -> None:
         """As before training: a GPU's kernels, and what a part from outside says that it reads."""
         device = batcher.place.device
@@ -124,6 +169,28 @@ class SubgraphGNN(nn.Module):
             if not self.blueprint.ours:
                 preflight.check_sharing(self.scheme, batcher, examples)
         self._checked_on.add(device)
+
+    def _mention(self, names: Iterable[str]) -> None:
+        if new := sorted(set(names) - LOOP_KEYS - self._named):
+            log.warning(unread_message(new))
+            self._named.update(new)
+
+    def _new_bag(self, source: Data | list[Data], seed: int | None = None) -> Bag | Pieces:
+        """Builds the bag of graphs that no loader has read, with the gradient of their features."""
+        reader, place = self.reader, self.placement
+        items = graphs_of(source, reader.weighted)
+        self.name_unused(standardised([source]) if is_graph(source) else items)
+        listed = reader.read(items)
+        graphs, live = listed.graphs(reader.forms), None
+        if has_gradient(items):
+            live = LiveFeatures.of(items, listed, graphs, reader.forms, place)
+        examples = self.examples(graphs, np.arange(len(graphs)))
+        if live and place.device not in self._checked_on:  # the check needs the real features
+            self.check(self.batcher(graphs, place, cache=False), examples)
+        batcher = self.batcher(live.numbered(graphs) if live else graphs, place, cache=False)
+        self.check(batcher, examples)
+        bag = batcher.batch(examples, self.training, draw_seed(batcher) if seed is None else seed)
+        return live.put_into(bag) if live else bag
 
     def _require_fit(self, loader: BagLoader) -> None:
         if (loader.model._design, loader.model.summary) != (self._design, self.summary):

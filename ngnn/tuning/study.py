@@ -23,8 +23,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from ngnn.config.composer import CONFIG_NAME, Composer, parse
 from ngnn.errors import UserError
-from ngnn.files import locked, write_text
+from ngnn.files import locked
 from ngnn.launch import checks, job
+from ngnn.output_folder import OutputFolder
 from ngnn.runs import identity
 from ngnn.runs.records import is_error
 from ngnn.settings.root import RUNS, is_under
@@ -55,6 +56,8 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
         raise UserError(f"A search must {direction} {metric}. Leave hydra.sweeper.direction out.")
     pruner = _built("pruner", settings.pruner or {"_target_": "optuna.pruners.NopPruner"})
     _built("sampler", settings.sampler)
+    outputs = OutputFolder(folder, "hydra.sweep.dir")
+    outputs.claim([RESULTS_FILE])
     with _opened(folder, settings.storage, name, direction, pruner) as study:
         search = Search(study, settings, space, trials, example)
         log.info(f"To {direction} the validation {metric}. The study {name} is in {folder}")
@@ -70,7 +73,7 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
         "overrides": overrides,
         "command": command,
     }
-    write_text(folder / RESULTS_FILE, yaml.safe_dump(results, sort_keys=False))
+    outputs.write_text(RESULTS_FILE, yaml.safe_dump(results, sort_keys=False))
     if len(example.splits) > 1:
         log.info(
             "One fold's validation graphs can be another's test graphs, so test scores on these "
@@ -228,7 +231,7 @@ def _opened(
     own = URL.create("sqlite", database=str(folder / "study.db")).render_as_string()
     try:
         with locked(folder / ".lock", f"Waiting for another command that searches in {folder}"):
-            storage = optuna.storages.RDBStorage(url or own)
+            storage = _storage(url or own)
             try:
                 yield optuna.create_study(
                     storage=storage,
@@ -244,6 +247,16 @@ def _opened(
         where = "hydra.sweeper.storage" if url else folder / "study.db"
         reason = str(error.__cause__ or error).partition("\n")[0]
         raise UserError(f"The study cannot be kept in {where}: {reason}") from None
+
+
+def _storage(url: str) -> optuna.storages.RDBStorage:
+    try:
+        return optuna.storages.RDBStorage(url)
+    except ImportError as error:  # the message leaves out the URL, which may hold a password
+        raise UserError(
+            f"hydra.sweeper.storage needs a database driver that is not installed: "
+            f"{error.__cause__ or error}. Install it, or leave the key out to use a SQLite file."
+        ) from None
 
 
 def _flags(composer: Composer, master: DictConfig, overrides: Sequence[str]) -> list[str]:

@@ -138,10 +138,10 @@ def test_rows_are_shared_until_dropout_parts_them():
 
 
 def test_ones_own_scheme_shares_and_is_checked():
-    shared = step(f"{SMALL} policy.hops=1", aggregation=Centring)
-    assert_agree(shared, step(f"{SMALL} policy.hops=1 engine.share=false", aggregation=Centring))
+    shared = step("gnn.width=6 policy.hops=1", aggregation=Centring)
+    assert_agree(shared, step("gnn.width=6 policy.hops=1 engine.share=false", aggregation=Centring))
     with pytest.raises(UserError, match="other results on shared rows"):
-        step(SMALL, aggregation=Miscounting)
+        step("gnn.width=6", aggregation=Miscounting)
 
 
 def test_a_batch_has_pygs_attributes_and_any_way_of_batching_gives_one_prediction():
@@ -168,7 +168,7 @@ def test_a_gpus_kernels_are_checked_even_where_the_first_pass_is_inference(monke
     model = SubgraphGNN(GRAPHS, 1, SMALL).eval()
     with torch.inference_mode():
         sound = model(GRAPHS[0])
-    assert forms.KERNELS and not caplog.text
+    assert forms.KERNELS and "plain torch" not in caplog.text
 
     def doubled(*arguments):
         return 2 * cpu.gather(*arguments)
@@ -191,6 +191,8 @@ def test_the_manuals_loop():
     exec(re.search(r"in your own loop\n.*?```python\n(.*?)```", page, re.S)[1], scope)
     assert 0 <= scope["correct"] <= 8
     assert scope["optimizer"].state and scope["model"].training
+    exec(re.search(r"changed batches\n.*?```python\n(.*?)```", page, re.S)[1], scope)
+    assert scope["linear"].weight.grad.abs().sum() > 0
 
 
 def test_mistakes_are_named():

@@ -1,5 +1,6 @@
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import optuna
@@ -199,3 +200,16 @@ def test_the_grammar(values, expected):
 def test_a_mistake_starts_nothing(search, mistake, message):
     assert message in search(*mistake.split(), code=1)
     assert not Path("runs").exists()
+
+
+def test_a_database_without_its_driver_is_refused(search, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymysql", None)
+    output = search(RATES, "hydra.sweeper.storage=mysql+pymysql://127.0.0.1:1/study", code=1)
+    assert "database driver that is not installed" in output and "pymysql" in output
+
+
+def test_a_search_does_not_replace_a_users_file(search):
+    Path("mine").mkdir()
+    (own := Path("mine/optimization_results.yaml")).write_text("notes")
+    assert "did not write" in search(RATES, "hydra.sweep.dir=mine", code=1)
+    assert own.read_text() == "notes" and not Path("mine/study.db").exists()

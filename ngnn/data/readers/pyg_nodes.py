@@ -1,18 +1,11 @@
-"""The node labels and masks of a user's PyG graphs."""
+"""The node labels of a user's PyG graphs."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
-from ngnn.data.dataset import Split
 from ngnn.errors import UserError
-
-log = logging.getLogger(__name__)
-
-MASKS = {"train": ("train_mask",), "valid": ("val_mask", "valid_mask"), "test": ("test_mask",)}
 
 
 def labels(items: Sequence[Any], given: dict[int, torch.Tensor]) -> torch.Tensor:
@@ -42,39 +35,3 @@ def labels(items: Sequence[Any], given: dict[int, torch.Tensor]) -> torch.Tensor
             for graph, data in enumerate(items)
         ]
     )
-
-
-def split(items: Sequence[Any], labelled: np.ndarray) -> Split | None:
-    """Without a test mask, the labelled nodes that no mask holds are the test set."""
-    masks = {
-        part: np.concatenate([_mask(graph, data, names) for graph, data in enumerate(items)])
-        for part, names in MASKS.items()
-    }
-    if not any(mask.any() for mask in masks.values()):
-        return None
-    if (shared := np.flatnonzero(sum(masks.values()) > 1)).size:
-        raise UserError(
-            f"{len(shared)} nodes are in more than one mask, the first being node {shared[0]}. "
-            "Make the masks disjoint."
-        )
-    rest = labelled & ~np.any(list(masks.values()), axis=0)
-    for part in ("train", "test"):
-        if not masks[part].any():
-            masks[part] = rest
-            break
-    return Split(*map(np.flatnonzero, masks.values()))
-
-
-def _mask(graph: int, data: Any, names: Sequence[str]) -> np.ndarray:
-    name = next((name for name in names if getattr(data, name, None) is not None), None)
-    if name is None:
-        return np.zeros(data.num_nodes, bool)
-    mask = torch.as_tensor(data[name]).numpy(force=True)
-    if mask.shape[:1] != (data.num_nodes,) or not np.isin(mask, (0, 1)).all():
-        raise UserError(
-            f"Graph {graph}: {name} must say true or false for each of its {data.num_nodes} nodes."
-        )
-    columns = mask.reshape(len(mask), -1)
-    if columns.shape[1] > 1 and graph == 0:
-        log.info(f"{name} holds {columns.shape[1]} splits. The first is used.")
-    return columns[:, 0].astype(bool)

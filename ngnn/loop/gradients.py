@@ -1,0 +1,153 @@
+"""Batches whose features carry a gradient.
+
+A bag is built from arrays, which lose the gradient. So each node's or edge's first real column is
+swapped for its number before the bag is built. That keeps different nodes from sharing a row,
+however equal their features are, and it tells which rows of the caller's tensors go where.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, is_dataclass, replace
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from torch_geometric.data import Data
+
+from ngnn.batch import trees
+from ngnn.batch.pieces import Pieces
+from ngnn.batch.writer import Placement
+from ngnn.data.edge_lists import EdgeList
+from ngnn.data.graphs import Features, Graphs
+from ngnn.data.pyg_graphs import FEATURE_KEYS
+from ngnn.errors import UserError
+from ngnn.ops import Bag
+from ngnn.ops.blocks import DistinctFeatures
+
+B = TypeVar("B", Bag, Pieces)
+MOST_ROWS = 2**24
+"""The whole numbers that a float32 column holds exactly."""
+
+
+def has_gradient(items: Sequence[Data]) -> bool:
+    return any(key in data and data[key].requires_grad for data in items for key in FEATURE_KEYS)
+
+
+@dataclass(frozen=True, eq=False)
+class LiveFeatures:
+    """The real columns of a batch's `Graphs`, as functions of the caller's tensors.
+
+    The nodes' or the edges' are None if they need no gradient, and may then still be shared.
+    """
+
+    nodes: Tensor | None
+    edges: Tensor | None
+
+    @classmethod
+    def of(
+        cls,
+        items: Sequence[Data],
+        listed: EdgeList,
+        graphs: Graphs,
+        forms: Collection[str],
+        place: Placement,
+    ) -> Self:
+        """`listed` must have been read from `items`, and `graphs` be `listed.graphs(forms)`."""
+        x = _change(items, ["x"], listed.nodes, place)
+        given = _change(items, ["edge_attr", "edge_weight"], listed.edges, place)
+        nodes, edges = [] if x is None else [(0, x)], []
+        if given is not None:  # this follows the columns that `EdgeList.graphs` lays out
+            source, target = graphs.edge_index
+            own, reverse = (
+                _sums(given, listed, source, target),
+                _sums(given, listed, target, source),
+            )
+            if "one_way" in forms:
+                edges = [(0, own), (graphs.edges.columns.num_values // 2 - 1, reverse)]
+            else:
+                unlisted = (
+                    np.bincount(listed.rows_of(source, target)[0], minlength=len(source)) == 0
+                )
+                edges = [
+                    (0, reverse.where(torch.from_numpy(unlisted[:, None]).to(own.device), own))
+                ]
+            if "loops" in forms:
+                every = np.arange(len(graphs.degree))
+                nodes.append((listed.nodes.columns.num_values, _sums(given, listed, every, every)))
+        return cls(_changed(graphs.nodes, nodes), _changed(graphs.edges, edges))
+
+    def numbered(self, graphs: Graphs) -> Graphs:
+        """Returns the graphs to build the bag from."""
+        nodes = graphs.nodes if self.nodes is None else _numbered(graphs.nodes)
+        edges = graphs.edges if self.edges is None else _numbered(graphs.edges)
+        return replace(graphs, nodes=nodes, edges=edges)
+
+    def put_into(self, bag: B) -> B:
+        """Returns the bag of the `numbered` graphs, with the live features back in place."""
+        swapped = {}
+        for kinds, of_nodes in _kinds(bag):
+            if (live := self.nodes if of_nodes else self.edges) is not None:
+                rows = live.index_select(0, kinds.values[:, 0].long())
+                encodings = kinds.values[:, live.shape[1] :]
+                swapped[id(kinds.values)] = torch.cat([rows, encodings], dim=1)
+        bag = trees.mapped(bag, lambda leaf: swapped.get(id(leaf), leaf))
+        if not isinstance(bag, Pieces):
+            return bag
+        pieces = [partial(lambda make: self.put_into(make()), make) for make in bag.pieces]
+        inputs = [each for each in (self.nodes, self.edges) if each is not None]
+        return replace(bag, pieces=pieces, inputs=[each for each in inputs if each.requires_grad])
+
+
+def _change(
+    items: Sequence[Data], keys: Sequence[str], read: Features, place: Placement
+) -> Tensor | None:
+    """The caller's real columns less those that were read: about zero, but with the gradient."""
+    blocks = [[data[key] for data in items if key in data and len(data[key])] for key in keys]
+    if not any(each.requires_grad for block in blocks for each in block):
+        return None
+    columns = [torch.cat([each.reshape(len(each), -1) for each in b]) for b in blocks if b]
+    real = [each.to(place.device, place.dtype) for each in columns if each.is_floating_point()]
+    return torch.cat(real, dim=1) - torch.from_numpy(read.values).to(real[0])
+
+
+def _sums(values: Tensor, listed: EdgeList, source: np.ndarray, target: np.ndarray) -> Tensor:
+    """For each `i`, sums the values of the listed edges from `source[i]` to `target[i]`."""
+    pair, row = (
+        torch.from_numpy(each).to(values.device) for each in listed.rows_of(source, target)
+    )
+    return values.new_zeros(len(source), values.shape[1]).index_add(0, pair, values[row])
+
+
+def _changed(features: Features, changes: Sequence[tuple[int, Tensor]]) -> Tensor | None:
+    """Adds each change to the real columns, from its first column on."""
+    if not changes:
+        return None
+    values = torch.from_numpy(features.values).to(changes[0][1])
+    for start, change in changes:
+        values = values + pad(change, (start, values.shape[1] - start - change.shape[1]))
+    return values
+
+
+def _numbered(features: Features) -> Features:
+    if len(features.values) > MOST_ROWS:
+        raise UserError(
+            f"A batch whose features carry a gradient may have {MOST_ROWS:,} nodes and as many "
+            "edges. Use smaller batches, or detach the features."
+        )
+    values = features.values.copy()
+    values[:, 0] = np.arange(len(values))
+    return replace(features, values=values)
+
+
+def _kinds(node: Any, of_nodes: bool = False) -> Iterator[tuple[DistinctFeatures, bool]]:
+    """Finds all the features in a bag. A `Bag`'s own are its nodes', and any others are edges'."""
+    if isinstance(node, DistinctFeatures):
+        yield node, of_nodes
+    elif is_dataclass(node):
+        for name, part in vars(node).items():
+            yield from _kinds(part, isinstance(node, Bag) and name == "features")
+    elif isinstance(node, tuple | dict):
+        for part in node.values() if isinstance(node, dict) else node:
+            yield from _kinds(part)
