@@ -138,10 +138,14 @@ class SubgraphGNN(nn.Module):
         weight = next(self.parameters())
         return Placement(weight.device, weight.dtype)
 
-    def batcher(self, graphs: Graphs, place: Placement, cache: bool) -> Batcher:
+    def batcher(
+        self, graphs: Graphs, place: Placement, cache: bool, live: LiveFeatures | None = None
+    ) -> Batcher:
         offer_kernels(place.device)
         folder = self.blueprint.config.cache_dir if cache else None
         batcher = self.blueprint.batcher(graphs, self.summary, self.scheme, place, folder)
+        if live:  # only now, since a policy may pick its roots by the real features
+            batcher.store.graphs = live.numbered(batcher.store.graphs)
         batcher.prepare(folder and self.blueprint.class_cache(folder))
         return batcher
 
@@ -187,7 +191,7 @@ class SubgraphGNN(nn.Module):
         examples = self.examples(graphs, np.arange(len(graphs)))
         if live and place.device not in self._checked_on:  # the check needs the real features
             self.check(self.batcher(graphs, place, cache=False), examples)
-        batcher = self.batcher(live.numbered(graphs) if live else graphs, place, cache=False)
+        batcher = self.batcher(graphs, place, cache=False, live=live)
         self.check(batcher, examples)
         bag = batcher.batch(examples, self.training, draw_seed(batcher) if seed is None else seed)
         return live.put_into(bag) if live else bag

@@ -37,8 +37,9 @@ def built(items, overrides=""):
 
 def assert_gradients_are_differences(model, items, names=("x", "edge_attr", "edge_weight")):
     """Along a random direction, autograd must agree with the model on graphs that were moved."""
+    torch.manual_seed(0)  # a random policy must draw the same bag in every call
     (batch,) = BagLoader(model, items, len(items), cache=False)
-    plain, step = model(batch), 2**-17
+    plain, step = model(batch), 2**-21
     for name in names:
         setattr(batch, name, getattr(batch, name).clone().requires_grad_())
     torch.testing.assert_close(prediction := model(batch), plain)
@@ -48,6 +49,7 @@ def assert_gradients_are_differences(model, items, names=("x", "edge_attr", "edg
     def moved(by):
         whole = Batch.from_data_list(items)
         whole.update({name: whole[name] + by * each for name, each in directions.items()})
+        torch.manual_seed(0)
         return model(whole.to_data_list()).square().sum()
 
     grads = {name: batch[name].grad for name in names if batch[name].grad is not None}
@@ -64,7 +66,19 @@ def assert_gradients_are_differences(model, items, names=("x", "edge_attr", "edg
     ],
 )
 def test_every_scheme_gives_features_their_gradient(scheme):
-    assert_gradients_are_differences(built(graphs(), f"aggregation={scheme}"), graphs())
+    wider = "aggregation.last_width=8" if scheme == "sort_pool" else ""  # one ReLU may be dead
+    # HyMN breaks ties by the features, so any step from equal ones may mark other nodes.
+    marks = "policy.copies=5" if scheme == "hymn" else ""
+    model = built(graphs(), f"aggregation={scheme} {wider} {marks}")
+    assert_gradients_are_differences(model, graphs())
+
+
+def test_a_gradient_does_not_change_which_nodes_a_policy_picks():
+    torch.manual_seed(0)
+    items = [Data(torch.rand(6, 2), from_networkx(nx.cycle_graph(6)).edge_index) for _ in range(4)]
+    model, batch = built(items, "aggregation=hymn"), Batch.from_data_list(items)
+    batch.x.requires_grad_()
+    torch.testing.assert_close(model(batch), model(items))
 
 
 @pytest.mark.parametrize(

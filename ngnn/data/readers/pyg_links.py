@@ -26,7 +26,7 @@ KEYS = (*LABELLED, *BY_PART, "edge_label", "pos_edge_label", "neg_edge_label")
 NO_PART = -1
 
 
-class Rows(NamedTuple):
+class PairList(NamedTuple):
     """Some listed pairs: their ends as `[pairs, 2]`, and whether each is linked and its part."""
 
     ends: np.ndarray
@@ -38,7 +38,7 @@ def has_pairs(data: Any) -> bool:
     return any(name in data for name in LABELLED)
 
 
-def rows_of_graphs(parts: Mapping[int, Sequence[Any]], sizes: np.ndarray) -> Iterator[Rows]:
+def rows_of_graphs(parts: Mapping[int, Sequence[Any]], sizes: np.ndarray) -> Iterator[PairList]:
     """Gives the pairs that the graphs of each part list. Every part holds the same nodes."""
     for part, graphs in parts.items():
         same_nodes = [data.num_nodes for data in graphs] == sizes.tolist()
@@ -56,7 +56,7 @@ def rows_of_graphs(parts: Mapping[int, Sequence[Any]], sizes: np.ndarray) -> Ite
                     yield rows._replace(ends=rows.ends + start)
 
 
-def rows_of_edge_split(split: Mapping[str, Any], sizes: np.ndarray) -> Iterator[Rows]:
+def rows_of_edge_split(split: Mapping[str, Any], sizes: np.ndarray) -> Iterator[PairList]:
     """Gives the pairs of an OGB-style `get_edge_split()`."""
     for name, given in split.items():
         if len(sizes) > 1 or not isinstance(given, Mapping) or "edge" not in given:
@@ -71,7 +71,9 @@ def rows_of_edge_split(split: Mapping[str, Any], sizes: np.ndarray) -> Iterator[
             )
 
 
-def with_pairs(listed: EdgeList, found: Sequence[Rows]) -> tuple[EdgeList, ListedPairs, list[str]]:
+def with_pairs(
+    listed: EdgeList, found: Sequence[PairList]
+) -> tuple[EdgeList, ListedPairs, list[str]]:
     """Returns the edges with every linked pair among them, the pairs, and remarks on both."""
     ends, linked, part = map(np.concatenate, zip(*found, strict=True))
     if (part == NO_PART).any() and (part != NO_PART).any():
@@ -100,7 +102,7 @@ def with_pairs(listed: EdgeList, found: Sequence[Rows]) -> tuple[EdgeList, Liste
     return _with_edges(listed, ends[linked]), ListedPairs(ends, linked, split), remarks
 
 
-def _rows(name: str, given: Any, labels: Any, part: int, num_nodes: int) -> Rows:
+def _rows(name: str, given: Any, labels: Any, part: int, num_nodes: int) -> PairList:
     ends, labels = (torch.as_tensor(each).numpy(force=True) for each in (given, labels))
     valid = ends.ndim == 2 and len(ends) == 2 and ends.dtype.kind in "iu"
     if not valid or ((ends < 0) | (ends >= num_nodes)).any():
@@ -114,7 +116,7 @@ def _rows(name: str, given: Any, labels: Any, part: int, num_nodes: int) -> Rows
             "Classes and values of edges cannot be predicted."
         )
     linked = np.broadcast_to(labels.ravel(), count).astype(bool)
-    return Rows(ends.T.astype(np.int64), linked, np.full(count, part))
+    return PairList(ends.T.astype(np.int64), linked, np.full(count, part))
 
 
 def _with_edges(listed: EdgeList, pairs: np.ndarray) -> EdgeList:
