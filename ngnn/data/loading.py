@@ -8,11 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ngnn.data import account, descriptors, labels, targets, transforms
+from ngnn.data import (
+    account,
+    descriptors,
+    labels,
+    new_network,
+    stored_networks,
+    targets,
+    transforms,
+)
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.links.network import Network
-from ngnn.data.named import new_network
 from ngnn.data.readers import graph6, smiles, tu
 from ngnn.data.text import some
 from ngnn.errors import UserError
@@ -87,6 +94,8 @@ def load_as_trained(
             names += [name for target in trained for name in target.classes]
             decided["missing"] = [*settings.missing, *labels.missing_in_old_run(names)]
         settings = settings.model_copy(update=decided)
+    if settings.reader == "edges":
+        settings = stored_networks.as_trained(settings, trained, encoding)
     dataset = targets.ordered_as(_read(settings, data_dir, cache_dir), trained)
     if dataset.smiles is not None and not encoding.get("cip"):  # a run of format 1
         from ngnn.data.molecules import from_smiles

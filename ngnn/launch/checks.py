@@ -144,6 +144,7 @@ def _why_unused(key: str, config: Config) -> str | None:
     if not (config.is_read(key) or config.is_read(f"{key}.name")):  # an option sets a name
         return f"task={config.task} reads only {', '.join(config.reads)}"
     reasons = identity.unused(config)
+    key = "gnn._target_" if key == "gnn" else key  # a user's scheme may build no layer
     return next((reason for idle, reason in reasons.items() if is_under(key, [idle])), None)
 
 

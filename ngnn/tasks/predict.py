@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ngnn.data import NewGraphs
-from ngnn.data.named import new_network
+from ngnn.data import NewGraphs, new_network
 from ngnn.data.text import some
 from ngnn.errors import UserError
 from ngnn.files import write_json
@@ -50,7 +49,7 @@ def _predict_links(config: Config, predictor: LinkPredictor) -> None:
             "and dataset.targets."
         )
     source = config.dataset.path
-    pairs = predictor.read(source, config.dataset.header) if source else []
+    pairs = predictor.read(source, config.dataset) if source else []
     asked = repr([(pair.source, pair.target, pair.graph) for pair in pairs])
     folder = _output_folder(config, predictor.runs, asked)
     folder.claim([TABLE_FILE])
@@ -107,7 +106,8 @@ def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
             if given.path
             else new_network.trained_on(first.config.dataset, first.manifest.encoding)
         )
-        anew = given.model_dump(include={"nodes", "header", "decimal"}, exclude_none=True)
+        keys = {"nodes", "header", "decimal", "ends", "bipartite", "non_edges", "sheet"}
+        anew = given.model_dump(include=keys, exclude_defaults=True)
         return predictor.read(replace(files, **anew))
     if source := config.dataset.path:
         column = config.dataset.smiles_column

@@ -126,6 +126,8 @@ class SavedRun:
         dataset = loading.load_as_trained(
             settings, data_dir, cache_dir, manifest.targets, manifest.encoding
         )
+        if settings.reader == "pyg" and dataset.fingerprint != self.record.dataset.fingerprint:
+            dataset = replace(dataset, given_split=None)  # before 0.3.0, only node masks were read
         if dataset.fingerprint != self.record.dataset.fingerprint:
             raise UserError(
                 f"{settings.path or dataset.name} is not the data that {self.folder.path} trained "

@@ -31,7 +31,8 @@ format_1_only = pytest.mark.parametrize("version", [1], indirect=True)
 
 @pytest.fixture(params=SIZES, autouse=True)
 def version(request, ngnn):
-    shutil.copytree(Path(__file__).parent / str(request.param), ".", dirs_exist_ok=True)
+    stored, others = Path(__file__).parent / str(request.param), shutil.ignore_patterns("released")
+    shutil.copytree(stored, ".", ignore=others, dirs_exist_ok=True)
     return request.param
 
 
