@@ -19,7 +19,9 @@ LabelKind = Literal["auto", "classes", "values"]
 
 _OWN_READERS = ("smiles", "tu", "graph6", "pyg", "edges")
 _MOLECULE_READERS = ("smiles", "chembl", "ogb", "peptides", "qm9", "zinc")
-EDGE_LIST_KEYS = ("nodes", "header", "features", "edge_features", "categorical")
+EDGE_LIST_KEYS = (
+    "nodes", "header", "ends", "non_edges", "features", "edge_features", "categorical",
+)  # fmt: skip
 _READ_BY = {
     "label_kind": _OWN_READERS,
     "positive": _OWN_READERS,
@@ -68,11 +70,22 @@ class DatasetSettings(Pluggable):
     """Beside an edge list: a table of the nodes, with their features and labels."""
     header: bool | None = None
     """Whether an edge list starts with a header. Unset, a file that leaves it in doubt stops."""
+    ends: list[int | str] | None = None
+    """The two columns of an edge list that hold the nodes' names, by their headers or by their
+    numbers from 1. Unset, a file that leaves them in doubt stops."""
+    bipartite: bool | None = None
+    """Whether the network has two sides, such as users and films. If true, a name in the first
+    column and the same name in the second are two nodes. Unset, the data decides or stops."""
+    non_edges: NamesIfAny = None
+    """`[COLUMN,VALUE]` marks the rows of an edge list that are pairs without an edge, and `[]`
+    says that all rows are edges. Unset, a column with just two values stops the run."""
     features: NamesIfAny = None
     """The columns of `nodes` that the model reads. By default all but identifiers, splits and
     those that seem to give the answer away."""
     edge_features: NamesIfAny = None
-    """The further columns of an edge list that the model reads. By default its weights."""
+    """The further columns of an edge list that the model reads. By default it reads a column
+    headed `weight`, or none if links are predicted. For links of a PyG set, it names `edge_attr`
+    or `edge_weight`."""
     categorical: Annotated[list[str], BeforeValidator(_as_names)] = []
     """Those of the features whose numbers stand for categories."""
     targets: Annotated[list[str], BeforeValidator(_as_names)] = []
@@ -105,7 +118,7 @@ class DatasetSettings(Pluggable):
     parent: bool = True
     """Remove counter-ions and solvents, in training and in this model's predictions."""
     split_column: str | None = None
-    """The header of a column that says `train`, `valid` or `test` for each example."""
+    """The header of a column that says `train`, `valid` or `test` for each example or link."""
     skip_invalid: bool = False
     """Leave out molecules that cannot be read, instead of stopping."""
     descriptors: Annotated[list[str], BeforeValidator(_as_names)] = []
@@ -151,6 +164,10 @@ class DatasetSettings(Pluggable):
             self.reader not in ("smiles", "edges") or len(self.label_kind) != len(self.targets)
         ):
             raise ValueError("a list of label_kind needs a table, and one kind for each target")
+        if self.ends is not None and len(self.ends) != 2:
+            raise ValueError("dataset.ends needs two headers or column numbers, such as [1,3]")
+        if self.non_edges and len(self.non_edges) < 2:
+            raise ValueError("dataset.non_edges needs a column and its value, such as [label,0]")
         if any(transform.target is None for transform in self.transforms):
             raise ValueError("each entry of dataset.transforms needs a _target_")
         if self.level == "link" and (self.transforms or self.reader in _MOLECULE_READERS):
@@ -163,6 +180,7 @@ class DatasetSettings(Pluggable):
 
     def unused(self) -> dict[str, str]:
         idle: tuple[str, ...] = ("hops", "nodes_per_hop")
+        idle += ("bipartite",) * (self.reader != "edges")
         if self.level == "link":
             idle = ("targets", "label_kind", "positive", "bounds", "scale")
             idle += ("missing",) * (self.reader != "edges")

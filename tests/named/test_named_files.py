@@ -106,7 +106,8 @@ def test_two_columns_of_names_need_not_be_adjacent(load):
 
 def test_weights_are_averaged_over_an_edges_rows(load):
     rows = [(*edge, 2) for edge in EDGES] + [("y", "x9", 10)]
-    bare, headed = load(lines(rows, " ")), load("Source,Target,Weight\n" + lines(rows))
+    bare = load(lines(rows, " "), edge_features=["column_3"])
+    headed = load("Source,Target,Weight\n" + lines(rows), edge_features=["weight"])
     assert bare.fingerprint == headed.fingerprint
     assert sorted(np.sinh(bare.graphs.edges.values[:, 0])) == pytest.approx([2] * 10 + [6] * 2)
 
@@ -120,16 +121,16 @@ def test_weights_are_averaged_over_an_edges_rows(load):
             "line 2: nodes.csv has no node 'c'",
         ),
         ("1,2\n2,007\n", "id,label\n1,p\n2,q\n7,p\n", "no node '007', but '7' in line 4"),
-        ("a,b\nb,c\nc\n", "id,label\na,p\n", "line 3: the name in column 'target' is missing"),
+        ("a,b\nb,c\nc\n", "id,label\na,p\n", "line 3: the name in column 'column_2' is missing"),
         ("a,b\nb,c\n", "id,label\na,p\nb,q\na,q\n", "line 4: the node 'a' is also in line 2"),
         ("a,b\nb,c\n", "id,x,label\na,1,p\nb,2,q\nc,3 kg,p\n", "line 4: '3 kg' in column 'x'"),
-        ("a b\nb New York\n", "id,label\na,p\n", "line 2: 'York'.*quotes"),
+        ("a b\nb New York\n", "id,label\na,p\n", "line 2: this row has 3 cells.*quotes"),
         ("graph,from,to\ng,a,b\n", "id,label\na,p\n", "has a column 'graph', but"),
-        ("id,a,b\n0,5,6\n1,6,7\n", "id,label\n5,p\n", "'id' may name nodes or number the edges"),
+        ("id,a,b\n0,5,6\n1,6,7\n", "id,label\n5,p\n", "which two columns"),
         ("a,b\nb,c\na,c #new\n", "id,label\na,p\n", "line 3: 'c #new' may be a name"),
-        ("from,to\n1,2.0\n2,3.0\n", "id,label\n1,p\n", "line 2: every name in column 'to'"),
-        ("from,to,label\na,b,1\na,c,0\n", "id,label\na,p\n", "line 3: 'label' is 0, but every"),
-        ("a b 1.0\nb c 1.0\na c 0.0\n", "id,label\na,p\n", "line 3: 'weight' is 0.0, but every"),
+        ("from,to\n1,2.0\n2,3.0\n", "id,label\n1,p\n", "line 2: names in column 'to'"),
+        ("from,to,label\na,b,1\na,c,0\n", "id,label\na,p\n", "line 3: 'label' is only ever"),
+        ("a b 1.0\nb c 1.0\na c 0.0\n", "id,label\na,p\n", "line 3: 'column_3' is only ever"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(load, edges, nodes, message):

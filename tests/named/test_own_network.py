@@ -127,12 +127,12 @@ def test_links_of_many_graphs(run, nodes):
     nodes.to_csv("nodes.csv", index=False)
     run("experiment=link/seal", *OWN, "output_dir=run")
     assert set(table("run/held_out.csv").graph) <= set(nodes.graph)
-    Path("pairs.csv").write_text("graph,to,from\ng3,00,01\n# soon\ng3,00,1\ng4,00,02\n")
+    Path("pairs.csv").write_text("graph,to,from\ng3,00,01\n# soon\ng3,00,1\ng4,00,03\n")
     rows = api.load("run").predict("pairs.csv")
     assert rows.known.tolist()[::2] == [1, 0] and rows.graph.tolist() == ["g3", "g3", "g4"]
     assert rows.problem[1] == "pairs.csv, line 4: edges has no node '1' in graph 'g3'"
-    assert api.load("run").predict([("00", "02", "g4")]).score[0] == pytest.approx(rows.score[2])
-    frame = pd.DataFrame({"graph": ["g4"], "note": ["01"], "to": ["02"], "from": ["00"]})
+    assert api.load("run").predict([("00", "03", "g4")]).score[0] == pytest.approx(rows.score[2])
+    frame = pd.DataFrame({"graph": ["g4"], "note": ["01"], "to": ["03"], "from": ["00"]})
     assert api.load("run").predict(frame).score[0] == pytest.approx(rows.score[2])
     with pytest.raises(UserError, match="even for one pair"):
         api.load("run").predict(("00", "02"))

@@ -31,7 +31,7 @@ class Attribute:
         """By default, a column holds categories if most of what occurs in it is no number."""
         first = {cell: row for row, cell in reversed(list(enumerate(column.cells)))}
         distinct = column.take(sorted(first.values()))
-        known = labels.known_cells(distinct, settings.missing)
+        known = labels.known_cells(distinct, settings.missing, numeric=categorical is False)
         words = [row for row, cell in known.items() if not numerals.NUMERAL.fullmatch(cell)]
         if categorical is None:
             named = plain(column.name) in map(plain, settings.categorical)
@@ -50,6 +50,13 @@ class Attribute:
             values[list(known)] = numerals.read(distinct, known, settings.decimal)
         place = {cell: row for row, cell in enumerate(distinct.cells)}
         return cls(column, values[[place[cell] for cell in column.cells]] + 0.0, categories)
+
+    def spread(self, nodes: np.ndarray, size: int) -> Attribute:
+        """Gives the rows to these `nodes` among `size`, and an empty cell to the others."""
+        rows = np.full(size, -1)
+        rows[nodes] = np.arange(len(nodes))
+        values = np.where(rows < 0, np.nan, self.values[rows])
+        return Attribute(self.column.take(rows), values, self.categories)
 
     @property
     def gaps(self) -> np.ndarray:

@@ -7,48 +7,59 @@ from itertools import combinations
 from ngnn.data.text import plain
 
 _OF_NODE = "( ?(node|vertex))?( ?(id|name))?"
-SOURCE = re.compile(f"(source|src|from|origin|sender){_OF_NODE}")
-TARGET = re.compile(f"(target|tgt|dst|dest|destination|to|receiver|recipient){_OF_NODE}")
-OTHER_ENDS = ("head", "tail"), ("subject", "object"), ("start", "end"), ("u", "v"), ("i", "j")
-"""Nodes are called so too."""
-TWINS = re.compile(r"(.{2,}) ?[1a],\1 ?[2b]")
+SOURCE = re.compile(f"(source|src|from|origin|sender|(node|vertex) ?[1a]){_OF_NODE}")
+TARGET = re.compile(
+    f"(target|tgt|dst|dest|destination|to|receiver|recipient|(node|vertex) ?[2b]){_OF_NODE}"
+)
+TWINS = re.compile(
+    r"(.{2,}) ?[1a](| .*),\1 ?[2b]\2|(source|src|from)(.+),(target|dst|to)\4"
+    r"|(.+) (source|src|from),\6 (target|dst|to)|head,tail|subject,object|start,end|u,v|i,j"
+)
+"""Two headers, joined by a comma, that name the two ends of an edge: `Gene A,Gene B`."""
 NODE = re.compile("(node|vertex)( ?(id|name))?|id|name")
 GRAPH = re.compile("graph( ?(id|name))?")
-OF_ROWS = re.compile(r"(edge|link|row) ?(id|number)|index|unnamed: \d+")
-WEIGHT, LABEL = "weight", "label"
+OF_ROWS = re.compile(r"(edge|link|row) ?(id|number)|index|unnamed: \d+|")
 
 
-def names_ends(cells: list[str]) -> bool:
-    return find(cells, SOURCE) is not None and find(cells, TARGET) is not None
+def names_ends(cells: Sequence[str]) -> bool:
+    return len(end_columns(cells)) == 2
 
 
-def names_nodes(cells: list[str]) -> bool:
+def names_nodes(cells: Sequence[str]) -> bool:
     return find(cells, NODE) is not None or find(cells[:2], GRAPH) is not None
 
 
-def pair_columns(header: Sequence[str]) -> list[int]:
-    """Those of both names, then of the graph: the one so called, or else the next."""
-    ends, graph = end_columns(header), find(header, GRAPH)
-    others = [index for index in range(len(header)) if index not in ends]
-    return ends + (others[:1] if graph is None else [graph])
+def pair_columns(header: Sequence[str], ends: Sequence[str] = ()) -> list[int]:
+    """Returns the columns of a data frame that hold a pair's two names, and then its graph."""
+    names, wanted = list(map(plain, header)), list(map(plain, ends))
+    named = list(map(names.index, wanted)) if {*wanted} <= {*names} else []
+    both, graph = named or end_columns(header) or candidates(header)[:2], find(header, GRAPH)
+    others = [index for index in range(len(header)) if index not in both]
+    return both + (others[:1] if graph is None else [graph])
+
+
+def candidates(header: Sequence[str]) -> list[int]:
+    """Returns the columns that may hold names: all but those of graphs and of row numbers."""
+    names = list(map(plain, header))
+    return [i for i, n in enumerate(names) if not (GRAPH.fullmatch(n) or OF_ROWS.fullmatch(n))]
 
 
 def end_columns(cells: Sequence[str]) -> list[int]:
-    """The columns of an edge's two names, of which a header may leave fewer."""
-    source, target = find(cells, SOURCE), find(cells, TARGET)
-    if source is not None and target is not None:
-        return [source, target]
-    header = list(map(plain, cells))
-    for pair in OTHER_ENDS:
-        if set(pair) <= set(header):
-            return list(map(header.index, pair))
-    columns = [i for i, name in enumerate(header) if name and not GRAPH.fullmatch(name)]
-    if columns[2:]:
-        columns = [i for i in columns if not OF_ROWS.fullmatch(header[i])]
-    pairs = combinations(columns[:3], 2)
-    return next(
-        ([i, j] for i, j in pairs if TWINS.fullmatch(f"{header[i]},{header[j]}")), columns[:2]
-    )
+    """Returns the two columns that the header names as an edge's ends, or none if in doubt."""
+    header, columns = list(map(plain, cells)), candidates(cells)
+    sources, targets = ([i for i in columns if e.fullmatch(header[i])] for e in (SOURCE, TARGET))
+    pairs = [[i, j] for i in sources for j in targets]
+    # Further right, such a pair may be anything, as in `user,film,start,end`.
+    twins = [[i, j] for i, j in combinations(columns[:3], 2) if are_twins(cells[i], cells[j])]
+    for found in (pairs, twins):
+        leading = [pair for pair in found if sorted(pair) == columns[:2]]
+        if leading or (len(found) == 1 and found[0][0] < found[0][1]):
+            return (leading or found)[0]
+    return []
+
+
+def are_twins(first: str, second: str) -> bool:
+    return bool(TWINS.fullmatch(f"{plain(first)},{plain(second)}"))
 
 
 def find(header: Sequence[str], name: re.Pattern[str]) -> int | None:

@@ -36,9 +36,12 @@ class Secrets:
     """If the labels belong to graphs."""
     degree: np.ndarray | None = None
     """If links are predicted."""
+    drawn: bool = False
+    """The table is from a network file, in which programs such as Gephi keep their layouts."""
 
     def by_header(self, name: str) -> str | None:
-        if self.degree is not None and NETWORK_MEASURE.search(plain(name)):
+        of_layout = self.drawn and name in ("x", "y", "z", "size", "r", "g", "b")
+        if self.degree is not None and (of_layout or NETWORK_MEASURE.search(plain(name))):
             return FROM_ALL_EDGES
         if self.graph is None and LABEL_HEADER.fullmatch(plain(name)):  # else it is a node's type
             return "another label"
@@ -55,7 +58,10 @@ class Secrets:
             return None
         if categories and 2 * len(categories) > len(filled):
             return "an identifier"
-        if not categories and (np.diff(np.sort(values)) == 1).all():
+        # Row numbers keep rising after a table is filtered, and tell the class if it is sorted.
+        steps = np.diff(values[np.argsort(attribute.column.lines)])
+        rising = self.degree is None and (steps >= 1).all() and not (values % 1).any()
+        if not categories and (rising or (np.diff(np.sort(values)) == 1).all()):
             return "it numbers the rows"
         if self.graph is not None and _follows(filled, self.graph[~gaps]):
             return "it describes whole graphs, like a label"

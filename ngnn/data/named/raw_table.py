@@ -8,19 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
-from ngnn.data.labels import MISSING
-from ngnn.data.numerals import NUMERAL
+from ngnn.data.numerals import MISSING, NUMERAL
 from ngnn.data.table_files import SPACES, Start, starts
-from ngnn.data.text import TextTable
+from ngnn.data.text import SEPARATORS, TextTable
+from ngnn.errors import UserError
 
 MOST_TITLE_ROWS = 5
 PREFERRED = "", "\t", ";", "|", ","
 """A name is likelier to hold a comma than a tab. Workbooks have no separator."""
 
-_COMMENT = re.compile(r'^[ \t]*(?:#|%[% ]|"# ).*', re.MULTILINE)
+_COMMENT = re.compile(r'^[ \t]*(?:[#%]|"# ).*', re.MULTILINE)
 _TRAILING_COMMENT = re.compile(r'[ \t]#(?: [^"\n]*)?$', re.MULTILINE)
-_TAG = re.compile(r'[ \t,;|]"?(#\w[^\s,;|"]*)')
-_NETWORKX_DATA = re.compile(r"\{(?:'weight': ([^,}]+))?\}$", re.MULTILINE)
+_TAG = re.compile(r'[ \t,;|]"?([#%]\w[^\s,;|"]*)')
 
 
 @dataclass(frozen=True)
@@ -29,36 +28,51 @@ class RawTable:
 
     start: Start
     table: TextTable
-    comments: list[str]
+    comments: dict[int, str]
+    """The text of each line that was passed over, by its number."""
 
     @classmethod
     def read(
-        cls, path: Path, is_header: Callable[[list[str]], bool], known: Collection[str] = ()
+        cls,
+        path: Path,
+        is_header: Callable[[list[str]], bool],
+        known: Collection[str] = (),
+        sheet: str | None = None,
     ) -> RawTable:
         """A line that starts with a `known` name is no comment, even if that is a hashtag."""
-        comments: list[str] = []
-        found = starts(path, lambda text: _without_comments(text, known, comments))
+        comments: dict[int, str] = {}
+        found = starts(path, lambda text: _without_comments(text, known, comments), sheet)
         start = _start([each for each in found if each.cells[0][:2] != "# "] or found, is_header)
-        table = start.without_header()
-        rows = [number for number, row in enumerate(table.rows) if row[0][:2] != "# "]
+        table = _uncommented(start.without_header())
         width = max(len(row) - [*map(bool, row)][::-1].index(True) for row in table.rows)
-        return cls(start, replace(table.take(rows), header=table.header[:width]), comments)
+        return cls(start, replace(table, header=table.header[:width]), comments)
 
     @property
     def first(self) -> list[str]:
-        return self.table.rows[0]
+        return self.table.rows[0][: len(self.table.header)]
 
     def cells(self) -> set[str]:
         return set(map(as_name, {cell for row in self.table.rows for cell in row}))
 
     def headed(self) -> TextTable:
-        table = self.start.table()
-        return table.take([number for number, row in enumerate(table.rows) if row[0][:2] != "# "])
+        return _uncommented(self.start.table())
 
     def commented_header(self, is_header: Callable[[list[str]], bool]) -> list[str]:
-        """As in `# source target weight`."""
-        split = (re.findall(r'[^\s,;|#%"]+', comment) for comment in self.comments)
-        return next((h for h in split if len(h) == len(self.table.header) and is_header(h)), [])
+        """Returns the header in a comment above the rows, as in `# source target weight`."""
+        above = [text for line, text in self.comments.items() if line < self.start.line]
+        for comment in reversed(above):
+            text = comment.lstrip("#% \t")
+            for cells in (text.split("\t"), self.split(text), text.split()):
+                # A sentence may happen to have as many words as the rows have cells.
+                spaced = cells == text.split() and "\t" not in text
+                no_prose = "\t" in text or (re.match(r"#\w", comment) and not spaced)
+                no_prose = no_prose or all(cell.lower().endswith("id") for cell in cells[:2])
+                if len(cells) == len(self.table.header) and (no_prose or is_header(cells)):
+                    return [cell.strip() for cell in cells]
+        return []
+
+    def split(self, line: str) -> list[str]:
+        return [cell.strip(' "') for cell in line.split(self.table.separator.strip(" ") or None)]
 
     def word_over_numbers(self, columns: range) -> bool:
         for top, *below in (self.table.column_at(index).cells[:1000] for index in columns):
@@ -68,23 +82,33 @@ class RawTable:
                 return True
         return False
 
+    def doubt(self, question: str) -> UserError:
+        """Makes an error that shows the first rows as they were read, under column numbers."""
+        numbers = [str(number + 1) for number in range(len(self.table.header))]
+        rows = filter(None, [numbers, self.commented_header(lambda _: False), *self.table.rows[:4]])
+        shown = ("  " + " | ".join(f"{cell[:16]:<8}" for cell in row[:10]) for row in rows)
+        return UserError("\n".join([question, "The first rows, as read:", *map(str.rstrip, shown)]))
+
 
 def as_name(cell: str) -> str:
     """Equal for what looks the same: accents in one character or two, and either kind of space."""
     return normalize("NFC", cell).replace("\xa0", " ")
 
 
-def _without_comments(text: str, known: Collection[str], comments: list[str]) -> str:
-    tags = set(_TAG.findall(text))
+def _uncommented(table: TextTable) -> TextTable:
+    return table.take([number for number, row in enumerate(table.rows) if row[0][:2] != "# "])
 
-    def blank(line: re.Match[str]) -> str:
-        first, second, *_ = *re.split(r'[\s,;|"]+', line[0].strip()), ""
-        if first != "#" and (first in tags or first in known or second in tags):
-            return line[0]
-        comments.append(line[0])
-        return ""
 
-    return _NETWORKX_DATA.sub(r"\1", _TRAILING_COMMENT.sub("", _COMMENT.sub(blank, text)))
+def _without_comments(text: str, known: Collection[str], comments: dict[int, str]) -> str:
+    tags, lines = set(_TAG.findall(text)), text.split("\n")
+    for number, line in enumerate(lines):
+        if _COMMENT.match(line):
+            first, second, *_ = *re.split(r'[\s,;|"]+', line.strip()), ""
+            if first in "#%" or not (first in tags or first in known or second in tags):
+                comments[number + 1], lines[number] = line.strip(), ""
+    # Only where spaces separate the cells can a name not hold ` # `.
+    bare = _TRAILING_COMMENT.sub("", text := "\n".join(lines))
+    return text if any(mark in bare for mark in SEPARATORS) else bare
 
 
 def _start(found: list[Start], is_header: Callable[[list[str]], bool]) -> Start:
@@ -100,7 +124,7 @@ def _start(found: list[Start], is_header: Callable[[list[str]], bool]) -> Start:
     headers = [s for s in marked + list(filter(splits, spaced)) if is_header(s.cells)]
     rest = sorted(filter(splits, marked), key=lambda s: PREFERRED.index(s.blank.separator))
     first = [s for s in marked + spaced if s.line == top[0]]
-    best = [*headers, *rest, *first, found[0]][0]
+    best = [*headers, *rest, *first, *spaced, found[0]][0]
     if best.blank.separator == "\t" and spaced and spaced[0].line == top[0]:
         widths = {len(row) for row in (spaced[0].cells, *spaced[0].below)}
         return spaced[0] if widths == {len(best.cells)} else best  # tabs and spaces are mixed

@@ -4,25 +4,20 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 
 from ngnn.data.account import counted
-from ngnn.data.labels import MISSING, comparable_form
-from ngnn.data.named import headers, listings
+from ngnn.data.labels import comparable_form, known_cells
 from ngnn.data.named.listings import Listing
-from ngnn.data.named.raw_table import RawTable
 from ngnn.data.text import Column, some
 from ngnn.errors import UserError
 
 Key = tuple[str, str]
 """A node's graph and name. The graph is empty if there is only one."""
-_DOTTED = re.compile(r"\d+\.0")
-"""As pandas writes a column of whole numbers that once had a gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +32,23 @@ class Roster:
     """The node in each row of `table`."""
     rows: np.ndarray
     """Where each of those rows was in its file, counted from 0."""
+    side: np.ndarray | None = None
+    """The side of each node, in a network that has two."""
 
     @classmethod
-    def read(cls, edge_file: Path, node_file: Path | None, header: bool | None) -> Roster:
-        raw, table = RawTable.read(edge_file, headers.names_ends), None
-        if node_file:
-            known = raw.cells()
-            table = listings.nodes(RawTable.read(node_file, headers.names_nodes, known), known)
+    def of(
+        cls,
+        edges: Listing,
+        table: Listing | None,
+        more: Sequence[Key] = (),
+        sides: Mapping[Key, int] | None = None,
+    ) -> Roster:
+        """Numbers the nodes that the edges or the table name, and any `more`."""
         named = table.keys() if table and table.names else []
-        in_graphs = set(named) if table and table.graph else ()
-        edges = listings.edges(raw, header, {name for _, name in named}, in_graphs)
-        _check(edges, table)
-        _check_comments(edges, {name for _, name in named})
         ends = edges.keys(0), edges.keys(1)
-        keys = sorted({*named, *ends[0], *ends[1]}, key=lambda k: (_order(k[0]), _order(k[1])))
+        keys = sorted(
+            {*named, *ends[0], *ends[1], *more}, key=lambda k: (_order(k[0]), _order(k[1]))
+        )
         number = {key: node for node, key in enumerate(keys)}
         every = np.array([number[key] for key in named], np.int64)
         listed, rows, same = np.unique(every, return_index=True, return_inverse=True)
@@ -58,7 +56,15 @@ class Roster:
             _check_repeats(table, rows[same])
             table = table.take(rows.tolist())
         numbered = np.array([[number[key] for key in end] for end in ends], np.int64)
-        return cls(edges, table, keys, numbered, listed, rows)
+        side = np.array([sides[key] for key in keys], np.int8) if sides else None
+        return cls(edges, table, keys, numbered, listed, rows, side)
+
+    @cached_property
+    def described(self) -> np.ndarray:
+        """Whether each node should have a row. A table may describe just one of two sides."""
+        if self.side is None or not len(self.listed):
+            return np.ones(len(self.keys), bool)
+        return np.isin(self.side, self.side[self.listed])
 
     @cached_property
     def sizes(self) -> Counter[str]:
@@ -85,12 +91,13 @@ class Roster:
                 )
         return np.array([number[name] for name in listing.graph.cells], np.int64)
 
-    def by_graph(self, listing: Listing, column: Column) -> Column:
+    def by_graph(self, listing: Listing, column: Column, missing: Sequence[str] = ()) -> Column:
         """A cell for each graph. Its rows must agree, though some may be empty."""
         cells, lines = [""] * len(self.sizes), [0] * len(self.sizes)
+        filled = known_cells(column, missing)
         for row, graph in enumerate(self.graph_of(listing).tolist()):
             cell, earlier = column.cells[row], cells[graph]
-            if cell == earlier or cell.lower() in MISSING - {"-"}:
+            if cell == earlier or row not in filled:
                 continue
             if not earlier:
                 cells[graph], lines[graph] = cell, column.lines[row]
@@ -108,15 +115,17 @@ class Roster:
             return []
         column, remarks = self.table.names[0], []
         lone = np.flatnonzero(~np.isin(self.listed, self.ends)).tolist()
-        spelt = {_loosely(self.keys[self.listed[row]]): row for row in lone}
+        spelt = {loosely(self.keys[self.listed[row]]): row for row in lone}
         in_file_order = self.ends.T.ravel()
-        places = np.flatnonzero(~np.isin(in_file_order, self.listed))
+        places = np.flatnonzero(
+            ~np.isin(in_file_order, self.listed) & self.described[in_file_order]
+        )
         unknown = []
         for place in np.sort(places[np.unique(in_file_order[places], return_index=True)[1]]):
             graph, name = key = self.keys[in_file_order[place]]
             said = f"{self.edges.names[0].place(place // 2)}: {column.path.name} has no node "
             said += repr(name) + f" in graph {graph!r}" * bool(graph)
-            if (row := spelt.get(_loosely(key))) is not None:
+            if (row := spelt.get(loosely(key))) is not None:
                 complete = True
                 said += f", but {column.cells[row]!r} in {column.counting} {column.lines[row]}"
             unknown.append(said)
@@ -136,39 +145,6 @@ class Roster:
         return remarks
 
 
-def _check(edges: Listing, table: Listing | None) -> None:
-    if table and bool(table.graph) != bool(edges.graph):
-        has, lacks = (table, edges) if table.graph else (edges, table)
-        raise UserError(
-            f"{has.path} has a column 'graph', but {lacks.path} has none. Give both a header "
-            "that names it."
-        )
-    for listing in filter(None, (edges, table)):
-        for column in filter(None, (*listing.names, listing.graph)):
-            if "" in column.cells:
-                place = column.place(column.cells.index(""))
-                raise UserError(f"{place}: the name in column {column.name!r} is missing.")
-    for whole, dotted in permutations(edges.names):
-        if all(map(str.isdecimal, whole.cells)) and all(map(_DOTTED.fullmatch, dotted.cells)):
-            raise UserError(
-                f"{dotted.place(0)}: every name in column {dotted.name!r} is written like "
-                f"{dotted.cells[0]!r}, and in {whole.name!r} like {whole.cells[0]!r}, so no node "
-                "would be in both. Save both columns as whole numbers."
-            )
-
-
-def _check_comments(edges: Listing, listed: set[str]) -> None:
-    """`bob #new` may be a name. It is in doubt if `bob` is one too, and no table lists it."""
-    names = {name for column in edges.names for name in column.cells}
-    for column in edges.names:
-        for row, name in enumerate(column.cells):
-            if " #" in name and name not in listed and name.partition(" #")[0].strip() in names:
-                raise UserError(
-                    f"{column.place(row)}: {name!r} may be a name, or end in a comment. Put a "
-                    "space after the # of a comment, or list the name in dataset.nodes."
-                )
-
-
 def _check_repeats(table: Listing, first: np.ndarray) -> None:
     """`first` is the first row of each row's node."""
     name = table.names[0]
@@ -185,6 +161,6 @@ def _order(name: str) -> tuple[int, str]:
     return len(name), name
 
 
-def _loosely(key: Key) -> Key:
+def loosely(key: Key) -> Key:
     """Without what a spreadsheet or a typist changes: letter case, leading zeros and `.0`."""
     return key[0], re.sub(r"^0+(?=\d)|\.0$", "", key[1].casefold())

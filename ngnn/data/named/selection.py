@@ -1,21 +1,19 @@
 """Which columns of the two files become features, and what to tell the user of that."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ngnn.data.named.attributes import Attribute, column_named, layout_of, shown
-from ngnn.data.named.headers import WEIGHT
 from ngnn.data.named.leaks import Secrets
 from ngnn.data.named.roster import Roster
 from ngnn.data.text import Column, plain, position
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
-WEIGHTS = WEIGHT, "value", "count", "strength"
-WHETHER_AN_EDGE = *WEIGHTS, "label", "class", "y", "link", "edge", "exists", "connected"
+WEIGHTS = "weight", "value", "count", "strength"
 
 
 def of_nodes(
@@ -40,26 +38,28 @@ def of_nodes(
             chosen.append(attribute)
     said = [f"not a feature: {shown(names)} ({why})" for why, names in reasons.items()]
     said += ["dataset.features=[COLUMN,…] chooses others"] * bool(reasons)
+    chosen = [attribute.spread(roster.listed, len(roster.keys)) for attribute in chosen]
     return chosen, [f"node features: {_kinds(chosen)}", *said]
 
 
 def of_edges(
     roster: Roster, settings: DatasetSettings, targets: list[str]
 ) -> tuple[list[Attribute], list[str]]:
+    """By default only a weight is read, and for links nothing: it may count held-out edges."""
     columns, taken = roster.edges.others, [*targets, settings.split_column or ""]
+    taken += (settings.non_edges or [])[:1]
     if settings.edge_features is not None:
+        columns = edge_columns(roster, settings.edge_features)
         chosen = _named(settings.edge_features, columns, roster.edges.path, taken, settings)
     else:
-        if settings.level != "graph":  # where such a column may be the graph's label
-            _refuse_non_edges(columns)
-        weights = [c for c in columns if plain(c.name) in {*WEIGHTS} - {*map(plain, taken)}][:1]
+        usual = set() if settings.level == "link" else {*WEIGHTS} - {*map(plain, taken)}
+        weights = [column for column in columns if plain(column.name) in usual][:1]
         try:
             chosen = [Attribute.of(column, settings, categorical=False) for column in weights]
         except UserError as error:
             raise UserError(
-                f"{str(error).partition(' Correct or empty')[0]} If this column is no weight, give "
-                "the file a header, or set dataset.edge_features=[]. Put quotes around a name "
-                "that contains the separator."
+                f"{str(error).partition(' Correct or empty')[0]} If this column is no weight, add "
+                "dataset.edge_features=[]."
             ) from None
         chosen = [weight for weight in chosen if len(np.unique(weight.values)) > 1]
     left = [c.name for c in columns if c.name not in (*taken, *layout_of(chosen))]
@@ -67,19 +67,13 @@ def of_edges(
     return chosen, said + [f"not in dataset.edge_features: {shown(left)}"] * bool(left)
 
 
-def _refuse_non_edges(columns: list[Column]) -> None:
-    """Data for link prediction often lists pairs without an edge too, and marks them with 0."""
-    for column in columns:
-        if plain(column.name) not in WHETHER_AN_EDGE:
-            continue
-        marks = {cell: re.sub(r"[.,]0+$", "", cell.lower()) for cell in set(column.cells)}
-        if set(marks.values()) in ({"0", "1"}, {"false", "true"}, {"no", "yes"}):
-            row = [marks[cell] for cell in column.cells].index(min(marks.values()))
-            raise UserError(
-                f"{column.place(row)}: {column.name!r} is {column.cells[row]}, but every row is "
-                "read as an edge. Delete the rows of pairs that have none. If all are edges, set "
-                f"dataset.edge_features=[{column.name}], or [] to pass the column over."
-            )
+def edge_columns(roster: Roster, wanted: Collection[str]) -> list[Column]:
+    """In a file without a header, the number after the names also answers to `weight`."""
+    columns, headed = roster.edges.others, roster.edges.layout.get("header", True)
+    lacking = {*map(plain, wanted)} - {plain(column.name) for column in columns}
+    if columns and not headed and "weight" in lacking:
+        return [replace(columns[0], name="weight"), *columns[1:]]
+    return columns
 
 
 def _named(

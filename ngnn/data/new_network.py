@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ngnn.data import labels, unseen
+from ngnn.data import labels, network_files, stored_networks, unseen
 from ngnn.data.dataset import NewGraphs
-from ngnn.data.named import assembly
+from ngnn.data.named import assembly, selection
 from ngnn.data.named.attributes import Attribute, column_named, shown
 from ngnn.data.named.roster import Roster
 from ngnn.data.text import Column, plain
@@ -23,12 +23,16 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class NetworkFiles:
-    """What to predict on. The last two are as in `DatasetSettings`."""
+    """What to predict on. The other fields are as in `DatasetSettings`."""
 
     edges: Path
     nodes: Path | None = None
     header: bool | None = None
     decimal: str | None = None
+    ends: list[int | str] | None = None
+    bipartite: bool | None = None
+    non_edges: list[str] | None = None
+    sheet: str | None = None
 
     @classmethod
     def of(cls, source: Any) -> "NetworkFiles":
@@ -48,12 +52,12 @@ def trained_on(settings: DatasetSettings, encoding: Mapping[str, Any]) -> Networ
     typed = filter(None, (settings.path, settings.nodes))
     both = zip(map(Path, encoding["files"]), typed, strict=True)
     files = NetworkFiles.of([then if then.is_file() else name for then, name in both])
-    return replace(files, header=settings.header)
+    return replace(files, header=settings.header, ends=settings.ends, sheet=settings.sheet)
 
 
 def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
     """A category that training lacked is no error; see `unseen.with_unknown`."""
-    settings = DatasetSettings(**encoding["read_as"])
+    settings = stored_networks.for_new_files(vars(files), encoding)
 
     def settings_for(name: str, column: Column) -> DatasetSettings:
         """Training's decimal mark holds only in a file with training's separator."""
@@ -61,7 +65,8 @@ def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
         mark = files.decimal or (settings.decimal if alike else None)
         return settings.model_copy(update={"decimal": mark})
 
-    roster = Roster.read(files.edges, files.nodes, files.header)
+    network = network_files.read(settings, encoding["targets"], encoding.get("reading"))
+    roster = network.roster
     if encoding["node_columns"] and not roster.node_columns:
         raise UserError(
             f"This model reads the nodes' {shown(list(encoding['node_columns']))}. "
@@ -76,11 +81,16 @@ def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
         ]
         for of, columns, path in (
             ("node", roster.node_columns, files.nodes),
-            ("edge", roster.edges.others, files.edges),
+            ("edge", selection.edge_columns(roster, encoding["edge_columns"]), files.edges),
         )
     )
+    of_nodes = [attribute.spread(roster.listed, len(roster.keys)) for attribute in of_nodes]
     graphs, unknown = assembly.graphs_of(roster, of_nodes, of_edges, encoding)
-    log.info("%s:\n  %s", files.edges, "\n  ".join([*assembly.describe(roster, graphs), *remarks]))
+    log.info(
+        "%s:\n  %s",
+        files.edges,
+        "\n  ".join([*assembly.describe(roster, graphs), *network.remarks, *remarks]),
+    )
     names = [name or files.edges.name for name in roster.sizes]
     new = NewGraphs(
         graphs,
@@ -88,7 +98,7 @@ def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
         names,
         {},
         _graph_columns(roster) if encoding["level"] == "graph" else (),
-        node_names=dict(enumerate(np.split(roster.names, graphs.node_ptr[1:-1]))),
+        node_names=dict(enumerate(np.split(network.names, graphs.node_ptr[1:-1]))),
         graphs_named=bool(roster.edges.graph),
     )
     if encoding["level"] == "node":
@@ -110,9 +120,9 @@ def _graph_columns(roster: Roster) -> list[Column]:
 
 
 def _labelled(roster: Roster, targets: list[str], settings: DatasetSettings) -> np.ndarray:
-    """For each node, whether it has every label."""
+    """For each node, whether it has every label or is on a side that has none."""
     count = np.zeros(len(roster.keys), int)
     for column in roster.node_columns:
         if plain(column.name) in map(plain, targets):
             count[roster.listed[list(labels.known_cells(column, settings.missing))]] += 1
-    return count >= len(targets)
+    return (count >= len(targets)) | ~roster.described

@@ -1,0 +1,119 @@
+"""The rows of an edge list that are not edges, and the user's own split of its pairs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ngnn.data.dataset import ListedPairs
+from ngnn.data.labels import comparable_form
+from ngnn.data.named.attributes import column_named
+from ngnn.data.named.roster import Roster
+from ngnn.data.named.selection import WEIGHTS
+from ngnn.data.readers.smiles import PARTS, given_split
+from ngnn.data.text import Column, plain
+from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
+
+_NO = re.compile(r"-|[nf]|false|neg(ative)?|none|absent|fake|decoy|inactive|(no|not)( .*)?|non.+")
+"""These words, and numbers up to 0, may say that a pair has no edge."""
+
+
+def linked_rows(
+    roster: Roster,
+    settings: DatasetSettings,
+    targets: Sequence[str],
+    earlier: Mapping[str, Any] | None = None,
+) -> np.ndarray:
+    """Returns whether each row of the edge list is an edge, or stops if a column casts doubt.
+
+    `earlier` tells how the training files were read, if a stored run is predicting.
+    """
+    columns, marks = roster.edges.others, settings.non_edges
+    features = (earlier or {}).get("edge_features", settings.edge_features)
+    if marks is None and earlier and (trained := earlier.get("non_edges")) is not None:
+        marks = (
+            trained if any([plain(c.name)] == [*map(plain, trained[:1])] for c in columns) else []
+        )
+    if marks:
+        column = column_named(marks[0], columns, roster.edges.path)
+        values = set(map(comparable_form, marks[1:]))
+        linked = np.array([comparable_form(cell) not in values for cell in column.cells])
+        if "" in column.cells and "" not in values:
+            place = column.place(column.cells.index(""))
+            raise UserError(
+                f"{place}: {column.name!r} does not say if this is an edge. Fill it in."
+            )
+        if not linked.any() or (linked.all() and not earlier):
+            raise UserError(
+                f"{column.path}: {'no' if linked.any() else 'every'} row has {marks[1]!r} in "
+                f"{column.name!r}. dataset.non_edges takes the value of pairs without an edge."
+            )
+        return linked
+    if marks is None and features != []:
+        named = [*(features or ()), *(targets if settings.level == "graph" else ())]
+        for column in columns:
+            if plain(column.name) not in map(plain, named):
+                _ask_if_doubtful(roster, column, settings)
+    return np.ones(roster.ends.shape[1], bool)
+
+
+def _ask_if_doubtful(roster: Roster, column: Column, settings: DatasetSettings) -> None:
+    values = {comparable_form(cell): cell for cell in sorted(set(column.cells) - {""})}
+    if len(values) != 2 and values.keys() != {-1, 0, 1}:
+        return
+    denials = [
+        cell
+        for value, cell in values.items()
+        if (value <= 0 if isinstance(value, float) else _NO.fullmatch(plain(value) or value))
+    ]
+    if settings.level == "graph":
+        graph = roster.graph_of(roster.edges).tolist()
+        if len(set(zip(graph, column.cells, strict=True))) == len(set(graph)):
+            return  # it describes whole graphs
+    if not denials:
+        # Lists for link prediction mark their negatives in any words, unlike other edge lists.
+        header, ends = roster.edges.layout.get("columns"), roster.edges.layout["ends"]
+        relation = not header or header.index(column.name) < max(map(header.index, ends))
+        weight = plain(column.name) in (*WEIGHTS, "column 3") and not any(
+            map(str.isalpha, values.values())
+        )
+        harmless = weight or all(plain(cell) in PARTS for cell in values.values())
+        if settings.level != "link" or relation or harmless:
+            return
+    choices = denials if len(denials) == 1 else list(values.values())
+    advice = " or ".join(f'"dataset.non_edges=[{column.name!r},{cell!r}]"' for cell in choices)
+    raise UserError(
+        f"{column.place(column.cells.index(choices[0]))}: {column.name!r} is only ever "
+        f"{' or '.join(map(repr, values.values()))}, so it may say whether a pair has an edge. To "
+        f"mark the pairs without one, add {advice}. If every row is an edge, add "
+        '"dataset.non_edges=[]".'
+    )
+
+
+def of(roster: Roster, linked: np.ndarray, settings: DatasetSettings) -> ListedPairs | None:
+    """Lists each pair once, if the user gives non-edges or a split. Self-loops are left out."""
+    if linked.all() and not settings.split_column:
+        return None
+    rows = np.flatnonzero(roster.ends[0] != roster.ends[1])
+    ends = np.sort(roster.ends[:, rows], axis=0)
+    numbers = ends[0] * len(roster.keys) + ends[1]
+    _, first, same = np.unique(numbers, return_index=True, return_inverse=True)
+    names = roster.edges.names[0].take(rows)
+
+    def require_agreement(values: np.ndarray, how: str) -> None:
+        for row in np.flatnonzero(values != values[first][same])[:1]:
+            raise UserError(
+                f"{names.place(row)}: this pair is also in {names.counting} "
+                f"{names.lines[first[same[row]]]}, {how}. Keep one of the rows."
+            )
+
+    require_agreement(linked[rows], "and only one of the two is marked as an edge")
+    split = None
+    if settings.split_column:
+        column = column_named(settings.split_column, roster.edges.others, names.path).take(rows)
+        split = given_split(column.take(first))
+        parts = np.array([PARTS.get(plain(cell), -1) for cell in column.cells])
+        require_agreement(parts, "in another part of the split")
+    return ListedPairs(np.ascontiguousarray(ends.T[first]), linked[rows][first], split)
