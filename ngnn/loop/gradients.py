@@ -26,7 +26,7 @@ from ngnn.errors import UserError
 from ngnn.ops import Bag
 from ngnn.ops.blocks import DistinctFeatures
 
-B = TypeVar("B", Bag, Pieces)
+T = TypeVar("T")
 MOST_ROWS = 2**24
 """The whole numbers that a float32 column holds exactly."""
 
@@ -84,20 +84,23 @@ class LiveFeatures:
         edges = graphs.edges if self.edges is None else _numbered(graphs.edges)
         return replace(graphs, nodes=nodes, edges=edges)
 
-    def put_into(self, bag: B) -> B:
+    def put_into(self, bag: Bag | Pieces) -> Bag | Pieces:
         """Returns the bag of the `numbered` graphs, with the live features back in place."""
+        if not isinstance(bag, Pieces):
+            return self._swapped(bag)
+        pieces = [partial(lambda make: self._swapped(make()), make) for make in bag.pieces]
+        live = [each for each in (self.nodes, self.edges) if each is not None]
+        inputs = [each for each in live if each.requires_grad]
+        return replace(self._swapped(bag), pieces=pieces, inputs=inputs)
+
+    def _swapped(self, tree: T) -> T:
         swapped = {}
-        for kinds, of_nodes in _kinds(bag):
+        for kinds, of_nodes in _kinds(tree):
             if (live := self.nodes if of_nodes else self.edges) is not None:
                 rows = live.index_select(0, kinds.values[:, 0].long())
                 encodings = kinds.values[:, live.shape[1] :]
                 swapped[id(kinds.values)] = torch.cat([rows, encodings], dim=1)
-        bag = trees.mapped(bag, lambda leaf: swapped.get(id(leaf), leaf))
-        if not isinstance(bag, Pieces):
-            return bag
-        pieces = [partial(lambda make: self.put_into(make()), make) for make in bag.pieces]
-        inputs = [each for each in (self.nodes, self.edges) if each is not None]
-        return replace(bag, pieces=pieces, inputs=[each for each in inputs if each.requires_grad])
+        return trees.mapped(tree, lambda leaf: swapped.get(id(leaf), leaf))
 
 
 def _change(

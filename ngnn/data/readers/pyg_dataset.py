@@ -26,7 +26,7 @@ EDGE_FEATURES = ("edge_attr", "edge_weight")
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if settings.target is None:
         raise UserError("dataset=pyg needs dataset._target_=my.module.MyDataset.")
-    named, edge_features = settings.name != "pyg", []
+    named, edge_features = settings.name != "pyg", list[str]()
     if settings.level == "link":
         settings, edge_features = _take_edge_features(settings)
     source = build(settings, **({"name": settings.name} if named else {}))
@@ -126,7 +126,7 @@ def _take_edge_features(settings: DatasetSettings) -> tuple[DatasetSettings, lis
     if not all(name in EDGE_FEATURES for name in names):
         return settings, []
     del extra["edge_features"]
-    return settings, names
+    return settings, list(map(str, names))
 
 
 def _network(
