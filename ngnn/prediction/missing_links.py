@@ -22,6 +22,7 @@ from ngnn.data.links.pairs import are_among
 from ngnn.errors import UserError
 from ngnn.prediction.sheet import as_frame
 from ngnn.runs import network_file
+from ngnn.settings.data import DatasetSettings
 from ngnn.training.link_table import probability
 from ngnn.training.saved import SavedRun
 
@@ -61,8 +62,8 @@ class LinkPredictor:
         elif isinstance(source, str | PathLike):
             columns = self.scored(self.read(Path(source)))
         else:
-            with_graphs = self.network.graph_names is not None
-            columns = self.scored(named_pairs.given(source, with_graphs, self._trained_ends))
+            with_graphs, ends = self.network.graph_names is not None, self._reading.get("ends", ())
+            columns = self.scored(named_pairs.given(source, with_graphs, ends))
         return as_frame(list(columns.items()))
 
     def explain(self, source: Any = None) -> NoReturn:
@@ -72,8 +73,10 @@ class LinkPredictor:
             "the short paths that join each pair."
         )
 
-    def read(self, path: Path, header: bool | None = None) -> list[NamedPair]:
-        return named_pairs.read(path, self.network.names, self.network.owners, header)
+    def read(self, path: Path, settings: DatasetSettings | None = None) -> list[NamedPair]:
+        """Reads a file of pairs. `settings` may give its header, its columns and its sheet."""
+        network = self.network
+        return named_pairs.read(path, network.names, network.owners, settings, self._reading)
 
     def scored(self, given: Sequence[NamedPair]) -> dict[str, list[Any]]:
         """A row for each pair. One that cannot be scored says why."""
@@ -142,9 +145,9 @@ class LinkPredictor:
         }
 
     @property
-    def _trained_ends(self) -> list[str]:
-        """The headers of the columns of names in the edge list that was trained on, if any."""
-        return self.network.encoding.get("ends", [])
+    def _reading(self) -> dict[str, Any]:
+        """How the edge list that was trained on was read, if there was one."""
+        return self.network.encoding.get("reading", {})
 
     @cached_property
     def _numbers(self) -> list[dict[tuple[str, str], int]]:

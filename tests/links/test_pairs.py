@@ -71,6 +71,9 @@ def test_sides_are_found_only_where_many_cycles_show_them():
     assert network_of(TWO_SIDED, bipartite=False).side is None
     for graph in (nx.cycle_graph(30), nx.balanced_tree(2, 4), RANDOM):
         assert network_of(graph).side is None
+    assert network_of(nx.cycle_graph(30), bipartite=True).side.tolist() == [0, 1] * 15
+    with pytest.raises(UserError, match="cycle of odd length"):
+        network_of(RANDOM, bipartite=True)
 
 
 def test_the_heuristics_for_two_sides_count_paths_without_the_pair_s_own_edge():

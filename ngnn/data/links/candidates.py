@@ -80,12 +80,12 @@ def _search(
                     v = reached[found] = np.uint32(neighbour[np.uint64(e)])
                     found += np.uint64(total[v] == 0)
                     total[v] += onward
-            width = np.int64(found)
+            width = int(np.int64(found))
             for i in range(width):
                 v = frontier[i] = reached[i]
                 carried[i], total[v] = total[v], 0
         for i in range(width):
-            y = np.int64(frontier[i])
+            y = int(np.int64(frontier[i]))
             if carried[i] >= to_beat and not started[y] and adjacent_to[y] != x:
                 heapq.heappush(best, (carried[i], -(min(x, y) * size + max(x, y))))
                 if len(best) > count:

@@ -11,6 +11,7 @@ from typing import Any
 from ngnn.data.named import headers, listings
 from ngnn.data.named.raw_table import RawTable, as_name
 from ngnn.errors import UserError
+from ngnn.settings.data import DatasetSettings
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def given(
     """
     width = 2 + with_graphs
     if hasattr(rows, "itertuples"):
-        columns = headers.pair_columns(list(map(str, rows)))
+        columns = headers.pair_columns(list(map(str, rows)), trained_ends)
         rows = rows.iloc[:, columns[:width]].itertuples(index=False)
     elif hasattr(rows, "shape"):
         rows = _rows_of_array(rows, width)
@@ -88,12 +89,25 @@ def _pair(row: Any, place: str, width: int) -> NamedPair:
 
 
 def read(
-    path: Path, names: Sequence[str], owners: Sequence[str] = (), header: bool | None = None
+    path: Path,
+    names: Sequence[str],
+    owners: Sequence[str] = (),
+    settings: DatasetSettings | None = None,
+    earlier: Mapping[str, Any] | None = None,
 ) -> list[NamedPair]:
-    """A file in any form that an edge list may have. `owners` names the graph of each node."""
+    """Reads the pairs of a file that has the form of an edge list.
+
+    Args:
+        path: The file.
+        names: The names of the network's nodes.
+        owners: The name of each node's graph.
+        settings: Its `header`, `ends` and `sheet` say how to read the file.
+        earlier: How the training file was read, which holds for a file with the same headers.
+    """
+    settings = settings or DatasetSettings()
     known, in_graphs = set(names), set(zip(owners, names, strict=True)) if any(owners) else ()
-    raw = RawTable.read(path, headers.names_ends, known)
-    listing = listings.edges(raw, header, known, in_graphs)
+    raw = RawTable.read(path, headers.names_ends, known, settings.sheet)
+    listing = listings.edges(raw, settings.header, known, in_graphs, settings.ends, earlier)
     sources, targets = listing.names
     if known.isdisjoint(sources.cells + targets.cells):
         raise UserError(
@@ -102,7 +116,7 @@ def read(
             f"names, such as {names[0]},{names[-1]}."
         )
     if sources.lines[0] > raw.table.lines[0] and not headers.names_ends(raw.first):
-        log.info(f"{raw.table.place(0)} names no node ({raw.first[0]!r}), so it is the header.")
+        log.info(f"{raw.table.place(0)} ({raw.first[0]!r}) is taken as the header.")
     log.info(listing.remark)
     return [
         NamedPair(source, targets.cells[row], graph, sources.place(row))

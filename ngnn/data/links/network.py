@@ -12,7 +12,7 @@ from ngnn import ragged
 from ngnn.data.dataset import Dataset, ListedPairs, Split, Target
 from ngnn.data.graphs import Graphs
 from ngnn.data.links import sides
-from ngnn.data.links.pairs import NonEdges, are_among, edges_of, first_side_first, without
+from ngnn.data.links.pairs import NonEdges, are_among, edges_of, first_side_first
 from ngnn.errors import UserError
 from ngnn.settings.data import SplitSettings
 
@@ -40,7 +40,7 @@ class Network(Dataset):
         """
         side, remarks = dataset.side, dataset.remarks
         if side is None and bipartite is not False:
-            side = sides.find(dataset.graphs)
+            side = sides.find(dataset.graphs, required=bool(bipartite))
             if side is not None:
                 remarks += (
                     f"Every edge joins one of {np.sum(side == 0):,} nodes to one of the other "
@@ -160,7 +160,8 @@ class Network(Dataset):
         if settings.kind == "given" and self.given_split is None:
             raise UserError(
                 f"The links of {self.name} have no split of their own, so leave out split.kind. "
-                "An edge list gives one in the column that dataset.split_column names."
+                "An edge list gives one in the column that dataset.split_column names. With "
+                "dataset=pyg, let the _target_ return the three parts of RandomLinkSplit."
             )
         by_default = settings.kind == "auto" and settings.folds is None
         return self.given_split if settings.kind == "given" or by_default else None

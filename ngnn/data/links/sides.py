@@ -3,6 +3,7 @@
 import numpy as np
 
 from ngnn.data.graphs import Graphs
+from ngnn.errors import UserError
 from ngnn.jit import jit
 
 FEWEST_CYCLES = 10
@@ -10,13 +11,20 @@ FEWEST_CYCLES = 10
 cycles are all even by chance only about once in a thousand times."""
 
 
-def find(graphs: Graphs) -> np.ndarray | None:
-    """Returns 0 or 1 for each node if the edges show that the network has two sides, else None."""
+def find(graphs: Graphs, required: bool = False) -> np.ndarray | None:
+    """Returns 0 or 1 for each node if the edges show that the network has two sides, else None.
+
+    With `required`, the user says that there are two sides, so any colouring that fits is taken.
+    """
     side, components = _colour(graphs.edge_ptr, graphs.neighbour)
     cycles = len(graphs.neighbour) // 2 - len(side) + components
-    if cycles < FEWEST_CYCLES or np.any(side[graphs.neighbour] == side.repeat(graphs.degree)):
-        return None
-    return side
+    fits = np.all(side[graphs.neighbour] != side.repeat(graphs.degree))
+    if required and not fits:
+        raise UserError(
+            "The network has a cycle of odd length, so its edges cannot all join two sides. "
+            "Leave out dataset.bipartite=true."
+        )
+    return side if fits and (required or cycles >= FEWEST_CYCLES) else None
 
 
 @jit
