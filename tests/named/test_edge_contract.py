@@ -37,6 +37,7 @@ def as_sets(edges):
         ("#Row key\tProtein A\tProtein B\n" + rows("70{i}\t{v}\t{w}", NUMBERS), NUMBERS),
         ("#node1\tnode2\tnode1_id\tnode2_id\n" + rows("{v}\t{w}\t5{i}\t6{i}"), NAMES),
         ("7\n" + rows("{v} {w}", NUMBERS), NUMBERS),
+        ("weight,target,source\n" + rows("{i},{w},{v}"), NAMES),
         ("%=====\n%trees\n" + rows("{v} {w}"), NAMES),
         (rows("{v} {w} 17000000{i}", NUMBERS), NUMBERS),
         (rows("{v} {w} {{'weight': np.float64({i}.5), 'kind': 'a b'}}"), NAMES),

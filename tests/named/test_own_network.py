@@ -134,7 +134,7 @@ def test_links_of_many_graphs(run, nodes):
     assert api.load("run").predict([("00", "03", "g4")]).score[0] == pytest.approx(rows.score[2])
     frame = pd.DataFrame({"graph": ["g4"], "note": ["01"], "to": ["03"], "from": ["00"]})
     assert api.load("run").predict(frame).score[0] == pytest.approx(rows.score[2])
-    with pytest.raises(UserError, match="even for one pair"):
+    with pytest.raises(UserError, match="Even a single pair"):
         api.load("run").predict(("00", "02"))
 
 

@@ -33,7 +33,9 @@ def pair_columns(header: Sequence[str], ends: Sequence[str] = ()) -> list[int]:
     """Returns the columns of a data frame that hold a pair's two names, and then its graph."""
     names, wanted = list(map(plain, header)), list(map(plain, ends))
     named = list(map(names.index, wanted)) if {*wanted} <= {*names} else []
-    both, graph = named or end_columns(header) or candidates(header)[:2], find(header, GRAPH)
+    named = named or [names.index(end) for end in ("source", "target") if end in names]
+    both = named if named[1:] else end_columns(header) or candidates(header)[:2]
+    graph = find(header, GRAPH)
     others = [index for index in range(len(header)) if index not in both]
     return both + (others[:1] if graph is None else [graph])
 
@@ -49,11 +51,13 @@ def end_columns(cells: Sequence[str]) -> list[int]:
     header, columns = list(map(plain, cells)), candidates(cells)
     sources, targets = ([i for i in columns if e.fullmatch(header[i])] for e in (SOURCE, TARGET))
     pairs = [[i, j] for i in sources for j in targets]
+    if [header[i] for i in columns[1:3]] == ["target", "source"] and header[columns[0]] != "weight":
+        return []  # in `drug,target,source`, the source is a database
     # Further right, such a pair may be anything, as in `user,film,start,end`.
     twins = [[i, j] for i, j in combinations(columns[:3], 2) if are_twins(cells[i], cells[j])]
     for found in (pairs, twins):
         leading = [pair for pair in found if sorted(pair) == columns[:2]]
-        if leading or (len(found) == 1 and found[0][0] < found[0][1]):
+        if leading or len(found) == 1:
             return (leading or found)[0]
     return []
 

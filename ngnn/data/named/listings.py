@@ -165,7 +165,7 @@ def _has_header(raw: RawTable, known: Collection[str], commented: bool) -> bool:
         return True
     if all(map(str.isdecimal, first)):
         size = max(len({cell for row in below for cell in row[i : i + 1]}) for i in (0, 1))
-        counts = permutations(map(int, first), 2)  # of nodes and of edges, perhaps
+        counts = permutations(map(int, first), 2) if len(first) < 4 else ()  # nodes and edges?
         of_rows = any(n >= size > 2 and len(below) in (m, 2 * m) for n, m in counts)
         widths = set(map(len, below))
         fits = len(widths) > 1 or widths == {len(table.rows[0])}
@@ -194,7 +194,7 @@ def _certain_ends(raw: RawTable, table: TextTable, bare: bool) -> list[int]:
     columns = headers.candidates(table.header) if table.header[2:] else [0, 1]
     values = [set(table.column_at(index).cells) for index in range(len(table.header))]
     numeric = [all(NUMERAL.fullmatch(c) or c.lower() in MISSING for c in v) for v in values]
-    square = len(table.rows) == len(values) > 3 and numeric[0]
+    square = len(table.rows) == min(map(len, table.rows)) == len(values) > 3 and numeric[0]
     if all(numeric[1:]) and (square or values[0] == {*raw.first[1:]}):
         raise raw.doubt(
             f"{table.path} looks like a matrix, with a row and a column for each node. Save it "
