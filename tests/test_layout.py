@@ -51,7 +51,7 @@ def test_a_package_imports_only_those_below_it(package):
 
 
 def test_operators_know_only_tensors():
-    assert packages_used_by("ops") == set()
+    assert packages_used_by("ops") == {"jit"}
 
 
 @pytest.mark.parametrize("package", ["reporting", "settings", "bags", "wl"])

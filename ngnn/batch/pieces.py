@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from ngnn.ops.bag import Bag, Batch
+from ngnn.ops.norm import NORMS
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ def _statistics(module: nn.Module) -> list[Tensor]:
     counters = [
         norm.num_batches_tracked
         for norm in module.modules()
-        if isinstance(norm, _BatchNorm) and norm.num_batches_tracked is not None
+        if isinstance(norm, NORMS) and norm.num_batches_tracked is not None
         if norm.momentum is None
     ]
     return [buffer for buffer in module.buffers() if buffer.is_floating_point()] + counters

@@ -9,10 +9,10 @@ from torch import nn
 from ngnn.bags import Reads, Tie
 from ngnn.batch.memory import Footprint
 from ngnn.ops import BatchNorm
+from ngnn.ops.norm import NORMS
 
 WIDEST_ROW = 512
 """A wider linear map makes matrices for kinds of edges, not rows for copies."""
-NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 def declared_reads(model: nn.Module) -> Reads:

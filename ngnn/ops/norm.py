@@ -7,6 +7,8 @@ from ngnn.ops import cpu, forms, operators, plain
 from ngnn.ops.cpu.normalising import Observer
 from ngnn.ops.forms import full_precision
 
+NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+
 
 class BatchNorm(nn.BatchNorm1d):
     """A `torch.nn.BatchNorm1d` of the rows repeated `size` times, followed by ReLU if asked.

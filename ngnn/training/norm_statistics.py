@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
-from ngnn.nn.declarations import NORMS
-from ngnn.ops.norm import BatchNorm, moments
+from ngnn.ops.norm import NORMS, BatchNorm, moments
 from ngnn.settings.training import TrainSettings
 from ngnn.training.runtime import Runtime
 
