@@ -1,18 +1,22 @@
 """What makes two runs the same run: their data, their settings and the code that reads them."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ngnn.config.choices import shipped_targets
-from ngnn.data import Dataset, loading
 from ngnn.runs import sources
 from ngnn.settings.data import RELATIVE_ERROR
 from ngnn.settings.model import AXES
 from ngnn.settings.root import RUNS, Config, flatten, is_under, sections
+
+if TYPE_CHECKING:
+    from ngnn.data import Dataset
 
 NAMED_FEATURES = ("node_columns", "edge_columns", "node_labels", "edge_labels")
 REVISION = 1
@@ -106,6 +110,8 @@ def data_key(config: Config, dataset: Dataset) -> str:
     The fingerprint covers the numbers. A model of a user's data also depends on the names of the
     columns and categories, since it reads new data by them.
     """
+    from ngnn.data import loading  # imports NumPy, which --help does without
+
     names = feature_names(dataset.encoding)
     if dataset.metric == RELATIVE_ERROR:  # release 0.2.0 took it relative to the mean
         names["relative_to"] = "median"

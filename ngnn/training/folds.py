@@ -51,13 +51,12 @@ class TrainingJob:
             self.blueprint = self.blueprint.fitted(dataset.graphs.summary, self.num_outputs)
         asked = splits.folds(dataset, config.split)
         self.folder = RunFolder(identity.run_folder(config, identity.data_key(config, dataset)))
-        self.every_fold: list[Split] = self.processes.from_leader(
-            self.processes.leads and stored_folds.every_fold(self.folder, dataset, config.split)
-        )
+        self.every_fold = stored_folds.every_fold(self.folder, dataset, config.split)
         self.splits = {fold: self.every_fold[fold] for fold in asked}
         self.manifest = _manifest(config, self.blueprint.config, dataset)
 
     def run(self) -> None:
+        self.splits = self.processes.from_leader(self.splits)  # the others may see no folder
         if self.processes.leads:
             self._open_folder()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")

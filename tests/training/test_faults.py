@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from ngnn.errors import UserError
+from ngnn.output_folder import LIST_FILE
 from ngnn.runs import checkpoints, records
 from ngnn.training import forest
 from ngnn.training.trainer import Trainer
@@ -52,7 +53,8 @@ def train(*changes):
 
 
 def files(folder):
-    return sorted(p for p in folder.rglob("*") if p.is_file() and not p.name.endswith(".lock"))
+    bookkeeping = ".lock", LIST_FILE
+    return sorted(p for p in folder.rglob("*") if p.is_file() and not p.name.endswith(bookkeeping))
 
 
 def plain(value):
@@ -76,7 +78,8 @@ def content(path):
 
 
 def contents(folder):
-    kept = (path for path in files(folder) if not path.suffix.startswith((".damaged", ".unusable")))
+    set_aside = ".damaged", ".unusable", ".changed"
+    kept = (path for path in files(folder) if not path.suffix.startswith(set_aside))
     return {str(path): repr(content(path)) for path in kept}
 
 
