@@ -10,8 +10,6 @@ from functools import cached_property, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _BOOKKEEPING = ("__doc__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__")
 
@@ -62,6 +60,8 @@ class LiveCode:
         if isinstance(value, type) or inspect.isroutine(value) or hasattr(value, "__wrapped__"):
             return self._definition(value)
         if hasattr(value, "__array__"):
+            import numpy as np  # --help does without it
+
             array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
             return self._each(array.flat) if array.dtype.hasobject else _digest(array)
         kind, text = type(value), repr(value)
@@ -149,5 +149,5 @@ def _operands(code: CodeType, operation: str) -> list[str]:
     return [each.argval for each in dis.get_instructions(code) if each.opname == operation]
 
 
-def _digest(array: np.ndarray) -> str:
+def _digest(array: Any) -> str:
     return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
