@@ -16,9 +16,6 @@ from ngnn.data.graphs import Graphs
 from ngnn.data.text import Column, TextTable
 from ngnn.settings.data import Level, Metric
 
-LARGEST_EXPONENT = 150
-"""Predictions are kept below ten to this power, so that even their squared errors are finite."""
-
 
 @dataclass(frozen=True)
 class Target:
@@ -38,7 +35,7 @@ class Target:
 
     def from_fitted(self, values: np.ndarray) -> np.ndarray:
         """Converts values on the fitted scale to the user's units."""
-        return 10 ** np.clip(values, -LARGEST_EXPONENT, LARGEST_EXPONENT) if self.log else values
+        return 10**values if self.log else values
 
     def mean(self, answers: np.ndarray) -> np.ndarray:
         """Averages over the first axis on the fitted scale: geometrically, if that is `log`."""

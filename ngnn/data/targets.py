@@ -15,7 +15,7 @@ from ngnn.settings.data import RELATIVE_ERROR, Metric
 
 POSITIVE = (1, "true", "yes")
 LOG_SPAN = 1000
-"""Positive values are fitted as logarithms if the largest is this many times the smallest."""
+"""Skewed values are fitted as logarithms if the largest is this many times the smallest."""
 
 
 def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
@@ -75,17 +75,27 @@ def with_scale(dataset: Dataset, scale: Literal["linear", "log"] | None) -> Data
     for column, (target, y) in enumerate(zip(dataset.targets, dataset.y.T, strict=True)):
         if scale == "linear" or target.classes or np.isnan(y).all():
             continue
-        low, high = np.nanmin(y), np.nanmax(y)
-        if scale == "log" and low <= 0:
+        if scale == "log" and (low := np.nanmin(y)) <= 0:
             raise UserError(
                 f"dataset.scale=log needs positive values, but {target.name!r} has "
                 f"{(y <= 0).sum()} that are not, down to {low:.6g}. Correct those labels, or "
                 "leave dataset.scale out."
             )
-        # The tolerance keeps 0.001 to 1 at three orders of magnitude after rounding to float32.
-        if scale == "log" or (low > 0 and high >= LOG_SPAN * low * (1 - 1e-6)):
+        if scale == "log" or _suit_logarithms(y):
             targets[column] = replace(target, log=True)
     return replace(dataset, targets=tuple(targets))
+
+
+def _suit_logarithms(y: np.ndarray) -> bool:
+    """Says whether values are positive, span three orders of magnitude and are skewed."""
+    values = np.unique(y[~np.isnan(y)])  # an assay's limit counts once, however often it is reached
+    # The tolerance keeps 0.001 to 1 at three orders of magnitude after rounding to float32.
+    if values[0] <= 0 or values[-1] < LOG_SPAN * values[0] * (1 - 1e-6):
+        return False
+    # Box and Cox's test: a log-normal law is likelier than a normal one. It fails for percentages
+    # that owe their span to a few values near zero.
+    logs = np.log(values)
+    return bool(logs.std() * np.exp(logs.mean()) < values.std())
 
 
 def _usual_positive(target: Target, y: np.ndarray) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,6 +14,10 @@ from ngnn.data import censoring
 from ngnn.data.dataset import Target, on_fitted_scale
 from ngnn.nn.schemes.base import Output
 from ngnn.settings.training import TrainSettings
+
+LOG_REACH = 0.1, 2.0
+"""On the log scale, predictions stay within these multiples of the smallest and the largest
+training label. One wild output would otherwise become an error that swamps all the others."""
 
 
 def output_widths(targets: tuple[Target, ...], settings: TrainSettings) -> list[int]:
@@ -30,6 +34,8 @@ class Scale:
 
     centre: tuple[float, ...]
     spread: tuple[float, ...]
+    limits: tuple[tuple[float, float] | None, ...] = ()
+    """For each target that is fitted as logarithms, the least and the greatest one to predict."""
 
     @classmethod
     def of(cls, y: np.ndarray, standardize: bool | Sequence[bool]) -> Scale:
@@ -60,8 +66,8 @@ class Objective:
     ) -> Objective:
         """The objective for a model that trains on the labels `y`."""
         standardize = [settings.standardize and not target.classes for target in targets]
-        y = censoring.filled(on_fitted_scale(targets, y), bounds)
-        return cls(targets, settings, Scale.of(y, standardize))
+        scale = Scale.of(censoring.filled(on_fitted_scale(targets, y), bounds), standardize)
+        return cls(targets, settings, replace(scale, limits=tuple(map(_limits, targets, y.T))))
 
     @property  # torch's compiler cannot trace a cached one
     def widths(self) -> list[int]:
@@ -110,10 +116,13 @@ class Objective:
     def answers(self, outputs: np.ndarray) -> list[np.ndarray]:
         """For each column, `[..., classes]` logits or `[...]` values in the user's units."""
         fitted = self.fitted_answers(outputs)
+        for column, limits in enumerate(self.scale.limits):
+            if limits:
+                fitted[column] = fitted[column].clip(*limits)
         return [target.from_fitted(z) for target, z in zip(self.targets, fitted, strict=True)]
 
     def fitted_answers(self, outputs: np.ndarray) -> list[np.ndarray]:
-        """Returns `answers` on the fitted scale, where they are linear in the outputs."""
+        """Returns `answers` on the fitted scale and without limits, so linear in the outputs."""
         values, logits = self.values(outputs), self.logits(outputs)
         return [logits[i] if t.classes else values[..., i] for i, t in enumerate(self.targets)]
 
@@ -129,6 +138,13 @@ class Objective:
             np.concatenate([np.zeros_like(z), z], -1) if z.shape[-1] == 1 else z for z in columns
         ]
         return [z[..., : len(t.classes)] for z, t in zip(columns, self.targets, strict=True)]
+
+
+def _limits(target: Target, y: np.ndarray) -> tuple[float, float] | None:
+    if not target.log or np.isnan(y).all():
+        return None
+    least, greatest = np.log10(np.multiply([np.nanmin(y), np.nanmax(y)], LOG_REACH))
+    return float(least), float(greatest)
 
 
 def _class_loss(logits: Tensor, labels: Tensor) -> Tensor:

@@ -13,12 +13,14 @@ from ngnn.data import Dataset, Graphs, Target, targets
 from ngnn.errors import UserError
 from ngnn.reporting.diagnosis import diagnose
 from ngnn.runs import records
+from ngnn.settings.training import TrainSettings
 from ngnn.training import forest
+from ngnn.training.objective import Objective
 from tests.prediction.test_explanations import chains
 from tests.training import toy
 
 SETTINGS = "dataset.targets=[y]", "policy=none", "policy.hops=", "train.select=valid_loss"
-NEW = ["CC(O)C(O)C", "CC(N)C", "O"]
+NEW = ["CC(O)C(O)C", "CC(N)C"]
 
 
 def of_values(*values):
@@ -31,6 +33,9 @@ def of_values(*values):
     [
         ((np.float32(0.001), np.nan, 1), None, True),
         ((1, 999), None, False),
+        ((0.01, *range(2, 101, 2)), None, False),  # percentages
+        ((*range(1, 21), 10_000, 10_000), None, True),
+        ((*np.geomspace(1, 9000, 20), *[10_000] * 80, 30_000), None, True),  # mostly at a limit
         ((0, 1, 1e6), None, False),
         ((-1e6, -1), None, False),
         ((np.nan, np.nan), None, False),
@@ -58,6 +63,14 @@ def test_what_has_no_logarithm_is_refused():
         targets.with_scale(replace(of_values(0, 1), targets=(Target("v", ("a", "b")),)), "log")
 
 
+def test_a_wild_output_stays_near_the_labels_on_the_log_scale_only():
+    both = Target("log", log=True), Target("linear")
+    objective = Objective.fit(both, TrainSettings(), np.array([[1.0, 1], [100, 2], [10_000, 3]]))
+    log, linear = objective.answers(np.array([[-500.0] * 2, [0.5] * 2, [500] * 2]))
+    assert log == pytest.approx([0.1, 1000, 20_000])
+    assert linear == pytest.approx([-498, 2.5, 502])
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """Holds the runs `molar` and `logarithm`. Values over 1,000 are only bounds."""
@@ -76,6 +89,10 @@ def test_predictions_intervals_and_explanations_follow_the_logarithms(folder):
     columns = ["y", "y_low", "y_high"]
     np.testing.assert_allclose(molar[columns], 10 ** logarithm[columns], rtol=1e-3)
     assert molar["y_beyond"].equals(logarithm["y_beyond"].str.replace("3", "1000"))
+    molar, logarithm = (model.predict(["O"])["y"][0] for model in models)
+    assert (
+        molar <= 2000 < 10**logarithm
+    )  # the checkpoints hold the limit of twice the largest label
     shares, expected = (model.explain(NEW[:1])[["y_share", "y_base"]] for model in models)
     np.testing.assert_allclose(shares, expected, atol=1e-3)
 
