@@ -11,9 +11,9 @@ from typing import Any
 from ngnn.data import (
     account,
     descriptors,
-    labels,
     new_network,
     stored_networks,
+    stored_tables,
     targets,
     transforms,
 )
@@ -27,9 +27,6 @@ from ngnn.settings import Pluggable
 from ngnn.settings.data import DatasetSettings
 
 log = logging.getLogger(__name__)
-
-ENCODING_REVISION = 1
-"""Marks the encodings of runs that read their files by today's rules."""
 
 # Where each reader's function lives. It is imported on demand, with the libraries that it needs.
 READERS = {
@@ -79,29 +76,13 @@ def load_as_trained(
     encoding: dict[str, Any],
 ) -> Dataset:
     """Read a stored run's data set again, with that run's classes, features and folds."""
+    unit = settings.unit
     if is_own(settings):
-        kinds = {"classes" if target.classes else "values" for target in trained}
-        of_format_1 = encoding["format"] == "smiles" and not encoding.get("cip")
-        decided = {
-            "label_kind": kinds.pop() if len(kinds) == 1 else settings.label_kind,
-            "bounds": "exact" if of_format_1 else settings.bounds or "as_written",
-            "unit": settings.unit or "any",
-            "parent": encoding.get("parent", False),
-        }
-        if "revision" not in encoding:  # before 0.3.0, `NA` was missing among words too
-            layouts = [encoding.get(f"{of}_columns", {}) for of in ("node", "edge")]
-            names = [name for each in layouts for known in each.values() for name in known or ()]
-            names += [name for target in trained for name in target.classes]
-            decided["missing"] = [*settings.missing, *labels.missing_in_old_run(names)]
-        settings = settings.model_copy(update=decided)
+        settings = stored_tables.as_trained(settings, trained, encoding)
     if settings.reader == "edges":
         settings = stored_networks.as_trained(settings, trained, encoding)
     dataset = targets.ordered_as(_read(settings, data_dir, cache_dir), trained)
-    if dataset.smiles is not None and not encoding.get("cip"):  # a run of format 1
-        from ngnn.data.molecules import from_smiles
-
-        graphs = from_smiles(dataset.smiles.tolist(), cip=False).graphs
-        dataset = replace(dataset, graphs=graphs, same_molecule=None)
+    dataset = stored_tables.restored(dataset, unit, encoding)
     dataset = descriptors.attach(dataset, settings, cache_dir, encoding)
     return _transformed(dataset, settings, cache_dir)
 
@@ -134,7 +115,7 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
 def _transformed(dataset: Dataset, settings: DatasetSettings, cache_dir: Path) -> Dataset:
     encoding = {
         **(dataset.encoding or tu.encoding_of(dataset.graphs)),
-        "revision": ENCODING_REVISION,
+        "revision": stored_tables.REVISION,
         "transforms": [each.model_dump(mode="json", by_alias=True) for each in settings.transforms],
     }
     if encoding["format"] == "smiles":

@@ -14,7 +14,7 @@ from ngnn.settings.data import DatasetSettings
 BOUND = re.compile(rf"'?(=?[<>≤≥]+=?)'? ?({NUMERAL.pattern})", re.IGNORECASE)
 RELATION = re.compile(r"'?[<>≤≥=~≈]*'?")
 RELATION_WORDS = "relation", "qualifier", "operator", "modifier"
-UNIT_WORDS = "unit", "units"
+UNIT_WORDS = "unit", "units", "uom"
 # In the exports of ChEMBL and PubChem these describe the row's measurement, whatever it is called.
 GENERAL_STEMS = ("standard", "pubchem standard", "activity", "")
 
@@ -111,7 +111,7 @@ def _units(target: Column, table: TextTable) -> list[Companion]:
 
 def _require_one_unit(target: Column, rows: Collection[int], units: Sequence[Companion]) -> None:
     for column, _, related, _ in units:
-        if len({_spelling(column.cells[row]) for row in rows}) > 1:
+        if len({spelling(column.cells[row]) for row in rows}) > 1:
             rename = f"call that column '{target.name} units' and " * (
                 not related or len(units) > 1
             )
@@ -127,11 +127,11 @@ def _in_unit(
     target: Column, cells: Mapping[int, str], units: Sequence[Companion], settings: DatasetSettings
 ) -> Mapping[int, str]:
     """Keeps the cells in `dataset.unit`. A target without a column of units keeps them all."""
-    targets, unit = set(map(plain, settings.targets)), _spelling(str(settings.unit))
+    targets, unit = set(map(plain, settings.targets)), spelling(str(settings.unit))
     for column, exact, related, owners in units:
         if not (exact or (related and targets.isdisjoint(map(plain, owners)))):
             continue
-        kept = {row: cell for row, cell in cells.items() if _spelling(column.cells[row]) == unit}
+        kept = {row: cell for row, cell in cells.items() if spelling(column.cells[row]) == unit}
         if len(kept) < len(cells) and (units[1:] or (len(targets) > 1 and not exact)):
             raise UserError(
                 f"{target.path}: it is not certain that column {column.name!r} gives the units of "
@@ -147,8 +147,8 @@ def _in_unit(
     return cells
 
 
-def _spelling(unit: str) -> str:
-    """Letter case stays, since it tells `mPa` from `MPa`. `µM` and `uM` are one unit."""
+def spelling(unit: str) -> str:
+    """Returns the form in which units are compared. `µM` equals `uM`, but `mPa` is not `MPa`."""
     return "".join(normalize("NFKC", unit).split()).replace("μ", "u").rstrip(".")
 
 

@@ -209,12 +209,17 @@ def _text_rows(path: Path, text: str, separator: str, first: int) -> Rows:
         raise UserError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
 
 
-def _workbook(path: Path, wanted: str | None) -> Iterator[Iterator[Start]]:
+def open_workbook(path: Path) -> Any:
+    """Returns openpyxl's read-only view of a workbook, with formulas as their saved values."""
     from openpyxl import load_workbook
 
     content = io.BytesIO(read_bytes(path))
     with _reading_workbook(path):
-        book = load_workbook(content, read_only=True, data_only=True)
+        return load_workbook(content, read_only=True, data_only=True)
+
+
+def _workbook(path: Path, wanted: str | None) -> Iterator[Iterator[Start]]:
+    book = open_workbook(path)
     if wanted is None:
         chosen = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         chosen.sort(key=lambda sheet: sheet is not book.active)

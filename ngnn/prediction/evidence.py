@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngnn.data import censoring
+from ngnn.data import censoring, stored_tables
 from ngnn.errors import UserError
 from ngnn.prediction.calibration import HeldOutErrors, Platt
 from ngnn.runs import training_set
@@ -132,7 +132,12 @@ def _require_complete(
     if molecules is None and saved.config.dataset.reader in ("smiles", "chembl"):
         lost.append(saved.folder.path / training_set.FILE)
     if lost:
+        old = (
+            " If this version refuses that command, run it with ngnn 0.2.0, which trained the run."
+        )
         raise UserError(
             f"{lost[0]} is missing, and this run's predictions need it. Restore it from a copy, or "
             "repeat the command that trained the run, which writes it again without retraining."
+            + old
+            * stored_tables.is_old(saved.manifest.encoding)
         )

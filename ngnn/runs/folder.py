@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ngnn.data import stored_tables
 from ngnn.errors import UserError, raise_interruption_in
 from ngnn.files import is_sound_zip, locked, remove
 from ngnn.output_folder import OutputFolder, refuse_to_replace
@@ -122,14 +123,16 @@ class RunFolder:
             for there, here in zip(stored.targets, manifest.targets, strict=False):
                 if len(there.classes) == 2 and there.classes == here.classes[::-1]:
                     raise self._taken(f"dataset.positive is {there.classes[-1]} there")
+                if there.log != here.log and there.name == here.name:
+                    raise self._taken(f"dataset.scale is {'log' if there.log else 'linear'} there")
+            if stored_tables.is_old(stored.encoding):
+                self._refuse_outdated(stored, manifest)
             if stored.job.key != manifest.job.key:
                 raise self._taken(_differences(stored.job, manifest.job))
             if stored.metric != manifest.metric:
                 raise self._taken(
                     f"dataset.metric is {stored.metric} there and {manifest.metric} here"
                 )
-            if stored.metric == RELATIVE_ERROR and "revision" not in stored.encoding:
-                raise self._taken("its errors are relative to the mean, and now to the median")
             if identity.feature_names(stored.encoding) != identity.feature_names(manifest.encoding):
                 raise self._taken("its feature columns or their categories have other names")
             for fold in folds:
@@ -177,6 +180,21 @@ class RunFolder:
                     path.unlink()
                 else:
                     records.clear_away(path)
+
+    def _refuse_outdated(self, stored: Manifest, manifest: Manifest) -> None:
+        """Stop if a run from before version 0.3 followed a rule that no setting brings back."""
+        if stored.job.settings.get("split.kind") == "scaffold":
+            reason = "whose scaffold folds could part stereoisomers"
+        elif stored.metric == RELATIVE_ERROR:
+            reason = "whose errors are relative to the mean, not to the median"
+        elif stored.job.dataset.fingerprint != manifest.job.dataset.fingerprint:
+            raise self._taken("the data differ, or are now read otherwise; see the changelog")
+        else:
+            return
+        raise UserError(
+            f"{self.path} holds a run of an earlier version of ngnn, {reason}. Only that version "
+            "can carry it on or repair it. Choose another output_dir to train it again."
+        )
 
     def _holds_a_run(self) -> bool:
         """Return whether ngnn has trained here, however little of that is left."""

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from ngnn.config import choices
 from ngnn.config.blueprint import Blueprint
-from ngnn.data import Dataset, loading, transforms
+from ngnn.data import Dataset, loading, stored_tables, transforms
 from ngnn.data.dataset import Split
 from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import Sizing
@@ -129,9 +129,15 @@ class SavedRun:
         if settings.reader == "pyg" and dataset.fingerprint != self.record.dataset.fingerprint:
             dataset = replace(dataset, given_split=None)  # before 0.3.0, only node masks were read
         if dataset.fingerprint != self.record.dataset.fingerprint:
+            misread = (
+                " If it is the original, then the version of ngnn that trained the run read it "
+                "otherwise, as the changelog explains. Train the run again, into a new folder."
+            )
             raise UserError(
                 f"{settings.path or dataset.name} is not the data that {self.folder.path} trained "
                 "on. Name the original with dataset.path or data_dir."
+                + misread
+                * stored_tables.is_old(manifest.encoding)
             )
         return replace(dataset, metric=manifest.metric)
 
