@@ -33,13 +33,14 @@ def run_task(config: Config) -> None:
 
 def run_in_sweep(composed: DictConfig) -> None:
     """A failure goes to the job's own log and status file, and never to the launcher."""
-    from ngnn.files import write_text  # imports NumPy, which --help does without
+    from ngnn.output_folder import OutputFolder  # imports NumPy, which --help does without
 
     hydra = HydraConfig.get()
     folder = Path(hydra.runtime.output_dir)
+    set_status = partial(OutputFolder(folder).write_text, STATUS_FILE)
     command = " ".join(hydra.overrides.task)
     with log_to_console(), _log_to(logging.FileHandler(folder / LOG_FILE, encoding="utf-8")):
-        write_text(folder / STATUS_FILE, RUNNING)
+        set_status(RUNNING)
         log.info("Job %s: %s", hydra.job.num, command)
         try:
             with _in_launchers_worker(hydra, use_gpu=composed.device != "cpu"):
@@ -51,9 +52,9 @@ def run_in_sweep(composed: DictConfig) -> None:
             if int(os.environ.get("WORLD_SIZE", 1)) > 1:
                 # The others may still be in this job, and would join the next with its settings.
                 raise SystemExit(1) from None
-            write_text(folder / STATUS_FILE, reason)
+            set_status(reason)
         else:
-            write_text(folder / STATUS_FILE, DONE)
+            set_status(DONE)
 
 
 def runs_in_turn(hydra: HydraConf) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,9 +18,18 @@ from ngnn.nn.conv import Conv
 from ngnn.nn.features import Edges, one_hot, one_hot_width
 from ngnn.ops import Block
 
+log = logging.getLogger(__name__)
+
 OF_GRAPHS = ("batch", "ptr", "batch_size")
 """The arguments by which PyG tells a layer where one graph ends and the next begins."""
 NOT_EDGES = (*OF_GRAPHS, "pos", "x_0", "edge_attr", "edge_weight", "hyperedge_index")
+LEFT_OUT = {
+    "pos": "ngnn reads no positions. To use them, put them in x.",
+    "x_0": "a layer gets only the current states.",
+    "edge_attr": "it takes no edge_dim, so it ignores the edges' features. To use them, give its "
+    "constructor an edge_dim, or make the argument required.",
+}
+"""Why a layer's optional argument keeps its default."""
 
 
 def takes(module: nn.Module, argument: str) -> bool:
@@ -47,6 +58,11 @@ def graph_arguments(batch: Tensor, count: int, names: Collection[str]) -> dict[s
     if "ptr" in names:
         found["ptr"] = torch.searchsorted(batch, torch.arange(count + 1, device=batch.device))
     return {name: value for name, value in found.items() if name in names}
+
+
+@cache
+def _name_left_out(layer: str, argument: str) -> None:
+    log.warning(f"{layer}.forward is not given its optional {argument}: {LEFT_OUT[argument]}")
 
 
 class PygConv(Conv):
@@ -86,6 +102,11 @@ class PygConv(Conv):
         self.of_edges = [name for name, wanted in of_edges.items() if wanted]
         self.of_graphs = [name for name in OF_GRAPHS if takes(self.layer, name)]
         check_call(self.layer, self.of_edges + self.of_graphs)
+        for name in LEFT_OUT:
+            left_out = name not in self.of_edges and (name != "edge_attr" or columns)
+            # A trial build is silenced, and must not use up the one warning.
+            if left_out and takes(self.layer, name) and log.isEnabledFor(logging.WARNING):
+                _name_left_out(type(self.layer).__name__, name)
         if "edge_type" in self.of_edges:
             self._check_types()
         views = (row_graphs,) if self.of_graphs else ()

@@ -60,6 +60,17 @@ def built(layer, line=""):
     return model, Blueprint(config).batcher(GRAPHS, GRAPHS.summary, model, FLOAT64)
 
 
+class Hopeful(GraphConv):
+    def forward(self, x, edge_index, pos=None, edge_attr=None):
+        return super().forward(x, edge_index)
+
+
+def test_an_optional_argument_that_is_not_given_is_named_once(caplog):
+    built(Hopeful), built(Hopeful)
+    for name in ("pos", "edge_attr"):
+        assert caplog.text.count(f"Hopeful.forward is not given its optional {name}") == 1
+
+
 def test_attention_stays_within_each_ego_network():
     model, batcher = built(GPS, "policy.hops=1 gnn.after=[tanh]")
 

@@ -74,6 +74,12 @@ def test_a_runs_edited_table_is_kept_when_it_is_written_again(ngnn):
         assert Path("out", name).read_text() == MINE
 
 
+def test_a_sweep_keeps_a_file_with_the_name_of_a_jobs_status(ngnn):
+    mine("0/status")
+    assert ngnn("--multirun", *TRAIN, "split.only=0", "hydra.sweep.dir=out")[0] == 0
+    assert Path("out/0/status.changed-1").read_text() == MINE
+
+
 def test_a_table_keeps_other_files_in_its_folder(ngnn, probe):
     command = (*probe, "task=table", "table=probes", "table.quick=true", "output_dir=out")
     notes = mine("tables/probes/notes.txt")
