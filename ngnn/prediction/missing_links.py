@@ -1,4 +1,4 @@
-"""The models of finished runs on links, as one."""
+"""Scores pairs of nodes by averaging the models of finished runs on links."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ngnn import ragged
-from ngnn.data.links import heuristics, named_pairs
+from ngnn.data.links import heuristics, named_pairs, sides
 from ngnn.data.links.candidates import candidates
 from ngnn.data.links.named_pairs import NamedPair
 from ngnn.data.links.pairs import are_among
@@ -79,7 +79,7 @@ class LinkPredictor:
         return named_pairs.read(path, network.names, network.owners, settings, self._reading)
 
     def scored(self, given: Sequence[NamedPair]) -> dict[str, list[Any]]:
-        """A row for each pair. One that cannot be scored says why."""
+        """Returns a table with a row for each pair. One that cannot be scored says why."""
         named = self.network.graph_names is not None
         given = given if named else [replace(pair, graph="") for pair in given]
         problems = [self._problem(pair) for pair in given]
@@ -116,7 +116,7 @@ class LinkPredictor:
         return {"source": sources, "target": targets} | scores
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
-        """`[models, pairs]`, from the two node numbers of each pair."""
+        """Returns the log-odds as `[models, pairs]`, given the two node numbers of each pair."""
         if not len(pairs):
             return np.empty((1, 0))
         folds = [(saved, fold) for saved in self.runs for fold in saved.folds]
@@ -155,14 +155,20 @@ class LinkPredictor:
 
         Only where a name occurs on both sides does the order of a pair say which node is meant.
         """
-        keys, side = (
-            list(zip(self.network.owners, self.network.names, strict=True)),
-            self.network.side,
-        )
+        network, side = self.network, self.network.side
+        keys = list(zip(network.owners, network.names, strict=True))
         number = {key: v for v, key in enumerate(keys)}
         if side is None or len(number) == len(keys):
             return [number, number]
         return [{keys[v]: v for v in np.flatnonzero(side == end).tolist()} for end in (0, 1)]
+
+    @cached_property
+    def _side_groups(self) -> np.ndarray:
+        """A number for each node. Sides that a colouring found hold only within a component."""
+        graphs = self.network.graphs
+        if self.network.encoding.get("sides_by_colouring"):
+            return sides.colour(graphs.edge_ptr, graphs.neighbour)[1]
+        return np.zeros(len(graphs.degree), np.int64)
 
     def _ends(self, pair: NamedPair) -> list[int]:
         """Returns the numbers of a pair's nodes, with -1 for a name that is unknown."""
@@ -189,6 +195,7 @@ class LinkPredictor:
         first, second = network.graphs.node_ptr.searchsorted([x, y], side="right")
         if first != second:
             return "its nodes lie in different graphs"
-        if network.side is not None and network.side[x] == network.side[y]:
+        alike = network.side is not None and network.side[x] == network.side[y]
+        if alike and self._side_groups[x] == self._side_groups[y]:
             return "both nodes lie on the same side, and every link joins the two sides"
         return ""

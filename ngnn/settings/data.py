@@ -75,7 +75,8 @@ class DatasetSettings(Pluggable):
     numbers from 1. Unset, a file that leaves them in doubt stops."""
     bipartite: bool | None = None
     """Whether the network has two sides, such as users and films. If true, a name in the first
-    column and the same name in the second are two nodes. Unset, the data decides or stops."""
+    column and the same name in the second are two nodes. Unset, the files decide, or the run
+    stops to ask."""
     non_edges: NamesIfAny = None
     """`[COLUMN,VALUE]` marks the rows of an edge list that are pairs without an edge, and `[]`
     says that all rows are edges. Unset, a column with just two values stops the run."""
@@ -209,6 +210,9 @@ class SplitSettings(Settings):
     """The share of validation graphs when `folds` is 1."""
     test_fraction: float = Field(0.1, gt=0, lt=1)
     """The share of test graphs when `folds` is 1."""
+    lone_ends: bool | None = None
+    """For links: whether to use pairs with an end that has no other edge. Benchmarks use them. Your
+    own network does not, since they give links away unless every node without an edge is listed."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -217,7 +221,7 @@ class SplitSettings(Settings):
         return self
 
     def unused(self) -> dict[str, str]:
-        unused = {}
+        unused = {"lone_ends": "it applies only to dataset.level=link"}
         if self.kind == "given":
             unused["folds"] = "split.kind=given is one fixed split"
         if self.kind in ("scaffold", "ordered"):

@@ -18,6 +18,7 @@ CHANCE = pytest.approx(0.5, abs=0.07)
 
 
 def train(folder, table, more=ONE_SPLIT):
+    folder.mkdir(exist_ok=True)
     table.to_csv(path := folder / "net.csv", index=False)
     return api.train(f"{SMALL} dataset=edges dataset.path={path} output_dir={folder}/run {more}")
 
@@ -55,11 +56,28 @@ def test_random_pairs_of_drugs_and_proteins(tmp_path):
     assert found.score[0] == pytest.approx(found.score[1]) and "same side" in found.problem[2]
 
 
+@pytest.mark.parametrize("prefix", ["node", "film"])
+def test_sparse_random_pairs(tmp_path, prefix):
+    """Most nodes have one edge or none, and the file cannot name the latter."""
+    first, second = np.random.RandomState(0).randint(
+        3000, size=(2, 3000 if prefix == "node" else 4500)
+    )
+    table = pd.DataFrame({"source": first, "target": second}).astype(str)
+    table = table.assign(source="node" + table.source, target=prefix + table.target)
+    more = "split.folds=1 split.test_fraction=0.4 train.epochs=2 train.batch_size=200"
+    assert train(tmp_path / "usual", table, more).test.mean == CHANCE
+    assert train(tmp_path / "all", table, f"{more} split.lone_ends=true").test.mean > 0.55
+
+
 def test_a_random_two_sided_graph_from_a_format_without_sides(tmp_path):
     graph = nx.bipartite.gnmk_random_graph(280, 55, 1350, seed=0)
+    graph.add_edge(335, 336)
     nx.write_graph6(graph, path := tmp_path / "net.g6", header=False)
     more = f"dataset=graph6 dataset.path={path} output_dir={tmp_path}/run {ONE_SPLIT}"
     assert api.train(f"{SMALL} {more}").test.mean == CHANCE
+    # Nothing says which way round the last edge lies, so both its ends get a score.
+    found = api.load(tmp_path / "run").predict([(0, 335), (0, 336), (0, 1)])
+    assert found.score.notna().tolist() == [True, True, False]
 
 
 @pytest.fixture(scope="module")

@@ -23,9 +23,9 @@ SIDE = np.repeat(np.int8([0, 1]), [12, 9])
 RANDOM = nx.gnm_random_graph(20, 40, 0)
 
 
-def network_of(graph, bipartite=None, **given):
+def network_of(graph, bipartite=None, own=False, **given):
     dataset = Dataset("toy", flat([graph]), np.empty((1, 0)), (), "rocauc", **given)
-    return Network.from_dataset(dataset, bipartite)
+    return Network.from_dataset(dataset, bipartite, own)
 
 
 def listed(non_edges, split=None):
@@ -69,7 +69,8 @@ def test_sides_are_found_only_where_many_cycles_show_them():
     assert network_of(with_strays).side.tolist() == [*SIDE, 1, 1]
     assert "dataset.bipartite=false" in network_of(TWO_SIDED).remarks[-1]
     assert network_of(TWO_SIDED, bipartite=False).side is None
-    for graph in (nx.cycle_graph(30), nx.balanced_tree(2, 4), RANDOM):
+    pieces = [nx.disjoint_union_all([piece] * 12) for piece in (nx.cycle_graph(6), TWO_SIDED)]
+    for graph in (nx.cycle_graph(30), nx.balanced_tree(2, 4), RANDOM, *pieces):
         assert network_of(graph).side is None
     assert network_of(nx.cycle_graph(30), bipartite=True).side.tolist() == [0, 1] * 15
     with pytest.raises(UserError, match="cycle of odd length"):

@@ -19,11 +19,11 @@ from ngnn.settings.data import DatasetSettings, SplitSettings
 
 GB = 2**30
 MOST_BYTES_OF_TWO_HOPS = GB
-"""Fixed, not taken from the free memory, so that a run gives the same numbers anywhere."""
+"""This does not depend on the free memory, so that a run gives the same numbers anywhere."""
 TIE = 0.001
-"""In ROC-AUC. In a sparse network the heuristics rank alike, and one pair would decide."""
+"""A smaller lead in ROC-AUC is a tie. In a sparse network, one pair would otherwise decide."""
 COPIES_HELD = 4
-"""Of the subgraphs' arrays at once, while they grow and while their classes are found."""
+"""So many copies of the subgraphs are held while they grow and while their classes are found."""
 
 
 class Sizing(BaseModel):
@@ -47,7 +47,7 @@ class LinkExamples(Dataset):
         cls, network: Network, settings: DatasetSettings, split: SplitSettings, fold: int
     ) -> LinkExamples:
         pairs, parts = network.pairs(split, fold), network.split(split, fold)
-        observed, trained = without(network.graphs, pairs[parts.test]), pairs[parts.train]
+        observed, trained = network.observed(split, fold), pairs[parts.train]
         enclosing = Enclosing(settings.hops or 2, settings.nodes_per_hop)
         if settings.hops is None:
             fits = enclosing.bytes_for(observed, trained) * len(trained) <= MOST_BYTES_OF_TWO_HOPS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,16 +10,19 @@ from functools import cached_property
 import numpy as np
 
 from ngnn import ragged
+from ngnn.data.account import counted
 from ngnn.data.dataset import Dataset, ListedPairs, Split, Target
 from ngnn.data.graphs import Graphs
-from ngnn.data.links import sides
-from ngnn.data.links.pairs import NonEdges, are_among, edges_of, first_side_first
+from ngnn.data.links import lone_ends, sides
+from ngnn.data.links.pairs import NonEdges, are_among, edges_of, first_side_first, without
 from ngnn.errors import UserError
 from ngnn.settings.data import SplitSettings
 
 LINK = Target("link", ("0", "1"))
 FEWEST_OF_A_CLASS = 3
 DEFAULT_FOLDS = 10
+MOST_DRAWS = 30
+"""In a small network, a split may by chance leave a part with nothing but lone ends."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,24 +37,38 @@ class Network(Dataset):
     """The examples that all folds share, `[pairs, 2]`: the edges, or the pairs that are listed."""
 
     @classmethod
-    def from_dataset(cls, dataset: Dataset, bipartite: bool | None = None) -> Network:
-        """Makes a network of what a reader gave.
+    def from_dataset(
+        cls, dataset: Dataset, bipartite: bool | None = None, own: bool = False
+    ) -> Network:
+        """Makes a network of what a reader gave, and notes its decisions in the `encoding`.
 
-        If the reader gave no sides, they are looked for in the edges, unless `bipartite` is false.
+        Args:
+            dataset: The graphs, with any names, sides and listed pairs.
+            bipartite: If the reader gave no sides, they are looked for unless this is false.
+            own: Whether these are a user's data. Benchmarks keep their published protocol.
         """
-        side, remarks = dataset.side, dataset.remarks
+        graphs, side, remarks = dataset.graphs, dataset.side, list(dataset.remarks)
+        decided = {key: value for key, value in dataset.encoding.items() if key == "reading"}
+        own = own or "reading" in decided
         if side is None and bipartite is not False:
-            side = sides.find(dataset.graphs, required=bool(bipartite))
+            side = sides.find(graphs, required=bool(bipartite))
             if side is not None:
-                remarks += (
+                decided["sides_by_colouring"] = True
+                remarks.append(
                     f"Every edge joins one of {np.sum(side == 0):,} nodes to one of the other "
                     f"{np.sum(side == 1):,}, so the network has two sides, and pairs are drawn "
-                    "across them. dataset.bipartite=false draws them from all nodes.",
+                    "across them. dataset.bipartite=false draws them from all nodes."
+                )
+        if own and not _is_complete(dataset.listed_pairs, graphs):
+            decided["lone_ends"] = False
+            if count := int(np.sum(graphs.degree == 1)):
+                remarks.append(
+                    f"{counted(count, 'node')} with just one edge. A pair with an end that has "
+                    "no other edge is neither trained on nor scored, unless split.lone_ends=true."
                 )
         names = dataset.node_names, dataset.graph_names
-        network = cls.of(dataset.name, dataset.graphs, *names, side, dataset.listed_pairs)
-        reading = {key: value for key, value in dataset.encoding.items() if key == "reading"}
-        return replace(network, remarks=remarks, encoding=network.encoding | reading)
+        network = cls.of(dataset.name, graphs, *names, side, dataset.listed_pairs)
+        return replace(network, remarks=tuple(remarks), encoding=network.encoding | decided)
 
     @classmethod
     def of(
@@ -78,6 +96,8 @@ class Network(Dataset):
             raise UserError(
                 f"{name} has {edges} edges and {others if drawn == 0 else free} pairs without one. "
                 f"To train, validate and test on links takes at least {FEWEST_OF_A_CLASS} of each."
+                + " Only pairs that join its two sides count."
+                * (side is not None)
             )
         return cls(
             name,
@@ -96,13 +116,20 @@ class Network(Dataset):
         )
 
     @cached_property
+    def fingerprint(self) -> str:
+        """The same network has other examples if it leaves out lone ends, so it is other data."""
+        if self.encoding.get("lone_ends", True):
+            return super().fingerprint
+        return hashlib.sha256(f"{super().fingerprint} without lone ends".encode()).hexdigest()[:32]
+
+    @cached_property
     def names(self) -> list[str]:
         given = self.node_names
         return list(map(str, range(self.graphs.node_ptr[-1]) if given is None else given))
 
     @cached_property
     def owners(self) -> list[str]:
-        """The name of each node's graph; empty where the nodes' names hold throughout."""
+        """The name of each node's graph. It is empty if the graphs have no names."""
         if self.graph_names is None:
             return [""] * len(self.names)
         return np.repeat(self.graph_names, self.graphs.num_nodes).tolist()
@@ -126,8 +153,33 @@ class Network(Dataset):
         return [self.split(settings, fold) for fold in range(count)]
 
     def split(self, settings: SplitSettings, fold: int) -> Split:
+        """Returns the examples of a fold. Those that `lone_ends` leaves out are in no part."""
+        random = np.random.RandomState([settings.seed, fold, 0])
+        wanted = settings.lone_ends
+        if self.encoding.get("lone_ends", True) if wanted is None else wanted:
+            return self._divided(settings, random)
+        pairs, linked = self.pairs(settings, fold), self.y[:, 0] == 1
+        balance = None if len(self.listed_non_edges) else random
+        for _ in range(MOST_DRAWS):
+            whole = self._divided(settings, random)
+            if kept := lone_ends.left_out(whole, self.graphs, pairs, linked, balance):
+                return kept
+        count = np.sum(self.graphs.degree[self.edges].min(axis=1) > 1)
+        raise UserError(
+            f"{self.name} is too sparse to score links on. Only {count:,} of its "
+            f"{len(self.edges):,} edges join nodes that both have another edge, which leaves too "
+            "few to train, validate and test on. split.lone_ends=true uses all pairs, but the "
+            "score then flatters unless the data also list every node that has no edge."
+        )
+
+    def observed(self, settings: SplitSettings, fold: int) -> Graphs:
+        """Returns the network without a fold's test edges, or without all that the user names."""
+        split = self._own_split(settings) or self.split(settings, fold)
+        return without(self.graphs, self.pairs(settings, fold)[split.test])
+
+    def _divided(self, settings: SplitSettings, random: np.random.RandomState) -> Split:
         """Returns the user's own split, or else a random one that divides each class alike."""
-        random, own = np.random.RandomState([settings.seed, fold, 0]), self._own_split(settings)
+        own = self._own_split(settings)
         if own and len(own.valid):
             return own
         parts = []
@@ -165,6 +217,17 @@ class Network(Dataset):
             )
         by_default = settings.kind == "auto" and settings.folds is None
         return self.given_split if settings.kind == "given" or by_default else None
+
+
+def _is_complete(listed: ListedPairs | None, graphs: Graphs) -> bool:
+    """Tells whether the user's pairs are to be used as they are, lone ends included.
+
+    That holds for listed non-edges with a split, which are a protocol of their own, and for listed
+    non-edges that name nodes without any edge, since having none is then no sign of a link.
+    """
+    if listed is None or listed.linked.all():
+        return False
+    return listed.split is not None or not graphs.degree[listed.ends].all()
 
 
 def _with_edges(listed: ListedPairs | None, edges: np.ndarray) -> ListedPairs:
