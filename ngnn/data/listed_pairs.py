@@ -11,6 +11,7 @@ from ngnn.data.labels import comparable_form
 from ngnn.data.named.attributes import column_named
 from ngnn.data.named.roster import Roster
 from ngnn.data.named.selection import WEIGHTS
+from ngnn.data.numerals import MISSING
 from ngnn.data.readers.smiles import PARTS, given_split
 from ngnn.data.text import Column, plain
 from ngnn.errors import UserError
@@ -33,25 +34,27 @@ def linked_rows(
     columns, marks = roster.edges.others, settings.non_edges
     features = (earlier or {}).get("edge_features", settings.edge_features)
     if marks is None and earlier and (trained := earlier.get("non_edges")) is not None:
-        marks = (
-            trained if any([plain(c.name)] == [*map(plain, trained[:1])] for c in columns) else []
-        )
+        marks = trained if trained and plain(trained[0]) in (plain(c.name) for c in columns) else []
     if marks:
         column = column_named(marks[0], columns, roster.edges.path)
         values = set(map(comparable_form, marks[1:]))
-        linked = np.array([comparable_form(cell) not in values for cell in column.cells])
-        if "" in column.cells and "" not in values:
-            place = column.place(column.cells.index(""))
-            raise UserError(
-                f"{place}: {column.name!r} does not say if this is an edge. Fill it in."
-            )
+        is_edge = {cell: comparable_form(cell) not in values for cell in set(column.cells)}
+        linked = np.array([is_edge[cell] for cell in column.cells])
+        # Of just two values, the other one marks the edges, even if it is `-` or `none`.
+        gaps = MISSING if len(is_edge) > 2 else {""}
+        for row, cell in enumerate(column.cells):
+            if is_edge[cell] and cell.casefold() in gaps:
+                raise UserError(
+                    f"{column.place(row)}: {column.name!r} does not say if this is an edge. Fill "
+                    "it in, or delete the row."
+                )
         if not linked.any() or (linked.all() and not earlier):
             raise UserError(
                 f"{column.path}: {'no' if linked.any() else 'every'} row has {marks[1]!r} in "
                 f"{column.name!r}. dataset.non_edges takes the value of pairs without an edge."
             )
         return linked
-    if marks is None and features != []:
+    if marks is None:
         named = [*(features or ()), *(targets if settings.level == "graph" else ())]
         for column in columns:
             if plain(column.name) not in map(plain, named):
@@ -60,14 +63,19 @@ def linked_rows(
 
 
 def _ask_if_doubtful(roster: Roster, column: Column, settings: DatasetSettings) -> None:
-    values = {comparable_form(cell): cell for cell in sorted(set(column.cells) - {""})}
-    if len(values) != 2 and values.keys() != {-1, 0, 1}:
-        return
+    """Stops at a column whose few values may tell edges from pairs without one."""
+    values = {comparable_form(cell): cell for cell in sorted(set(column.cells))}
+    if len(values) > 2:
+        values = {value: cell for value, cell in values.items() if cell.casefold() not in MISSING}
     denials = [
         cell
         for value, cell in values.items()
         if (value <= 0 if isinstance(value, float) else _NO.fullmatch(plain(value) or value))
     ]
+    # A third value may stand for a doubt, as in `active`, `inactive` and `inconclusive`.
+    with_third = denials and (values.keys() == {-1, 0, 1} or all(map(str.isalpha, denials)))
+    if not (len(values) == 2 or (len(values) == 3 and with_third)):
+        return
     if settings.level == "graph":
         graph = roster.graph_of(roster.edges).tolist()
         if len(set(zip(graph, column.cells, strict=True))) == len(set(graph)):
@@ -76,11 +84,10 @@ def _ask_if_doubtful(roster: Roster, column: Column, settings: DatasetSettings) 
         # Lists for link prediction mark their negatives in any words, unlike other edge lists.
         header, ends = roster.edges.layout.get("columns"), roster.edges.layout["ends"]
         relation = not header or header.index(column.name) < max(map(header.index, ends))
-        weight = plain(column.name) in (*WEIGHTS, "column 3") and not any(
-            map(str.isalpha, values.values())
-        )
-        harmless = weight or all(plain(cell) in PARTS for cell in values.values())
-        if settings.level != "link" or relation or harmless:
+        numbers = all(isinstance(value, float) for value in values)
+        weight = numbers and plain(column.name) in (*WEIGHTS, "column 3")
+        split = all(plain(cell) in PARTS for cell in values.values())
+        if settings.level != "link" or relation or weight or split:
             return
     choices = denials if len(denials) == 1 else list(values.values())
     advice = " or ".join(f'"dataset.non_edges=[{column.name!r},{cell!r}]"' for cell in choices)

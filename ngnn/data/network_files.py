@@ -13,7 +13,7 @@ from ngnn.data import listed_pairs, network_formats, sides
 from ngnn.data.dataset import ListedPairs
 from ngnn.data.named import headers, listings
 from ngnn.data.named.listings import Listing
-from ngnn.data.named.raw_table import RawTable, as_name
+from ngnn.data.named.raw_table import RawTable
 from ngnn.data.named.roster import Roster
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
@@ -34,6 +34,7 @@ class NetworkData:
     """How the files were read, as JSON. A run stores it, and reads new files the same way."""
     remarks: list[str]
     from_format: bool
+    """Whether the file was in one of the `network_formats`."""
 
 
 def read(
@@ -48,12 +49,11 @@ def read(
     """
     assert settings.path
     found = network_formats.read(settings.path)
+    own, comments = None, ""
     if found:
         edges, own, table = _from_format(found, settings)
-        comments = ""
     else:
-        edges, table, comments = _from_tables(settings.path, settings, earlier)
-        own = None
+        edges, table, comments = from_tables(settings.path, settings, earlier)
     _check(edges, table, bool(settings.bipartite))
     bipartite = True if found and found.rectangular else settings.bipartite
     # A matrix numbers its rows and columns apart. In other formats, a name is one node.
@@ -77,11 +77,12 @@ def read(
     return NetworkData(roster, names, pairs, {**edges.layout, **decided}, remarks, bool(found))
 
 
-def _from_tables(
-    path: Path, settings: DatasetSettings, earlier: Mapping[str, Any] | None
+def from_tables(
+    path: Path, settings: DatasetSettings, earlier: Mapping[str, Any] | None = None
 ) -> tuple[Listing, Listing | None, str]:
+    """Returns the edges, the table of nodes, and the edge list's comments."""
     raw = RawTable.read(path, headers.names_ends, sheet=settings.sheet)
-    table = _node_table(settings.nodes, raw.cells())
+    table = _node_table(settings.nodes, raw.cells()) if settings.nodes else None
     named = table.keys() if table and table.names else []
     in_graphs = set(named) if table and table.graph else ()
     names = {name for _, name in named}
@@ -106,13 +107,11 @@ def _from_format(
         edges = replace(twice, names=names)
     edges = replace(edges, layout={"ends": [header[end] for end in ends], "bare": False})
     own = listings.listing(found.nodes, [0]) if found.nodes else None
-    known = {as_name(row[end]) for row in found.edges.rows for end in ends}
-    return edges, own, _node_table(settings.nodes, known)
+    known = {name for column in edges.names for name in column.cells}
+    return edges, own, _node_table(settings.nodes, known) if settings.nodes else None
 
 
-def _node_table(path: Path | None, known: set[str]) -> Listing | None:
-    if path is None:
-        return None
+def _node_table(path: Path, known: set[str]) -> Listing:
     return listings.nodes(RawTable.read(path, headers.names_nodes, known), known)
 
 
@@ -129,10 +128,11 @@ def _check(edges: Listing, table: Listing | None, bipartite: bool) -> None:
                 place = column.place(column.cells.index(""))
                 raise UserError(f"{place}: the name in column {column.name!r} is missing.")
     for whole, other in () if bipartite else permutations(edges.names):
-        floats = [row for row, name in enumerate(other.cells) if _AS_FLOAT.fullmatch(name)]
-        if floats and all(map(str.isdecimal, whole.cells)):
+        if not all(map(str.isdecimal, whole.cells)):
+            continue
+        if name := next(filter(_AS_FLOAT.fullmatch, other.cells), None):
             raise UserError(
-                f"{other.place(floats[0])}: names in column {other.name!r} are written like "
-                f"{other.cells[floats[0]]!r}, and in {whole.name!r} like {whole.cells[0]!r}, so "
+                f"{other.place(other.cells.index(name))}: names in column {other.name!r} are "
+                f"written like {name!r}, and in {whole.name!r} like {whole.cells[0]!r}, so "
                 "one node would have two names. Save both columns as whole numbers."
             )

@@ -48,7 +48,7 @@ class NetworkFiles:
 
 
 def trained_on(settings: DatasetSettings, encoding: Mapping[str, Any]) -> NetworkFiles:
-    """A run's own files: where they were or, if they have moved, by the names that were typed."""
+    """Finds a run's own files where they were or, if they have moved, by the typed names."""
     typed = filter(None, (settings.path, settings.nodes))
     both = zip(map(Path, encoding["files"]), typed, strict=True)
     files = NetworkFiles.of([then if then.is_file() else name for then, name in both])
@@ -56,7 +56,7 @@ def trained_on(settings: DatasetSettings, encoding: Mapping[str, Any]) -> Networ
 
 
 def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
-    """A category that training lacked is no error; see `unseen.with_unknown`."""
+    """Reads the files. A category that training lacked is no error; see `unseen.with_unknown`."""
     settings = stored_networks.for_new_files(vars(files), encoding)
 
     def settings_for(name: str, column: Column) -> DatasetSettings:
@@ -108,7 +108,7 @@ def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
 
 
 def _graph_columns(roster: Roster) -> list[Column]:
-    """Those that say one thing of each graph, such as its label."""
+    """Returns the columns that say one thing of each graph, such as its label."""
     found: dict[str, Column] = {}
     for listing in filter(None, (roster.edges, roster.table)):
         for column in listing.others:
@@ -120,7 +120,7 @@ def _graph_columns(roster: Roster) -> list[Column]:
 
 
 def _labelled(roster: Roster, targets: list[str], settings: DatasetSettings) -> np.ndarray:
-    """For each node, whether it has every label or is on a side that has none."""
+    """Tells for each node whether it has every label or is on a side that has none."""
     count = np.zeros(len(roster.keys), int)
     for column in roster.node_columns:
         if plain(column.name) in map(plain, targets):

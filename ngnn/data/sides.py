@@ -36,7 +36,7 @@ class Sides:
         return [f"two sides, with {len(self.side) - second} and {second} nodes"]
 
     def names(self, roster: Roster, level: Level) -> np.ndarray:
-        """A name keeps its prefix in results only where nothing else tells its side."""
+        """Returns the names for results. They keep a prefix only if nothing else tells the side."""
         if not self.prefixes or roster.side is None:
             return roster.names
         bare = (level == "link") | (roster.described & ~roster.described.all())
@@ -69,9 +69,9 @@ def find(
         return whole
     first, second = edges.keys(0), edges.keys(1)
     of_nodes = [table for table in tables if table and table.names]
-    if shared := set(first) & set(second):
-        rows = set(zip(first, second, strict=True))
-        if one_list or all(v != w and (w, v) in rows for v, w in rows):
+    sources, targets = set(first), set(second)
+    if shared := sources & targets:
+        if one_list or (sources == targets and _is_mirrored(first, second)):
             return replace(whole, side=_stated(edges, of_nodes))
         if bipartite:
             return _apart(edges, tables)
@@ -82,15 +82,22 @@ def find(
             raise _question(edges, min(shared)[1], min(shared)[1])
         return whole
     if bipartite is None and not one_list:
-        spelt = {loosely(key): key for key in first}
-        for key in second:
+        spelt = {loosely(key): key for key in dict.fromkeys(first)}
+        for key in dict.fromkeys(second):
             if loosely(key) in spelt:
                 raise _question(edges, spelt[loosely(key)][1], key[1])
     side = (one_list and _stated(edges, of_nodes)) or _by_column(edges, of_nodes, level)
     return replace(whole, side=side)
 
 
+def _is_mirrored(first: Sequence[Key], second: Sequence[Key]) -> bool:
+    """Tells whether every edge is listed both ways, so that the columns say nothing of sides."""
+    rows = set(zip(first, second, strict=True))
+    return all(v != w and (w, v) in rows for v, w in rows)
+
+
 def _name_two_things(edges: Listing) -> bool:
+    """Tells whether the headers may name two kinds of nodes, as `userId` and `movieId` do."""
     names = [column.name for column in edges.names]
     of_matrix = names == ["row", "column"] and edges.names[0].counting == "entry"
     return not (edges.layout["bare"] or of_matrix or headers.names_ends(names))
@@ -108,12 +115,12 @@ def _question(edges: Listing, left: str, right: str) -> UserError:
 
 def _stated(edges: Listing, tables: Sequence[Listing]) -> dict[Key, int] | None:
     """Returns the sides in a column `side` or `bipartite`, if every edge joins its two values."""
-    every = set[Key]().union(edges.keys(0), edges.keys(1), *(table.keys() for table in tables))
     for table in tables:
         for column in table.others:
             if plain(column.name) in SIDE_HEADERS and len(values := sorted({*column.cells})) == 2:
                 side = dict(zip(table.keys(), map(values.index, column.cells), strict=True))
                 ends = zip(edges.keys(0), edges.keys(1), strict=True)
+                every = set(edges.keys(0)).union(edges.keys(1), *(each.keys() for each in tables))
                 if side.keys() == every and all(side[v] != side[w] for v, w in ends):
                     return side
     return None

@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ngnn.data import labels, network_formats
+from ngnn.data import labels, network_files, network_formats
 from ngnn.data.dataset import Target
-from ngnn.data.named import headers, listings
+from ngnn.data.named import headers
 from ngnn.data.named.raw_table import RawTable
-from ngnn.data.named.selection import WEIGHTS
 from ngnn.data.numerals import NUMERAL
 from ngnn.data.text import plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
+
+AS_VERSION_2 = {"bipartite": False, "non_edges": []}
+"""Version 0.2 knew one kind of node, and took every row as an edge."""
 
 
 def as_trained(
@@ -21,71 +23,48 @@ def as_trained(
     """Spells out what a run of version 0.2 assumed of its files. Later runs need nothing."""
     if "reading" in encoding or not settings.path:
         return settings
-    decided, columns = _assumed(settings.path, settings.header, settings.sheet)
-    if settings.level == "link":
-        weights = [name for name in columns if plain(name) in WEIGHTS][:1]
-        varying = [
-            name for name in weights if len({*map(labels.comparable_form, columns[name])}) > 1
-        ]
-        features = varying if settings.edge_features is None else settings.edge_features
-        decided |= {"split_column": None, "edge_features": features}
-    else:
-        decided["features"] = list(encoding["node_columns"])
-        decided["edge_features"] = list(encoding["edge_columns"])
-        if settings.targets:
-            kinds = {plain(t.name): "classes" if t.classes else "values" for t in trained}
-            decided["label_kind"] = [kinds.get(plain(name), "auto") for name in settings.targets]
+    decided = AS_VERSION_2 | _assumed(settings.path, settings)
+    decided["features"] = list(encoding["node_columns"])
+    decided["edge_features"] = list(encoding["edge_columns"])
+    if settings.targets:
+        kinds = {plain(t.name): "classes" if t.classes else "values" for t in trained}
+        decided["label_kind"] = [kinds.get(plain(name), "auto") for name in settings.targets]
     return settings.model_copy(update=decided)
 
 
 def for_new_files(files: Mapping[str, Any], encoding: Mapping[str, Any]) -> DatasetSettings:
     """Returns the settings for files to predict on. `files` has the fields of `NetworkFiles`."""
     path, decided = files["edges"], dict(encoding["read_as"])
-    if reading := encoding.get("reading"):
-        decided["bipartite"] = reading["bipartite"]
-    else:
-        decided |= {"bipartite": False, "non_edges": []}
-        if path.name == Path(encoding["files"][0]).name and not files["ends"]:
-            decided |= _assumed(path, files["header"], files["sheet"])[0]
+    reading = encoding.get("reading")
+    decided |= {"bipartite": reading["bipartite"]} if reading else AS_VERSION_2
     if "revision" not in encoding:
         layouts = [*encoding["node_columns"].values(), *encoding["edge_columns"].values()]
         names = [name for categories in layouts for name in categories or ()]
         decided["missing"] = [*decided["missing"], *labels.missing_in_old_run(names)]
     given = {k: v for k, v in files.items() if v is not None and k not in ("edges", "decimal")}
-    return DatasetSettings(reader="edges", level=encoding["level"], path=path, **decided | given)
+    settings = DatasetSettings(
+        reader="edges", level=encoding["level"], path=path, **decided | given
+    )
+    if not (reading or settings.ends) and path.name == Path(encoding["files"][0]).name:
+        return settings.model_copy(update=_assumed(path, settings))
+    return settings
 
 
-def _assumed(
-    path: Path, header: bool | None, sheet: str | None
-) -> tuple[dict[str, Any], dict[str, list[str]]]:
-    """Returns the keys that stand for the guesses of version 0.2, and the other columns' cells."""
-    decided: dict[str, Any] = {"bipartite": False, "non_edges": []}
-    if found := network_formats.read(path):
-        return decided, {name: found.edges.column(name).cells for name in found.edges.header[2:]}
-    raw = RawTable.read(path, headers.names_ends, sheet=sheet)
+def _assumed(path: Path, settings: DatasetSettings) -> dict[str, Any]:
+    """Returns the `header` and `ends` that version 0.2 guessed, where today's rules differ."""
+    if network_formats.read(path):
+        return {}
     try:
-        edges = listings.edges(raw, header)
+        layout = network_files.from_tables(path, settings)[0].layout
     except UserError:  # where this version asks, that one took the first two columns
+        raw, header = RawTable.read(path, headers.names_ends), settings.header
         if header is None:
-            header = not any(map(NUMERAL.fullmatch, raw.first[:2]))
-            header = header and {*raw.first[:2]}.isdisjoint(
-                name for row in raw.table.rows[1:] for name in row[:2]
-            )
+            first, below = raw.first[:2], {name for row in raw.table.rows[1:] for name in row[:2]}
+            header = not any(map(NUMERAL.fullmatch, raw.first)) and below.isdisjoint(first)
+            header = header or raw.word_over_numbers(range(2, len(raw.first)))
         top = raw.first if header else raw.table.header
-        ends = _first_two(top)
-        edges = listings.edges(raw, header, ends=ends)
-        decided |= {"header": header, "ends": ends}
-    named = "source", "src", "from", "origin", "sender"
-    if edges.layout["header"] or plain(edges.names[0].name).startswith(named):
-        return decided, {column.name: column.cells for column in edges.others}
-    # It passed over any other header in a comment, and took the third column as the weight.
-    edges = listings.edges(raw, False, ends=[1, 2])
-    weight = {"weight": edges.others[0].cells} if edges.others else {}
-    return decided | ({} if edges.layout["bare"] else {"ends": [1, 2]}), weight
-
-
-def _first_two(header: Sequence[str]) -> list[int]:
-    source, target = headers.find(header, headers.SOURCE), headers.find(header, headers.TARGET)
-    named = [] if source is None or target is None else [source, target]
-    columns = named or headers.end_columns(header) or headers.candidates(header)[:2]
-    return [column + 1 for column in columns]
+        columns = headers.end_columns(top) or headers.candidates(top)[:2]
+        return {"header": header, "ends": [column + 1 for column in columns]}
+    # It passed over a header in a comment, unless that named a source.
+    named = headers.SOURCE.fullmatch(plain(layout["ends"][0]))
+    return {} if layout["header"] or layout["bare"] or named else {"ends": [1, 2]}

@@ -16,6 +16,7 @@ GRAPH = nx.convert_node_labels_to_integers(nx.wheel_graph(7), 1)
 NUMBERS = list(GRAPH.edges)
 WORDS = dict(enumerate(["oak", "elm", "fir", "yew", "ash", "box", "bay"], 1))
 NAMES = [(WORDS[v], WORDS[w]) for v, w in NUMBERS]
+NUMBERED = [(f"t{v}", f"t{w}") for v, w in NUMBERS]
 RATINGS = [(1, 1), (1, 3), (2, 1), (2, 2), (3, 4), (3, 2), (4, 3), (4, 5)]
 
 
@@ -66,6 +67,7 @@ def test_what_is_certain_is_read_and_links_get_no_column(read, text, edges):
         ("#key\ttall\tlow\n" + rows("k{i}\t{v}\t{w}"), "ends=[A,B]", "ends=[tall,low]", NAMES),
         ("tall,low\n" + rows("{v},{w}"), "header=true", None, NAMES),
         ("tall,low\n" + rows("{v},{w}"), "header=false", None, [("tall", "low"), *NAMES]),
+        ("tall,low,2020\n" + rows("t{v},t{w},{i}", NUMBERS), "header=true", None, NUMBERED),
         ("0,1\n" + rows("{v},{w}"), "header=true", None, NAMES),
         ("7 12\n" + rows("{v} {w}", NUMBERS), "header=true", None, NUMBERS),
         ("7 7 12\n" + rows("{v} {w}", NUMBERS), "header=true", None, NUMBERS),
@@ -192,7 +194,8 @@ def test_labelled_users_are_read_at_prediction_as_in_training(read, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("no", "yes"), [(-1, 1), (0.0, 1.0), ("negative", "positive"), (False, True), ("drawn", "seen")]
+    ("no", "yes"),
+    [(-1, 1), (0.0, 1.0), ("negative", "positive"), (False, True), ("drawn", "seen"), ("", "x")],
 )
 def test_listed_non_edges_and_a_split_become_pairs(read, advice, no, yes):
     others = list(nx.non_edges(GRAPH))
@@ -212,6 +215,16 @@ def test_listed_non_edges_and_a_split_become_pairs(read, advice, no, yes):
             read(text + row, typed, "dataset.split_column=set")
 
 
+def test_a_third_value_does_not_hide_the_non_edges(read, advice):
+    text = "from,to,result\n" + rows("{v},{w},active") + "elm,yew,inactive\nelm,ash,inactive\n"
+    text += "elm,box,inactive\n"
+    [typed, _] = advice(text + "fir,ash,unsure\n")
+    assert edges_of(read(text, typed)) == as_sets(NAMES)
+    assert advice(text + "fir,ash,NA\n")[0] == typed
+    with pytest.raises(UserError, match="line 17: 'result' does not say if this is an edge"):
+        read(text + "fir,ash,NA\n", typed)
+
+
 def test_many_class_numbers_are_asked_about(read, advice):
     ring = rows("{v},{w}", nx.cycle_graph(45).edges)
     files = {
@@ -222,11 +235,24 @@ def test_many_class_numbers_are_asked_about(read, advice):
     assert len(as_classes.targets[0].classes) == 15 and not as_values.targets[0].classes
 
 
+@pytest.mark.parametrize("pattern", ["{j},{v},{w}", "{v},{w},{j}"])
+def test_the_table_of_nodes_shows_which_column_has_the_graphs(read, tmp_path, pattern):
+    keys = sorted({(i % 2, v - 1) for i, edge in enumerate(NUMBERS) for v in edge})
+    nodes = "graph,node,label\n" + "".join(f"{g},{v},{'pq'[v % 2]}\n" for g, v in keys)
+    edges, files = np.array(NUMBERS) - 1, {"nodes": nodes, "level": "node"}
+    twin = read("graph,from,to\n" + rows("{j},{v},{w}", edges), **files)
+    assert read(rows(pattern, edges), **files).fingerprint == twin.fingerprint
+    of_version_0_2 = {key: value for key, value in twin.encoding.items() if key != "reading"}
+    paths = new_network.NetworkFiles(tmp_path / "edges.csv", tmp_path / "nodes.csv")
+    assert new_network.read_new(paths, of_version_0_2).graphs.fingerprint == twin.graphs.fingerprint
+
+
 def test_a_run_of_version_0_2_reads_what_it_guessed_then(read, tmp_path):
-    """It took the first two columns as one kind of node, and a weight even for links."""
+    """It took the first two columns as one kind of node, and every row as an edge."""
     path = tmp_path / "edges.csv"
     path.write_text("user,friend,weight,seen\n" + rows("{v},{w},{i},{j}", NUMBERS))
-    stored = DatasetSettings(reader="edges", level="link", path=path)
-    settings = stored_networks.as_trained(stored, (), {"format": "pairs"})
+    stored = DatasetSettings(reader="edges", level="node", path=path)
+    columns = {"node_columns": {}, "edge_columns": {"weight": None}}
+    settings = stored_networks.as_trained(stored, (), columns)
     assert (settings.ends, settings.bipartite) == ([1, 2], False)
     assert (settings.edge_features, settings.non_edges) == (["weight"], [])

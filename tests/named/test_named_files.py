@@ -141,7 +141,9 @@ def test_a_mistake_is_named_with_its_line(load, edges, nodes, message):
 def test_a_column_of_0_and_1_may_be_declared_a_feature_of_edges(load):
     text = "source,target,label\n" + lines((*edge, i % 2) for i, edge in enumerate(EDGES))
     assert load(text, edge_features=["label"]).graphs.edges.columns.num_values == 1
-    assert load(text, edge_features=[]).fingerprint == load(lines(EDGES)).fingerprint
+    assert load(text, non_edges=[]).fingerprint == load(lines(EDGES)).fingerprint
+    with pytest.raises(UserError, match="non_edges"):
+        load(text, edge_features=[])
 
 
 def test_a_table_of_labels_may_leave_nodes_out_and_add_lone_ones(load):

@@ -10,6 +10,7 @@ from typing import Any
 
 from ngnn.data.named import headers, listings
 from ngnn.data.named.raw_table import RawTable, as_name
+from ngnn.data.text import plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
@@ -40,7 +41,7 @@ def given(
     """
     width = 2 + with_graphs
     if hasattr(rows, "itertuples"):
-        columns = headers.pair_columns(list(map(str, rows)), trained_ends)
+        columns = _columns_of_frame(list(map(str, rows)), trained_ends)
         rows = rows.iloc[:, columns[:width]].itertuples(index=False)
     elif hasattr(rows, "shape"):
         rows = _rows_of_array(rows, width)
@@ -50,6 +51,18 @@ def given(
     if len(rows) == 2 and all(getattr(row, "shape", None) == (2,) for row in rows):
         raise _ambiguous((2, 2))
     return [_pair(row, f"row {number}", width) for number, row in enumerate(rows)]
+
+
+def _columns_of_frame(header: Sequence[str], trained_ends: Sequence[str]) -> list[int]:
+    """Returns the columns of a data frame that hold a pair's two names, and then its graph."""
+    names = list(map(plain, header))
+    ends = headers.end_columns(header) or headers.candidates(header)[:2]
+    for known in (["source", "target"], list(map(plain, trained_ends))):
+        if known and set(known) <= set(names):
+            ends = list(map(names.index, known))
+    graph = headers.find(header, headers.GRAPH)
+    others = [index for index in range(len(header)) if index not in ends]
+    return ends + (others[:1] if graph is None else [graph])
 
 
 def _rows_of_array(array: Any, width: int) -> list[list[Any]]:

@@ -1,4 +1,4 @@
-"""From named nodes and their columns to graphs."""
+"""Builds graphs from named nodes and their columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ def graphs_of(
     of_edges: Sequence[Attribute],
     encoding: Mapping[str, Any],
 ) -> tuple[Graphs, dict[int, str]]:
-    """And the nodes with a category that the encoding lacks, each with its place in a file."""
+    """Returns the graphs, and a message for each node with a category that the encoding lacks."""
     sizes, directed = np.array(list(roster.sizes.values())), encoding["read_as"]["directed"]
     for attribute in of_edges:
         if attribute.categories is None and attribute.gaps.any():
@@ -40,7 +40,7 @@ def graphs_of(
 
 
 def describe(roster: Roster, graphs: Graphs) -> list[str]:
-    """A line for each file, and one for what they hold."""
+    """Returns a remark on each file, and one on what they hold."""
     said = [counted(len(graphs), "graph")] * bool(roster.edges.graph)
     said += [counted(len(roster.keys), "node"), counted(len(graphs.neighbour) // 2, "edge")]
     loops = int((roster.ends[0] == roster.ends[1]).sum())
@@ -51,7 +51,7 @@ def describe(roster: Roster, graphs: Graphs) -> list[str]:
 
 
 def _merged(roster: Roster, edges: Features, directed: bool) -> tuple[np.ndarray, Features]:
-    """Each edge once, with the mean of its rows' values."""
+    """Lists each edge once, with the mean of its rows' values."""
     ends = roster.ends if directed else np.sort(roster.ends, axis=0)
     pairs = ends[0] * len(roster.keys) + ends[1]
     _, first, same = np.unique(pairs, return_index=True, return_inverse=True)

@@ -64,7 +64,7 @@ class Attribute:
 
     @property
     def vocabulary(self) -> list[str]:
-        """An empty cell is a category of its own."""
+        """The names of the categories. An empty cell is a category of its own."""
         return [*(self.categories or ()), *[""] * bool(self.gaps.any())]
 
 
@@ -79,7 +79,7 @@ def layout_of(attributes: Sequence[Attribute]) -> Layout:
 def features(
     attributes: Sequence[Attribute], layout: Layout, rows: int, stand_ins: Iterable[int] = ()
 ) -> tuple[Features, dict[int, str]]:
-    """And the rows with a category that the layout lacks, each with the reason."""
+    """Returns the features, and a message for each row with a category that the layout lacks."""
     codes, values, problems = [np.zeros((rows, 0), int)], [np.zeros((rows, 0))], {}
     stand_ins = iter(stand_ins)
     for attribute, known in zip(attributes, layout.values(), strict=True):

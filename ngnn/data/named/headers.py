@@ -29,17 +29,6 @@ def names_nodes(cells: Sequence[str]) -> bool:
     return find(cells, NODE) is not None or find(cells[:2], GRAPH) is not None
 
 
-def pair_columns(header: Sequence[str], ends: Sequence[str] = ()) -> list[int]:
-    """Returns the columns of a data frame that hold a pair's two names, and then its graph."""
-    names, wanted = list(map(plain, header)), list(map(plain, ends))
-    named = list(map(names.index, wanted)) if {*wanted} <= {*names} else []
-    named = named or [names.index(end) for end in ("source", "target") if end in names]
-    both = named if named[1:] else end_columns(header) or candidates(header)[:2]
-    graph = find(header, GRAPH)
-    others = [index for index in range(len(header)) if index not in both]
-    return both + (others[:1] if graph is None else [graph])
-
-
 def candidates(header: Sequence[str]) -> list[int]:
     """Returns the columns that may hold names: all but those of graphs and of row numbers."""
     names = list(map(plain, header))
@@ -54,16 +43,13 @@ def end_columns(cells: Sequence[str]) -> list[int]:
     if [header[i] for i in columns[1:3]] == ["target", "source"] and header[columns[0]] != "weight":
         return []  # in `drug,target,source`, the source is a database
     # Further right, such a pair may be anything, as in `user,film,start,end`.
-    twins = [[i, j] for i, j in combinations(columns[:3], 2) if are_twins(cells[i], cells[j])]
+    near = combinations(columns[:3], 2)
+    twins = [[i, j] for i, j in near if TWINS.fullmatch(f"{header[i]},{header[j]}")]
     for found in (pairs, twins):
         leading = [pair for pair in found if sorted(pair) == columns[:2]]
         if leading or len(found) == 1:
             return (leading or found)[0]
     return []
-
-
-def are_twins(first: str, second: str) -> bool:
-    return bool(TWINS.fullmatch(f"{plain(first)},{plain(second)}"))
 
 
 def find(header: Sequence[str], name: re.Pattern[str]) -> int | None:

@@ -21,9 +21,9 @@ NETWORK_MEASURE = re.compile(
 )
 FROM_ALL_EDGES = "it may have been computed with the held-out edges in place"
 LIKE_DEGREE = 0.9
-"""A correlation of ranks."""
+"""A column follows the degree if their rank correlation is above this."""
 FEWEST_ROWS = 10
-"""Fewer may agree by chance."""
+"""Fewer rows than this may agree with a target by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,9 @@ class Secrets:
     targets: Sequence[Target]
     y: np.ndarray
     graph: np.ndarray | None = None
-    """If the labels belong to graphs."""
+    """Each node's graph, if the labels belong to graphs."""
     degree: np.ndarray | None = None
-    """If links are predicted."""
+    """Each node's degree, if links are predicted."""
     drawn: bool = False
     """The table is from a network file, in which programs such as Gephi keep their layouts."""
 
@@ -93,7 +93,7 @@ def _follows(values: np.ndarray, group: np.ndarray) -> bool:
 
 
 def _rank_correlation(these: np.ndarray, those: np.ndarray) -> float:
-    """Spearman's, without its sign."""
+    """Returns the absolute value of Spearman's correlation."""
     if not (np.ptp(these) and np.ptp(those)):
         return 0.0
     ranks = [

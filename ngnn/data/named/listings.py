@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import permutations
+from functools import cached_property
+from itertools import permutations, repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,12 @@ from ngnn.errors import UserError
 
 Ends = Sequence[int | str]
 """Two headers, or two column numbers from 1."""
+_DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A row for each edge or node."""
+    """A table with a row for each edge or node, whose columns are sorted by their roles."""
 
     names: list[Column]
     """Both ends of an edge, or a node. A table with a row for each graph has none."""
@@ -38,9 +40,13 @@ class Listing:
         return (self.graph or self.names[0]).path
 
     def keys(self, end: int = 0) -> list[tuple[str, str]]:
-        """Each row's graph and node."""
-        names = self.names[end].cells
-        return list(zip(self.graph.cells if self.graph else [""] * len(names), names, strict=True))
+        """Returns each row's graph and node."""
+        return self._keys[end]
+
+    @cached_property
+    def _keys(self) -> list[list[tuple[str, str]]]:
+        graphs = self.graph.cells if self.graph else repeat("")
+        return [list(zip(graphs, column.cells, strict=False)) for column in self.names]
 
     def take(self, rows: Sequence[int]) -> Listing:
         names, others = ([c.take(rows) for c in part] for part in (self.names, self.others))
@@ -62,7 +68,10 @@ def edges(
     """
     table, first, earlier = raw.table, raw.first, earlier or {}
     if len(table.header) < 2:
-        raise UserError(f"{table.place(0)}: an edge needs two node names, but got {first[0]!r}.")
+        raise UserError(
+            f"{table.place(0)}: an edge needs two node names, but got {first[0]!r}. Separate them "
+            "by a comma, a tab or a space."
+        )
     wanted = {plain(name) for name in ends or earlier.get("ends", ()) if isinstance(name, str)}
 
     def is_named(cells: Sequence[str]) -> bool:
@@ -104,7 +113,7 @@ def chosen(table: TextTable, ends: Ends) -> list[int]:
 
 
 def nodes(raw: RawTable, known: Collection[str]) -> Listing:
-    """`known` holds the names in the edge list. Without a header, the last column is the label."""
+    """Reads a table of the `known` nodes. Without a header, its last column is the label."""
     table, first = raw.table, raw.first
     typical = any(
         NUMERAL.fullmatch(cell) or cell in table.column_at(index).cells[1:]
@@ -153,31 +162,31 @@ def listing(table: TextTable, names: Sequence[int], comments: int = 0) -> Listin
 
 
 def _has_header(raw: RawTable, known: Collection[str], commented: bool) -> bool:
+    """Tells whether the first row is a header, or stops if it could be one or not."""
     first, table = [cell for cell in raw.first if cell], raw.table
-    below = [row for row in table.rows[1:] if row != table.rows[0]]
-    names = {cell for row in below for cell in row if cell} | {*known}
-    shapes = {re.sub(r"\d+", "0", name) for name in names}
-    alike = [re.sub(r"\d+", "0", cell) in shapes for cell in first]
     if table.lines[0] == 0 or (not raw.first[0] and len(first) > 1):
         return True  # Parquet always has a header, and pandas leaves its index's empty
-    named = headers.names_ends(raw.first)  # but nodes may be called node1 and node2, or u and v
-    if named and (not all(alike) or {"source", "from"} & set(map(plain, first))):
+    named = headers.names_ends(raw.first)
+    if named and {"source", "from"} & set(map(plain, first)):
+        return True
+    below = [row for row in table.rows[1:] if row != table.rows[0]]
+    names = set(known).union(*below) - {""}
+    shapes = {_DIGITS.sub("0", name) for name in names}
+    alike = [_DIGITS.sub("0", cell) in shapes for cell in first]
+    numbered = all("0" in shape for shape in shapes)
+    if named and not all(alike):  # nodes may be called node1 and node2, or u and v
         return True
     if all(map(str.isdecimal, first)):
-        size = max(len({cell for row in below for cell in row[i : i + 1]}) for i in (0, 1))
-        counts = permutations(map(int, first), 2) if len(first) < 4 else ()  # nodes and edges?
-        of_rows = any(n >= size > 2 and len(below) in (m, 2 * m) for n, m in counts)
-        widths = set(map(len, below))
-        fits = len(widths) > 1 or widths == {len(table.rows[0])}
-        if not below or (fits and all(alike) and not of_rows):
+        if not below or (all(alike) and not _may_be_counts(table.rows[0], below)):
             return False
-    elif any(map(NUMERAL.fullmatch, first)):
-        return False
+    elif any(map(NUMERAL.fullmatch, first)):  # a header may be a year, as in `gene,partner,2020`
+        if any(alike[:2]) or not (below and numbered):
+            return False
     elif raw.word_over_numbers(range(len(table.header))):
         return True
     elif commented or not below or not names.isdisjoint(first[:3]):
         return False
-    elif not named and (all("0" in shape for shape in shapes) or any(alike)):
+    elif not named and (numbered or any(alike)):
         return not any(alike)
     elif known and all(name in known for row in below for name in row[:2]):
         return True
@@ -188,20 +197,32 @@ def _has_header(raw: RawTable, known: Collection[str], commented: bool) -> bool:
     )
 
 
+def _may_be_counts(first: list[str], below: list[list[str]]) -> bool:
+    """Tells whether a row of whole numbers could count the nodes and edges below it."""
+    widths, numbers = set(map(len, below)), [int(cell) for cell in first if cell]
+    return (len(widths) == 1 and widths != {len(first)}) or any(
+        nodes >= max(len({row[i] for row in below if row[i:]}) for i in (0, 1)) > 2
+        for nodes, edges in (permutations(numbers, 2) if len(numbers) < 4 else ())
+        if len(below) in (edges, 2 * edges)
+    )
+
+
 def _certain_ends(raw: RawTable, table: TextTable, bare: bool) -> list[int]:
+    """Returns the two columns of names, or stops if the file leaves them in doubt."""
     if not bare and (named := headers.end_columns(table.header)):
         return named
     columns = headers.candidates(table.header) if table.header[2:] else [0, 1]
     values = [set(table.column_at(index).cells) for index in range(len(table.header))]
     numeric = [all(NUMERAL.fullmatch(c) or c.lower() in MISSING for c in v) for v in values]
     square = len(table.rows) == min(map(len, table.rows)) == len(values) > 3 and numeric[0]
-    if all(numeric[1:]) and (square or values[0] == {*raw.first[1:]}):
+    named_rows = values[0] == {*raw.first[1:]} and len(values[0]) == len(table.rows)
+    if all(numeric[1:]) and (square or named_rows):
         raise raw.doubt(
             f"{table.path} looks like a matrix, with a row and a column for each node. Save it "
             "with scipy.io.mmwrite as a .mtx file, with 0 for pairs without an edge, or list its "
             "edges in two columns. If each row is an edge after all, add dataset.ends=[A,B]."
         )
-    if bare and len({len(row) for row in table.rows if row[1:]}) > 1:
+    if bare and len(set(map(len, table.rows)) - {1}) > 1:
         row = next(i for i, r in enumerate(table.rows) if r[1:] and len(r) != len(table.rows[0]))
         raise raw.doubt(
             f"{table.place(row)}: this row has {len(table.rows[row])} cells, and the first has "
@@ -227,16 +248,18 @@ def _with_graph(
     table: TextTable, header: list[str], in_graphs: Collection[tuple[str, str]]
 ) -> list[str]:
     """Names the column of graphs in a file without a header, by the known graphs and nodes."""
-    for graph in (0, 2, len(header) - 1) if in_graphs and header[2:] else ():
-        keys = table.column_at(graph).cells, table.column_at(0 if graph else 1).cells
-        if any(key in in_graphs for key in zip(*keys, strict=True)):
-            return [*header[:graph], "graph", *header[graph + 1 :]]
-    return header
+    matches = {}
+    for graph in {0, 2, len(header) - 1} if in_graphs and header[2:] else ():
+        graphs, ends = table.column_at(graph).cells, (0, 1) if graph else (1, 2)
+        keys = (zip(graphs, table.column_at(end).cells, strict=True) for end in ends)
+        matches[graph] = sum(key in in_graphs for of_end in keys for key in of_end)
+    best = [graph for graph, count in matches.items() if 0 < count == max(matches.values())]
+    return ["graph" if [index] == best else name for index, name in enumerate(header)]
 
 
 def _check_comments(raw: RawTable, found: Listing, known: Collection[str]) -> None:
     """Stops at a `#` that may start a comment or belong to a name."""
-    names = {name for column in found.names for name in column.cells}
+    names = set[str]().union(*(column.cells for column in found.names))
     for column in found.names:
         for row, name in enumerate(column.cells):
             if " #" in name and name not in known and name.partition(" #")[0].strip() in names:

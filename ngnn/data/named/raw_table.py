@@ -39,12 +39,15 @@ class RawTable:
         known: Collection[str] = (),
         sheet: str | None = None,
     ) -> RawTable:
-        """A line that starts with a `known` name is no comment, even if that is a hashtag."""
+        """Reads a file. A line that starts with a `known` name is no comment, even after a `#`."""
         comments: dict[int, str] = {}
         found = starts(path, lambda text: _without_comments(text, known, comments), sheet)
         start = _start([each for each in found if each.cells[0][:2] != "# "] or found, is_header)
-        table = _uncommented(start.without_header())
-        width = max(len(row) - [*map(bool, row)][::-1].index(True) for row in table.rows)
+        table = start.without_header()
+        table = table.take([number for number, row in enumerate(table.rows) if row[0][:2] != "# "])
+        width = len(table.header)
+        while not any(any(row[width - 1 : width]) for row in table.rows):
+            width -= 1
         return cls(start, replace(table, header=table.header[:width]), comments)
 
     @property
@@ -55,7 +58,9 @@ class RawTable:
         return set(map(as_name, {cell for row in self.table.rows for cell in row}))
 
     def headed(self) -> TextTable:
-        return _uncommented(self.start.table())
+        """Returns the table under its first row as the header, without parsing the file again."""
+        rows = zip(self.table.lines, self.table.rows, strict=True)
+        return replace(self.start, rows_from=lambda _: rows).table()
 
     def commented_header(self, is_header: Callable[[list[str]], bool]) -> list[str]:
         """Returns the header in a comment above the rows, as in `# source target weight`."""
@@ -75,7 +80,9 @@ class RawTable:
         return [cell.strip(' "') for cell in line.split(self.table.separator.strip(" ") or None)]
 
     def word_over_numbers(self, columns: range) -> bool:
-        for top, *below in (self.table.column_at(index).cells[:1000] for index in columns):
+        """Tells whether one of these columns has a word in its first row and numbers below."""
+        sample = replace(self.table, rows=self.table.rows[:1000])
+        for top, *below in (sample.column_at(index).cells for index in columns):
             top, below = top.casefold(), [c for c in below if c != top and c.lower() not in MISSING]
             is_word = top not in MISSING and not NUMERAL.fullmatch(top)
             if is_word and below and all(map(NUMERAL.fullmatch, below)):
@@ -91,15 +98,13 @@ class RawTable:
 
 
 def as_name(cell: str) -> str:
-    """Equal for what looks the same: accents in one character or two, and either kind of space."""
-    return normalize("NFC", cell).replace("\xa0", " ")
-
-
-def _uncommented(table: TextTable) -> TextTable:
-    return table.take([number for number, row in enumerate(table.rows) if row[0][:2] != "# "])
+    """Unifies what looks the same: accents in one character or two, and either kind of space."""
+    return cell if cell.isascii() else normalize("NFC", cell).replace("\xa0", " ")
 
 
 def _without_comments(text: str, known: Collection[str], comments: dict[int, str]) -> str:
+    if "#" not in text and "%" not in text:
+        return text
     tags, lines = set(_TAG.findall(text)), text.split("\n")
     for number, line in enumerate(lines):
         if _COMMENT.match(line):
@@ -112,7 +117,7 @@ def _without_comments(text: str, known: Collection[str], comments: dict[int, str
 
 
 def _start(found: list[Start], is_header: Callable[[list[str]], bool]) -> Start:
-    """Rows above it are titles."""
+    """Chooses the table's first row and its separator. The rows above that one are titles."""
     top = sorted({start.line for start in found})[:MOST_TITLE_ROWS]
     wide = [s for s in found if s.line in top and sum(map(bool, s.cells)) > 1]
     spaced = [s for s in wide if s.blank.separator == SPACES]

@@ -24,10 +24,10 @@ Key = tuple[str, str]
 class Roster:
     edges: Listing
     table: Listing | None
-    """Of nodes, in their order and without repeats; or of graphs."""
+    """The table of nodes, in their order and without repeats, or else a table of graphs."""
     keys: list[Key]
     ends: np.ndarray
-    """`[2, rows of the edge list]`."""
+    """The numbers of each edge's nodes, as `[2, rows of the edge list]`."""
     listed: np.ndarray
     """The node in each row of `table`."""
     rows: np.ndarray
@@ -46,9 +46,7 @@ class Roster:
         """Numbers the nodes that the edges or the table name, and any `more`."""
         named = table.keys() if table and table.names else []
         ends = edges.keys(0), edges.keys(1)
-        keys = sorted(
-            {*named, *ends[0], *ends[1], *more}, key=lambda k: (_order(k[0]), _order(k[1]))
-        )
+        keys = sorted({*named, *ends[0], *ends[1], *more}, key=_order)
         number = {key: node for node, key in enumerate(keys)}
         every = np.array([number[key] for key in named], np.int64)
         listed, rows, same = np.unique(every, return_index=True, return_inverse=True)
@@ -80,7 +78,7 @@ class Roster:
         return self.table.others if self.table and self.table.names else []
 
     def graph_of(self, listing: Listing) -> np.ndarray:
-        """For each of its rows."""
+        """Returns the number of the graph of each row of the listing."""
         if listing.graph is None:
             return np.zeros(len(listing.names[0].cells), np.int64)
         number = {name: graph for graph, name in enumerate(self.sizes)}
@@ -92,7 +90,7 @@ class Roster:
         return np.array([number[name] for name in listing.graph.cells], np.int64)
 
     def by_graph(self, listing: Listing, column: Column, missing: Sequence[str] = ()) -> Column:
-        """A cell for each graph. Its rows must agree, though some may be empty."""
+        """Reduces a column to a cell for each graph, whose rows must agree or be empty."""
         cells, lines = [""] * len(self.sizes), [0] * len(self.sizes)
         filled = known_cells(column, missing)
         for row, graph in enumerate(self.graph_of(listing).tolist()):
@@ -146,7 +144,7 @@ class Roster:
 
 
 def _check_repeats(table: Listing, first: np.ndarray) -> None:
-    """`first` is the first row of each row's node."""
+    """Stops if a row differs from the `first` row of its node."""
     name = table.names[0]
     for row in np.flatnonzero(first != np.arange(len(first))).tolist():
         if any(column.cells[row] != column.cells[first[row]] for column in table.others):
@@ -156,11 +154,12 @@ def _check_repeats(table: Listing, first: np.ndarray) -> None:
             )
 
 
-def _order(name: str) -> tuple[int, str]:
-    """Short names first, so that 9 precedes 10."""
-    return len(name), name
+def _order(key: Key) -> tuple[int, str, int, str]:
+    """Sorts short names first, so that 9 precedes 10."""
+    graph, name = key
+    return len(graph), graph, len(name), name
 
 
 def loosely(key: Key) -> Key:
-    """Without what a spreadsheet or a typist changes: letter case, leading zeros and `.0`."""
+    """Removes what a spreadsheet or a typist changes: letter case, leading zeros and `.0`."""
     return key[0], re.sub(r"^0+(?=\d)|\.0$", "", key[1].casefold())

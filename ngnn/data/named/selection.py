@@ -19,7 +19,7 @@ WEIGHTS = "weight", "value", "count", "strength"
 def of_nodes(
     roster: Roster, settings: DatasetSettings, secrets: Secrets
 ) -> tuple[list[Attribute], list[str]]:
-    """The features, and what to say of them."""
+    """Returns the nodes' features, and remarks on what was chosen and left out."""
     taken = [*(target.name for target in secrets.targets), settings.split_column or ""]
     columns, reasons, chosen = roster.node_columns, dict[str, list[str]](), []
     for name in settings.categorical:

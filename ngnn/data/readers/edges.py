@@ -103,7 +103,7 @@ def _target_names(roster: Roster, settings: DatasetSettings) -> list[str]:
 
 
 def _of_examples(roster: Roster, name: str, settings: DatasetSettings) -> Column:
-    """A column with a cell for each row of the table of nodes, or for each graph."""
+    """Returns a column with a cell for each row of the table of nodes, or for each graph."""
     level = settings.level
     listings = list(filter(None, (roster.table, roster.edges if level == "graph" else None)))
     having = (one for one in listings if plain(name) in (plain(c.name) for c in one.others))
