@@ -132,7 +132,8 @@ def _functions(owner: Any) -> Iterator[FunctionType]:
     prefix = f"{owner.__qualname__}." if isinstance(owner, type) else ""
     for name, value in vars(owner).items():
         if isinstance(value, staticmethod | classmethod | FunctionType):
-            if isinstance(function := inspect.unwrap(value), FunctionType):
+            function = inspect.unwrap(value if isinstance(value, FunctionType) else value.__func__)
+            if isinstance(function, FunctionType):
                 yield function
         elif isinstance(value, type) and value.__qualname__ == prefix + name:
             yield from _functions(value)

@@ -28,7 +28,10 @@ MANIFEST_FILE = "run.json"
 ENSEMBLE_FILE = "ensemble.json"
 CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
 # What these decide is in the fingerprint or the metric, whether it was typed or a default.
-_OF_LABELS = ("dataset.label_kind", "dataset.positive", "dataset.metric", "dataset.scale")
+_OF_LABELS = [
+    f"dataset.{key}"
+    for key in ("label_kind", "positive", "metric", "scale", "missing", "bounds", "unit")
+]
 
 
 def is_error(metric: str) -> bool:

@@ -4,7 +4,7 @@ import ast
 import hashlib
 import sys
 from collections.abc import Iterator
-from functools import cache, reduce
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec, resolve_name
@@ -38,8 +38,10 @@ def digest(config: Config) -> str | None:
         return None
     texts = {_versions(name.partition(".")[0]) for name in named}
     for name in sorted(filter(is_in_script, named)):
-        live, path = LiveCode("__main__"), name.split(".")[1:]
-        found = reduce(lambda owner, key: getattr(owner, key, None), path, sys.modules["__main__"])
+        live = LiveCode("__main__")
+        found: object = sys.modules["__main__"]
+        for key in name.split(".")[1:]:
+            found = getattr(found, key, None)
         texts.add(repr(live.describe(found)))
         named |= live.imports
     texts |= set(_reachable(named))
