@@ -108,8 +108,8 @@ class DatasetSettings(Pluggable):
     """Keep only the labels in this unit, by the table's column of units; `any` keeps all. Unset,
     mixed units stop the run."""
     scale: Literal["linear", "log"] | None = None
-    """The scale on which real targets are fitted. By default, positive values that span three or
-    more orders of magnitude are fitted as logarithms. Results are always in your units."""
+    """The scale on which real targets are fitted. By default, skewed positive values that span
+    three or more orders of magnitude are fitted as logarithms. Results are in your units."""
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
     """The name of the workbook's sheet to read. By default it is the active, visible one."""
     metric: Metric | None = None
