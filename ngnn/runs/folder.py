@@ -199,13 +199,15 @@ class RunFolder:
     def _holds_a_run(self) -> bool:
         """Return whether ngnn has trained here, however little of that is left."""
         files = (self._manifest_file, self.path / records.RESULT_FILE)
+        folds = [self.fold(fold).path for fold in self.requested_folds()]
         return any(map(is_record, files)) or any(
-            any(self.path.glob(f"fold-*/{name}")) for name in (".lock", RECEIPT_FILE)
+            (fold / ".lock").exists() or Receipt.read(fold) for fold in folds
         )
 
     def _refuse_foreign_files(self) -> None:
         folds = [self.fold(fold) for fold in sorted(self.requested_folds())]
         in_folds = [path for fold in folds for path in (*fold.results(), fold.resume, fold.backup)]
+        in_folds += [fold.path / RECEIPT_FILE for fold in folds]
         found = [path for path in (*map(self.path.joinpath, RUN_FILES), *in_folds) if path.exists()]
         if not self._holds_a_run():  # another job of this run may have started meanwhile
             refuse_to_replace(found)
