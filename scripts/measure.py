@@ -17,14 +17,14 @@ from ngnn import data, ragged
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
+from ngnn.engine.fast_paths import FastPaths, Step, offer_kernels
+from ngnn.engine.objective import Objective, output_widths
+from ngnn.engine.optimizers import build_optimizer
 from ngnn.ops import chains
 from ngnn.ops.cpu.process import keep_freed_memory
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
 from ngnn.training import preflight
-from ngnn.training.fast_paths import FastPaths, Step, offer_kernels
-from ngnn.training.objective import Objective, output_widths
-from ngnn.training.optimizers import build_optimizer
-from ngnn.training.runtime import Runtime
 
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
 LEAST_EPOCHS, ENOUGH_SECONDS = 3, 20.0

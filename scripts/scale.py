@@ -16,10 +16,10 @@ from ngnn import data, ragged
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
+from ngnn.engine.optimizers import build_optimizer
 from ngnn.files import write_text
 from ngnn.ops.cpu.process import keep_freed_memory
-from ngnn.training.optimizers import build_optimizer
-from ngnn.training.runtime import Runtime
+from ngnn.runtime.runtime import Runtime
 
 
 class Case(NamedTuple):

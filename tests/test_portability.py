@@ -13,7 +13,7 @@ import psutil
 
 import ngnn
 from ngnn.ops.cpu import process
-from ngnn.training.runtime import Runtime
+from ngnn.runtime.runtime import Runtime
 
 UNIX_MODULES = {"fcntl", "grp", "pty", "pwd", "resource", "termios"}
 UNIX_CALLS = {"fork", "getppid", "getuid", "killpg", "sched_getaffinity", "sysconf", "uname"}

@@ -12,12 +12,13 @@ from ngnn import ragged
 from ngnn.config.blueprint import Blueprint
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import relabelled
+from ngnn.engine import norm_statistics
+from ngnn.engine.fast_paths import FastPaths, offer_kernels
+from ngnn.engine.optimizers import Optimizer, build_optimizer
 from ngnn.errors import UserError
+from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.root import Config
-from ngnn.training import norm_statistics, preflight, timing
-from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.optimizers import Optimizer, build_optimizer
-from ngnn.training.runtime import Runtime, derive_seed
+from ngnn.training import preflight, timing
 from ngnn.training.schedules import Schedule
 
 RELABELLINGS, OUTPUTS = 32, 16

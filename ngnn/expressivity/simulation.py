@@ -15,8 +15,8 @@ from ngnn.batch.writer import Placement
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import join
 from ngnn.nn import GIN, BaseGNN, Inputs, Nested
+from ngnn.runtime.runtime import derive_seed
 from ngnn.settings.expressivity import SimulateSettings
-from ngnn.training.runtime import derive_seed
 
 LEVELS = ("node", "graph")
 WIDTH = 32

@@ -9,9 +9,9 @@ from ngnn.launch.cells import TableJob
 from ngnn.launch.protocols import KnowsCost, task_of
 from ngnn.runs import identity
 from ngnn.runs.folder import RunFolder
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
 from ngnn.training import timing
-from ngnn.training.runtime import Runtime
 
 WITHOUT_EFFECT_ON_PACE = ("seed", "dataset.targets")
 

@@ -16,8 +16,8 @@ from omegaconf import DictConfig
 from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, workers
 from ngnn.launch.protocols import task_of
+from ngnn.runtime import shares
 from ngnn.settings.root import Config
-from ngnn.training import shares
 
 LOG_FILE = "job.log"
 STATUS_FILE = "status"

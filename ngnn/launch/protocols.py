@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from ngnn.errors import UserError
+from ngnn.runtime.shares import Share
 from ngnn.settings.root import Config
-from ngnn.training.shares import Share
 
 if TYPE_CHECKING:
     from ngnn.data import Dataset
-    from ngnn.training.runtime import Runtime
+    from ngnn.runtime.runtime import Runtime
 
 Result = dict[str, Any]
 

@@ -21,8 +21,8 @@ from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, job, slurm
 from ngnn.launch.protocols import RunsSideBySide, task_of
 from ngnn.runs import identity
+from ngnn.runtime.shares import Share
 from ngnn.settings.root import RUNS, Config, flatten
-from ngnn.training.shares import Share
 
 KILLED = "It has not finished. Its process may have been killed, or the disk may be full."
 
@@ -138,7 +138,7 @@ def _run_here(
     folders = [root / str(number) for number in range(len(jobs))]
     for numbers in alike.values():
         if shares := _shares([config for number in numbers if (config := jobs[number].config)]):
-            from ngnn.training import pool  # imports torch
+            from ngnn.runtime import pool  # imports torch
 
             log.info("Running %d jobs, %d at a time", len(numbers), len(shares))
             pool.run(partial(_run_in_worker, master, root, lines), numbers, shares, "[{}] ".format)

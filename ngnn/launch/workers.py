@@ -40,7 +40,7 @@ def _exit_with(parent: int) -> None:
 @functools.cache
 def take_gpu(sweep_dir: Path) -> BaseFileLock | None:
     """Worker i sees only GPU i, modulo their number. The cache keeps its lock for life."""
-    from ngnn.training.devices import visible_gpus  # imports torch
+    from ngnn.runtime.devices import visible_gpus  # imports torch
 
     if len(gpus := visible_gpus()) < 2:
         return None

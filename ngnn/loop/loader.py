@@ -14,10 +14,10 @@ from ngnn.batch.batcher import Batcher
 from ngnn.batch.feeding import ahead
 from ngnn.batch.writer import Placement
 from ngnn.data.pyg_graphs import INPUT_KEYS, standardised
+from ngnn.engine.fast_paths import FastPaths
 from ngnn.errors import UserError
 from ngnn.loop.loaded_batch import LoadedBatch
 from ngnn.loop.reading import as_list
-from ngnn.training.fast_paths import FastPaths
 
 if TYPE_CHECKING:
     from ngnn.loop.subgraph_gnn import SubgraphGNN

@@ -26,6 +26,8 @@ from ngnn.data.pyg_graphs import (
     unread,
     unread_message,
 )
+from ngnn.engine import norm_statistics
+from ngnn.engine.fast_paths import FastPaths, offer_kernels
 from ngnn.errors import UserError
 from ngnn.loop.gradients import LiveFeatures, has_gradient
 from ngnn.loop.loaded_batch import LoadedBatch
@@ -33,13 +35,12 @@ from ngnn.loop.loader import BagLoader, draw_seed
 from ngnn.loop.reading import PygReader, as_list
 from ngnn.nn.schemes.base import Output
 from ngnn.ops import Bag
+from ngnn.runtime.processes import Processes
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.model import AXES
 from ngnn.settings.root import Config, is_under
 from ngnn.settings.training import TrainSettings
-from ngnn.training import norm_statistics, preflight
-from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.processes import Processes
-from ngnn.training.runtime import Runtime
+from ngnn.training import preflight
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from ngnn import ragged
 from ngnn.batch.pieces import Pieces
 from ngnn.data import NewGraphs, Target
 from ngnn.data.nodes import names_of
+from ngnn.engine.evaluation import Batches
 from ngnn.prediction.attribution import Credit, credit
 from ngnn.prediction.calibration import Platt
 from ngnn.runs import checkpoints
-from ngnn.training.evaluation import Batches
+from ngnn.runtime.runtime import derive_seed
 from ngnn.training.predictions import Columns
-from ngnn.training.runtime import derive_seed
 from ngnn.training.saved import SavedRun
 
 MOST_GRAPHS = 32

@@ -17,9 +17,9 @@ from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.runs import identity, records
 from ngnn.runs.lab import Result, ResultFile, describe, fingerprint
+from ngnn.runtime.processes import Processes
+from ngnn.runtime.runtime import Runtime, threads
 from ngnn.settings.root import Config
-from ngnn.training.processes import Processes
-from ngnn.training.runtime import Runtime, threads
 
 TIMED_PAIRS = 4
 

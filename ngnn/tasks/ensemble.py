@@ -10,6 +10,8 @@ import numpy as np
 from ngnn.data.dataset import Dataset, Split
 from ngnn.data.links.network import Network
 from ngnn.data.links.pairs import without
+from ngnn.engine import ensembles
+from ngnn.engine.evaluation import Batches
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.output_folder import refuse_to_replace
@@ -17,8 +19,7 @@ from ngnn.runs import identity, records
 from ngnn.runs.folder import is_record
 from ngnn.runs.records import ENSEMBLE_FILE, Ensemble, EnsembleFold
 from ngnn.settings.root import Config
-from ngnn.training import ensembles, results
-from ngnn.training.evaluation import Batches
+from ngnn.training import results
 from ngnn.training.saved import SavedRun, open_runs
 from ngnn.training.scoring import HeldOut
 

@@ -9,8 +9,8 @@ from ngnn.expressivity import plot
 from ngnn.expressivity.simulation import LEVELS, Collisions, simulate
 from ngnn.reporting.formats import markdown_grid
 from ngnn.runs.lab import Result, ResultFile
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
-from ngnn.training.runtime import Runtime
 
 PLOT = "figure3.png"
 

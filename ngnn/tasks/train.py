@@ -7,10 +7,10 @@ from ngnn import data
 from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
 from ngnn.reporting.run_page import write_run_page
 from ngnn.runs.folder import RunFolder
+from ngnn.runtime.runtime import Runtime
+from ngnn.runtime.shares import Share
 from ngnn.settings.root import Config
 from ngnn.training.folds import TrainingJob
-from ngnn.training.runtime import Runtime
-from ngnn.training.shares import Share
 from ngnn.training.workload import may_start_workers
 
 log = logging.getLogger(__name__)

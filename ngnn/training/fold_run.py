@@ -8,13 +8,14 @@ import numpy as np
 
 from ngnn.data import unseen
 from ngnn.data.links.examples import LinkExamples
+from ngnn.engine import ensembles
 from ngnn.runs import checkpoints, records
 from ngnn.runs.folder import Manifest
 from ngnn.runs.held_out import HeldOutAnswers
-from ngnn.training import baselines, ensembles, results
-from ngnn.training.interruptions import ResumePoint
+from ngnn.runtime.interruptions import ResumePoint
+from ngnn.runtime.progress import Progress
+from ngnn.training import baselines, results
 from ngnn.training.ledger import Ledger
-from ngnn.training.progress import Progress
 from ngnn.training.tracking import RemoteTracker, Tracker
 from ngnn.training.workbench import Workbench
 

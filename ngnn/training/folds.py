@@ -8,31 +8,24 @@ from functools import cached_property
 
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import splits
-from ngnn.data.dataset import Dataset, Split
+from ngnn.data.dataset import Dataset
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
+from ngnn.engine.objective import Objective, output_widths
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import identity, network_file, records, stored_folds
 from ngnn.runs.folder import Manifest, RunFolder
 from ngnn.runs.held_out import TABLE_FILE
 from ngnn.runs.training_set import TrainingSet
+from ngnn.runtime import pool
+from ngnn.runtime.runtime import Runtime, threads
+from ngnn.runtime.shares import Share
 from ngnn.settings.root import Config
-from ngnn.training import (
-    baselines,
-    forest,
-    held_out_table,
-    link_table,
-    pool,
-    results,
-    workload,
-)
+from ngnn.training import baselines, forest, held_out_table, link_table, results, workload
 from ngnn.training.fold_run import FoldRun
 from ngnn.training.ledger import Ledger
-from ngnn.training.objective import Objective, output_widths
-from ngnn.training.runtime import Runtime, threads
 from ngnn.training.scoring import HeldOut, training_ids
-from ngnn.training.shares import Share
 from ngnn.training.tracking import RemoteTracker, Tracker
 from ngnn.training.workbench import Workbench
 

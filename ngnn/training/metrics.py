@@ -7,7 +7,7 @@ import numpy as np
 
 from ngnn.data import censoring
 from ngnn.data.dataset import Target
-from ngnn.training.objective import Objective
+from ngnn.engine.objective import Objective
 
 
 class Prediction(NamedTuple):

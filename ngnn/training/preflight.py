@@ -16,17 +16,17 @@ from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import Dataset, Split
+from ngnn.engine.fast_paths import FastPaths
+from ngnn.engine.model_copy import trial_copy
+from ngnn.engine.objective import Objective
+from ngnn.engine.replay import worth_replaying
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
+from ngnn.runtime.processes import Processes
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
-from ngnn.training.fast_paths import FastPaths
-from ngnn.training.objective import Objective
-from ngnn.training.processes import Processes
-from ngnn.training.replay import worth_replaying
-from ngnn.training.runtime import Runtime
 from ngnn.training.scoring import training_ids
 from ngnn.training.trainer import draw_batches, epoch_order
-from ngnn.training.trial import trial_copy
 
 log = logging.getLogger(__name__)
 

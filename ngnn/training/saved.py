@@ -19,17 +19,17 @@ from ngnn.data import Dataset, loading, transforms
 from ngnn.data.dataset import Split
 from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import Sizing
+from ngnn.engine import ensembles
+from ngnn.engine.evaluation import Batches
+from ngnn.engine.fast_paths import FastPaths, offer_kernels
+from ngnn.engine.objective import Objective, Scale, output_widths
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runs import checkpoints, network_file, sources, stored_folds
 from ngnn.runs.folder import RunFolder
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
 from ngnn.settings.training import PredictSettings
-from ngnn.training import ensembles
-from ngnn.training.evaluation import Batches
-from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.objective import Objective, Scale, output_widths
-from ngnn.training.runtime import Runtime
 
 log = logging.getLogger(__name__)
 

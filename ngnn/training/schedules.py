@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from ngnn.engine.optimizers import Optimizer
 from ngnn.settings.training import ScheduleSettings
-from ngnn.training.optimizers import Optimizer
 
 
 class Schedule:

@@ -7,12 +7,12 @@ import torch
 
 from ngnn.data import censoring
 from ngnn.data.dataset import Dataset, Split
+from ngnn.engine.objective import Objective, Scale
 from ngnn.runs.records import Score, Scores, has_unit
 from ngnn.settings.data import RELATIVE_ERROR
 from ngnn.settings.training import TrainSettings
 from ngnn.training import metrics
 from ngnn.training.metrics import Prediction
-from ngnn.training.objective import Objective, Scale
 
 STANDARD_UNIT = "standard deviations"
 """Errors of several targets are averaged in this unit, so that none outweighs the others."""

@@ -13,13 +13,13 @@ from ngnn.data.dataset import Dataset, Split
 from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
+from ngnn.engine import norm_statistics
+from ngnn.engine.fast_paths import offer_kernels
+from ngnn.engine.objective import output_widths
+from ngnn.engine.optimizers import build_optimizer
+from ngnn.runtime.runtime import Runtime, threads
 from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
-from ngnn.training import norm_statistics
-from ngnn.training.fast_paths import offer_kernels
-from ngnn.training.objective import output_widths
-from ngnn.training.optimizers import build_optimizer
-from ngnn.training.runtime import Runtime, threads
 from ngnn.training.scoring import training_ids
 from ngnn.training.trainer import draw_batches
 

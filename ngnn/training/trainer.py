@@ -14,18 +14,19 @@ from torch import Tensor, nn
 from ngnn import ragged
 from ngnn.batch.pieces import Pieces
 from ngnn.data.dataset import Dataset, Split
+from ngnn.engine import norm_statistics
+from ngnn.engine.evaluation import Batches
+from ngnn.engine.fast_paths import FastPaths, Step
+from ngnn.engine.objective import Objective
+from ngnn.engine.optimizers import build_optimizer
 from ngnn.errors import UserError
 from ngnn.ops import Bag
 from ngnn.ops.cpu.process import release_freed_memory
 from ngnn.runs.records import Run, Scores, is_error
+from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
-from ngnn.training import norm_statistics, selection
-from ngnn.training.evaluation import Batches
-from ngnn.training.fast_paths import FastPaths, Step
-from ngnn.training.objective import Objective
-from ngnn.training.optimizers import build_optimizer
-from ngnn.training.runtime import Runtime, derive_seed
+from ngnn.training import selection
 from ngnn.training.schedules import Schedule
 from ngnn.training.scoring import HeldOut, training_ids
 

@@ -9,10 +9,10 @@ import numpy as np
 from ngnn.data.dataset import Dataset
 from ngnn.errors import UserError
 from ngnn.runs.records import Score
+from ngnn.runtime.progress import Progress
+from ngnn.runtime.runtime import Runtime, threads
 from ngnn.settings.root import Config
 from ngnn.training.folds import TrainingJob
-from ngnn.training.progress import Progress
-from ngnn.training.runtime import Runtime, threads
 from ngnn.training.trainer import Trainer
 
 STEPS_IN_A_FOLD = 10

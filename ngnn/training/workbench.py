@@ -12,13 +12,14 @@ from ngnn.config.blueprint import Blueprint
 from ngnn.data.dataset import Dataset, Split
 from ngnn.data.graphs import Summary
 from ngnn.data.naming import graph_name
+from ngnn.engine.fast_paths import FastPaths, offer_kernels
+from ngnn.engine.objective import output_widths
 from ngnn.nn import Scheme
 from ngnn.nn.encoder import Encoder
+from ngnn.runtime import shares
+from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.root import Config
-from ngnn.training import preflight, shares
-from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.objective import output_widths
-from ngnn.training.runtime import Runtime, derive_seed
+from ngnn.training import preflight
 from ngnn.training.trainer import Trainer
 from ngnn.training.workload import Workload
 

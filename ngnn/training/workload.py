@@ -12,12 +12,13 @@ import torch
 
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.memory import GB, budget
+from ngnn.engine import norm_statistics, replay
+from ngnn.engine.evaluation import KEPT_BYTES
 from ngnn.runs import sources
+from ngnn.runtime import devices, pool, shares
+from ngnn.runtime.runtime import Runtime
+from ngnn.runtime.shares import Share
 from ngnn.settings.root import Config
-from ngnn.training import devices, norm_statistics, pool, replay, shares
-from ngnn.training.evaluation import KEPT_BYTES
-from ngnn.training.runtime import Runtime
-from ngnn.training.shares import Share
 
 # A step's size is the number of values that it keeps for its backward pass.
 VALUES_FOR_A_THREAD = 2e6

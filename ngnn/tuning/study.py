@@ -28,9 +28,9 @@ from ngnn.launch import checks, job
 from ngnn.output_folder import OutputFolder
 from ngnn.runs import identity
 from ngnn.runs.records import is_error
+from ngnn.runtime.runtime import derive_seed
 from ngnn.settings.root import RUNS, is_under
 from ngnn.settings.sweeper import Direction, SweeperSettings
-from ngnn.training.runtime import derive_seed
 from ngnn.training.validation_job import ValidationJob
 from ngnn.tuning.space import Space
 from ngnn.tuning.trials import TrialFailure, Trials, score

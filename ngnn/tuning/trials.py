@@ -14,9 +14,9 @@ from ngnn.config.composer import Composer
 from ngnn.errors import UserError
 from ngnn.launch import checks, sweep
 from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.data import DatasetSettings
 from ngnn.settings.root import Config
-from ngnn.training.runtime import Runtime
 from ngnn.training.validation_job import ValidationJob
 from ngnn.tuning.space import Space
 

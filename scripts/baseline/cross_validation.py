@@ -18,8 +18,8 @@ from ngnn import data
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import splits
+from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.root import Config
-from ngnn.training.runtime import Runtime, derive_seed
 from scripts.baseline.models import in_plain_pyg
 from scripts.baseline.subgraphs import ego_bags
 

@@ -24,7 +24,7 @@ from ngnn.errors import UserError
 from ngnn.loop import BagLoader, SubgraphGNN
 from ngnn.nn import Encoder, Scheme
 from ngnn.ops import State, cpu, forms
-from ngnn.training.runtime import derive_seed
+from ngnn.runtime.runtime import derive_seed
 from ngnn.training.trainer import draw_batches, epoch_order
 from tests.helpers import assert_agree, shaken, trace
 

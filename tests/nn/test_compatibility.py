@@ -14,10 +14,10 @@ from ngnn.batch import trees
 from ngnn.batch.writer import Placement
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
+from ngnn.engine.fast_paths import offer_kernels
 from ngnn.errors import UserError
 from ngnn.ops import forms
 from ngnn.settings.model import AXES
-from ngnn.training.fast_paths import offer_kernels
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, trace
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()

@@ -12,7 +12,7 @@ from ngnn.config.blueprint import Blueprint
 from ngnn.data.molecules import from_smiles
 from ngnn.errors import UserError
 from ngnn.prediction.attribution import credit
-from ngnn.training.runtime import Runtime
+from ngnn.runtime.runtime import Runtime
 from tests.training import toy
 
 NEW = ["CC(O)COCC(N)C(O)C", "oops", "C(O)(C(N)CCOCC)C", "CC(N)COCC"]

@@ -7,9 +7,9 @@ import torch
 
 from ngnn.batch.memory import GB, budget
 from ngnn.errors import UserError
-from ngnn.training import devices
-from ngnn.training.processes import Processes
-from ngnn.training.runtime import Runtime
+from ngnn.runtime import devices
+from ngnn.runtime.processes import Processes
+from ngnn.runtime.runtime import Runtime
 
 ARCHITECTURES = {
     None: "",

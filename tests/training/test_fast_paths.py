@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from ngnn.data.dataset import Target
+from ngnn.engine.fast_paths import GPU_OPTIONS
+from ngnn.engine.model_copy import trial_copy
+from ngnn.engine.objective import Objective, Scale
 from ngnn.ops import cpu, forms
 from ngnn.settings.training import TrainSettings
-from ngnn.training.fast_paths import GPU_OPTIONS
-from ngnn.training.objective import Objective, Scale
-from ngnn.training.trial import trial_copy
 from tests.training import toy
 
 BRIEFLY = "train.epochs=2", "split.only=0", "precision=float64", "gnn.layers=1"

@@ -3,10 +3,10 @@ import pytest
 from sklearn import metrics as reference
 
 from ngnn.data import Target
+from ngnn.engine.objective import Objective
 from ngnn.settings.training import TrainSettings
 from ngnn.training import metrics
 from ngnn.training.metrics import Prediction
-from ngnn.training.objective import Objective
 
 BINARY = Target("a", ("0", "1"))
 

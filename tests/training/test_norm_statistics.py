@@ -10,11 +10,11 @@ import torch
 from ngnn import bags, nn
 from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement
+from ngnn.engine.norm_statistics import for_evaluation
 from ngnn.runs import checkpoints
+from ngnn.runtime.processes import Processes
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.training import TrainSettings
-from ngnn.training.norm_statistics import for_evaluation
-from ngnn.training.processes import Processes
-from ngnn.training.runtime import Runtime
 from tests.helpers import FLOAT64, assert_agree, assorted, batcher, flat, make
 from tests.training import toy
 

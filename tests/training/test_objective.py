@@ -4,9 +4,9 @@ import torch
 from torch.nn import functional as F
 
 from ngnn.data import Target
+from ngnn.engine.objective import Objective
 from ngnn.nn.schemes.base import Output, SubgraphPredictions
 from ngnn.settings.training import TrainSettings
-from ngnn.training.objective import Objective
 
 NAN = np.nan
 BINARY, TERNARY = Target("a", ("no", "yes")), Target("b", ("x", "y", "z"))

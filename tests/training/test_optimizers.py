@@ -6,8 +6,8 @@ import torch
 from torch import nn
 from torch.func import functional_call, grad
 
+from ngnn.engine.optimizers import build_optimizer
 from ngnn.settings.training import OptimizerSettings
-from ngnn.training.optimizers import build_optimizer
 
 
 def step(optimizer, loss):

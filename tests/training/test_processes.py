@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from ngnn.runs import checkpoints, records
-from ngnn.training.processes import Processes
+from ngnn.runtime.processes import Processes
 from tests.training import toy
 from tests.training.teams import LOOPBACK, free_port, print_to
 
@@ -44,7 +44,7 @@ def test_two_processes_match_one_on_uneven_batches(graphs, tmp_path):
 
 def test_the_others_wait_for_days_while_the_leader_waits_for_a_fold(monkeypatch):
     distributed = Mock(**{"is_initialized.return_value": False})
-    monkeypatch.setattr("ngnn.training.processes.dist", distributed)
+    monkeypatch.setattr("ngnn.runtime.processes.dist", distributed)
     monkeypatch.setenv("WORLD_SIZE", "2")
     Processes.join(torch.device("cuda"))
     assert distributed.init_process_group.call_args == call("nccl", timeout=ANY)

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from ngnn.batch.feeding import Padder
+from ngnn.engine import fast_paths, replay
 from ngnn.ops import forms
 from ngnn.runs import checkpoints
-from ngnn.training import fast_paths, preflight, replay
+from ngnn.training import preflight
 from tests.training import toy
 from tests.training.graph_stand_in import Cuda
 

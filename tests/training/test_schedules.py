@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from ngnn.engine.optimizers import build_optimizer
 from ngnn.settings.training import OptimizerSettings, ScheduleSettings
-from ngnn.training.optimizers import build_optimizer
 from ngnn.training.schedules import Schedule
 
 

@@ -6,8 +6,8 @@ import pytest
 from ngnn.data import Target
 from ngnn.data.dataset import Dataset, Split
 from ngnn.data.ogb_library import ogb_module
+from ngnn.engine.objective import Objective
 from ngnn.settings.training import TrainSettings
-from ngnn.training.objective import Objective
 from ngnn.training.scoring import HeldOut, training_ids
 from tests.training import toy
 

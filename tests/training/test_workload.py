@@ -8,11 +8,12 @@ import torch
 
 from ngnn import cli, data
 from ngnn.batch.memory import GB
-from ngnn.training import pool, pool_worker, shares, workload
+from ngnn.runtime import pool, pool_worker, shares
+from ngnn.runtime.processes import Processes
+from ngnn.runtime.runtime import Runtime
+from ngnn.runtime.shares import Share
+from ngnn.training import workload
 from ngnn.training.folds import TrainingJob
-from ngnn.training.processes import Processes
-from ngnn.training.runtime import Runtime
-from ngnn.training.shares import Share
 from tests.training import toy
 
 CPU = Runtime(torch.device("cpu"), "float32", Processes())

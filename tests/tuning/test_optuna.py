@@ -10,9 +10,9 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 
 from ngnn.config.composer import shipped
+from ngnn.engine.evaluation import Batches
 from ngnn.runs import records
 from ngnn.settings.sweeper import SweeperSettings
-from ngnn.training.evaluation import Batches
 from ngnn.training.validation_job import ValidationJob
 from ngnn.tuning.space import Space
 

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from ngnn.batch.memory import GB, budget
-from ngnn.training import shares
+from ngnn.runtime import shares
 
 _parent: Connection | None = None
 _sending = threading.Lock()

@@ -17,10 +17,10 @@ from typing import Any, TypeVar
 import numba
 import torch
 
-from ngnn.training import pool_worker
-from ngnn.training.interruptions import ENDING_SIGNALS, before_signals
-from ngnn.training.progress import Bar
-from ngnn.training.shares import Share
+from ngnn.runtime import pool_worker
+from ngnn.runtime.interruptions import ENDING_SIGNALS, before_signals
+from ngnn.runtime.progress import Bar
+from ngnn.runtime.shares import Share
 
 Item = TypeVar("Item")
 SECONDS_TO_STOP = 10

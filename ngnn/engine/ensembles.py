@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from ngnn.training.evaluation import Batches
+from ngnn.engine.evaluation import Batches
 
 
 def outputs_of(

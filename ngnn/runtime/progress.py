@@ -7,7 +7,7 @@ from typing import Self
 
 from tqdm import tqdm
 
-from ngnn.training import pool_worker
+from ngnn.runtime import pool_worker
 
 log = logging.getLogger(__name__)
 

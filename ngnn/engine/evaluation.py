@@ -12,8 +12,8 @@ from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.nn import Scheme
 from ngnn.ops import Bag
+from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.training import TrainSettings
-from ngnn.training.runtime import Runtime, derive_seed
 
 KEPT_BYTES = 512 * 2**20
 

@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.feeding import Padder, Steps, ahead
 from ngnn.batch.pieces import Pieces
+from ngnn.engine.model_copy import trial_copy
+from ngnn.engine.objective import Objective
+from ngnn.engine.replay import Replayer
 from ngnn.errors import UserError, raise_interruption_in
 from ngnn.nn import Scheme
 from ngnn.ops import Bag, forms
 from ngnn.settings.model import EngineSettings
-from ngnn.training.objective import Objective
-from ngnn.training.replay import Replayer
-from ngnn.training.trial import trial_copy
 
 log = logging.getLogger(__name__)
 

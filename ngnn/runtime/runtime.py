@@ -16,8 +16,8 @@ from torch import nn
 
 from ngnn import __version__
 from ngnn.batch.writer import Placement
-from ngnn.training import devices
-from ngnn.training.processes import Processes
+from ngnn.runtime import devices
+from ngnn.runtime.processes import Processes
 
 Model = TypeVar("Model", bound=nn.Module)
 

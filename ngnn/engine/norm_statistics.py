@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.ops.norm import NORMS, BatchNorm, moments
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.training import TrainSettings
-from ngnn.training.runtime import Runtime
 
 SAMPLE_SIZE = 512
 ROUNDING = 8 * torch.finfo(torch.float32).eps

@@ -13,7 +13,7 @@ from torch import Tensor, cuda, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.memory import GB
 from ngnn.ops import Bag
-from ngnn.training.interruptions import signals_put_off
+from ngnn.runtime.interruptions import signals_put_off
 
 LARGEST_STEP_BYTES = 6 * GB
 """Beyond this, launching the kernels takes less time than padding costs."""

@@ -1,0 +1,1 @@
+"""Running a model on batches: its step, the recorded step and evaluation."""
