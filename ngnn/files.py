@@ -99,16 +99,20 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def locked(path: Path, if_waiting: str = "") -> Iterator[None]:
+def locked(path: Path, if_waiting: str = "", wait: bool = True) -> Iterator[None]:
     """Hold the system's lock on `path`, and log `if_waiting` if another process has it.
+
+    Without `wait`, it raises `filelock.Timeout` in that case.
 
     A marker file is no substitute: that of a killed job would keep the others waiting for ever.
     """
     lock = FileLock(path, fallback_to_soft=False)
     try:
         try:
-            held = lock.acquire(blocking=not if_waiting)
+            held = lock.acquire(blocking=wait and not if_waiting)
         except Timeout:
+            if not wait:
+                raise
             log.info(if_waiting)
             held = lock.acquire()
     except OSError as error:

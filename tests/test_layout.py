@@ -18,8 +18,8 @@ SOURCES = {
 }
 FROM_THE_TOP = [
     "api", "loop", "cli", "tuning", "tasks", "launch", "prediction", "expressivity", "training",
-    "reporting", "engine", "runtime", "identity", "runs", "config", "nn", "wl", "batch", "ops", "bags", "data",
-    "settings", "output_folder", "files", "jit", "ragged", "errors",
+    "reporting", "engine", "runtime", "identity", "runs", "config", "nn", "wl", "batch", "ops",
+    "bags", "data", "settings", "output_folder", "files", "jit", "ragged", "errors",
 ]  # fmt: skip
 
 

@@ -144,15 +144,17 @@ def in_parallel(work: Callable[[slice], T], parts: Sequence[slice], threads: int
         return list(pool.map(work, parts))
 
 
-def announced(work: Callable[[slice], T], activity: str, total: int) -> Callable[[slice], T]:
-    """The same work on parts of `total` subgraphs, which now and then says how far it has come."""
+def announced(
+    work: Callable[[slice], T], activity: str, total: int, items: str = "subgraphs"
+) -> Callable[[slice], T]:
+    """The same work on parts of `total` items, which now and then says how far it has come."""
     said_at = time.monotonic()
 
     def announce(part: slice) -> T:
         nonlocal said_at
         if time.monotonic() - said_at >= SECONDS_OF_SILENCE:
             said_at = time.monotonic()
-            log.info(f"{activity}: {part.start:,} of {total:,} subgraphs")
+            log.info(f"{activity}: {part.start:,} of {total:,} {items}")
         return work(part)
 
     return announce

@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -153,7 +154,7 @@ class BagStore:
         """
         if self.extraction.policy.random:
             return
-        folder = cache_dir / "classes" / self._key() if cache_dir else None
+        folder = cache_dir / "classes" / self.key() if cache_dir else None
         if folder and (arrays := intact_arrays(folder)):
             self._classes = Classes.from_arrays(arrays)
             return
@@ -181,6 +182,12 @@ class BagStore:
 
         with suppress(_OverBudget):
             self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
+
+    def within_graphs(self) -> BagStore:
+        """Return a store whose classes never span graphs. It works on the caller's thread."""
+        store = copy(self)
+        store.reads, store._classes, store.threads = self.reads | Reads(tie=Tie.GRAPH), None, 1
+        return store
 
     def shared(self, chosen: ChosenSubgraphs) -> BagArrays:
         """The classes of the subgraphs through all layers."""
@@ -294,7 +301,8 @@ class BagStore:
         work = announced(classify, "Finding the copies' classes", len(chosen.slots))
         return in_parallel(work, parts, threads)
 
-    def _key(self) -> str:
+    def key(self) -> str:
+        """Return a hash of all that decides the classes."""
         extraction, reads = self.extraction, self.reads
         settings = (
             (CACHE_VERSION, self.graphs.fingerprint, extraction.policy, extraction.aligned),

@@ -1,9 +1,12 @@
 """From graph numbers to the bag that a model asks for, within a budget of memory."""
 
+from __future__ import annotations
+
 import heapq
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +15,14 @@ import torch
 from ngnn.bags import Reads, Tie
 from ngnn.bags.extraction import Extraction
 from ngnn.bags.store import BagArrays, BagStore, ChosenSubgraphs
-from ngnn.batch import refusals, transfer
+from ngnn.batch import packs, refusals, transfer
 from ngnn.batch.builder import BagBuilder, BatchBuilder
+from ngnn.batch.collation import PackedBatch
 from ngnn.batch.memory import Growth, budget, more_memory
+from ngnn.batch.packing import Layout, Unpackable
+from ngnn.batch.packs import Packs
 from ngnn.batch.pieces import Pieces
-from ngnn.batch.planning import BATCHES_TRIED, Load, Needs, Planner
+from ngnn.batch.planning import BATCHES_TRIED, Load, Needs, Planner, runs_within
 from ngnn.batch.writer import Placement, Writer
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
@@ -31,6 +37,8 @@ class Batcher:
 
     item_of: np.ndarray | None = None
     """The item of each example, if they differ."""
+    packs: Packs | None = None
+    """If it has these, it collates their graphs' batches on the device, and builds none."""
 
     def __init__(
         self,
@@ -91,6 +99,56 @@ class Batcher:
         if self._shared_depth(training=False) is None:
             self.store.prepare(cache_dir, originals)
 
+    def packed(self, ids: np.ndarray, cache_dir: Path | None) -> Batcher:
+        """Return a batcher with the packs of these graphs, or raise `Unpackable`.
+
+        The packs share rows as far as training can, and serve for evaluation too.
+        """
+        if self.sample < 1 or self.store.extraction.policy.random:
+            raise Unpackable("the subgraphs are drawn anew for every step")
+        if self.piece_size:
+            raise Unpackable("engine.piece_size cuts each batch into pieces")
+        self._vet(training=False)
+        store, reads, depth = self.store.within_graphs(), self.needs.reads, self._shared_depth(True)
+
+        def build(ids: np.ndarray) -> Layout:
+            chosen, writer = store.choose(ids), Writer(self.place, padded=True, apart=True)
+            arrays = store.shared(chosen) if depth is None else store.unshared(chosen, depth)
+            bag = BagBuilder(chosen, reads, writer, arrays, self.needs.unread).bag()
+            return Layout.of(bag, writer)
+
+        def copies(ids: np.ndarray) -> np.ndarray:
+            sizes = store.measure(chosen := store.choose(ids))
+            if depth is not None and (
+                np.bincount(chosen.slots.graph, store.work_bytes(sizes)).max() > store.budget
+            ):
+                raise Unpackable("the copies of a single graph do not fit in memory")
+            return np.bincount(chosen.slots.graph, sizes.copies)
+
+        views = [getattr(view, "__name__", view) for view in (*reads.views, *reads.block_views)]
+        extras = [
+            each for each in (store.graphs.descriptors, store.graphs.picked) if each is not None
+        ]
+        key = store.key(), depth, views, *map(packs.digest, extras)
+        cache = (cache_dir, key) if cache_dir else None
+        batcher = copy(self)
+        batcher.packs = packs.load(
+            build, copies, np.unique(ids), len(store.graphs), self.place, cache
+        )
+        return batcher
+
+    def parts(self, ids: np.ndarray) -> list[np.ndarray]:
+        """Cut an evaluation batch of packed graphs into batches that fit the budget."""
+        if not self.packs or self.collates(ids, training=False):
+            return [ids]
+        return [ids[run] for run in runs_within(self._packed_bytes[False][ids], self.budget)]
+
+    def collates(self, ids: np.ndarray, training: bool) -> bool:
+        """Return whether this batch comes from the packs."""
+        if not (self.packs and self.packs.has(ids)):
+            return False
+        return self._packed_bytes[training][ids].sum() <= self.budget
+
     def batch(
         self,
         ids: np.ndarray,
@@ -103,8 +161,10 @@ class Batcher:
 
         A bag that goes to the caller's own `writer` stays on the host.
         """
-        self._vet(training)
         self._growth.curb()
+        if self.packs and share and not writer and self.collates(ids, training):
+            return PackedBatch.of(self.packs, np.asarray(ids)).collate()
+        self._vet(training)
         chosen = self.choose(np.asarray(ids), seed)
         depth = self._shared_depth(training) if share else 0
         reads = self.needs.reads if share else self.needs.reads | Reads(tie=Tie.COPY)
@@ -155,6 +215,20 @@ class Batcher:
             return self.planner.size_of(self.store.shared(chosen), training)
         load = self.planner.load(chosen, training)
         return float(load.rows.sum()), float(load.bytes.sum())
+
+    @cached_property
+    def _packed_bytes(self) -> dict[bool, np.ndarray]:
+        """The bytes that each packed graph takes in a step: in evaluation, and in training."""
+        assert self.packs is not None
+        graphs, footprint = self.store.graphs, self.needs.footprint
+        if footprint.own_rows or footprint.per_pair:
+            chosen = self.store.choose(np.arange(len(graphs)))
+            rows = np.bincount(chosen.slots.graph, self.planner.load(chosen, False).rows)
+        else:
+            layers = self.packs.layout.layer_rows(self.needs.depth)
+            rows = self.packs.lengths[:-1, layers].mean(axis=1)
+        degree = np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes
+        return {mode: rows * self.planner.row_bytes(degree, mode) for mode in (False, True)}
 
     def _shared_depth(self, training: bool) -> int | None:
         """The number of layers that run on classes; None for all."""

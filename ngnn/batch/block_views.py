@@ -63,11 +63,17 @@ def edge_tiles(block: BlockOnHost) -> EdgeTiles:
     tile_ptr, order = ragged.pointers(-(-counts // TILE)), np.argsort(kind, kind="stable")
     place = np.empty(len(kind), np.int64)
     place[order] = np.arange(len(kind)) + (TILE * tile_ptr - ragged.pointers(counts))[kind[order]]
-    tiles, places = (
-        Dim(tile_ptr[-1], f"{block.name} tiles"),
-        Dim(TILE * tile_ptr[-1], f"{block.name} places"),
+    tiles = Dim(tile_ptr[-1], f"{block.name} tiles")
+    places = Dim(
+        TILE * tiles,
+        f"{block.name} places",
+        lambda: edge.num_groups.graph().repeat(TILE * np.diff(tile_ptr)),
+        multiple_of=(tiles.name, TILE),
     )
-    sources = np.zeros(places, np.int32)
+    sources = np.empty(places, np.int32)
+    sources[place] = source.index.numpy()
+    # A tile's spare places read its first source, which lies in the same graph.
+    sources = sources[::TILE].repeat(TILE)
     sources[place] = source.index.numpy()
     return EdgeTiles(
         writer.lookup(sources, places, source.num_groups),

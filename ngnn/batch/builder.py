@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -53,8 +53,9 @@ class BatchBuilder:
 
     def __init__(self, chosen: ChosenSubgraphs, reads: Reads, writer: Writer) -> None:
         self.chosen, self.reads, self.writer, self.prefix = chosen, reads, writer, ""
-        self.graphs = Dim(len(chosen.graphs), "graphs")
-        self.nodes = Dim(chosen.graphs.node_ptr[-1], "nodes")
+        node_ptr = chosen.graphs.node_ptr
+        self.graphs = Dim(len(chosen.graphs), "graphs", partial(np.arange, len(chosen.graphs)))
+        self.nodes = Dim(node_ptr[-1], "nodes", partial(ragged.owners, node_ptr))
         self.subgraphs = Dim(len(chosen.slots), "subgraphs")
         self._kinds: dict[int, tuple[DistinctFeatures, np.ndarray]] = {}
 
@@ -173,6 +174,10 @@ class BagBuilder(BatchBuilder):
             return self._of_classes(self.classes.node, depth)
         return self.copies.node
 
+    def graph(self, depth: int) -> np.ndarray:
+        """Return the graph of each of those rows, if no two graphs share one."""
+        return looked_up(self._graph_of_node, self.node(depth))
+
     def label(self, name: str, depth: int) -> np.ndarray:
         """A declared label of each of those rows, `[rows, levels of nesting]`."""
         if self.classes and depth < self.shared_depths:
@@ -205,9 +210,15 @@ class BagBuilder(BatchBuilder):
         return self._kinds[id(features)]
 
     def _find_kinds(self, features: Features, of: str) -> tuple[DistinctFeatures, np.ndarray]:
-        kind, first = hashing.number(hashing.feature_colours(features))
+        colours, owner = hashing.feature_colours(features), NO_INDEX
+        if self.writer.apart:
+            graphs = self.chosen.graphs
+            ptr = graphs.node_ptr if of == "node" else graphs.edge_ptr[graphs.node_ptr]
+            hashing.absorb(colours, (owner := ragged.owners(ptr))[:, None])
+        kind, first = hashing.number(colours)
         name, writer, features = f"{self.prefix}{of} kinds", self.writer, features.take(first)
-        kinds, (*offsets, total) = Dim(len(first), name), accumulate(features.vocabulary, initial=0)
+        kinds = Dim(len(first), name, lambda: owner[first])
+        *offsets, total = accumulate(features.vocabulary, initial=0)
         categories = writer.categories(f"{name} codes", features.codes + offsets, kinds, total)
         tensors = writer.integers(features.codes, kinds), writer.reals(features.values, kinds)
         return DistinctFeatures(*tensors, categories), kind

@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import starmap
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ngnn.batch import shapes
 from ngnn.batch.batcher import Batcher
+from ngnn.batch.collation import Collator, Plan
 from ngnn.batch.pieces import Pieces
 from ngnn.batch.transfer import DeviceBuffer, HostBuffer
 from ngnn.batch.writer import Dim, Writer
@@ -51,52 +53,66 @@ class Padder:
     A batch that fits no shape is left as it is.
     """
 
-    def __init__(self, batcher: Batcher, batch_size: int) -> None:
+    def __init__(self, batcher: Batcher, batch_size: int, items: np.ndarray | None = None) -> None:
+        """The shapes suit batches that are drawn from `items`, or from all items."""
         self.batcher = batcher
-        self._loaded: dict[int, DeviceBuffer[Bag]] = {}
-        random, count = np.random.default_rng(0), len(batcher.item_sizes)
-        batches = (
-            batcher.examples_of(random.choice(count, min(batch_size, count), False))
+        self._buffers: dict[int, Any] = {}
+        random = np.random.default_rng(0)
+        items = np.arange(len(batcher.item_sizes)) if items is None else items
+        batches = [
+            batcher.examples_of(random.choice(items, min(batch_size, len(items)), False))
             for _ in range(SAMPLED_BATCHES)
-        )
-        samples = [lengths for ids in batches if (lengths := self._on_host(ids, 0)[2])]
-        self.shapes = _shapes(samples) if samples else []
+        ]
+        if packs := batcher.packs:
+            self.dims, lengths = packs.layout.dims, packs.totals(np.array(batches))
+        else:
+            samples = [dims for ids in batches if (dims := self._on_host(ids, 0)[1].dims())]
+            self.dims, lengths = samples[0] if samples else [], np.array(samples)
+        self.shapes = _shapes(lengths, self.dims) if self.dims else np.zeros((0, 0), int)
 
     def batches(self, steps: Steps, workers: int) -> Iterator[Bag | Pieces]:
-        for batch in ahead(self.pack, steps, workers):
-            yield self._load(batch) if isinstance(batch, Padded) else batch
+        if self.batcher.packs:
+            return starmap(self._collated, steps)
+        return map(self._load, ahead(self._padded, steps, workers))
 
-    def _on_host(self, ids: np.ndarray, seed: int) -> tuple[Bag | Pieces, Writer, dict[str, int]]:
+    def _collated(self, ids: np.ndarray, seed: int) -> Bag | Pieces:
+        packs = self.batcher.packs
+        assert packs is not None
+        (number,) = shapes.smallest_fitting(packs.totals(ids[None]), self.shapes)
+        if number == len(self.shapes):
+            return self.batcher.batch(ids, True, seed)
+        if number not in self._buffers:
+            self._buffers[number] = Collator(Plan(packs, self.shapes[number], padded=True))
+        return self._buffers[number].load(*packs.locate(ids))
+
+    def _on_host(self, ids: np.ndarray, seed: int) -> tuple[Bag | Pieces, Writer]:
         writer = Writer(self.batcher.place, padded=True)
-        bag = self.batcher.batch(ids, True, seed, writer=writer)
-        dims = [dim for field in writer.fields + writer.to_invert for dim in field[2:4]]
-        return bag, writer, {dim.name: int(dim) for dim in dims if isinstance(dim, Dim)}
+        return self.batcher.batch(ids, True, seed, writer=writer), writer
 
-    def pack(self, ids: np.ndarray, seed: int) -> Padded | Bag | Pieces:
-        """All that the host does for a batch."""
-        bag, writer, lengths = self._on_host(ids, seed)
+    def _padded(self, ids: np.ndarray, seed: int) -> Padded | Bag | Pieces:
+        """Do all that the host does for a batch."""
+        bag, writer = self._on_host(ids, seed)
         if isinstance(bag, Pieces):
             return bag
-        for number, shape in enumerate(self.shapes):
-            if all(length < shape[name] for name, length in lengths.items()):
+        for number, lengths in enumerate(self.shapes.tolist()):
+            shape = {dim.name: length for dim, length in zip(self.dims, lengths, strict=True)}
+            if all(dim < shape.get(dim.name, 0) for dim in writer.dims()):
                 pinned = self.batcher.place.device.type == "cuda"
                 return Padded(number, bag, HostBuffer(writer, pinned, shape))
         return self.batcher.batch(ids, True, seed)
 
-    def _load(self, padded: Padded) -> Bag:
-        if padded.shape not in self._loaded:
+    def _load(self, batch: Padded | Bag | Pieces) -> Bag | Pieces:
+        if not isinstance(batch, Padded):
+            return batch
+        if batch.shape not in self._buffers:
             device = self.batcher.place.device
-            self._loaded[padded.shape] = DeviceBuffer(padded.bag, padded.buffer, device)
-        return self._loaded[padded.shape].load(padded.buffer)
+            self._buffers[batch.shape] = DeviceBuffer(batch.bag, batch.buffer, device)
+        return self._buffers[batch.shape].load(batch.buffer)
 
 
-def _shapes(samples: list[dict[str, int]]) -> list[dict[str, int]]:
-    lengths = np.array([[sample[name] for name in samples[0]] for sample in samples])
+def _shapes(lengths: np.ndarray, dims: list[Dim]) -> np.ndarray:
     mean, deviation = lengths.mean(axis=0), lengths.std(axis=0)
     # Short dimensions cost little, and should not decide the shape.
     short = mean < mean.max() / 20
     bounds = (mean + deviation * np.where(short, DEVIATIONS[-1], each) for each in DEVIATIONS)
-    return [
-        dict(zip(samples[0], (8 * (bound // 8 + 2)).astype(int).tolist(), strict=True))
-        for bound in bounds
-    ]
+    return np.array([shapes.padded(bound + shapes.MULTIPLE, dims) for bound in bounds])

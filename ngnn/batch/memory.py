@@ -43,9 +43,8 @@ def more_memory(needed: float, device: torch.device) -> str:
 
 
 def _free_on_gpu(device: torch.device) -> float:
-    # The driver counts the blocks that torch keeps for reuse as taken.
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
+    # What this process holds counts as free, so that a model's budget is the same beside others.
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
 
 
 class Growth:

@@ -17,6 +17,7 @@ from ngnn.bags.store import ChosenSubgraphs
 from ngnn.batch import refusals
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.memory import more_memory
+from ngnn.batch.packing import Unpackable
 from ngnn.batch.planning import BATCHES_TRIED, MOST_COPIES, Load, Needs
 from ngnn.batch.writer import Placement
 from ngnn.data.graphs import Graphs
@@ -103,6 +104,9 @@ class NodeBatcher(Batcher):
             self._vet(training=False)
         else:
             super().prepare(cache_dir, originals)
+
+    def packed(self, ids: np.ndarray, cache_dir: Path | None) -> Batcher:
+        raise Unpackable("the examples are nodes")
 
     def require_room(self, batches: Iterable[np.ndarray], batch_size: int) -> None:
         for ids in islice(batches, BATCHES_TRIED):

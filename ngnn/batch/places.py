@@ -56,6 +56,8 @@ class PairPlaces:
         colours = hashing.absorb(hashing.blank(len(codes)), codes)
         if "resistance" in self.distances:
             hashing.absorb(colours, bag.label("resistance", 0))
+        if writer.apart:
+            hashing.absorb(colours, bag.graph(0)[:, None])
         place, first = hashing.number(colours)
         places = Dim(len(first), "places")
         if "resistance" in self.distances:

@@ -57,10 +57,10 @@ class Planner:
         assert arrays.classes is not None
         tables = arrays.classes.layers
         rows, entries = sum(len(t.own) for t in tables), sum(len(t.source) for t in tables)
-        each = self._row_bytes(np.array(entries / rows), training)
+        each = self.row_bytes(np.array(entries / rows), training)
         return rows / len(tables), float(rows / len(tables) * each)
 
-    def _row_bytes(self, degree: np.ndarray, training: bool) -> np.ndarray:
+    def row_bytes(self, degree: np.ndarray, training: bool) -> np.ndarray:
         indices = self.store.class_bytes(INDEX_COPIES * degree)
         return self.needs.footprint.row_bytes(self.place, degree, training) + indices
 
@@ -71,7 +71,7 @@ class Planner:
             rows = footprint.own_rows.of_graphs(chosen.whole)[chosen.slots.graph]
         elif footprint.per_pair:
             rows = rows * self.store.extraction.nodes(chosen.whole, chosen.slots)
-        return Load(sizes, rows, rows * self._row_bytes(sizes.degree, training))
+        return Load(sizes, rows, rows * self.row_bytes(sizes.degree, training))
 
     def bounds(self, training: bool) -> np.ndarray:
         """For each graph, its bytes at most, without a search of its subgraphs."""
@@ -82,7 +82,7 @@ class Planner:
         if footprint.own_rows:
             rows = footprint.own_rows.of_graphs(Copies.of(store.graphs)) * store.counts
         work = store.work_bytes(Sizes(copies, store.densest))
-        return np.maximum(rows * self._row_bytes(store.densest, training), work)
+        return np.maximum(rows * self.row_bytes(store.densest, training), work)
 
     def plan(
         self, chosen: ChosenSubgraphs, load: Load, training: bool, depth: int | None
@@ -110,13 +110,13 @@ class Planner:
         elif (size := needed(whole[0])) <= self.budget or not divisible:
             return whole, size
         else:
-            runs = _runs_within(unit_bytes, self.budget)
+            runs = runs_within(unit_bytes, self.budget)
         parts = [slice(ptr[run.start], ptr[run.stop]) for run in runs]
         largest = heapq.nlargest(BATCHES_TRIED, parts, lambda part: load.bytes[part].sum())
         return parts, max(map(needed, largest))
 
 
-def _runs_within(sizes: np.ndarray, limit: float) -> list[slice]:
+def runs_within(sizes: np.ndarray, limit: float) -> list[slice]:
     """Runs of items, of which only those that hold a single item can pass the limit."""
     runs = []
     for run in chunks(sizes, max(limit - sizes.max(), limit / 8)):

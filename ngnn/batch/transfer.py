@@ -41,13 +41,13 @@ class HostBuffer:
 
         self.places: dict[int, tuple[int, int, tuple[int, ...]]] = {}
         end = 0
-        for tensor, array, along, _, is_ptr in fields:
+        for tensor, array, along, _, is_ptr, _ in fields:
             shape = self.padded(along) + is_ptr, *array.shape[1:]
             stop = end + shape[0] * array.itemsize * (shape[1] if array.ndim > 1 else 1)
             self.places[id(tensor)], end = (end, stop, shape), _aligned(stop)
         self.bytes = torch.empty(end, dtype=torch.uint8, pin_memory=pinned)
         memory = self.bytes.numpy()
-        for number, (tensor, array, _, into, is_ptr) in enumerate(fields):
+        for number, (tensor, array, _, into, is_ptr, _) in enumerate(fields):
             start, stop, shape = self.places[id(tensor)]
             padded: np.ndarray = np.ndarray(shape, array.dtype, memory, start)
             padded[: len(array)] = array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -23,13 +24,28 @@ class Placement:
 
 
 class Dim(int):
-    """A length that varies from batch to batch. Lengths of one name are padded alike."""
+    """A length that varies from batch to batch. Lengths of one name are padded alike.
+
+    Args:
+        length: The number of rows.
+        name: What the rows are.
+        graph: Gives the graph of each row. Packing needs it where no index shows that.
+        multiple_of: The name of another dimension, and the factor that padding must keep to it.
+    """
 
     name: str
+    graph: Callable[[], np.ndarray] | None
+    multiple_of: tuple[str, int] | None
 
-    def __new__(cls, length: int, name: str) -> Self:
+    def __new__(
+        cls,
+        length: int,
+        name: str,
+        graph: Callable[[], np.ndarray] | None = None,
+        multiple_of: tuple[str, int] | None = None,
+    ) -> Self:
         dim = super().__new__(cls, length)
-        dim.name = name
+        dim.name, dim.graph, dim.multiple_of = name, graph, multiple_of
         return dim
 
 
@@ -43,6 +59,8 @@ class Field(NamedTuple):
     into: int | None = None
     """The rows that its values are numbers of."""
     is_ptr: bool = False
+    is_ones: bool = False
+    """Whether it holds weights that are 1 in every batch."""
 
 
 class InversePart(NamedTuple):
@@ -53,13 +71,29 @@ class InversePart(NamedTuple):
 
 
 class Writer:
-    """Makes tensors on the host, without copying where it can, and lists them."""
+    """Makes tensors on the host, without copying where it can, and lists them.
 
-    def __init__(self, place: Placement, padded: bool = False) -> None:
-        self.padded, self.inverses = padded, forms.needs_inverses(place.device)
+    Args:
+        place: The device and precision that the batch is for.
+        padded: Whether the batch will be padded, so that all rows need weights.
+        apart: Whether the batch will be cut into packs, so that no two graphs may share a row.
+    """
+
+    def __init__(self, place: Placement, padded: bool = False, apart: bool = False) -> None:
+        self.padded, self.apart = padded, apart
+        self.inverses = forms.needs_inverses(place.device)
         self.real_type = np.float64 if place.dtype == torch.float64 else np.float32
         self.fields: list[Field] = []
         self.to_invert: list[Field] = []
+
+    def dims(self) -> list[Dim]:
+        """Return one dimension of each name that the fields have."""
+        found: dict[str, Dim] = {}
+        for field in self.fields + self.to_invert:
+            for dim in (field.along, field.into):
+                if isinstance(dim, Dim):
+                    found.setdefault(dim.name, dim)
+        return list(found.values())
 
     def integers(self, values: np.ndarray, along: int, into: int | None = None) -> Tensor:
         return self._add(np.ascontiguousarray(values, np.int32), along, into)
@@ -69,9 +103,11 @@ class Writer:
 
     def size(self, values: np.ndarray | None, along: int) -> Tensor | None:
         """Weights of rows. If each counts once there are none, unless padding must count less."""
-        if values is None and not self.padded:
+        if values is not None:
+            return self.reals(values, along)
+        if not self.padded:
             return None
-        return self.reals(np.ones(along, self.real_type) if values is None else values, along)
+        return self._add(np.ones(along, self.real_type), along, is_ones=True)
 
     def lookup(self, index: np.ndarray, along: int, into: int) -> Grouping:
         """A grouping that only spreads."""
@@ -95,7 +131,7 @@ class Writer:
         """The grouping of sorted rows."""
         weight = self.size(None, along) if weight is None else weight
         narrow, index, totals = _segments(ptr, self._weights(weight))
-        pointers = self._add(narrow, into, is_ptr=True)
+        pointers = self._add(narrow, into, along, is_ptr=True)
         return Grouping(
             self._add(index, along, into), into, weight, self._add(totals, into), pointers
         )
@@ -119,10 +155,8 @@ class Writer:
         ptr = np.arange(len(codes) + 1) * codes.shape[1]
         return self.relation(name, ptr, codes.ravel(), rows, vocabulary)
 
-    def _add(
-        self, array: np.ndarray, along: int, into: int | None = None, is_ptr: bool = False
-    ) -> Tensor:
-        self.fields.append(Field(tensor := torch.from_numpy(array), array, along, into, is_ptr))
+    def _add(self, array: np.ndarray, along: int, into: int | None = None, **kind: bool) -> Tensor:
+        self.fields.append(Field(tensor := torch.from_numpy(array), array, along, into, **kind))
         return tensor
 
     def _weights(self, weight: Tensor | None) -> np.ndarray:

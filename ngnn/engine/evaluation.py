@@ -1,25 +1,68 @@
 """Running a model over the same graphs again and again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ngnn import ragged
 from ngnn.batch import trees
 from ngnn.batch.batcher import Batcher
+from ngnn.batch.collation import PackedBatch
 from ngnn.batch.pieces import Pieces
+from ngnn.engine.replay import Recorded, Recorder
 from ngnn.nn import Scheme
 from ngnn.ops import Bag
 from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.training import TrainSettings
 
 KEPT_BYTES = 512 * 2**20
+MOST_RECORDED_BATCHES = 1024
+"""A recording holds the kernels of every batch of a pass."""
+
+
+class FixedBatches:
+    """Evaluation batches that are the same on every pass, given as their examples and seeds.
+
+    As many as fit in `KEPT_BYTES` are kept. The others are collated or built again.
+    """
+
+    def __init__(self, batcher: Batcher, steps: Sequence[tuple[np.ndarray, int]]) -> None:
+        self.batcher, self.steps, self.room = batcher, steps, KEPT_BYTES
+        self._kept: dict[int, Bag | Pieces | PackedBatch] = {}
+
+    def __iter__(self) -> Iterator[Bag | Pieces]:
+        for number, (ids, seed) in enumerate(self.steps):
+            if (kept := self._kept.get(number)) is not None:
+                yield kept.collate() if isinstance(kept, PackedBatch) else kept
+                continue
+            bag, packs = self.batcher.batch(ids, training=False, seed=seed), self.batcher.packs
+            self.room -= sum(tensor.nbytes for tensor in trees.tensors(bag))
+            if self.room > 0:
+                self._kept[number] = bag
+            elif packs and packs.is_on_device and self.batcher.collates(ids, training=False):
+                self._kept[number] = PackedBatch.of(packs, ids)
+            yield bag
+
+    def can_record(self) -> bool:
+        """Return whether a further pass needs nothing from the host."""
+        whole = sum(not isinstance(kept, Pieces) for kept in self._kept.values())
+        return whole == len(self.steps) <= MOST_RECORDED_BATCHES
 
 
 class Batches:
-    """Evaluation batches. Random bags are drawn once for each vote, the same on every pass."""
+    """Runs a model over some examples. A random bag is drawn once for each vote.
+
+    Args:
+        batcher: Gives the batches.
+        ids: The examples.
+        settings: The training settings, which have the size of a batch.
+        seed: The seed of random bags.
+        runtime: The device, the precision and the processes that divide the batches.
+        recorder: If given, `run` replays its pass from a model's second one on.
+    """
 
     def __init__(
         self,
@@ -28,26 +71,47 @@ class Batches:
         settings: TrainSettings,
         seed: int,
         runtime: Runtime,
+        recorder: Recorder | None = None,
     ) -> None:
         self.batcher, self.ids, self.seed, self.runtime = batcher, ids, seed, runtime
         self.size = batcher.examples_in(settings.eval_batch_size or 4 * settings.batch_size)
-        self.kept: dict[tuple[int, int], Bag | Pieces] = {}
-        self.room = KEPT_BYTES
+        self._recorder = recorder
+        self._recorded: dict[tuple[nn.Module, str], Recorded[Tensor]] = {}
+        self._places, steps, processes = [], [], runtime.processes
+        for vote in range(batcher.votes):
+            for start in range(0, len(ids), self.size)[processes.rank :: processes.size]:
+                drawn_by, first = derive_seed(seed, vote, start), start
+                for part in batcher.parts(ids[start : start + self.size]):
+                    self._places.append((vote, slice(first, first := first + len(part))))
+                    steps.append((part, drawn_by))
+        self.bags = FixedBatches(batcher, steps)
+
+    def run(self, model: nn.Module, field: str = "prediction") -> np.ndarray:
+        """Return a field of the model's output, `[votes, examples, width]`."""
+        if self._recorder is None:
+            return self.on_device(model, field).cpu().double().numpy()
+        if (model, field) not in self._recorded:
+            whole_pass = partial(self.on_device, model, field)
+            self._recorded[model, field] = Recorded(
+                whole_pass, self._recorder, self.bags.can_record
+            )
+        with self._recorder.after_current_stream():
+            return self._recorded[model, field]().cpu().double().numpy()
 
     @torch.no_grad()
-    def run(self, model: nn.Module, field: str = "prediction") -> np.ndarray:
-        """A field of the model's output, `[votes, graphs, width]`."""
+    def on_device(self, model: nn.Module, field: str = "prediction") -> Tensor:
+        """Return what `run` does, but as a tensor that nothing has waited for."""
         model.eval()
         with self.runtime.autocast():
-            pieces = {place: getattr(model(bag), field) for place, bag in self._bags()}
+            pieces = [getattr(model(bag), field) for bag in self.bags]
         processes = self.runtime.processes
         # The leader always has a batch, even if others have none.
-        width = processes.from_leader(pieces[0, 0].shape[1] if processes.leads else 0)
+        width = processes.from_leader(pieces[0].shape[1] if processes.leads else 0)
         shape = (self.batcher.votes, len(self.ids), width)
         outputs = torch.zeros(shape, dtype=self.runtime.dtype, device=self.runtime.device)
-        for (vote, start), piece in pieces.items():
-            outputs[vote, start : start + self.size] = piece
-        return processes.sum(outputs).cpu().double().numpy()
+        for place, piece in zip(self._places, pieces, strict=True):
+            outputs[place] = piece
+        return processes.sum(outputs)
 
     @torch.no_grad()
     def embed_nodes(self, model: Scheme) -> np.ndarray:
@@ -59,18 +123,3 @@ class Batches:
             with self.runtime.autocast():
                 pieces.append(model.embed_nodes(bag, by_root).float().cpu())
         return torch.cat(pieces).numpy()
-
-    def _bags(self) -> Iterator[tuple[tuple[int, int], Bag | Pieces]]:
-        """This process's share of the batches. As many as fit are kept for the next pass."""
-        processes = self.runtime.processes
-        for vote in range(self.batcher.votes):
-            for start in range(0, len(self.ids), self.size)[processes.rank :: processes.size]:
-                if (place := (vote, start)) in self.kept:
-                    yield place, self.kept[place]
-                    continue
-                ids = self.ids[start : start + self.size]
-                bag = self.batcher.batch(ids, training=False, seed=derive_seed(self.seed, *place))
-                self.room -= sum(tensor.nbytes for tensor in trees.tensors(bag))
-                if self.room > 0:
-                    self.kept[place] = bag
-                yield place, bag

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -16,7 +16,7 @@ from ngnn.batch.feeding import Padder, Steps, ahead
 from ngnn.batch.pieces import Pieces
 from ngnn.engine.model_copy import trial_copy
 from ngnn.engine.objective import Objective
-from ngnn.engine.replay import Replayer
+from ngnn.engine.replay import GradientReplayer
 from ngnn.errors import UserError, raise_interruption_in
 from ngnn.nn import Scheme
 from ngnn.ops import Bag, forms
@@ -31,6 +31,8 @@ GPU_OPTIONS: dict[str, Any] = {"deterministic": True}
 """Let no timing choose the order of a sum."""
 
 Gradients = dict[str, Tensor]
+GradientPass = Callable[[Any, Tensor, Any], Tensor]
+"""Takes a batch, its labels and a weight. Returns the loss, and leaves its weighted gradient."""
 
 
 def offer_kernels(device: torch.device) -> None:
@@ -42,7 +44,7 @@ def offer_kernels(device: torch.device) -> None:
 
 
 class FastPaths:
-    """How a job computes its training steps."""
+    """How a job gets its batches and computes its steps. It starts with the host and eager code."""
 
     def __init__(self, batcher: Batcher, settings: EngineSettings) -> None:
         self.batcher, self.device = batcher, batcher.place.device
@@ -52,13 +54,19 @@ class FastPaths:
         self.padder: Padder | None = None
         self.compiled: Callable[..., Tensor] | None = None
         self.replays = False
+        """Whether the gradient of a batch that the host has loaded is replayed."""
+        self.records = False
+        """Whether the whole step is replayed, with its collation and its update."""
+        self.memory_share = 1.0
+        """The share of the device's memory that one model was measured to need."""
         self.failures: list[str] = []
 
     def describe(self) -> dict[str, Any]:
-        """For the record."""
+        """Return the paths and the fallbacks that were used, for the record's `environment`."""
         return {
             "kernels": "tuned" if self.device.type in forms.KERNELS else "plain",
-            "replayed": self.replays,
+            "resident": self.batcher.packs is not None,
+            "replayed": self.replays or self.records,
             "compiled": self.compiled is not None,
             "fallbacks": self.failures,
         }
@@ -76,7 +84,7 @@ class FastPaths:
             return loss.detach()
 
         kernels = forms.KERNELS.pop(self.device.type)
-        with self._falling_back("The tuned kernels", "plain torch, which is slower"):
+        with self.falling_back("The tuned kernels", "plain torch, which is slower"):
             expected = None
             while expected is None:
                 try:
@@ -85,40 +93,37 @@ class FastPaths:
                     if not len(ids := ids[: len(ids) // 2]):
                         raise
             forms.KERNELS[self.device.type] = kernels
-            _require_agreement(_gradients(model, partial(step, ids=ids)), expected)
+            require_agreement(_gradients(model, partial(step, ids=ids)), expected)
             return
         forms.KERNELS.pop(self.device.type, None)
 
-    def pad(
-        self,
-        model: Scheme,
-        objective: Objective,
-        ids: np.ndarray,
-        labels: Tensor,
-        *,
-        replay: bool,
-        compile: bool,
-    ) -> None:
-        """Pad batches to replay or compile their step, if that equals eager code on this one."""
-        with self._falling_back("The padded step", "eager code"):
-            bag = self.batcher.batch(ids, True)
-            expected = _gradients(model, lambda model: Step(self, model, objective)(bag, labels))
-            self.padder, self.replays = Padder(self.batcher, objective.settings.batch_size), replay
-            if compile:
-                torch.compiler.reset()  # the shapes of a sweep's earlier jobs count towards a limit
-                options = GPU_OPTIONS if self.device.type == "cuda" else None
-                self.compiled = torch.compile(_loss, fullgraph=True, dynamic=False, options=options)
-            (padded,) = self.padder.batches([(ids, 0)], workers=0)
+    def compile(self) -> None:
+        torch.compiler.reset()  # the shapes of a sweep's earlier jobs count towards a limit
+        options = GPU_OPTIONS if self.device.type == "cuda" else None
+        self.compiled = torch.compile(_loss, fullgraph=True, dynamic=False, options=options)
 
-            def second_step(model: Scheme) -> Tensor:  # the first is never a replay
-                step = Step(self, model, objective)
-                step(padded, labels)
-                return step(padded, labels)
+    def recording(self) -> AbstractContextManager[None]:
+        """Return a context that reports a failed recording, and lets the run go on."""
+        return self.falling_back("Recording", "eager code for that part", "on a batch")
 
-            _require_agreement(_gradients(model, second_step), expected)
-            if self.replays or self.compiled:
-                return
-        self.padder, self.compiled, self.replays = None, None, False
+    def replayed(self, gradients: GradientPass, model: nn.Module) -> GradientPass:
+        """Return a function that does what `gradients` does, by a replay where it can."""
+        replayer = GradientReplayer(gradients, model) if self.replays else None
+
+        def replay(bag: Bag | Pieces, labels: Tensor, weight: float) -> Tensor:
+            nonlocal replayer
+            if replayer:
+                giving_up = partial(self.falling_back, "Replaying", "eager code", "on a batch")
+                if isinstance(bag, Bag) and bag.example_size is not None:
+                    with giving_up():  # each shape is recorded when it comes, in each fold
+                        return replayer(bag, labels, weight)
+                else:
+                    with giving_up(torch.OutOfMemoryError):  # the recordings hold memory
+                        return gradients(bag, labels, weight)
+                replayer, self.replays = None, False
+            return gradients(bag, labels, weight)
+
+        return replay
 
     def batches(self, steps: Steps) -> Iterator[Bag | Pieces]:
         if self.padder:
@@ -129,13 +134,13 @@ class FastPaths:
         self, model: nn.Module, objective: Objective, bag: Bag | Pieces, labels: Tensor
     ) -> Tensor:
         if self.compiled and bag.graph_size is not None:  # each shape is compiled when it comes
-            with self._falling_back("The compiled step", "eager code", "on a batch"):
+            with self.falling_back("The compiled step", "eager code", "on a batch"):
                 return self.compiled(model, objective, bag, labels)
             self.compiled = None
         return _loss(model, objective, bag, labels)
 
     @contextmanager
-    def _falling_back(
+    def falling_back(
         self,
         what: str,
         instead: str,
@@ -151,63 +156,30 @@ class FastPaths:
             log.warning(f"{self.failures[-1]}\nThe run goes on with {instead}.")
 
 
-class Step:
-    """Gives the loss of a batch, and leaves the gradient of `weight` times that in the model."""
-
-    def __init__(
-        self,
-        fast: FastPaths,
-        model: nn.Module,
-        objective: Objective,
-        autocast: Callable[[], AbstractContextManager[object]] = nullcontext,
-    ) -> None:
-        loss, parameters = partial(fast.loss, model, objective), list(model.parameters())
-
-        # Not a method, since a cycle would keep a finished fold's recordings on the device.
-        def eagerly(bag: Bag | Pieces, labels: Tensor, weight: float = 1.0) -> Tensor:
-            for parameter in parameters:
-                parameter.grad = None
-            with autocast():
-                value = loss(bag, labels)
-            (value * weight).backward()
-            return value.detach()
-
-        self._eagerly, self._replayer = eagerly, Replayer(eagerly, model) if fast.replays else None
-        self._fast = fast
-
-    def __call__(self, bag: Bag | Pieces, labels: Tensor, weight: float = 1.0) -> Tensor:
-        size = None if isinstance(bag, Pieces) else bag.example_size
-        if size is not None:
-            labels = nn.functional.pad(labels, (0, 0, 0, len(size) - len(labels)), value=torch.nan)
-        if self._replayer:
-            giving_up = partial(self._fast._falling_back, "Replaying", "eager code", "on a batch")
-            if isinstance(bag, Bag) and size is not None and weight == 1:
-                with giving_up():  # each shape is recorded when it comes, in each fold
-                    return self._replayer(bag, labels)
-            else:
-                with giving_up(torch.OutOfMemoryError):  # the recordings hold memory
-                    return self._eagerly(bag, labels, weight)
-            self._replayer, self._fast.replays = None, False
-        return self._eagerly(bag, labels, weight)
-
-
 def _loss(model: nn.Module, objective: Objective, bag: Bag | Pieces, labels: Tensor) -> Tensor:
     return objective.training_loss(model(bag), labels)
 
 
-def _gradients(model: Scheme, step: Callable[[Scheme], Tensor]) -> Gradients:
-    """What a step leaves in a copy of the model without dropout, and its loss."""
+@contextmanager
+def without_dropout(model: Scheme) -> Iterator[Scheme]:
+    """Yield a copy of the model for a check: in training mode, but with its dropout off."""
     with trial_copy(model, next(model.parameters()).device) as model:
         for module in model.train().modules():
             if isinstance(module, nn.Dropout):
                 module.p = 0.0
         model.zero_grad()
+        yield model
+
+
+def _gradients(model: Scheme, step: Callable[[Scheme], Tensor]) -> Gradients:
+    """Return what a step leaves in a copy of the model, and its loss."""
+    with without_dropout(model) as model:
         loss = step(model)
     found = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
     return found | {"the loss": loss}
 
 
-def _require_agreement(found: Gradients, expected: Gradients) -> None:
+def require_agreement(found: Gradients, expected: Gradients) -> None:
     # A bias before batch norm has no gradient but rounding.
     floor = 0.01 * nn.utils.get_total_norm(expected.values())
     for name, value in expected.items():

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
+from ngnn.engine.evaluation import FixedBatches
 from ngnn.ops.norm import NORMS, BatchNorm, moments
 from ngnn.runtime.runtime import Runtime
 from ngnn.settings.training import TrainSettings
@@ -26,29 +27,38 @@ class Moments(NamedTuple):
     variance: Tensor
 
 
+def sample_of(
+    batcher: Batcher, ids: np.ndarray, settings: TrainSettings, seed: int
+) -> FixedBatches | None:
+    """Return the training examples to estimate the statistics on, or None for running ones."""
+    if settings.norm_statistics != "reestimated":
+        return None
+    sample = np.sort(np.random.default_rng(seed).permutation(ids)[:SAMPLE_SIZE])
+    return FixedBatches(batcher, [(part, seed) for part in batcher.parts(sample)])
+
+
+def norms_of(model: nn.Module) -> list[Any]:
+    return [m for m in model.modules() if isinstance(m, NORMS) and m.running_mean is not None]
+
+
 @contextmanager
 def for_evaluation(
-    model: nn.Module,
-    batcher: Batcher,
-    ids: np.ndarray,
-    settings: TrainSettings,
-    seed: int,
-    runtime: Runtime,
+    model: nn.Module, sample: FixedBatches | None, runtime: Runtime
 ) -> Iterator[None]:
-    """Within the block, each norm holds the mean and variance of its input on a sample of `ids`.
+    """Within the block, each norm holds the mean and variance of its input on the sample.
 
     Evaluating the sample then equals one training pass over all of it without dropout. Afterwards
     the running averages are back, since a training batch of one row falls back on them.
     """
-    norms = [m for m in model.modules() if isinstance(m, NORMS) and m.running_mean is not None]
+    if not (sample and (norms := norms_of(model))):
+        yield
+        return
     running = _statistics(norms)
-    if norms and settings.norm_statistics == "reestimated":
-        sample = np.sort(np.random.default_rng(seed).permutation(ids)[:SAMPLE_SIZE])
-        batch = batcher.batch(sample, training=False, seed=seed)
-        model.eval()
-        with torch.no_grad(), runtime.autocast():
-            estimate = _layer_by_layer if isinstance(batch, Pieces) else _in_one_pass
-            estimate(norms, lambda: model(batch))
+    model.eval()
+    with torch.no_grad(), runtime.autocast():
+        bags = sample if sample.steps[1:] else list(sample)
+        whole = isinstance(bags, list) and not isinstance(bags[0], Pieces)
+        (_in_one_pass if whole else _layer_by_layer)(norms, lambda: [model(bag) for bag in bags])
     try:
         yield
     finally:

@@ -1,122 +1,80 @@
-"""Optimisers: torch's own updates, without the classes of `torch.optim`.
+"""Torch's optimisers, set up so that their update can be part of a recorded step."""
 
-Those import torch's compiler, which takes longer than many a job, and add to each step.
-"""
-
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.sgd import sgd
 
 from ngnn.settings.training import OptimizerSettings
 
 Loss = TypeVar("Loss")
 
 
-class Optimizer(ABC):
-    def __init__(self, model: nn.Module, settings: OptimizerSettings, lr: float) -> None:
+class Optimizer:
+    """Adam, AdamW or SGD from `torch.optim`.
+
+    Args:
+        model: The model whose parameters are updated.
+        settings: Which optimiser, and its settings.
+        lr: The learning rate to start with.
+        recordable: Whether the update reads its rate from the device, as a recorded one must.
+    """
+
+    def __init__(
+        self, model: nn.Module, settings: OptimizerSettings, lr: float, recordable: bool = False
+    ) -> None:
         self.parameters, self.settings, self.lr = list(model.parameters()), settings, lr
-        self.state: dict[int, dict[str, Tensor]] = {}
-        """By the number of the parameter, from its first gradient on."""
+        self.recordable = recordable
+        rate = torch.tensor(lr, device=self.parameters[0].device) if recordable else lr
+        options: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay}
+        self.inner: torch.optim.Optimizer
+        if settings.name in ("adam", "adamw"):  # fused, it is several times as fast on a CPU too
+            kind = torch.optim.Adam if settings.name == "adam" else torch.optim.AdamW
+            self.inner = kind(self.parameters, fused=True, capturable=recordable, **options)
+        else:
+            # Only the fused form takes a rate on the device, but it takes no sparse gradient.
+            options |= {"fused": True} if recordable else {"foreach": True}
+            self.inner = torch.optim.SGD(self.parameters, momentum=settings.momentum, **options)
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
 
     def step(self, closure: Callable[[], Loss]) -> Loss:
-        """The closure computes the loss and its gradients."""
+        """Update the parameters. The closure computes the loss and its gradients."""
         loss = closure()
         self.update()
         return loss
 
     def update(self) -> None:
         """Follow the gradients that the parameters hold."""
-        gradients = {i: g for i, p in enumerate(self.parameters) if (g := p.grad) is not None}
-        with torch.no_grad():
-            self._update(gradients)
+        if not self.recordable:
+            self.inner.param_groups[0]["lr"] = self.lr
+        self.inner.step()
 
-    @abstractmethod
-    def _update(self, gradients: dict[int, Tensor]) -> None: ...
+    def upload_rates(self) -> None:
+        """Give `lr` to a recordable optimiser."""
+        self.inner.param_groups[0]["lr"].fill_(self.lr)
 
     def state_dict(self) -> dict[str, Any]:
-        """In the layout of `torch.optim`."""
-        return {"state": self.state, "param_groups": [{"lr": self.lr}]}
+        return {"state": self.inner.state_dict()["state"], "param_groups": [{"lr": self.lr}]}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Take the saved state and rate, but keep the form of the update that suits this run."""
         self.lr = saved["param_groups"][0]["lr"]
-        self.state = {
-            i: {name: tensor.to(self.parameters[i].device) for name, tensor in state.items()}
-            for i, state in saved["state"].items()
-        }
+        self.inner.load_state_dict(self.inner.state_dict() | {"state": saved["state"]})
 
 
-class Adam(Optimizer):
-    """Adam or AdamW, fused, which takes a fraction of the default form's time on a CPU too."""
-
-    def _update(self, gradients: dict[int, Tensor]) -> None:
-        for i in gradients.keys() - self.state.keys():
-            parameter = self.parameters[i]
-            self.state[i] = {
-                "step": parameter.new_zeros((), dtype=torch.float32),
-                "exp_avg": torch.zeros_like(parameter),
-                "exp_avg_sq": torch.zeros_like(parameter),
-            }
-        states = [self.state[i] for i in gradients]
-        adam(
-            [self.parameters[i] for i in gradients],
-            list(gradients.values()),
-            exp_avgs=[state["exp_avg"] for state in states],
-            exp_avg_sqs=[state["exp_avg_sq"] for state in states],
-            max_exp_avg_sqs=[],
-            state_steps=[state["step"] for state in states],
-            fused=True,
-            lr=self.lr,
-            weight_decay=self.settings.weight_decay,
-            decoupled_weight_decay=self.settings.name == "adamw",
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
-
-
-class SGD(Optimizer):
-    """Not fused, since that form cannot start the momentum of a parameter at a later step."""
-
-    def _update(self, gradients: dict[int, Tensor]) -> None:
-        momenta = [self.state.get(i, {}).get("momentum_buffer") for i in gradients]
-        sgd(
-            [self.parameters[i] for i in gradients],
-            list(gradients.values()),
-            momenta,
-            has_sparse_grad=any(gradient.is_sparse for gradient in gradients.values()),
-            foreach=True,
-            lr=self.lr,
-            weight_decay=self.settings.weight_decay,
-            momentum=self.settings.momentum,
-            dampening=0.0,
-            nesterov=False,
-            maximize=False,
-        )
-        for i, momentum in zip(gradients, momenta, strict=True):
-            if momentum is not None:
-                self.state[i] = {"momentum_buffer": momentum}
-
-
-class ASAM(SGD):
+class ASAM(Optimizer):
     """Adaptive sharpness-aware minimisation (Kwon et al., 2021).
 
-    SGD with the gradient taken at `w + ρ τ² g / ‖τ g‖`, where `τ = |w| + η` for weights, and 1 for
-    biases and GIN's ε.
+    It is SGD with the gradient taken at `w + ρ τ² g / ‖τ g‖`, where `τ = |w| + η` for weights, and
+    1 for biases and GIN's ε.
     """
 
-    def __init__(self, model: nn.Module, settings: OptimizerSettings, lr: float) -> None:
-        super().__init__(model, settings, lr)
+    def __init__(self, model: nn.Module, *arguments: Any) -> None:
+        super().__init__(model, *arguments)
         self.is_weight = {
             parameter: not name.endswith(("bias", "eps", "epsilon"))
             for name, parameter in model.named_parameters()
@@ -124,27 +82,28 @@ class ASAM(SGD):
 
     def step(self, closure: Callable[[], Loss]) -> Loss:
         loss = closure()
+        moved: list[Tensor] = [p for p in self.parameters if p.grad is not None]
         with torch.no_grad():
-            origins = self._climb()
+            origins = torch._foreach_mul(moved, 1.0)  # copies them all in one launch
+            self._climb(moved)
         closure()
         with torch.no_grad():
-            for parameter, origin in origins.items():
-                parameter.copy_(origin)
+            torch._foreach_copy_(moved, origins)
         self.update()
         return loss
 
-    def _climb(self) -> dict[Tensor, Tensor]:
-        """Move the parameters uphill, and return where they were."""
-        gradients = {p: p.grad for p in self.is_weight if p.grad is not None}
-        tau = {p: p.abs() + self.settings.eta if self.is_weight[p] else 1.0 for p in gradients}
-        scaled = {p: tau[p] * gradient for p, gradient in gradients.items()}
-        length = self.settings.rho / (nn.utils.get_total_norm(scaled.values()) + 1e-16)
-        origins: dict[Tensor, Tensor] = {p: p.clone() for p in gradients}
-        for p in gradients:
-            p.addcmul_(tau[p] * scaled[p], length)
-        return origins
+    def _climb(self, parameters: list[Any]) -> None:
+        """Move the parameters uphill. This overwrites their gradients."""
+        weights = [p for p in parameters if self.is_weight[p]]
+        tau = torch._foreach_add(torch._foreach_abs(weights), self.settings.eta)
+        gradients, of_weights = ([p.grad for p in each] for each in (parameters, weights))
+        torch._foreach_mul_(of_weights, tau)
+        length = self.settings.rho / (nn.utils.get_total_norm(gradients, foreach=True) + 1e-16)
+        torch._foreach_mul_(of_weights, tau)
+        torch._foreach_add_(parameters, torch._foreach_mul(gradients, length))
 
 
-def build_optimizer(model: nn.Module, settings: OptimizerSettings, lr: float) -> Optimizer:
-    kinds: dict[str, type[Optimizer]] = {"adam": Adam, "adamw": Adam, "sgd": SGD, "asam": ASAM}
-    return kinds[settings.name](model, settings, lr)
+def build_optimizer(
+    model: nn.Module, settings: OptimizerSettings, lr: float, recordable: bool = False
+) -> Optimizer:
+    return (ASAM if settings.name == "asam" else Optimizer)(model, settings, lr, recordable)

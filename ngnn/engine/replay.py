@@ -1,84 +1,152 @@
-"""Recording a step's kernels once, as a CUDA graph, so that one call launches them all again."""
+"""Recording a function's kernels as a CUDA graph, so that one call launches them all again."""
 
 import gc
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
+import torch
 from torch import Tensor, cuda, nn
 
-from ngnn.batch.batcher import Batcher
-from ngnn.batch.memory import GB
 from ngnn.ops import Bag
 from ngnn.runtime.interruptions import signals_put_off
 
-LARGEST_STEP_BYTES = 6 * GB
-"""Beyond this, launching the kernels takes less time than padding costs."""
-ROOM_IN_STEPS = 3
-"""A recording keeps its memory, padding included, while eager passes take theirs."""
+T = TypeVar("T")
 
 
-def worth_replaying(batcher: Batcher, ids: np.ndarray) -> bool:
-    """Judged by one batch."""
-    _, step_bytes = batcher.size(ids, training=True)
-    return step_bytes <= min(LARGEST_STEP_BYTES, batcher.budget / ROOM_IN_STEPS)
+def is_available(device: torch.device) -> bool:
+    return device.type == "cuda"
 
 
-class Recording(NamedTuple):
+class Recorder:
+    """A stream of its own for one model, whose recordings take turns in one pool of memory.
+
+    Args:
+        guard: Makes a context in which a failed recording is reported and then forgotten.
+    """
+
+    def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        self.stream, self.pool, self.guard = cuda.Stream(), cuda.graph_pool_handle(), guard
+        self._pinned: Tensor | None = None
+
+    @contextmanager
+    def after_current_stream(self) -> Iterator[None]:
+        """Run the block on this stream, after whatever the current one has been given."""
+        self.stream.wait_stream(cuda.current_stream())
+        with cuda.stream(self.stream):
+            yield
+
+    def mark(self) -> cuda.Event:
+        """Return an event that completes when the work that was launched so far has."""
+        event = cuda.Event(enable_timing=True)
+        event.record(self.stream)
+        return event
+
+    def read_back(self, tensor: Tensor) -> Generator[bool, None, Tensor]:
+        """Copy a tensor to the host. Yield True for as long as the stream is still at work."""
+        if self._pinned is None or self._pinned.shape != tensor.shape:
+            self._pinned = torch.empty_like(tensor, device="cpu", pin_memory=tensor.is_cuda)
+        with cuda.stream(self.stream):
+            self._pinned.copy_(tensor, non_blocking=True)
+        done = self.mark()
+        while not done.query():
+            yield True
+        return self._pinned.clone()
+
+
+class Recorded(Generic[T]):
+    """A function that runs as it is at its first call, and as a CUDA graph from then on.
+
+    The function must launch the same kernels on the same tensors at every call. What it returns
+    is overwritten by the recorder's next replay. It goes on as it is if `can_record` says no after
+    the first call, or if the recording fails.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[], T],
+        recorder: Recorder,
+        can_record: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._function, self._recorder, self._calls = function, recorder, 0
+        self._can_record = can_record
+        self._recording: tuple[cuda.CUDAGraph, T] | None = None
+
+    def __call__(self) -> T:
+        self._calls += 1
+        recorder = self._recorder
+        # The first call compiles and loads kernels, which a recording cannot.
+        if self._calls == 2 and self._can_record():
+            with recorder.guard():
+                with _capturing(graph := cuda.CUDAGraph(), recorder.pool, recorder.stream):
+                    result = self._function()
+                self._recording = graph, result
+        with cuda.stream(recorder.stream):
+            if self._recording is None:
+                return self._function()
+            self._recording[0].replay()
+            return self._recording[1]
+
+
+class GradientRecording(NamedTuple):
     """A graph, with the tensors that it reads and writes at every replay."""
 
     graph: cuda.CUDAGraph
     labels: Tensor
+    weight: Tensor
     loss: Tensor
     gradients: list[Tensor | None]
 
 
-class Replayer:
-    """For padded batches, where each shape has one bag whose tensors are refilled in place.
+class GradientReplayer:
+    """Replays the forward and backward pass on padded batches that the host loads.
 
-    `step` gives the loss, and leaves new gradients in the model. After an error, use it no more.
+    Each shape has one bag, whose tensors are refilled in place. `gradients` takes a bag, its labels
+    and the weight of its loss. It returns the loss, and leaves new gradients in the model. After an
+    error, this object must not be used again.
     """
 
-    def __init__(self, step: Callable[[Bag, Tensor], Tensor], model: nn.Module) -> None:
-        self._step, self._parameters = step, list(model.parameters())
+    def __init__(self, gradients: Callable[[Bag, Tensor, Any], Tensor], model: nn.Module) -> None:
+        self._gradients, self._parameters = gradients, list(model.parameters())
         self._met: set[Bag] = set()
-        self._recordings: dict[Bag, Recording] = {}
+        self._recordings: dict[Bag, GradientRecording] = {}
         self._pool = cuda.graph_pool_handle()  # the shapes take turns in the same memory
 
-    def __call__(self, bag: Bag, labels: Tensor) -> Tensor:
+    def __call__(self, bag: Bag, labels: Tensor, weight: float) -> Tensor:
         if bag not in self._met:  # kernels cannot be compiled or loaded during a recording
             self._met.add(bag)
-            return self._step(bag, labels)
+            return self._gradients(bag, labels, weight)
         if bag not in self._recordings:
-            self._recordings[bag] = self._record(bag, labels.clone())
+            self._recordings[bag] = self._record(bag, labels.clone(), labels.new_full((), weight))
         recording = self._recordings[bag]
         recording.labels.copy_(labels)
+        recording.weight.fill_(weight)
         recording.graph.replay()
         for parameter, gradient in zip(self._parameters, recording.gradients, strict=True):
             parameter.grad = gradient
         return recording.loss.clone()
 
-    def _record(self, bag: Bag, labels: Tensor) -> Recording:
-        with _capturing(graph := cuda.CUDAGraph(), self._pool):
-            loss = self._step(bag, labels)
-        return Recording(graph, labels, loss, [each.grad for each in self._parameters])
+    def _record(self, bag: Bag, labels: Tensor, weight: Tensor) -> GradientRecording:
+        gc.collect()  # an earlier fold's graphs must not outlive a capture that fails
+        with _capturing(graph := cuda.CUDAGraph(), self._pool, _side_stream(cuda.current_device())):
+            loss = self._gradients(bag, labels, weight)
+        return GradientRecording(graph, labels, weight, loss, [p.grad for p in self._parameters])
 
 
 @contextmanager
-def _capturing(graph: cuda.CUDAGraph, pool: Any) -> Iterator[None]:
-    """`torch.cuda.graph`, but one that fails leaves the device fit for eager code."""
-    gc.collect()  # an earlier fold's graphs must not be destroyed during this capture, or after it
-    generator = cuda.default_generators[device := cuda.current_device()]
+def _capturing(graph: cuda.CUDAGraph, pool: Any, stream: cuda.Stream) -> Iterator[None]:
+    """Capture like `torch.cuda.graph`, but leave the device fit for eager code after a failure."""
+    generator = cuda.default_generators[cuda.current_device()]
     random_state = generator.clone_state()
     try:
         with (
-            signals_put_off(),  # their handlers read a checkpoint back from the device
+            _without_collecting(),  # no other graph may be destroyed during a capture
+            signals_put_off(),  # their handlers write checkpoints
             cuda.stream(cuda.current_stream()),  # torch stays on the other if the capture fails
             # The threads that build the next batches go on allocating meanwhile.
-            cuda.graph(graph, pool, _side_stream(device), capture_error_mode="thread_local"),
+            cuda.graph(graph, pool, stream, capture_error_mode="thread_local"),
             _refusing_to_wait(),
         ):
             yield
@@ -89,13 +157,22 @@ def _capturing(graph: cuda.CUDAGraph, pool: Any) -> Iterator[None]:
 
 @cache
 def _side_stream(device: int) -> cuda.Stream:
-    """Torch's own lies on whichever device recorded first."""
+    """Return a stream on this device. Torch's own lies on whichever device recorded first."""
     return cuda.Stream(device)
 
 
 @contextmanager
+def _without_collecting() -> Iterator[None]:
+    with ExitStack() as restore:
+        if gc.isenabled():
+            restore.callback(gc.enable)
+        gc.disable()
+        yield
+
+
+@contextmanager
 def _refusing_to_wait() -> Iterator[None]:
-    """Torch then raises before a wait for the device spoils the capture, which can end in order."""
+    """Make torch raise before a wait for the device spoils the capture."""
     with ExitStack() as restore:
         restore.callback(cuda.set_sync_debug_mode, cuda.get_sync_debug_mode())
         with warnings.catch_warnings(action="ignore"):  # that it does not see every wait

@@ -77,9 +77,8 @@ class PairRun:
 
     def run(self) -> Outcome:
         epochs, loss = self._train()
-        with norm_statistics.for_evaluation(
-            self.model, self.batcher, self.pairs, self.config.train, self.seed, self.runtime
-        ):
+        sample = norm_statistics.sample_of(self.batcher, self.pairs, self.config.train, self.seed)
+        with norm_statistics.for_evaluation(self.model, sample, self.runtime):
             outputs = [self._evaluate(ids) for ids in (self.pairs, self.control)]
         if not (math.isfinite(loss) and torch.cat(outputs).isfinite().all()):
             raise UserError("The outputs are not finite. Lower train.lr, or use fewer gnn.layers.")

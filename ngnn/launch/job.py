@@ -56,6 +56,31 @@ def run_in_sweep(composed: DictConfig) -> None:
             write_text(folder / STATUS_FILE, DONE)
 
 
+class Turn(logging.FileHandler):
+    """The context of one of several jobs that take turns in a process. It can be entered again.
+
+    Within it, lines also go to that job's log, and start with its number on the console.
+    """
+
+    def __init__(self, root: Path, number: int) -> None:
+        (folder := root / str(number)).mkdir(parents=True, exist_ok=True)
+        super().__init__(folder / LOG_FILE, encoding="utf-8")
+        self._logger, self._headed = (
+            logging.getLogger("ngnn"),
+            logging.Formatter(f"[{number}] %(message)s"),
+        )
+
+    def __enter__(self) -> None:
+        for console in self._logger.handlers:
+            console.setFormatter(self._headed)
+        self._logger.addHandler(self)
+
+    def __exit__(self, *exception: object) -> None:
+        self._logger.removeHandler(self)
+        for console in self._logger.handlers:
+            console.setFormatter(None)
+
+
 def runs_in_turn(hydra: HydraConf) -> bool:
     """Whether the launcher is the basic one. Any other shares out the machine itself."""
     return hydra.launcher._target_.endswith("BasicLauncher")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -27,6 +28,17 @@ class Task(Protocol):
 class RunsSideBySide(Protocol):
     def shares(self, configs: Sequence[Config]) -> list[Share]:
         """For the workers, if any, of jobs that differ only in their seeds and folds."""
+
+
+@runtime_checkable
+class RunsTogether(Protocol):
+    def runs_together(self, config: Config) -> bool:
+        """Return whether such jobs can work at the same time in one process, as on a GPU."""
+
+    def run_together(
+        self, configs: Sequence[Config], turns: Sequence[AbstractContextManager[object]]
+    ) -> None:
+        """Do what can be done at once of these jobs, each in its context. `run` does the rest."""
 
 
 @runtime_checkable

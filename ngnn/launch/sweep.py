@@ -4,11 +4,11 @@ import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 # Private, but a launcher cannot be set up without it.
 from hydra._internal.callbacks import Callbacks
@@ -19,11 +19,13 @@ from omegaconf import DictConfig
 from ngnn.config.composer import Composer, parse, quoted
 from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, job, slurm
-from ngnn.launch.protocols import RunsSideBySide, task_of
+from ngnn.launch.protocols import RunsSideBySide, RunsTogether, task_of
 from ngnn.runs import identity
 from ngnn.runtime.shares import Share
 from ngnn.settings.root import RUNS, Config, flatten
 
+MOST_JOBS_AT_ONCE = 10
+COMMON_ON_A_GPU = {"task", "dataset", "policy", "device", "precision", "data_dir", "cache_dir"}
 KILLED = "It has not finished. Its process may have been killed, or the disk may be full."
 
 log = logging.getLogger(__name__)
@@ -129,23 +131,60 @@ def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[s
 def _run_here(
     composer: Composer, master: DictConfig, root: Path, jobs: Sequence[PlannedJob]
 ) -> list[Path]:
-    """Jobs that differ only in their seeds and folds run side by side, if their task says so."""
+    """Run the jobs on this machine, side by side where their task says that they can."""
     alike: dict[str, list[int]] = {}
     for number, planned in enumerate(jobs):
-        rest = _effect(planned.config) | {"seed": None, "split.only": None}
-        alike.setdefault(repr(rest if planned.config else number), []).append(number)
-    lines = [planned.overrides for planned in jobs]
+        alike.setdefault(repr(_kind(planned.config) or number), []).append(number)
     folders = [root / str(number) for number in range(len(jobs))]
     for numbers in alike.values():
         if shares := _shares([config for number in numbers if (config := jobs[number].config)]):
             from ngnn.runtime import pool  # imports torch
 
             log.info("Running %d jobs, %d at a time", len(numbers), len(shares))
-            pool.run(partial(_run_in_worker, master, root, lines), numbers, shares, "[{}] ".format)
-        for number in numbers:
-            if not shares or job.status(folders[number]) in (None, job.RUNNING):
-                _Attempts(composer, master, root, number).run([lines[number]])
+            work, groups = (
+                partial(_run_group, None, master, root, jobs),
+                pool.groups(numbers, shares),
+            )
+            pool.run(work, groups, shares, lambda group: "" if group[1:] else f"[{group[0]}] ")
+        left = [n for n in numbers if not shares or job.status(folders[n]) in (None, job.RUNNING)]
+        _run_group(composer, master, root, jobs, left)
     return folders
+
+
+def _kind(config: Config | None) -> dict[str, Any]:
+    """Return what the jobs of one group have in common. On a CPU that is all but seed and fold."""
+    if config is None:
+        return {}
+    if _runs_together(config):
+        return config.model_dump(include=COMMON_ON_A_GPU)
+    return _effect(config) | {"seed": None, "split.only": None}
+
+
+def _runs_together(config: Config | None) -> bool:
+    with suppress(UserError):  # it comes again in the job
+        task = config and task_of(config)
+        return bool(config and isinstance(task, RunsTogether) and task.runs_together(config))
+    return False
+
+
+def _run_group(
+    composer: Composer | None,
+    master: DictConfig,
+    root: Path,
+    jobs: Sequence[PlannedJob],
+    numbers: list[int],
+) -> None:
+    """Run jobs of one kind in this process. A worker has no `composer`, and makes its own."""
+    composer = composer or Composer.of(master.hydra)
+    for start in range(0, len(numbers), MOST_JOBS_AT_ONCE):
+        some = numbers[start : start + MOST_JOBS_AT_ONCE]
+        configs = [config for number in some if (config := jobs[number].config)]
+        if configs[1:] and _runs_together(configs[0]):
+            with suppress(Exception), disk_failures.explained(), ExitStack() as stack:
+                turns = [stack.enter_context(closing(job.Turn(root, number))) for number in some]
+                cast(RunsTogether, task_of(configs[0])).run_together(configs, turns)
+        for number in some:
+            _Attempts(composer, master, root, number).run([jobs[number].overrides])
 
 
 def _shares(configs: Sequence[Config]) -> list[Share]:
@@ -154,10 +193,6 @@ def _shares(configs: Sequence[Config]) -> list[Share]:
         if configs[1:] and isinstance(task := task_of(configs[0]), RunsSideBySide):
             return task.shares(configs)
     return []
-
-
-def _run_in_worker(master: DictConfig, root: Path, lines: list[list[str]], number: int) -> None:
-    _Attempts(Composer.of(master.hydra), master, root, number).run([lines[number]])
 
 
 def _log_folder(master: DictConfig, jobs: Sequence[PlannedJob]) -> Path:

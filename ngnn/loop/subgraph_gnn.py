@@ -120,14 +120,12 @@ class SubgraphGNN(nn.Module):
             trained_on = BagLoader(self, trained_on.dataset, cache=False)
         place, training = self.placement, self.training
         batcher, runtime = trained_on.batcher(place), Runtime(place.device, "", Processes())
-        examples, settings = trained_on.examples(graphs), TrainSettings()
+        sample = norm_statistics.sample_of(batcher, trained_on.examples(graphs), TrainSettings(), 0)
         try:
             with (
                 torch.no_grad(),
                 _current(place.device),
-                norm_statistics.for_evaluation(
-                    self.scheme, batcher, examples, settings, 0, runtime
-                ),
+                norm_statistics.for_evaluation(self.scheme, sample, runtime),
             ):
                 self.eval()
                 yield

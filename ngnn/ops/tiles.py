@@ -39,6 +39,7 @@ class _MapTiles(torch.autograd.Function):
             tiles.new_empty(*tiles.shape[:2], matrices.shape[2]),
         )
         threads()
+        out[ptr[-1] :] = 0  # padding has no matrix
         _forward(out.flatten(0, 1).numpy(), array(tiles.flatten(0, 1)), array(matrices), ctx.ptr)
         return out
 
@@ -46,6 +47,7 @@ class _MapTiles(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         tiles, matrices = ctx.saved_tensors
         of_tiles, of_matrices = tiles.new_empty(tiles.shape), matrices.new_empty(matrices.shape)
+        of_tiles[ctx.ptr[-1] // tiles.shape[1] :] = 0
         rows = (array(each.flatten(0, 1)) for each in (of_tiles, grad, tiles))
         _backward(*rows, of_matrices.numpy(), array(matrices), ctx.ptr)
         return of_tiles, of_matrices, None

@@ -146,11 +146,11 @@ class RunFolder:
         return locked(self.path / ".lock")
 
     @contextmanager
-    def hold(self, fold: int, job: records.Job) -> Iterator[None]:
+    def hold(self, fold: int, job: records.Job, wait: bool = True) -> Iterator[None]:
         """Keep other jobs out of a fold, and mark the run as failed if the block raises."""
         path = self.fold(fold).path
         waiting = f"Waiting for another job that is training fold {fold} in {self.path}"
-        with locked(path / ".lock", waiting):
+        with locked(path / ".lock", waiting, wait):
             for leftover in path.glob(".*.partial"):
                 remove(leftover)
             with self.marking_failure(fold, job):

@@ -41,6 +41,7 @@ WITHOUT_EFFECT_ON_NUMBERS = (
     "engine.memory_gb",
     "engine.release_mb",
     "engine.replay",
+    "engine.resident",
     "engine.workers",
     "experiment",
     "output_dir",

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _BOOKKEEPING = ("__doc__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__")
@@ -132,7 +132,7 @@ def _functions(owner: Any) -> Iterator[FunctionType]:
     prefix = f"{owner.__qualname__}." if isinstance(owner, type) else ""
     for name, value in vars(owner).items():
         if isinstance(value, staticmethod | classmethod | FunctionType):
-            if isinstance(function := inspect.unwrap(value), FunctionType):
+            if isinstance(function := inspect.unwrap(cast(Any, value)), FunctionType):
                 yield function
         elif isinstance(value, type) and value.__qualname__ == prefix + name:
             yield from _functions(value)

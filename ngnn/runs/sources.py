@@ -39,7 +39,9 @@ def digest(config: Config) -> str | None:
     texts = {_versions(name.partition(".")[0]) for name in named}
     for name in sorted(filter(is_in_script, named)):
         live, path = LiveCode("__main__"), name.split(".")[1:]
-        found = reduce(lambda owner, key: getattr(owner, key, None), path, sys.modules["__main__"])
+        found: object = sys.modules["__main__"]
+        for key in path:
+            found = getattr(found, key, None)
         texts.add(repr(live.describe(found)))
         named |= live.imports
     texts |= set(_reachable(named))

@@ -3,14 +3,14 @@
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import FrameType
-from typing import Any
-
-from torch import Tensor
+from typing import Any, ClassVar
 
 from ngnn.runs import checkpoints
 
@@ -21,6 +21,7 @@ ENDING_SIGNALS = [
 ]
 """Schedulers and closing terminals send these. By default they end a process on the spot."""
 STOPPING_SIGNALS = [signal.SIGINT, *ENDING_SIGNALS]
+MOST_UNWRITTEN = 4
 
 
 @contextmanager
@@ -64,42 +65,74 @@ def _handling(numbers: Sequence[int], handle: Callable[..., None]) -> Iterator[N
 
 
 class ResumePoint:
-    """The state after the last finished epoch: always in memory, and now and then on disk."""
+    """Writes a fold's checkpoints. The state after its last finished epoch is always at hand.
 
-    def __init__(self, path: Path, seconds_between_writes: float) -> None:
+    Args:
+        path: The file of that state.
+        seconds_between_writes: The state is written only once so much time has passed.
+        in_background: Whether a thread writes the files, so that a GPU is not kept waiting.
+    """
+
+    _active: ClassVar[list["ResumePoint"]] = []
+
+    def __init__(self, path: Path, seconds_between_writes: float, in_background: bool) -> None:
         self.path, self.seconds_between_writes = path, seconds_between_writes
-        self._unwritten: dict[str, Any] | None = None
+        self._unwritten: Callable[[], dict[str, Any]] | None = None
         self._written_at = time.monotonic()
+        self._thread = ThreadPoolExecutor(1) if in_background else None
+        self._writes: deque[Future[None]] = deque()
 
-    def move_to(self, state: dict[str, Any]) -> None:
-        self._unwritten = _copied(state)  # a signal may come halfway through a later step
+    def move_to(self, state: Callable[[], dict[str, Any]]) -> None:
+        """Take a function that gives the new state, whatever training does meanwhile."""
+        self._unwritten = state
         if time.monotonic() - self._written_at >= self.seconds_between_writes:
             self._write()
 
+    def save(self, checkpoint: dict[str, Any], path: Path) -> None:
+        """Write a checkpoint of tensors on the host. Files are written in order."""
+        if self._thread is None:
+            return checkpoints.save(checkpoint, path)
+        self.wait(unwritten=MOST_UNWRITTEN - 1)
+        self._writes.append(self._thread.submit(checkpoints.save, checkpoint, path))
+
+    def wait(self, unwritten: int = 0) -> None:
+        """Wait until at most so many files are left to write, and raise what writing raised."""
+        while self._writes and (len(self._writes) > unwritten or self._writes[0].done()):
+            self._writes.popleft().result()
+
     @contextmanager
     def written_if_stopped(self) -> Iterator[None]:
-        with before_signals(STOPPING_SIGNALS, self._try_to_write):
-            try:
-                yield
-            except BaseException:
-                self._try_to_write()
-                raise
+        self._active.append(self)
+        try:
+            yield
+        except BaseException:
+            self._try_to_write()
+            raise
+        finally:
+            self._active.remove(self)
+            if self._thread:
+                self._thread.shutdown()
+
+    @classmethod
+    def all_written_on_signals(cls) -> AbstractContextManager[None]:
+        """Within the block, a stopping signal first writes the state of every fold under way."""
+
+        def write_all() -> None:
+            for point in cls._active:
+                point._try_to_write()
+
+        return before_signals(STOPPING_SIGNALS, write_all)
 
     def _write(self) -> None:
         if self._unwritten:
-            checkpoints.save(self._unwritten, self.path)
+            self.save(self._unwritten(), self.path)
             self._unwritten, self._written_at = None, time.monotonic()
 
     def _try_to_write(self) -> None:
-        # A full disk or a failed device must not hide the reason for stopping.
+        """Write on this thread, since a signal may have come while the other one was addressed."""
+        # A full disk must not hide the reason for stopping.
         with suppress(OSError, RuntimeError):
-            self._write()
-
-
-def _copied(value: Any) -> Any:
-    """Many times as fast as `deepcopy`. A state's lists grow, but their items never change."""
-    if isinstance(value, dict):
-        return {key: _copied(item) for key, item in value.items()}
-    if isinstance(value, Tensor):
-        return value.clone()
-    return list(value) if isinstance(value, list) else value
+            self.wait()
+            if self._unwritten:
+                checkpoints.save(self._unwritten(), self.path)
+                self._unwritten = None

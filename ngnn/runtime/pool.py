@@ -45,6 +45,12 @@ def _numba_started() -> bool:
         return False
 
 
+def groups(items: Sequence[Item], shares: Sequence[Share]) -> list[list[Item]]:
+    """Group the items for `run`. A GPU's worker takes all its items at once, and others one."""
+    count = len(shares) if shares[0].gpu else len(items)
+    return [list(items[first::count]) for first in range(count)]
+
+
 def run(
     work: Callable[[Item], None],
     items: Sequence[Item],

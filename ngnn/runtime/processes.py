@@ -70,11 +70,15 @@ class Processes:
             dist.all_reduce(tensor)
         return tensor
 
-    def replicate(self, model: nn.Module) -> nn.Module:
-        """A view of the model whose gradients are averaged over the processes."""
+    def average_gradients(self, model: nn.Module) -> None:
+        """Replace each gradient by its mean over the processes, in one reduction of one buffer."""
         if self.size == 1:
-            return model
-        return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+            return
+        learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        own = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in learned]
+        mean = self.sum(torch.cat([gradient.flatten() for gradient in own])).div_(self.size)
+        for parameter, part in zip(learned, mean.split([p.numel() for p in learned]), strict=True):
+            parameter.grad = part.view_as(parameter)
 
     def adopt_leaders_statistics(self, model: nn.Module) -> None:
         """Batch norm runs per process, but all must evaluate the model that the leader saves."""

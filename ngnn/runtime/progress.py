@@ -42,7 +42,7 @@ class Progress:
             initial=done,
             total=epochs,
             leave=False,
-            position=0,
+            position=0 if pool_worker.inside() else None,  # bars of one process stack up
             disable=not (visible and sys.stderr.isatty()),
             bar_format="{l_bar}{bar}| {n:.1f}/{total} epochs [{elapsed}<{remaining}{postfix}]",
         )

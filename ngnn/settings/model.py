@@ -91,9 +91,12 @@ class EngineSettings(Settings):
     and the others after each step. That lowers the peak of memory on a CPU, and costs time."""
     piece_size: PositiveInt | None = None
     """Train on pieces of about this many copies, each with its own batch-norm statistics."""
+    resident: Literal["auto"] | bool = "auto"
+    """Pack each graph once, keep the packs on the device, and collate batches there. `auto` does
+    so on a GPU."""
     replay: bool = True
-    """On one GPU, pad batches to a few shapes and replay the step as a CUDA graph if it can be."""
+    """On a GPU, pad batches to a few shapes and replay the step as a CUDA graph if it can be."""
     compile: bool = False
     """Pad batches to a few shapes and fuse the step with `torch.compile`."""
     workers: NonNegativeInt | None = None
-    """Threads that build batches ahead. By default up to three for a GPU, and none for a CPU."""
+    """Threads that build batches ahead on the host. By default up to three for a GPU, and none for a CPU."""

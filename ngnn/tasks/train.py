@@ -1,17 +1,31 @@
 """Cross-validate a model, or train it on the data set's own split."""
 
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from itertools import chain
+from typing import TypeVar
+
+import torch
 
 from ngnn import data
+from ngnn.engine import interleaving
+from ngnn.engine.interleaving import Work
+from ngnn.errors import raise_interruption_in
 from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
 from ngnn.reporting.run_page import write_run_page
 from ngnn.runs.folder import RunFolder
+from ngnn.runtime import devices
+from ngnn.runtime.processes import Processes
 from ngnn.runtime.runtime import Runtime
 from ngnn.runtime.shares import Share
 from ngnn.settings.root import Config
-from ngnn.training.folds import TrainingJob
+from ngnn.training.folds import TrainingJob, interleaves
+from ngnn.training.tracking import Tracker
 from ngnn.training.workload import may_start_workers
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -48,3 +62,59 @@ def shares(configs: Sequence[Config]) -> list[Share]:
         return []
     by_job = jobs[0].shares(len(left), sum(left))
     return by_job if len(by_job) > len(jobs[0].shares(most, most)) else []
+
+
+def runs_together(config: Config) -> bool:
+    device = devices.choose(config.device)
+    alone = int(os.environ.get("WORLD_SIZE", 1)) == 1
+    return alone and interleaves(config, Runtime(device, config.precision, Processes()))
+
+
+def run_together(
+    configs: Sequence[Config], turns: Sequence[AbstractContextManager[object]]
+) -> None:
+    """Train the folds of jobs that have the same data, device and precision at the same time.
+
+    An error is passed over here. It comes again when its job runs, which has a status to put it in.
+    """
+    first = configs[0]
+    runtime = Runtime.start(first.device, first.precision)
+    if may_start_workers(first, runtime) and len(devices.gpus_like(runtime.device)) > 1:
+        return  # each job spreads its folds over the GPUs
+    dataset = data.load(first.dataset, first.data_dir, first.cache_dir)
+    with ExitStack() as stack:
+
+        def works(
+            config: Config, turn: AbstractContextManager[object]
+        ) -> Generator[Work, None, None]:
+            job = TrainingJob(config, dataset, runtime)
+            if (missing := job.begin()) and job.bench_for(missing[0]).fast_paths.records:
+                wandb = stack.enter_context(job.tracker())
+                stack.callback(_log_if_finished, job, wandb)
+                for work in job.works(missing, wandb):
+                    yield work._replace(turns=_within(turn, work.turns))
+
+        of_jobs = (_within(t, works(config, t)) for config, t in zip(configs, turns, strict=True))
+        interleaving.run_together(chain.from_iterable(of_jobs), first.train.at_a_time)
+
+
+def _within(
+    turn: AbstractContextManager[object], steps: Generator[T, None, None]
+) -> Generator[T, None, None]:
+    """Run each step in a job's context. An error ends the steps, unless it is a lack of memory."""
+    with closing(steps):
+        while True:
+            try:
+                with turn:
+                    value = next(steps)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # or the end of the steps
+                raise_interruption_in(error)
+                return
+            yield value
+
+
+def _log_if_finished(job: TrainingJob, wandb: Tracker) -> None:
+    if not job.missing_folds():
+        wandb.log_record(job.folder.finished_record(), job.splits)

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from ngnn.data import unseen
 from ngnn.data.links.examples import LinkExamples
 from ngnn.engine import ensembles
+from ngnn.engine.interleaving import Turns
 from ngnn.runs import checkpoints, records
 from ngnn.runs.folder import Manifest
 from ngnn.runs.held_out import HeldOutAnswers
@@ -38,43 +41,49 @@ class FoldRun:
         self.processes, self.wandb = bench.runtime.processes, wandb
         self.files, self.trainer = ledger.folder.fold(fold), bench.new_trainer(fold)
 
-    def run(self) -> None:
+    def run(self) -> Turns:
         self._from_leader(self.ledger.begin)
-        if state := self._from_leader(self.ledger.trained_state):
-            self.trainer.load_state_dict(self.trainer.state_dict() | state)
-            self._finish()
-        else:
-            self._resume()
-            point = ResumePoint(self.files.resume, self.settings.checkpoint_seconds)
-            with point.written_if_stopped():
-                self._run_epochs(point)
+        with closing(self.trainer):
+            if state := self._from_leader(self.ledger.trained_state):
+                self.trainer.load_state(state)
                 self._finish()
+            else:
+                self._resume()
+                on_gpu = self.bench.runtime.device.type == "cuda"
+                point = ResumePoint(self.files.resume, self.settings.checkpoint_seconds, on_gpu)
+                with point.written_if_stopped():
+                    yield from self._run_epochs(point)
+                    point.wait()
+                    self._finish()
         if self.processes.leads:
             self.files.resume.unlink(missing_ok=True)
 
     def _resume(self) -> None:
         if state := self._from_leader(self.ledger.resumable_state):
-            self.trainer.load_state_dict(state)
+            self.trainer.load_state(state)
             for epoch in range(1, self.trainer.epoch + 1):
                 self.wandb.log_epoch(f"fold_{self.fold}", epoch, self.trainer.curves.at(epoch))
             if self.processes.leads:
                 log.info(f"Fold {self.fold} resumes after epoch {self.trainer.epoch}")
 
-    def _run_epochs(self, point: ResumePoint) -> None:
+    def _run_epochs(self, point: ResumePoint) -> Turns:
         trainer, leads, metric = self.trainer, self.processes.leads, self.dataset.metric
         label, every = f"Fold {self.fold}", self.settings.ensemble_every
         with Progress(label, trainer.epoch, self.settings.epochs, metric, leads) as progress:
             while not trainer.finished:
                 lr = trainer.schedule.lr
-                trainer.run_epoch(progress.advance)
+                yield from trainer.run_epoch(progress.advance)
                 # Before the state, which would otherwise resume past a missing member.
                 if leads and every and trainer.epoch % every == 0:
-                    checkpoints.save(trainer.latest, self.files.member(trainer.epoch))
+                    point.save(trainer.latest(), self.files.member(trainer.epoch))
                 if leads:
-                    point.move_to(trainer.state_dict() | self.ledger.mark(self.fold))
+                    point.move_to(partial(self._marked, trainer.state()))
                 values = trainer.curves.at(trainer.epoch)
                 progress.finish_epoch(trainer.epoch, values)
                 self.wandb.log_epoch(f"fold_{self.fold}", trainer.epoch, values | {"lr": lr})
+
+    def _marked(self, state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        return state() | self.ledger.mark(self.fold)
 
     def _finish(self) -> None:
         trainer = self.trainer
@@ -87,7 +96,7 @@ class FoldRun:
             run.baselines = baselines.scores(
                 self.bench.config, self.dataset, trainer.train_ids, trainer.held_out
             )
-            checkpoints.save(trainer.selected | self._about_data(), self.files.selected)
+            checkpoints.save(trainer.selected() | self._about_data(), self.files.selected)
             self.ledger.enter(self._record(run))
             log.info(f"Fold {run.fold}, epoch {run.best_epoch}: {results.describe([run])}")
 

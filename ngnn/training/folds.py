@@ -2,15 +2,20 @@
 
 import logging
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+
+from filelock import Timeout
 
 from ngnn.config.blueprint import Blueprint
 from ngnn.data import splits
 from ngnn.data.dataset import Dataset
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
+from ngnn.engine import replay
+from ngnn.engine.interleaving import Turns, Work, run_alone, run_together
 from ngnn.engine.objective import Objective, output_widths
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
@@ -47,18 +52,24 @@ class TrainingJob:
         self.every_fold = stored_folds.every_fold(self.folder, dataset, config.split)
         self.splits = {fold: self.every_fold[fold] for fold in asked}
         self.manifest = _manifest(config, self.blueprint.config, dataset)
+        self._link_bench: Workbench | None = None
 
-    def run(self) -> None:
+    def begin(self) -> list[int]:
+        """Claim the run's folder, and return the folds that it lacks."""
         self.splits = self.processes.from_leader(self.splits)  # the others may see no folder
         if self.processes.leads:
             self._open_folder()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
             if (budget := self.config.gnn.parameters) and not isinstance(self.dataset, Network):
                 log.info(f"gnn.width={self.blueprint.config.gnn.width} fits {budget:,} parameters")
-        if missing := self.missing_folds():
-            with Tracker(
-                self.config, self.manifest.job, self.folder.path, self.processes.leads
-            ) as wandb:
+        return self.missing_folds()
+
+    def tracker(self) -> Tracker:
+        return Tracker(self.config, self.manifest.job, self.folder.path, self.processes.leads)
+
+    def run(self) -> None:
+        if missing := self.begin():
+            with self.tracker() as wandb:
                 self._train_side_by_side(missing, wandb)
                 self.train(self.missing_folds(), wandb)
                 if self.processes.leads:
@@ -86,24 +97,50 @@ class TrainingJob:
         return self.bench_for(min(self.splits)).workload.shares(tasks, folds, len(graphs))
 
     def train(self, folds: list[int], wandb: Tracker | RemoteTracker) -> None:
-        """In this process, one after another."""
+        """Train these folds in this process: together where steps are recorded, or else in turn."""
+        if len(folds) > 1 and interleaves(self.config, self.runtime):
+            run_together(self.works(folds, wandb), self.config.train.at_a_time)
         for fold in folds:
-            with (
-                self.folder.hold(fold, self.manifest.job) if self.processes.leads else nullcontext()
-            ):
-                if not self._is_finished(fold):  # by another job, in the meantime
-                    bench = self.bench_for(fold)
-                    with threads(bench.workload.threads):
-                        FoldRun(bench, fold, self.manifest, self._ledger, wandb).run()
+            run_alone(self._train_fold(fold, wandb))
+
+    def works(self, folds: list[int], wandb: Tracker | RemoteTracker) -> Iterator[Work]:
+        """Yield these folds, for as long as they can train beside other models."""
+        for fold in folds:
+            with self.folder.marking_failure(fold, self.manifest.job):
+                bench = self.bench_for(fold)
+                if not bench.fast_paths.records:
+                    return
+            yield Work(self._unless_held(fold, wandb, bench), bench.fast_paths.memory_share)
+
+    def _unless_held(self, fold: int, wandb: Tracker | RemoteTracker, bench: Workbench) -> Turns:
+        """Waiting for a fold that another job holds would stop the models beside it too."""
+        with suppress(Timeout):
+            yield from self._train_fold(fold, wandb, bench, wait=False)
+
+    def _train_fold(
+        self,
+        fold: int,
+        wandb: Tracker | RemoteTracker,
+        bench: Workbench | None = None,
+        wait: bool = True,
+    ) -> Turns:
+        leads = self.processes.leads
+        with self.folder.hold(fold, self.manifest.job, wait) if leads else nullcontext():
+            if not self._is_finished(fold):  # by another job, in the meantime
+                bench = bench or self.bench_for(fold)
+                with threads(bench.workload.threads):
+                    yield from FoldRun(bench, fold, self.manifest, self._ledger, wandb).run()
 
     def bench_for(self, fold: int) -> Workbench:
         """In a network each fold hides other edges, and so has its own subgraphs and sizes."""
         if not isinstance(self.dataset, Network):
             return self._bench
-        start = time.perf_counter()
+        if self._link_bench and fold in self._link_bench.splits:
+            return self._link_bench
+        self._link_bench, start = None, time.perf_counter()
         examples = LinkExamples.of(self.dataset, self.config.dataset, self.config.split, fold)
         seconds, summary = time.perf_counter() - start, examples.sizing.summary
-        return replace(
+        self._link_bench = replace(
             self._bench,
             dataset=examples,
             splits={fold: self.splits[fold]},
@@ -111,6 +148,7 @@ class TrainingJob:
             summary=summary,
             preprocess_seconds=seconds,
         )
+        return self._link_bench
 
     def _open_folder(self) -> None:
         self.manifest = self.folder.claim(self.manifest, self.splits)
@@ -124,10 +162,16 @@ class TrainingJob:
         with self.folder.marking_failure(folds[0], self.manifest.job):
             offered = self.shares(len(folds), len(folds))
         if offered:
-            log.info(f"Training {len(folds)} folds, {len(offered)} at a time")
+            how = "on {} GPUs" if offered[0].gpu else "{} at a time"
+            log.info(f"Training {len(folds)} folds, {how.format(len(offered))}")
             seconds = self._bench.preprocess_seconds
             work = _FoldWork(self.config, self.dataset, self.runtime, self.manifest, seconds)
-            pool.run(work, folds, offered, listen=lambda epoch: wandb.log_epoch(*epoch))
+            pool.run(
+                work,
+                pool.groups(folds, offered),
+                offered,
+                listen=lambda epoch: wandb.log_epoch(*epoch),
+            )
 
     def _keep_molecules(self) -> None:
         if self.dataset.smiles is not None:
@@ -178,6 +222,12 @@ class TrainingJob:
         )
 
 
+def interleaves(config: Config, runtime: Runtime) -> bool:
+    """Return whether this job's models may train beside others in this process."""
+    alone = runtime.processes.size == 1 and config.train.at_a_time != 1
+    return alone and replay.is_available(runtime.device)
+
+
 @dataclass
 class _FoldWork:
     """What a worker gets of a job."""
@@ -188,8 +238,8 @@ class _FoldWork:
     manifest: Manifest
     preprocess_seconds: float
 
-    def __call__(self, fold: int) -> None:
-        self._job.train([fold], RemoteTracker())
+    def __call__(self, folds: list[int]) -> None:
+        self._job.train(folds, RemoteTracker())
 
     @cached_property
     def _job(self) -> TrainingJob:

@@ -1,7 +1,7 @@
 """What is checked before the first epoch."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
@@ -15,18 +15,9 @@ from torch import Tensor, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.config.blueprint import Blueprint
-from ngnn.data import Dataset, Split
-from ngnn.engine.fast_paths import FastPaths
 from ngnn.engine.model_copy import trial_copy
-from ngnn.engine.objective import Objective
-from ngnn.engine.replay import worth_replaying
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
-from ngnn.runtime.processes import Processes
-from ngnn.runtime.runtime import Runtime
-from ngnn.settings.root import Config
-from ngnn.training.scoring import training_ids
-from ngnn.training.trainer import draw_batches, epoch_order
 
 log = logging.getLogger(__name__)
 
@@ -35,72 +26,7 @@ MOST_NEIGHBOURS = 8
 """The size of the batch in which an example is compared with itself alone."""
 
 
-def run(
-    blueprint: Blueprint,
-    dataset: Dataset,
-    splits: Mapping[int, Split],
-    model: Scheme,
-    batcher: Batcher,
-    runtime: Runtime,
-) -> FastPaths:
-    """All the checks of a training job. Gives the fast paths that passed theirs."""
-    config, fast = blueprint.config, FastPaths(batcher, blueprint.config.engine)
-    ids = {fold: training_ids(dataset, split, config.train) for fold, split in splits.items()}
-    steps = {
-        fold: partial(_steps, ids[fold], batcher, config, fold, runtime.processes)
-        for fold in splits
-    }
-    first = next(steps[min(splits)]())
-    if runtime.processes.leads:
-        _mention_unread_edges(blueprint, batcher)
-    fast.check_kernels(model, first)
-    for each in steps.values():
-        batcher.require_room(each(), config.train.batch_size)
-    if not blueprint.ours:
-        # With a batch size of 1, the first step has no other graph to compare with.
-        check_sharing(model, batcher, first if len(first) > 1 else ids[min(splits)][:2])
-    y, bounds = dataset.y[ids[min(splits)]], dataset.bounds_of(ids[min(splits)])
-    objective = Objective.fit(dataset.targets, config.train, y, bounds)
-    labels = objective.labels(dataset.y[first], dataset.bounds_of(first))
-    labels = labels.to(runtime.device, runtime.dtype)
-    pad_if_wanted(fast, blueprint, model, objective, first, labels, runtime)
-    return fast
-
-
-def pad_if_wanted(
-    fast: FastPaths,
-    blueprint: Blueprint,
-    model: Scheme,
-    objective: Objective,
-    ids: np.ndarray,
-    labels: Tensor,
-    runtime: Runtime,
-) -> None:
-    """Replay or compile the step, as the settings ask and as these first graphs allow."""
-    engine, alone = blueprint.config.engine, runtime.processes.size == 1
-    if engine.compile and not alone:
-        raise UserError("The step is not compiled under torchrun; leave engine.compile out.")
-    possible = runtime.device.type == "cuda" and alone and blueprint.pads and not engine.piece_size
-    replay = engine.replay and possible and worth_replaying(fast.batcher, ids)
-    if engine.compile:
-        log.info("Compiling the training step.")
-    if replay or engine.compile:
-        fast.pad(model, objective, ids, labels, replay=replay, compile=engine.compile)
-
-
-def _steps(
-    ids: np.ndarray, batcher: Batcher, config: Config, fold: int, processes: Processes
-) -> Iterator[np.ndarray]:
-    """Each process's share of each batch that a fold will train on."""
-    for epoch in range(config.train.epochs):
-        order = epoch_order(config.seed, fold, epoch)
-        for batch in draw_batches(ids, config.train, order, batcher.item_of):
-            yield from (
-                batch[rank :: processes.size] for rank in range(min(processes.size, len(batch)))
-            )
-
-
-def _mention_unread_edges(blueprint: Blueprint, batcher: Batcher) -> None:
+def mention_unread_edges(blueprint: Blueprint, batcher: Batcher) -> None:
     if batcher.store.graphs.edges.columns and not batcher.needs.reads.edges:
         log.warning(
             f"{blueprint.combination.options['gnn']} does not read edge features, so graphs that "

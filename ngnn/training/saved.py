@@ -19,9 +19,9 @@ from ngnn.data import Dataset, loading, transforms
 from ngnn.data.dataset import Split
 from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import Sizing
-from ngnn.engine import ensembles
+from ngnn.engine import ensembles, residence
 from ngnn.engine.evaluation import Batches
-from ngnn.engine.fast_paths import FastPaths, offer_kernels
+from ngnn.engine.fast_paths import offer_kernels
 from ngnn.engine.objective import Objective, Scale, output_widths
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
@@ -151,10 +151,10 @@ class SavedRun:
         config, runtime, summary = self.config, self.runtime, self.manifest.summary
         offer_kernels(runtime.device)
         batcher = self.blueprint.batcher(graphs, summary, self.model, runtime.placement, cache_dir)
-        if cache_dir:
-            batcher.prepare(self.blueprint.class_cache(cache_dir))
-        FastPaths(batcher, config.engine).check_kernels(self.model, ids[: config.train.batch_size])
-        return Batches(batcher, ids, config.train, config.seed, runtime)
+        batcher, recorder = residence.for_prediction(
+            self.blueprint, self.model, batcher, ids, cache_dir
+        )
+        return Batches(batcher, ids, config.train, config.seed, runtime, recorder)
 
     def outputs(self, paths: list[Path], batches: Batches) -> Iterator[np.ndarray]:
         return ensembles.outputs_of(map(checkpoints.load_finished, paths), self.model, batches)

@@ -29,6 +29,13 @@ def training_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> np.
     return np.sort(_spread(shuffled, dataset.y[shuffled], settings.limit))
 
 
+def held_out_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> list[np.ndarray]:
+    """Return the validation examples and the test examples that are scored."""
+    return [
+        _spread(ids, dataset.y[ids, :1], settings.eval_limit) for ids in (split.valid, split.test)
+    ]
+
+
 def _spread(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
     """At most `limit` graphs from the lowest labels to the highest, so that a rare class stays."""
     if limit is None or limit >= len(ids):
@@ -50,10 +57,7 @@ class HeldOut:
 
     def __init__(self, dataset: Dataset, split: Split, objective: Objective) -> None:
         settings = objective.settings
-        valid, test = (
-            _spread(ids, dataset.y[ids, :1], settings.eval_limit)
-            for ids in (split.valid, split.test)
-        )
+        valid, test = held_out_ids(dataset, split, settings)
         self.ids, rows = np.unique(np.concatenate([valid, test]), return_inverse=True)
         self.valid, self.test = np.split(rows, [len(valid)])
         self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from ngnn.data.dataset import Dataset
+from ngnn.engine.interleaving import run_alone
 from ngnn.errors import UserError
 from ngnn.runs.records import Score
 from ngnn.runtime.progress import Progress
@@ -50,8 +52,8 @@ class ValidationJob(TrainingJob):
         scores: list[float] = []
         for number, fold in enumerate(self.splits):
             bench = self.bench_for(fold)
-            with threads(bench.workload.threads):
-                for step, score in self._steps(label, bench.new_trainer(fold)):
+            with threads(bench.workload.threads), closing(bench.new_trainer(fold)) as trainer:
+                for step, score in self._steps(label, trainer):
                     scores[number:] = [score]
                     step += STEPS_IN_A_FOLD * number
                     if step < STEPS_IN_A_FOLD * len(self.splits):  # a finished trial is not stopped
@@ -63,9 +65,9 @@ class ValidationJob(TrainingJob):
         fold, epochs, done = trainer.fold, self.config.train.epochs, 0
         with Progress(f"{label}, fold {fold}", 0, epochs, self.dataset.metric, True) as progress:
             while not trainer.finished:
-                trainer.run_epoch(progress.advance)
+                run_alone(trainer.run_epoch(progress.advance))
                 progress.finish_epoch(trainer.epoch, trainer.curves.at(trainer.epoch))
                 step = STEPS_IN_A_FOLD * (epochs if trainer.finished else trainer.epoch) // epochs
                 if step > done:
                     done = step
-                    yield step, trainer.curves.valid_score[trainer.selected["epoch"] - 1]
+                    yield step, trainer.curves.valid_score[trainer.best_epoch - 1]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
 import torch
 
 from ngnn.batch.batcher import Batcher
@@ -12,14 +13,17 @@ from ngnn.config.blueprint import Blueprint
 from ngnn.data.dataset import Dataset, Split
 from ngnn.data.graphs import Summary
 from ngnn.data.naming import graph_name
+from ngnn.engine import residence
 from ngnn.engine.fast_paths import FastPaths, offer_kernels
 from ngnn.engine.objective import output_widths
 from ngnn.nn import Scheme
 from ngnn.nn.encoder import Encoder
 from ngnn.runtime import shares
+from ngnn.runtime.processes import Processes
 from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.root import Config
-from ngnn.training import preflight
+from ngnn.training.path_choice import PathChoice
+from ngnn.training.scoring import held_out_ids, training_ids
 from ngnn.training.trainer import Trainer
 from ngnn.training.workload import Workload
 
@@ -40,9 +44,11 @@ class Workbench:
     preprocess_seconds: float = 0.0
 
     def new_trainer(self, fold: int) -> Trainer:
-        fast = self._fast_paths  # before the model, whose seed its checks would move
-        model, split = self._new_model(fold), self.splits[fold]
-        trainer = Trainer(self.config, self.dataset, split, fold, model, fast, self.runtime)
+        fast = self.fast_paths  # before the model, whose seed its checks would move
+        return self._trainer(fold, self._new_model(fold), fast, self.runtime)
+
+    def _trainer(self, fold: int, model: Scheme, fast: FastPaths, runtime: Runtime) -> Trainer:
+        trainer = Trainer(self.config, self.dataset, self.splits[fold], fold, model, fast, runtime)
         if model.descriptor_scale and (descriptors := self.dataset.graphs.descriptors) is not None:
             model.descriptor_scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
         for encoder in model.modules():
@@ -68,13 +74,38 @@ class Workbench:
             self.dataset.graphs, self.summary, model, runtime.placement, config.cache_dir
         )
         batcher.name_of = partial(graph_name, config.dataset, self.dataset)
-        batcher.prepare(self.blueprint.class_cache(config.cache_dir))
+        if not residence.is_wanted(config.engine, batcher):  # packs need no cached classes
+            batcher.prepare(self.blueprint.class_cache(config.cache_dir))
         self.preprocess_seconds += time.perf_counter() - start
         return batcher
 
     @cached_property
-    def _fast_paths(self) -> FastPaths:
-        model, batcher = self._new_model(0), self._batcher
-        return preflight.run(
-            self.blueprint, self.dataset, self.splits, model, batcher, self.runtime
+    def fast_paths(self) -> FastPaths:
+        """The fastest way to take a step that passes its checks."""
+        # Bfloat16 rounds too coarsely for the checks.
+        precision = self.runtime.precision.replace("bfloat16", "float32")
+        alone = Runtime(self.runtime.device, precision, Processes())
+        choice = PathChoice(
+            self.blueprint,
+            self._new_model(0),
+            self._batcher,
+            self.runtime,
+            {
+                fold: training_ids(self.dataset, s, self.config.train)
+                for fold, s in self.splits.items()
+            },
+            partial(self._trainer, min(self.splits), runtime=alone),
         )
+        fast = choice.choose(self._used_examples())
+        self.preprocess_seconds += choice.preprocess_seconds
+        return fast
+
+    def _used_examples(self) -> np.ndarray:
+        """Return the examples to pack. Without a limit that is all, which other jobs can share."""
+        train = self.config.train
+        if not (train.limit or train.eval_limit):
+            return np.arange(len(self.dataset.y))
+        parts = [training_ids(self.dataset, split, train) for split in self.splits.values()]
+        for split in self.splits.values():
+            parts += held_out_ids(self.dataset, split, train)
+        return np.unique(np.concatenate(parts))

@@ -12,7 +12,7 @@ import torch
 
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.memory import GB, budget
-from ngnn.engine import norm_statistics, replay
+from ngnn.engine import norm_statistics
 from ngnn.engine.evaluation import KEPT_BYTES
 from ngnn.runs import sources
 from ngnn.runtime import devices, pool, shares
@@ -24,8 +24,6 @@ from ngnn.settings.root import Config
 VALUES_FOR_A_THREAD = 2e6
 VALUES_FOR_A_THREAD_AMONG_FOLDS = 32e6
 """More, since a core does more for another fold than for a step that is this small."""
-VALUES_THAT_FILL_A_GPU = 64e6
-MOST_ON_A_GPU = 4
 
 SECONDS_FOR_A_LAYER = 1.5e-3
 SECONDS_FOR_A_VALUE = {"cpu": 4e-9, "cuda": 1e-10}
@@ -68,38 +66,32 @@ class Workload:
     def shares(self, tasks: int, folds: int, graphs: int) -> list[Share]:
         """A share for each worker, or none if these tasks are best done here, in turn.
 
-        Together they train `folds` folds, each on `graphs` graphs.
+        A GPU gets one worker, which trains its models together. In all they train `folds`
+        folds, each on `graphs` graphs.
         """
         on_cpu = self._device.type == "cpu"
         gpus = [] if on_cpu else devices.gpus_like(self._device)
-        if on_cpu:
-            most = cores() // self.threads
-        else:
-            on_each = MOST_ON_A_GPU if self._step_values < VALUES_THAT_FILL_A_GPU else 1
-            most = min(cores(), len(gpus) * on_each)
+        most = cores() // self.threads if on_cpu else min(cores(), len(gpus))
         seconds = folds * self._fold_seconds(graphs)
         for count in range(min(most, tasks, self.config.train.at_a_time or tasks), 1, -1):
             threads = self.threads if on_cpu else max(cores() // count, 1)
             start = SECONDS_TO_START[pool.start_method(threads)]
             if seconds * (1 - math.ceil(tasks / count) / tasks) < start:
                 break
-            if room := self._room(count, len(gpus)):
-                return [
-                    Share(threads, room / GB, gpus[i % len(gpus)] if gpus else None)
-                    for i in range(count)
-                ]
+            if room := self._room(count):
+                return [Share(threads, room / GB, gpus[i] if gpus else None) for i in range(count)]
         return []
 
-    def _room(self, workers: int, gpus: int) -> float:
-        """The bytes for each worker's step. 0 if a batch might be cut, which changes its sums."""
-        process = psutil.Process().memory_info().rss + min(self._most_bytes, KEPT_BYTES)
-        host = free = budget(None, torch.device("cpu")) - workers * process
-        if gpus:
-            workers = math.ceil(workers / gpus)
-            free = budget(None, self._device) - workers * CUDA_CONTEXT_BYTES
-        room = min(free, (self.config.engine.memory_gb or math.inf) * GB) / workers
-        steps = replay.ROOM_IN_STEPS if gpus else HEADROOM
-        return room if host > 0 and room >= steps * self._most_bytes else 0
+    def _room(self, workers: int) -> float:
+        """Return each worker's bytes for a step; 0 if a batch might be cut, which changes sums."""
+        process = psutil.Process().memory_info().rss + min(self._most_bytes, 2 * KEPT_BYTES)
+        if (host := budget(None, torch.device("cpu")) - workers * process) <= 0:
+            return 0
+        if self._device.type != "cpu":  # a worker's own CUDA context comes out of its GPU
+            given = self.config.engine.memory_gb
+            return given * GB if given else budget(None, self._device) - 2 * CUDA_CONTEXT_BYTES
+        room = min(host, (self.config.engine.memory_gb or math.inf) * GB) / workers
+        return room if room >= HEADROOM * self._most_bytes else 0
 
     def _fold_seconds(self, graphs: int) -> float:
         train = self.config.train

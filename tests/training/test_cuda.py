@@ -53,7 +53,7 @@ def interrupt(monkeypatch, graphs, folder, *recipe):
     def two_epochs(self, advance):
         if self.epoch == 2:
             raise KeyboardInterrupt
-        run_epoch(self, advance)
+        yield from run_epoch(self, advance)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "run_epoch", two_epochs)

@@ -109,7 +109,7 @@ def epochs_run(original, monkeypatch):
 
     def spy(self, advance):
         seen.append((self.fold, self.epoch + 1))
-        run_epoch(self, advance)
+        yield from run_epoch(self, advance)
 
     monkeypatch.setattr(Trainer, "run_epoch", spy)
     return seen
@@ -123,7 +123,7 @@ def while_training(monkeypatch, when, action):
         if due == [(self.fold, self.epoch + 1)]:
             due.clear()
             action()
-        run_epoch(self, advance)
+        yield from run_epoch(self, advance)
 
     monkeypatch.setattr(Trainer, "run_epoch", disturbed)
 

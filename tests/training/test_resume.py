@@ -32,7 +32,7 @@ def epochs_run(monkeypatch):
 
     def spy(self, advance):
         seen.append((self.fold, self.epoch + 1))
-        run_epoch(self, advance)
+        yield from run_epoch(self, advance)
 
     monkeypatch.setattr(Trainer, "run_epoch", spy)
     return seen

@@ -42,7 +42,7 @@ def sweep(graphs, tmp_path_factory):
     def fragile(self, advance):
         if self.seed == 1:
             raise RuntimeError("the middle one")
-        run_epoch(self, advance)
+        yield from run_epoch(self, advance)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(Trainer, "run_epoch", fragile)

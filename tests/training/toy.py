@@ -90,7 +90,7 @@ def signal_during(fold, epoch, number):
 
     def interrupted(self, advance):
         due = (self.fold, self.epoch + 1) == (fold, epoch)
-        run_epoch(self, (lambda _: signal.raise_signal(number)) if due else advance)
+        return run_epoch(self, (lambda _: signal.raise_signal(number)) if due else advance)
 
     Trainer.run_epoch = interrupted
 

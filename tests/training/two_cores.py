@@ -29,7 +29,7 @@ def prepare(folder, during_fold_1):
             (folder / f"{os.getpid()}.worker").touch()
             if during_fold_1 and (self.fold, self.epoch) == (1, 2):
                 during_fold_1()
-        run_epoch(self, advance)
+        yield from run_epoch(self, advance)
 
     Trainer.run_epoch = watched
 

@@ -1,0 +1,78 @@
+"""When batches are collated from packs on the device, and when their passes are replayed."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ngnn.batch.batcher import Batcher
+from ngnn.batch.packing import Unpackable
+from ngnn.config.blueprint import Blueprint
+from ngnn.engine import replay
+from ngnn.engine.fast_paths import FastPaths, require_agreement
+from ngnn.nn import Scheme
+from ngnn.ops import forms
+from ngnn.settings.model import EngineSettings
+
+log = logging.getLogger(__name__)
+
+CHECKED_GRAPHS = 8
+
+
+def is_wanted(settings: EngineSettings, batcher: Batcher) -> bool:
+    if settings.resident == "auto":
+        return replay.is_available(batcher.place.device)
+    return settings.resident
+
+
+def packed(
+    settings: EngineSettings, batcher: Batcher, ids: np.ndarray, cache_dir: Path | None
+) -> Batcher:
+    """Return a batcher with the packs of these examples, or raise `Unpackable` with the reason."""
+    device = batcher.place.device
+    if not is_wanted(settings, batcher):
+        by_choice = settings.resident is False
+        raise Unpackable("engine.resident is false" if by_choice else "that suits a CPU best")
+    if device.type != "cpu" and not forms.needs_inverses(device):
+        raise Unpackable("collating on a GPU needs Triton's kernels")
+    return batcher.packed(ids, cache_dir)
+
+
+def why_eager(blueprint: Blueprint, device: torch.device) -> str | None:
+    """Return why no pass of this model can be replayed, or None if it can."""
+    if not replay.is_available(device):
+        return "only a GPU can replay them"
+    if not blueprint.config.engine.replay:
+        return "engine.replay is false"
+    if blueprint.config.engine.piece_size:
+        return "engine.piece_size cuts each batch into pieces"
+    if not blueprint.pads:
+        return "the layer or the scheme does not declare `pads`"
+    return None
+
+
+def for_prediction(
+    blueprint: Blueprint, model: Scheme, batcher: Batcher, ids: np.ndarray, cache_dir: Path | None
+) -> tuple[Batcher, replay.Recorder | None]:
+    """Return the batcher for these examples, and a recorder if their evaluation can be replayed."""
+    config, fast = blueprint.config, FastPaths(batcher, blueprint.config.engine)
+    classes_dir = cache_dir and blueprint.class_cache(cache_dir)
+    fast.check_kernels(model, ids[: config.train.batch_size])
+    with fast.falling_back("Collating from packs", "batches that the host builds"):
+        try:
+            resident = packed(config.engine, batcher, ids, classes_dir)
+        except Unpackable as reason:
+            log.debug(f"Batches are built on the host, since {reason}.")
+        else:
+            with torch.no_grad():
+                found, expected = (
+                    {"a prediction": model.eval()(each.batch(ids[:CHECKED_GRAPHS], False))[0]}
+                    for each in (resident, batcher)
+                )
+            require_agreement(found, expected)
+            eager = why_eager(blueprint, fast.device)
+            return resident, None if eager else replay.Recorder(fast.recording)
+    if cache_dir:
+        batcher.prepare(classes_dir)
+    return batcher, None

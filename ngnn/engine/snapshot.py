@@ -1,0 +1,57 @@
+"""Copying many tensors at once: into one buffer, which one transfer brings to the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class _Slot(NamedTuple):
+    start: int
+    end: int
+    dtype: torch.dtype
+    shape: torch.Size
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A copy of nested dictionaries of tensors. An entry is unpacked when it is asked for."""
+
+    data: Tensor
+    """Uint8: the bytes of all the tensors."""
+    slots: dict[str, Any]
+
+    @classmethod
+    def of(cls, entries: dict[str, Any], device: torch.device) -> Snapshot:
+        parts, end = [], 0
+
+        def packed(value: Any) -> Any:
+            nonlocal end
+            if isinstance(value, dict):
+                return {key: packed(item) for key, item in value.items()}
+            if not isinstance(value, Tensor):
+                return value
+            if value.device.type != device.type or value.is_sparse:  # such as a step counter
+                return value.detach().clone()
+            parts.append(value.detach().contiguous().view(-1).view(torch.uint8))
+            start, end = end, end + value.nbytes
+            return _Slot(start, end, value.dtype, value.shape)
+
+        slots = packed(entries)
+        return cls(torch.cat(parts), slots)
+
+    def with_data(self, data: Tensor) -> Snapshot:
+        return replace(self, data=data)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._unpacked(self.slots[key])
+
+    def _unpacked(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._unpacked(item) for key, item in value.items()}
+        if isinstance(value, _Slot):
+            return self.data[value.start : value.end].clone().view(value.dtype).view(value.shape)
+        return value
