@@ -33,6 +33,11 @@ class Hops:
         return bag.writer.categories(repr(self), codes, bag.dim(self.depth), self.vocabulary)
 
 
+def node_size(bag: BagBuilder) -> Tensor | None:
+    """In a padded batch, 1 for an original node and 0 for padding."""
+    return bag.writer.size(None, bag.nodes)
+
+
 def transposed(bag: BagBuilder) -> Relation:
     """On the grid of an aligned, node-based bag: from each copy (s, v) to (v, s)."""
     other, rows = _cell(bag, bag.copies.node, _root_of_copy(bag)), bag.copy_dim

@@ -7,6 +7,7 @@ import numpy as np
 from ngnn import ragged
 from ngnn.batch.builder import BlockOnHost
 from ngnn.batch.writer import Dim
+from ngnn.ops.matrices import Matrices
 from ngnn.ops.sparse import Grouping, Relation
 
 TILE = 16
@@ -84,32 +85,29 @@ def edge_tiles(block: BlockOnHost) -> EdgeTiles:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """The ordered pairs within each subgraph, one row each, with equal subgraph sizes together."""
+    """The ordered pairs within each subgraph, one row each."""
 
-    sizes: tuple[int, ...]
-    lengths: tuple[int, ...]
-    """The rows that the subgraphs of each size take."""
+    matrices: Matrices
     diagonal: Grouping
     edges: Grouping
     by_column: Grouping
 
 
 def pairs(block: BlockOnHost) -> Pairs:
-    copies, writer = block.copies, block.writer
+    copies, writer, rows = block.copies, block.writer, block.neighbours.target.num_groups
     assert copies is not None
-    sizes, order = copies.sizes, np.argsort(copies.sizes, kind="stable")
-    distinct, counts = np.unique_counts(sizes)
-    starts = np.empty_like(sizes)
-    starts[order] = ragged.pointers(sizes[order] ** 2)[:-1]
-    subgraph, total = ragged.owners(copies.ptr), Dim((sizes**2).sum(), f"{block.name} pairs")
-    local, rows = np.arange(len(copies)) - copies.ptr[subgraph], block.neighbours.target.num_groups
-    row_start = starts[subgraph] + local * sizes[subgraph]
-    edge_pairs = row_start[ragged.owners(copies.edge_ptr)] + local[copies.neighbour]
-    _, columns = ragged.gather(copies.ptr, np.repeat(order, sizes[order]))
+    subgraph = ragged.owners(copies.ptr)
+    local, size = np.arange(len(copies)) - copies.ptr[subgraph], copies.sizes[subgraph]
+    row_ptr, columns = ragged.gather(copies.ptr, subgraph)
+    total, places = Dim(len(columns), f"{block.name} pairs"), np.empty((len(columns), 3), np.int32)
+    places[:, 0], places[:, 1], places[:, 2] = local.repeat(size), local[columns], size.repeat(size)
+    edge_pairs = row_ptr[ragged.owners(copies.edge_ptr)] + local[copies.neighbour]
+    # Collation adds lengths up, so for packs the bound cannot be a maximum.
+    largest = rows if writer.apart else Dim(size.max(initial=0), f"{block.name} largest subgraph")
+    writer.size(None, largest)  # only a dimension that has a field is padded
     return Pairs(
-        tuple(distinct.tolist()),
-        tuple((counts * distinct**2).tolist()),
-        writer.grouping(row_start + local, rows, total),
+        Matrices(writer.integers(places, total), largest),
+        writer.grouping(row_ptr[:-1] + local, rows, total),
         writer.grouping(edge_pairs, Dim(len(edge_pairs), block.name), total),
         writer.grouping(columns, total, rows),
     )

@@ -260,6 +260,7 @@ class EdgeConditioned(Conv):
     y_v = x_v W + Σ x_w Θ(e_vw) + b, where a network gives the matrix Θ
     """
 
+    pads = True
     reads = Reads(edges=True, block_views=(edge_tiles,))
 
     def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:

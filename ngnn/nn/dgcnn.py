@@ -53,8 +53,8 @@ class SortedReadout(nn.Module):
     def forward(self, x: Tensor, groups: Grouping) -> Tensor:
         mapped = self.rows(x)
         table = torch.cat([mapped, self.rows.bias[None].to(mapped.dtype)]).relu()
-        chosen = nn.functional.embedding(first_rows(x, groups, self.k // 2 * 2), table)
-        pooled = chosen.unflatten(1, (-1, 2)).amax(dim=2)
+        chosen = Grouping.lookup(first_rows(x, groups, self.k // 2 * 2).flatten(), len(table))
+        pooled = chosen.spread(table).unflatten(0, (groups.num_groups, -1, 2)).amax(dim=2)
         windows = torch.cat([pooled[:, i : i - KERNEL + 1 or None] for i in range(KERNEL)], dim=2)
         return self.windows(windows.flatten(0, 1)).relu().view(groups.num_groups, -1)
 
@@ -67,7 +67,9 @@ def first_rows(x: Tensor, groups: Grouping, k: int) -> Tensor:
     """
     mixture = torch.linspace(1, 2, x.shape[1], device=x.device).sqrt() * (TIE_BREAK / x.shape[1])
     key = x[:, -1].double() + (x @ mixture.to(x.dtype)).double()
-    order = (groups.index * (2 * key.abs().max() + 1) - key).argsort(stable=True)
+    # With one sort of a combined key, other groups and padding would decide how it is rounded.
+    by_key = key.argsort(descending=True, stable=True)
+    order = by_key[groups.index[by_key].argsort(stable=True)]
     assert groups.totals is not None
     sizes, places = groups.totals.long(), torch.arange(k, device=x.device)
     places_in_all = sizes.cumsum(0) - sizes + places

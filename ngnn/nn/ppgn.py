@@ -7,22 +7,12 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from ngnn.bags import Reads, Tie
-from ngnn.batch.block_views import Pairs, pairs
+from ngnn.batch.block_views import pairs
 from ngnn.nn.conv import Conv
 from ngnn.nn.features import Edges
 from ngnn.nn.steps import Steps
 from ngnn.ops import Block, Linear
-
-
-def multiply(left: Tensor, right: Tensor, rows: Pairs) -> Tensor:
-    """Each subgraph's matrix product, channel by channel. Those of one size go as one batch."""
-    products = []
-    for size, *factors in zip(
-        rows.sizes, left.split(rows.lengths), right.split(rows.lengths), strict=True
-    ):
-        p, q = (z.unflatten(0, (-1, size, size)).permute(0, 3, 1, 2) for z in factors)
-        products.append((p @ q).permute(0, 2, 3, 1).flatten(0, 2))
-    return torch.cat(products)
+from ngnn.ops.matrices import Matrices
 
 
 class ProductBlock(nn.Module):
@@ -32,8 +22,8 @@ class ProductBlock(nn.Module):
         self.right = Steps(["linear", "relu", "linear", "relu"], in_channels, out_channels)
         self.join = Linear(in_channels + out_channels, out_channels)
 
-    def forward(self, z: Tensor, rows: Pairs) -> Tensor:
-        return self.join(torch.cat([z, multiply(self.left(z), self.right(z), rows)], dim=1))
+    def forward(self, z: Tensor, matrices: Matrices) -> Tensor:
+        return self.join(torch.cat([z, matrices.multiply(self.left(z), self.right(z))], dim=1))
 
 
 class PPGN(Conv):
@@ -45,6 +35,7 @@ class PPGN(Conv):
     """
 
     title = "PPGN"
+    pads = True
     on_pairs, counts_repeats = True, False
     reads = Reads(tie=Tie.COPY, block_views=(pairs,))
 
@@ -69,7 +60,7 @@ class PPGN(Conv):
         )
         z = rows.diagonal.pool(pad(x, (0, 1)), "sum") + rows.edges.pool(edge_x, "sum")
         for product in self.blocks:
-            z = product(z, rows)
+            z = product(z, rows.matrices)
         diagonal = rows.diagonal.spread(z)
         others = rows.by_column.pool(z, "sum") - diagonal
         return self.readout(torch.cat([diagonal, others], dim=1), block.size)

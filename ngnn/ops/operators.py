@@ -188,3 +188,20 @@ batch_norm = _differentiable(
     _keep_norm,
     _norm_backward,
 )
+
+
+# out[u,v] = Σ_w left[u,w] right[w,v] for the row whose `places` are (u, v, n), with w below n.
+pair_product = _differentiable(
+    _define(
+        "pair_product",
+        "(Tensor left, Tensor right, Tensor places) -> Tensor",
+        lambda left, *others: left.new_empty(left.shape),
+    ),
+    _define(
+        "pair_product_gradients",
+        "(Tensor grad, Tensor left, Tensor right, Tensor places) -> (Tensor, Tensor)",
+        _fake_pair,
+    ),
+    lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+    lambda gradients, ctx, grad: (*gradients(grad, *ctx.saved_tensors), None),
+)

@@ -83,3 +83,14 @@ def batch_norm(
         running_var.lerp_(variance * (total / (total - 1)).where(enough, 1), momentum)
     y = torch.addcmul(bias, x - mean, weight * (variance + eps).rsqrt())
     return y.relu() if relu else y
+
+
+def pair_product(left: Tensor, right: Tensor, places: Tensor, largest: int) -> Tensor:
+    """Unlike the operator, it must be told a size that no matrix exceeds."""
+    u, v, n = places.unbind(1)
+    row, total = torch.arange(len(places), device=places.device), torch.zeros_like(left)
+    for w in range(largest):
+        inside = w < n
+        term = _rows(left, row + (w - v) * inside) * _rows(right, row + (w - u) * n * inside)
+        total += term.where(inside[:, None], 0)
+    return total

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import torch
 from torch import Tensor
 
 from ngnn.ops import forms, operators, plain
@@ -27,6 +28,17 @@ class Grouping:
     order: Tensor | None = None
     """Group `g` holds the rows `order[ptr[g]:ptr[g + 1]]`; without `order`, they are sorted. With
     this inverse a GPU needs no atomics. A CPU does without it."""
+
+    @classmethod
+    def lookup(cls, index: Tensor, num_groups: int) -> Grouping:
+        """Return a grouping that only spreads, by an index that the device has computed."""
+        index = index.int()
+        if not (forms.needs_inverses(index.device) and torch.is_grad_enabled()):
+            return cls(index, num_groups)  # only the gradient of `spread` reads the inverse
+        keys, order = index.sort(stable=True)
+        every = torch.arange(num_groups + 1, dtype=torch.int32, device=index.device)
+        ptr = torch.searchsorted(keys, every, out_int32=True)
+        return cls(index, num_groups, ptr=ptr, order=order.int())
 
     def spread(self, x: Tensor) -> Tensor:
         """Give each row its group's vector."""

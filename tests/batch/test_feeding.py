@@ -13,12 +13,22 @@ from ngnn.batch.feeding import Padder, ahead
 from ngnn.batch.writer import Placement
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
+from ngnn.data.dataset import Target
+from ngnn.engine.objective import Objective
 from ngnn.ops import forms
+from ngnn.settings.training import TrainSettings
+from ngnn.wl.terms import TERMS
 from tests.helpers import assert_agree, assorted, batcher, flat, make, trace
 
 GRAPHS, IDS = flat(assorted() + assorted(seed=9)), np.array([5, 0, 12, 3])
+META = Placement(torch.device("meta"), torch.float32)
 NORMED_HEAD = {"head": ["linear", "norm", "relu"]}
 SPD = {"distances": ("spd", "resistance"), "degrees": True}
+DGCNN = {"conv": nn.MeanGCN, "after": ["tanh"], "jump": "layers"}
+REIGN_TERMS = [{"term": term, "norm": True} for term in TERMS] + [
+    {"term": "HL", "steps": ["linear", "norm"], "norm": True, "target": "off_diagonal"},
+    {"term": "VG", "steps": ["linear", "norm"], "target": "diagonal"},
+]
 MODELS = {
     "nested": (nn.Nested, {"jump": "layers"}, SPD, NORMED_HEAD),
     "virtual node": (
@@ -38,24 +48,66 @@ MODELS = {
     "id_gnn": (nn.IDGNN, {}, {}, {}),
     "i2": (nn.I2, {"conv": nn.GINE}, SPD, {"subgraph_steps": ["norm"], "root_steps": ["norm"]}),
     "ggnn": (nn.Nested, {"conv": nn.GGNN}, {}, {}),
+    "k1": (nn.Nested, {"conv": nn.EdgeConditioned}, {}, {"outer_layers": 1}),
+    "k123": (nn.Nested, {"conv": nn.EdgeConditioned, "sets": [2, 3]}, {}, {}),
+    "ppgn": (nn.Nested, {"conv": nn.PPGN, "layers": 1}, {}, {"outer_layers": 1}),
+    "drop_gnn": (nn.DropGNN, {}, {}, {"head_dropout": 0}),
+    "dgcnn": (nn.SortPool, DGCNN, {}, NORMED_HEAD),
+    "sorted subgraphs": (nn.SortPool, DGCNN, {}, NORMED_HEAD),
+    "reign": (nn.ReIGN, {"layers": 2}, {}, {"terms": REIGN_TERMS}),
 }
+POLICIES = {"i2": bags.EgoPair(2), "drop_gnn": bags.NodeDeleted(), "dgcnn": bags.Whole()}
+
+
+def model_and_batcher(name, **options):
+    scheme, gnn, inputs, settings = MODELS[name]
+    policy = POLICIES.get(name, bags.EgoPlus(2))
+    model = make(scheme, GRAPHS, policy, gnn, inputs | {"plain": policy.plain}, **settings)
+    aligned = scheme.layouts[0] == "aligned"
+    return model, batcher(model, GRAPHS, policy, aligned, inputs.get("order", 1), **options)
 
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(("share", "form"), [(True, "tuned"), (False, "tuned"), (True, "plain")])
 def test_padding_changes_no_number(name, share, form, monkeypatch):
-    scheme, gnn, inputs, settings = MODELS[name]
-    policy = bags.EgoPair(2) if scheme is nn.I2 else bags.EgoPlus(2)
     if form == "plain":
         monkeypatch.setattr(forms, "KERNELS", {})
     monkeypatch.setattr("ngnn.batch.feeding.SAMPLED_BATCHES", 4)
-    model = make(scheme, GRAPHS, policy, gnn, inputs, **settings)
-    aligned, copy = scheme.layouts[0] == "aligned", deepcopy(model)
-    batches = batcher(model, GRAPHS, policy, aligned, inputs.get("order", 1), share=share)
+    model, batches = model_and_batcher(name, share=share)
+    assert model.pads and MODELS[name][1].get("conv", nn.GIN).pads
+    copy = deepcopy(model)
     expected = trace(copy, copy(batches.batch(IDS, True)).prediction)
-    *_, bag = Padder(batches, 8).batches([(IDS + 1, 0), (IDS, 0)], workers=2)
-    assert bag.graph_size.tolist()[:5] == [1, 1, 1, 1, 0]
-    assert_agree(trace(model, model(bag).prediction[:4]), expected)
+    for source in (batches, batches.packed(np.arange(len(GRAPHS)), None)):
+        *_, bag = Padder(source, 8).batches([(IDS + 1, 0), (IDS, 0)], workers=2)
+        assert bag.graph_size.tolist()[:5] == [1, 1, 1, 1, 0]
+        copy = deepcopy(model)
+        assert_agree(trace(copy, copy(bag).prediction[:4]), expected)
+
+
+@pytest.mark.parametrize("name", ["k123", "ppgn", "drop_gnn", "dgcnn", "reign"])
+def test_a_padded_step_reads_nothing_back(name, monkeypatch):
+    """Meta tensors hold no values, so reading one raises."""
+    monkeypatch.setattr("ngnn.batch.feeding.SAMPLED_BATCHES", 4)
+    model, batches = model_and_batcher(name, place=META, memory_gb=1)
+    (bag,) = Padder(batches, 8).batches([(IDS, 0)], workers=0)
+    model.to(META.device, META.dtype)
+    with Transfers() as transfers:
+        model(bag).prediction.sum().backward()
+    assert bag.graph_size is not None and transfers.count == 0
+
+
+def test_the_side_loss_of_drop_gnn_ignores_padding():
+    policy = bags.NodeDropped(copies=8)
+    model = make(nn.DropGNN, GRAPHS, policy, head_dropout=0)
+    batches, y = batcher(model, GRAPHS, policy, True, cached=False), np.arange(8.0).reshape(4, 2)
+    objective = Objective.fit((Target("a"), Target("b")), TrainSettings(), y)
+    traces = []
+    for bag in (batches.batch(IDS, True, 3), *Padder(batches, 8).batches([(IDS, 3)], workers=0)):
+        copy, labels = deepcopy(model), torch.full((bag.by_graph.num_groups, 2), torch.nan).double()
+        labels[:4] = objective.labels(y)
+        traces.append(trace(copy, objective.training_loss(copy(bag), labels)))
+    assert bag.graph_size is not None
+    assert_agree(*traces)
 
 
 def test_a_batch_that_fits_no_shape_is_left_as_it_is():
@@ -81,11 +133,8 @@ class Transfers(TorchDispatchMode):
 
 @pytest.mark.parametrize("padded", [False, True])
 def test_a_batch_reaches_its_device_in_one_copy(padded):
-    model, place = (
-        make(nn.SUN, GRAPHS, bags.EgoPlus(2)),
-        Placement(torch.device("meta"), torch.float32),
-    )
-    batches = batcher(model, GRAPHS, bags.EgoPlus(2), place=place, memory_gb=1)
+    model = make(nn.SUN, GRAPHS, bags.EgoPlus(2))
+    batches = batcher(model, GRAPHS, bags.EgoPlus(2), place=META, memory_gb=1)
     padder = Padder(batches, 4)
     with Transfers() as transfers:
         bag = next(padder.batches([(IDS, 0)], 0)) if padded else batches.batch(IDS, True)

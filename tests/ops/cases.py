@@ -6,6 +6,7 @@ import torch
 
 from ngnn.batch import trees
 from ngnn.ops import BatchNorm
+from ngnn.ops.matrices import Matrices
 from tests.ops.indices import grouping, lookup, relation
 
 DEGREES = [0, 3, 700, 1, 0, 2, 256, 5, 0]
@@ -41,6 +42,15 @@ def no_entries(leaf, place):
     return links.sum(x, leaf(1, 3), scale=leaf()) + links.reduce(x, "max")
 
 
+def matrices(sizes, padding):
+    places = [(u, v, n) for n in sizes for u in range(n) for v in range(n)]
+    return Matrices(torch.tensor(places + [(0, 0, 0)] * padding, dtype=torch.int32), max(sizes))
+
+
+def matrix_products(leaf, place):
+    return place(matrices([2, 1, 5, 3], padding=3)).multiply(leaf(42, 70), leaf(42, 140)[:, ::2])
+
+
 def _norm(leaf, x, size, relu, training=True):
     norm = BatchNorm(x.shape[1], relu).to(x.device, x.dtype).train(training)
     weights = {"weight": leaf(x.shape[1]), "bias": leaf(x.shape[1])}
@@ -65,7 +75,7 @@ def evaluated_norm(leaf, place):
 
 
 CASES = [
-    gine, gin_on_copies, attention, tied_maxima, pooling, no_entries,
+    gine, gin_on_copies, attention, tied_maxima, pooling, no_entries, matrix_products,
     weighted_norm, plain_norm, norm_of_one_row, evaluated_norm,
 ]  # fmt: skip
 

@@ -12,7 +12,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "case",
-    [cases.gine, cases.attention, cases.pooling, cases.weighted_norm],
+    [cases.gine, cases.attention, cases.pooling, cases.weighted_norm, cases.matrix_products],
     ids=lambda case: case.__name__,
 )
 def test_opcheck(case, device, monkeypatch):
@@ -23,7 +23,7 @@ def test_opcheck(case, device, monkeypatch):
     def noting(name, function):
         return lambda *arguments: calls.append((name, arguments)) or function(*arguments)
 
-    for name in ("gather", "gather_max", "softmax", "batch_norm"):
+    for name in ("gather", "gather_max", "softmax", "batch_norm", "pair_product"):
         monkeypatch.setattr(operators, name, noting(name, getattr(operators, name)))
     cases.run(case, device=device)
     for name, arguments in calls:

@@ -53,11 +53,16 @@ def test_a_sum_over_many_rows_takes_more_programs(use):
 
 @pytest.mark.parametrize(
     ("scheme", "conv", "padded"),
-    [(nn.Nested, nn.GAT, True), (nn.DSS, nn.GINE, False), (nn.SUN, nn.GINE, True)],
+    [
+        (nn.Nested, nn.GAT, True),
+        (nn.DSS, nn.GINE, False),
+        (nn.SUN, nn.GINE, True),
+        (nn.SortPool, nn.EdgeConditioned, True),
+    ],
 )
 def test_a_training_step_on_a_real_batch(use, scheme, conv, padded):
     graphs, policy, ids = flat(assorted()), bags.EgoPlus(2), np.arange(7)
-    model = make(scheme, graphs, policy, {"conv": conv, "layers": 1, "width": 3})
+    model = make(scheme, graphs, policy, {"conv": conv, "layers": 1, "width": 3}, head=["linear"])
     use(None)
     plain = deepcopy(model)
     expected = trace(plain, plain(batcher(plain, graphs, policy).batch(ids, True)).prediction)
@@ -77,5 +82,5 @@ def test_every_kernel_compiles_for_sm_80_and_sm_90_without_atomics(flags, tmp_pa
     )
     assert set(compiled.split()) == {
         "chunks", "groups", "dots", "moments", "statistics", "normalise", "gradient_sums",
-        "input_gradient",
+        "input_gradient", "pair_sums",
     }  # fmt: skip

@@ -24,7 +24,7 @@ class LayerHeads(nn.Module):
         steps = ["linear", f"dropout:{dropout}"]
         self.heads = nn.ModuleList(Steps(steps, width, num_outputs) for width in widths)
 
-    def forward(self, h: Tensor) -> Tensor:
+    def forward(self, h: Tensor, size: Tensor | None = None) -> Tensor:
         layers = zip(self.heads, h.split(self.widths, dim=1), strict=True)
         return torch.stack([head(layer) for head, layer in layers]).sum(0)
 
@@ -37,6 +37,7 @@ class DropGNN(Siamese):
     """
 
     title = "DropGNN"
+    pads = True
     nests = False
     ignores = SET_KEYS | {"jump"}
     usual_policy = NodeDropped
@@ -61,5 +62,6 @@ class DropGNN(Siamese):
         output = super().predict(subgraphs, batch)
         if not (self.side_head and self.training):
             return output
+        # Padding belongs to the last graph, which has no label, so it adds nothing to the loss.
         each = self.settings.side_weight, self.side_head(subgraphs), batch.by_graph.index
         return output._replace(of_subgraphs=SubgraphPredictions(*each))

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from ngnn.bags import Reads
-from ngnn.batch.bag_views import transposed, vertical
+from ngnn.batch.bag_views import node_size, transposed, vertical
 from ngnn.nn.encoder import Encoder, Inputs
 from ngnn.nn.features import Edges
 from ngnn.nn.gnn import BaseGNN
@@ -20,6 +20,9 @@ from ngnn.settings import Settings
 from ngnn.settings.parts import LayerStep
 from ngnn.wl import Coupled, Hashed, Refinement
 from ngnn.wl.terms import TERMS, WITHOUT_ROOTS
+
+OF_NODES = ("columns", "diagonal")
+"""The ways to gather that give a row for each original node."""
 
 
 class TermSettings(Settings):
@@ -62,6 +65,14 @@ class Stages:
         }
         return ways[what]()
 
+    def size(self, what: str) -> Tensor | None:
+        """In a padded batch, 1 for each real row that `gather` returns and 0 for padding."""
+        if what in OF_NODES:
+            return self.bag.views[node_size]
+        if what in ("roots", "rows"):
+            return self.bag.subgraph_size
+        return self.bag.grid.size if what == "copies" else self.bag.graph_size
+
     def block(self, along: str) -> Block:
         if along == "column":
             return self.bag.views[vertical]
@@ -89,11 +100,12 @@ class Branch(nn.Module):
     ) -> None:
         super().__init__()
         self.term, self.reduce, self.target = TERMS[settings.term], settings.reduce, settings.target
-        steps, (_, along, give) = settings.steps, self.term
+        steps, (gather, along, give) = settings.steps, self.term
+        views = (vertical,) * (along == "column") + (transposed,) * (give == "transposed")
         self.reads = Reads(
             frozenset(() if self.target == "all" else {"root"}),
             plain=along == "graph",
-            views=(vertical,) * (along == "column") + (transposed,) * (give == "transposed"),
+            views=views + (node_size,) * (gather in OF_NODES),
         )
         self.convolves = self.term.along is not None and steps is None
         if self.convolves:
@@ -104,19 +116,21 @@ class Branch(nn.Module):
 
     def forward(self, x: Tensor, stages: Stages) -> Tensor:
         gather, along, give = self.term
-        y = stages.gather(gather, x, self.reduce)
+        y, size = stages.gather(gather, x, self.reduce), stages.size(gather)
         if along is None:
-            y = self.map(y)
+            y = self.map(y, size)
         elif self.convolves:
             y = self.map(y, stages.block(along))
         else:
-            y = self.map(stages.block(along).neighbours.reduce(y, self.reduce))
+            y = self.map(stages.block(along).neighbours.reduce(y, self.reduce), size)
         mask = None
         if self.target != "all":
             is_root = stages.bag.grid.is_root
             mask = is_root if self.target == "diagonal" else 1 - is_root
         if self.norm:  # over the rows that the map ran on, less the copies that get nothing
-            y = self.norm(y, mask if gather == "copies" else None)
+            if mask is not None and gather == "copies":
+                size = mask if size is None else mask * size
+            y = self.norm(y, size)
         y = stages.give(give, y)
         return y if mask is None else y * mask[:, None]
 
@@ -129,6 +143,7 @@ class ReIGN(Scheme):
     """
 
     title = "ReIGN(2)"
+    pads = True
     ignores = STACK_KEYS - {"after"}
 
     class Settings(Pooling):
@@ -151,7 +166,8 @@ class ReIGN(Scheme):
     def states(self, bag: Bag) -> list[State]:
         x, stages = self.entry(self.encoder(bag)), Stages(bag)
         for branches, after in zip(self.layers, self.afters, strict=True):
-            y = self.dropout(after(sum(branch(x, stages) for branch in branches.children())))
+            y = sum(branch(x, stages) for branch in branches.children())
+            y = self.dropout(after(y, bag.grid.size))
             x = x + y if self.residual else y
         return [State(x, bag.grid)]
 

@@ -27,6 +27,7 @@ class SortPool(Siamese):
     """
 
     title = "Sort pooling"
+    pads = True
     nests = False
     layouts = ("compact", "aligned")
     ignores = SET_KEYS

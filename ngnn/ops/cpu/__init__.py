@@ -5,6 +5,7 @@ from ngnn.ops.cpu.normalising import (
     batch_norm_gradients,
     moments,
 )
+from ngnn.ops.cpu.pair_products import pair_product, pair_product_gradients
 from ngnn.ops.cpu.reducing import (
     gather,
     gather_gradients,
@@ -16,5 +17,6 @@ from ngnn.ops.cpu.reducing import (
 
 __all__ = [
     "batch_norm", "batch_norm_gradients", "gather", "gather_gradients",
-    "gather_max", "gather_max_gradient", "moments", "softmax", "softmax_gradients",
+    "gather_max", "gather_max_gradient", "moments", "pair_product", "pair_product_gradients",
+    "softmax", "softmax_gradients",
 ]  # fmt: skip
