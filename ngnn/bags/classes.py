@@ -140,18 +140,24 @@ class Coloured:
 
 
 class Classifier:
-    """Finds the classes among copies of `graphs` for a model of `depth` layers."""
+    """Finds the classes among copies of `graphs` for a model of `depth` layers.
 
-    def __init__(self, graphs: Graphs, reads: Reads, depth: int) -> None:
+    With `apart`, no class spans graphs or refers to another graph's edge.
+    """
+
+    def __init__(self, graphs: Graphs, reads: Reads, depth: int, apart: bool = False) -> None:
         self.depth = depth
         self.node_colours = hashing.feature_colours(graphs.nodes)
-        if reads.tie:
+        if reads.tie or apart:
             graph = ragged.owners(graphs.node_ptr)
-            tied_to = graph if reads.tie == Tie.GRAPH else np.arange(len(graph))
+            tied_to = graph if reads.tie <= Tie.GRAPH else np.arange(len(graph))
             hashing.absorb(self.node_colours, tied_to[:, None])
         self.edge_colours, self.like_edge = NO_COLOURS, NO_INDEX
         if reads.edges:
             self.edge_colours = hashing.feature_colours(graphs.edges)
+            if apart:
+                owner = ragged.owners(graphs.edge_ptr[graphs.node_ptr])
+                hashing.absorb(self.edge_colours, owner[:, None])
             kind, first = hashing.number(self.edge_colours)
             self.like_edge = first[kind]
 

@@ -57,7 +57,8 @@ class EgoPair(Policy):
         structure, parent = (graphs.ptr, graphs.edge_ptr, graphs.neighbour), parent[first]
         local = root - graphs.ptr[parent]
         hops = self.settings.hops
-        return *balls(*structure, parent, local, local, hops, len(graphs), keep), ball
+        ptr, members = balls(*structure, parent, local, local, hops, len(graphs), keep)
+        return ptr, members, ball
 
 
 def _pair_ptr(graphs: Copies) -> np.ndarray:

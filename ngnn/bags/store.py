@@ -113,6 +113,7 @@ class BagStore:
         self.counts = extraction.policy.count(Copies.of(graphs))
         self._slot_ptr = ragged.pointers(self.counts)
         self._classes: Classes | None = None
+        self._apart = False
         self._remembering = Remembering(extraction, self._slot_ptr[-1], FOR_RESISTANCES * budget)
 
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
@@ -186,7 +187,7 @@ class BagStore:
     def within_graphs(self) -> BagStore:
         """Return a store whose classes never span graphs. It works on the caller's thread."""
         store = copy(self)
-        store.reads, store._classes, store.threads = self.reads | Reads(tie=Tie.GRAPH), None, 1
+        store._apart, store._classes, store.threads = True, None, 1
         return store
 
     def shared(self, chosen: ChosenSubgraphs) -> BagArrays:
@@ -203,7 +204,8 @@ class BagStore:
         arrays = BagArrays(chosen.graphs.nodes, chosen.graphs.edges, copies=copies)
         if not shared_depth:
             return arrays
-        chunk, copy_class = Classifier(chosen.graphs, self.reads, shared_depth).classify(copies)
+        classifier = Classifier(chosen.graphs, self.reads, shared_depth, self._apart)
+        chunk, copy_class = classifier.classify(copies)
         return replace(arrays, classes=chunk.classes(), copy_class=copy_class)
 
     def class_bytes(self, degree: np.ndarray) -> np.ndarray:
@@ -290,7 +292,7 @@ class BagStore:
         parts: list[slice],
         keep: Callable[[Coloured, slice], T],
     ) -> list[T]:
-        classifier = Classifier(chosen.graphs, self.reads, self.depth)
+        classifier = Classifier(chosen.graphs, self.reads, self.depth, self._apart)
 
         def classify(part: slice) -> T:
             copies = self._extract(chosen, chosen.slots[part])

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ngnn import ragged
+from ngnn.batch import trees
 from ngnn.batch.writer import Dim, Field, Writer
 from ngnn.jit import jit
 from ngnn.ops import Bag
@@ -108,7 +109,10 @@ class Layout:
     @property
     def signature(self) -> tuple[Any, ...]:
         """Equal for batches whose packs can be mixed."""
-        return [dim.name for dim in self.dims], self.columns
+        leaves: list[Any] = []
+        trees.mapped(self.example, leaves.append)
+        constants = [leaf for leaf in leaves if type(leaf) in (int, bool, float, str)]
+        return [dim.name for dim in self.dims], self.columns, sorted(set(map(repr, constants)))
 
     def number(self, name: str) -> int:
         """Return the number of the dimension of this name."""

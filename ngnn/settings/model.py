@@ -99,4 +99,4 @@ class EngineSettings(Settings):
     compile: bool = False
     """Pad batches to a few shapes and fuse the step with `torch.compile`."""
     workers: NonNegativeInt | None = None
-    """Threads that build batches ahead on the host. By default up to three for a GPU, and none for a CPU."""
+    """Threads that build batches ahead on the host: by default up to three, or none for a CPU."""
