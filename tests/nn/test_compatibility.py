@@ -10,7 +10,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ngnn.batch import trees
+from ngnn.batch import packs, trees
+from ngnn.batch.feeding import Padder
+from ngnn.batch.packing import Unpackable, cut
 from ngnn.batch.writer import Placement
 from ngnn.cli import compose
 from ngnn.config.blueprint import Blueprint
@@ -101,6 +103,22 @@ def test_the_plain_forms_give_the_same(configure, choice, monkeypatch):
     tuned = step(configure(*choice))
     monkeypatch.setattr(forms, "KERNELS", {})
     assert_agree(step(configure(*choice)), tuned)
+
+
+@pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
+def test_every_model_pads_and_packs_all_graphs_in_one_pass(configure, choice, monkeypatch):
+    blueprint, counts = Blueprint(configure(*choice)), []
+    assert blueprint.pads
+    model = blueprint.model(GRAPHS.summary, 2).double().eval()
+    batcher, ids = blueprint.batcher(GRAPHS, GRAPHS.summary, model, FLOAT64), np.arange(7)
+    if blueprint.policy.cls.random:
+        with pytest.raises(Unpackable, match="drawn anew"):
+            batcher.packed(ids, None)
+        return
+    monkeypatch.setattr(packs, "cut", lambda layout, n: counts.append(n) or cut(layout, n))
+    (bag,) = Padder(batcher.packed(ids, None), 7).batches([(ids[:1:-1], 0)], workers=0)
+    assert counts == [7] and bag.graph_size is not None
+    assert_agree(model(bag).prediction[:5], model(batcher.batch(ids[:1:-1], False)).prediction)
 
 
 class MixedDevices(TorchDispatchMode):
