@@ -53,6 +53,14 @@ def data_dir():
     return DATA_DIR
 
 
+@pytest.fixture(scope="session")
+def graphs(tmp_path_factory):
+    """A graph6 file of sparse and dense graphs."""
+    from tests.training import toy
+
+    return toy.write_graphs(tmp_path_factory.mktemp("toy") / "toy.g6")
+
+
 @pytest.fixture
 def ngnn(tmp_path, monkeypatch, capsys):
     """Run the command in this process, in an empty folder. Gives its exit code and its output."""

@@ -91,6 +91,9 @@ class SteppedEpochs:
         yield from ()
         return EpochResult(snapshot.with_data(snapshot.data.cpu()), seconds)
 
+    def close(self) -> None:
+        """Do nothing, since it holds no recording."""
+
 
 class RecordedEpochs:
     """One CUDA graph holds a whole step, and another one all that follows the training pass.
@@ -144,6 +147,10 @@ class RecordedEpochs:
         snapshot = self.review()
         data = yield from recorder.read_back(snapshot.data)
         return EpochResult(snapshot.with_data(data), start.elapsed_time(end) / 1000)
+
+    def close(self) -> None:
+        """Give back the recordings' memory now. They refer to this object, and it to them."""
+        del self.steps, self.review
 
     def _schedule(self, graphs: np.ndarray, seed: int) -> np.ndarray:
         chosen, known = graphs[:, : self.places], np.append(self.learner.labels_known, 0)

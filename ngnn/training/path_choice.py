@@ -128,10 +128,9 @@ class PathChoice:
         keyed_dropout.check(device)
         with self._measuring(fast), self._trial(fast) as (trainer, found):
             random_state, failures = generator.get_rng_state(), len(fast.failures)
-            epochs = RecordedEpochs(trainer, trial := [[largest, largest], [ids]])
-            for batches in trial:
-                snapshot, _ = run_alone(epochs.run(batches, 0, lambda share: None))
-            del epochs
+            with closing(RecordedEpochs(trainer, trial := [[largest, largest], [ids]])) as epochs:
+                for batches in trial:
+                    snapshot, _ = run_alone(epochs.run(batches, 0, lambda share: None))
             draws = not torch.equal(random_state, generator.get_rng_state())
         if fast.failures[failures:]:
             raise RuntimeError("it could not be recorded.")

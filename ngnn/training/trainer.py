@@ -172,9 +172,10 @@ class Trainer:
         return self.objective.labels(self.dataset.y[ids], self.dataset.bounds_of(ids))
 
     def close(self) -> None:
-        """Give back the recordings' memory now. They refer to this trainer, and it to them."""
-        for name in ("_epochs", "_replayed_gradients"):
-            vars(self).pop(name, None)
+        """Give back the recordings' memory now, without waiting for the garbage collector."""
+        vars(self).pop("_replayed_gradients", None)
+        if epochs := vars(self).pop("_epochs", None):
+            epochs.close()
 
     @property
     def epoch(self) -> int:

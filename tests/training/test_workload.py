@@ -77,7 +77,7 @@ def test_no_workers_under_torchrun_or_within_a_worker(job):
         assert job(LONG).shares(10, 10) == []
 
 
-def test_workers_take_the_gpus_of_one_model_in_turn(job, free, monkeypatch):
+def test_each_gpu_of_one_model_gets_one_worker_with_its_part_of_the_folds(job, free, monkeypatch):
     load = job(LONG).bench_for(0).workload
     assert load._most_bytes and load._step_values
     monkeypatch.setattr(workload.Workload, "_device", torch.device("cuda", 0))
@@ -85,10 +85,9 @@ def test_workers_take_the_gpus_of_one_model_in_turn(job, free, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     names = ["A100", "T400", "A100"]
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda i: names[getattr(i, "index", i)])
-    assert load.shares(5, 5, 40) == [Share(1, 17 / 3, gpu) for gpu in "47474"]
-    monkeypatch.setattr(workload, "VALUES_THAT_FILL_A_GPU", 1)
     first, second = load.shares(5, 5, 40)
-    assert [first, second] == [Share(4, 19, "4"), Share(4, 19, "7")]
+    assert [first, second] == [Share(4, 18, "4"), Share(4, 18, "7")]
+    assert pool.groups(range(5), [first, second]) == [[0, 2, 4], [1, 3]]
 
     assert pool_worker._take_gpu(second)
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "7"

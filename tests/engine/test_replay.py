@@ -1,4 +1,4 @@
-"""The replayed step, against a stand-in for CUDA graphs. `test_cuda.py` has the real ones."""
+"""The replayed gradient of batches that the host builds, against a stand-in for CUDA graphs."""
 
 import signal
 
@@ -6,44 +6,20 @@ import pytest
 import torch
 
 from ngnn.batch.feeding import Padder
-from ngnn.engine import fast_paths, replay
-from ngnn.ops import forms
+from ngnn.engine import fast_paths
 from ngnn.runs import checkpoints
-from ngnn.training import preflight
 from tests.training import toy
-from tests.training.graph_stand_in import Cuda
 
-RECIPE = "train.epochs=2", "split.only=0", "precision=float64", "train.at_a_time=1"
-
-
-@pytest.fixture
-def cuda(monkeypatch):
-    def pad(fast, blueprint, model, objective, ids, labels, runtime):
-        assert blueprint.pads
-        fast.pad(model, objective, ids, labels, replay=True, compile=False)
-        fast.replays &= blueprint.config.engine.replay
-
-    monkeypatch.setattr(preflight, "pad_if_wanted", pad)
-    monkeypatch.setattr(forms, "KERNELS", {})  # Numba's pass torch by
-    monkeypatch.setattr(replay, "cuda", cuda := Cuda())
-    monkeypatch.setattr(replay.gc, "collect", lambda: 0)  # slow among all the tests' objects
-    return cuda
-
-
-@pytest.fixture(scope="module")
-def molecules(tmp_path_factory):
-    ends = "O", "N", "=O", "c1ccccc1"
-    cells = [f"{'C' * size}{end}" for size in range(1, 10) for end in ends]
-    path = tmp_path_factory.mktemp("replay") / "molecules.csv"
-    path.write_text("smiles,y\n" + "".join(f"{cell},{len(cell)}.5\n" for cell in cells))
-    return path
+RECIPE = "train.epochs=2", "split.only=0", "precision=float64", "engine.resident=false"
 
 
 def assert_replay_changes_nothing(cuda, data, folder, *changes):
     replayed = toy.train(data, folder / "replayed", *RECIPE, *changes)
     assert replayed.environment["replayed"], replayed.environment["fallbacks"]
     assert max(graph.replays for graph in cuda.graphs) > 1
-    padded = toy.train(data, folder / "padded", *RECIPE, *changes, "engine.replay=false")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fast_paths, "GradientReplayer", lambda gradients, model: gradients)
+        padded = toy.train(data, folder / "padded", *RECIPE, *changes)
     assert toy.numbers(replayed) == toy.numbers(padded)
 
 
@@ -101,7 +77,7 @@ def test_a_capture_that_fails_gives_way_to_eager_code(cuda, graphs, tmp_path, fa
 
 
 def test_recordings_make_room_for_a_batch_that_fits_no_shape(cuda, graphs, tmp_path, monkeypatch):
-    loss, pack = fast_paths.FastPaths.loss, Padder.pack
+    loss, pack = fast_paths.FastPaths.loss, Padder._padded
 
     def short_of_memory(self, model, objective, bag, labels):
         if len(cuda.graphs) > 1 and self.replays and bag.example_size is None:
@@ -111,7 +87,7 @@ def test_recordings_make_room_for_a_batch_that_fits_no_shape(cuda, graphs, tmp_p
     def unless_short(self, ids, seed):
         return pack(self, ids, seed) if len(ids) == 8 else self.batcher.batch(ids, True, seed)
 
-    monkeypatch.setattr(Padder, "pack", unless_short)
+    monkeypatch.setattr(Padder, "_padded", unless_short)
     monkeypatch.setattr(fast_paths.FastPaths, "loss", short_of_memory)
     record = toy.train(graphs, tmp_path, *RECIPE)
     assert "out of memory" in record.environment["fallbacks"][0]

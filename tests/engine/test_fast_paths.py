@@ -93,8 +93,8 @@ def test_torchs_compiler_knows_the_options_for_a_gpu():
 
 
 def test_a_model_that_cannot_be_padded_is_refused(ngnn):
-    code, output = ngnn("gnn=ppgn", "engine.compile=true")
-    assert code == 1 and "gnn=ppgn cannot be padded" in output
+    code, output = ngnn("gnn._target_=torch_geometric.nn.SAGEConv", "engine.compile=true")
+    assert code == 1 and "cannot be padded" in output
 
 
 def wrong_gradient(*arguments):

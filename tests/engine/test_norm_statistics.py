@@ -10,7 +10,7 @@ import torch
 from ngnn import bags, nn
 from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement
-from ngnn.engine.norm_statistics import for_evaluation
+from ngnn.engine.norm_statistics import for_evaluation, sample_of
 from ngnn.runs import checkpoints
 from ngnn.runtime.processes import Processes
 from ngnn.runtime.runtime import Runtime
@@ -54,7 +54,7 @@ def test_it_equals_one_training_pass_without_dropout(scheme, gnn, settings):
     expected = whole(batcher(whole, GRAPHS, POLICY, sample=sample, share=False).batch(ALL, True))
 
     before, batches = deepcopy(model.state_dict()), batcher(model, GRAPHS, POLICY, **settings)
-    with for_evaluation(model, batches, ALL, TrainSettings(), 0, RUNTIME):
+    with for_evaluation(model, sample_of(batches, ALL, TrainSettings(), 0), RUNTIME):
         bag = batches.batch(ALL, training=False)
         assert isinstance(bag, Pieces) == ("memory_gb" in settings)
         assert_agree(model(bag).prediction, expected.prediction)
@@ -84,7 +84,7 @@ def test_rounding_is_not_magnified_on_csl(policy, gnn, precision, memory_gb, tol
     batches = batcher(model, graphs, policy, place=place, memory_gb=memory_gb, share=not memory_gb)
     assert isinstance(batches.batch(ids, training=False), Pieces) == bool(memory_gb)
     runtime = Runtime(place.device, precision, Processes())
-    with for_evaluation(model, batches, ids, TrainSettings(), 0, runtime):
+    with for_evaluation(model, sample_of(batches, ids, TrainSettings(), 0), runtime):
         found = [model(batches.batch(ids[[i]], training=False)).prediction for i in ids]
     torch.testing.assert_close(torch.cat(found).double(), expected, rtol=0, atol=tolerance)
 
@@ -102,7 +102,7 @@ class WithANormCalledTwice(WithTorchsNorm):
 def test_a_norm_after_one_that_is_called_twice_fits_what_evaluation_gives_it():
     model = make(nn.Nested, GRAPHS, POLICY, {"conv": WithANormCalledTwice, "layers": 1})
     batches, outputs = batcher(model, GRAPHS, POLICY), []
-    with for_evaluation(model, batches, ALL, TrainSettings(), 0, RUNTIME):
+    with for_evaluation(model, sample_of(batches, ALL, TrainSettings(), 0), RUNTIME):
         model.stack.convs[0].last.register_forward_hook(lambda *call: outputs.append(call[2]))
         model(batches.batch(ALL, training=False))
     assert outputs[0].mean(dim=0).abs().max() < 1e-9

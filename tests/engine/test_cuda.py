@@ -22,6 +22,12 @@ def assert_same_run(actual, expected):
     [
         "engine.replay=true",
         "engine.replay=false",
+        "engine.resident=false",
+        "optimizer=sgd",
+        "optimizer=adamw",
+        "schedule=cosine",
+        "gnn=k123",
+        "gnn=ppgn",
         "train.clip=0.1",
         "engine.compile=true",
         "engine.piece_size=60",
@@ -35,6 +41,8 @@ def test_a_run_on_a_gpu_follows_the_one_on_the_cpu(graphs, tmp_path, change):
     assert (on_gpu.environment["kernels"], on_gpu.environment["fallbacks"]) == ("tuned", [])
     eager = change in ("engine.replay=false", "engine.piece_size=60")
     assert on_gpu.environment["replayed"] != eager
+    on_host = "engine.resident=false", "engine.piece_size=60", "policy.sample=0.5"
+    assert on_gpu.environment["resident"] == (change not in on_host)
     assert_same_run(
         on_gpu, toy.train(graphs, tmp_path / "cpu", *RECIPE, change, "engine.compile=false")
     )
@@ -45,6 +53,24 @@ def test_a_run_on_a_gpu_repeats_digit_for_digit(graphs, tmp_path, compiled):
     recipe = "split.only=0", "device=cuda", "aggregation=sun", f"engine.compile={compiled}"
     first, second = (toy.train(graphs, tmp_path / name, *recipe) for name in ("one", "two"))
     assert toy.numbers(first) == toy.numbers(second)
+
+
+def test_models_that_train_together_get_the_digits_that_they_get_alone(graphs, tmp_path):
+    recipe = "device=cuda", "gnn.dropout=0.3", "train.clip=1"
+    together = toy.train(graphs, tmp_path / "together", *recipe)
+    alone = toy.train(graphs, tmp_path / "alone", *recipe, "train.at_a_time=1")
+    assert together.environment["resident"] and not together.environment["fallbacks"]
+    assert toy.numbers(together) == toy.numbers(alone)
+
+
+def test_packs_in_pinned_memory_give_the_same_run(graphs, tmp_path, monkeypatch, caplog):
+    expected = toy.train(graphs, tmp_path / "cpu", *RECIPE)
+    monkeypatch.setattr("ngnn.batch.packs.ON_THE_DEVICE", 0)
+    monkeypatch.setattr("ngnn.batch.packs._LOADED", {})
+    with caplog.at_level("INFO", "ngnn"):
+        pinned = toy.train(graphs, tmp_path / "pinned", *RECIPE, "device=cuda")
+    assert "pinned host memory" in caplog.text and pinned.environment["replayed"]
+    assert_same_run(pinned, expected)
 
 
 def interrupt(monkeypatch, graphs, folder, *recipe):

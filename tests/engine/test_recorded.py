@@ -1,0 +1,224 @@
+"""The recorded step and several models at once, against a stand-in for CUDA's graphs."""
+
+import signal
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from ngnn.batch import collation, packs
+from ngnn.batch.builder import BagBuilder
+from ngnn.engine import epochs, replay
+from ngnn.engine.keyed_dropout import KeyedDropout
+from ngnn.runs import records
+from ngnn.training.path_choice import PathChoice
+from ngnn.training.trainer import Trainer
+from tests.engine.test_resident import MODELS, RECIPE, assert_same_numbers
+from tests.training import toy
+
+DROPOUT = "gnn.dropout=0.3", "train.checkpoint_seconds=0", "train.ensemble_every=2"
+HOST = "engine.resident=false", "engine.replay=false"
+WITHOUT_DROPOUT = {
+    "sort_pool": "aggregation.head=[linear:8,relu]",
+    "drop_gnn": "aggregation.head_dropout=0",
+}
+
+
+def train(*arguments):
+    record = toy.train(*arguments)
+    paths = [record.environment[key] for key in ("resident", "replayed", "fallbacks")]
+    assert paths == [True, True, []]
+    return record
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "optimizer=adamw schedule=cosine train.clip=0.1 train.norm_statistics=running",
+        "optimizer=asam aggregation=dss train.epochs=3",
+        *(
+            pytest.param(line, marks=pytest.mark.slow)
+            for line in MODELS
+            if "dropout" not in line and "_target_" not in line
+        ),
+    ],
+)
+def test_it_gives_the_losses_of_eager_steps_on_the_host(cuda, molecules, tmp_path, model):
+    changes = *RECIPE, *model.split(), *(v for k, v in WITHOUT_DROPOUT.items() if k in model)
+    recorded = train(molecules, tmp_path / "recorded", *changes)
+    assert max(graph.replays for graph in cuda.graphs) > 1
+    # The rate lies on the device as a float32.
+    assert_same_numbers(recorded, toy.train(molecules, tmp_path / "host", *changes, *HOST), 1e-5)
+
+
+def test_batches_of_several_shapes_keep_their_order(cuda, molecules, tmp_path, monkeypatch):
+    monkeypatch.setattr("ngnn.batch.shapes.LEAST_ROWS", 0)
+    changes = *RECIPE, "train.batch_size=2", "train.epochs=3"
+    recorded = train(molecules, tmp_path / "recorded", *changes)
+    assert len(cuda.graphs) > 2 + 2  # those of the check, then a review and more than one step
+    assert_same_numbers(recorded, toy.train(molecules, tmp_path / "host", *changes, *HOST), 1e-5)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 2**20])
+def test_a_later_epoch_uploads_its_schedule_replays_and_reads_back_once(
+    cuda, graphs, tmp_path, monkeypatch, kept_bytes
+):
+    monkeypatch.setattr("ngnn.engine.evaluation.KEPT_BYTES", kept_bytes)
+    calls, by_epoch, run_epoch = Counter(), [], Trainer.run_epoch
+
+    def count(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: calls.update([name]) or function(*a, **k))
+
+    count(packs, "upload")
+    count(epochs, "upload"), count(collation, "upload"), count(BagBuilder, "bag")
+    count(replay.Recorder, "read_back"), count(torch.nn.Module, "_call_impl")
+
+    def watched(self, advance):
+        calls.clear(), cuda.replayed.clear()
+        yield from run_epoch(self, advance)
+        by_epoch.append((dict(calls), list(cuda.replayed)))
+
+    monkeypatch.setattr(Trainer, "run_epoch", watched)
+    train(graphs, tmp_path, "split.only=0")
+    assert not any("bag" in calls for calls, _ in by_epoch)
+    for calls_of_epoch, (*steps, review) in by_epoch[2:]:  # the second records the review
+        assert calls_of_epoch == {"upload": 1, "read_back": 1}
+        assert steps == [steps[0]] * 3 and review is not steps[0]  # of 8, 8 and 1 graphs
+
+
+def test_each_model_is_recorded_and_replayed_on_a_stream_of_its_own(cuda, graphs, tmp_path):
+    together = train(graphs, tmp_path / "together", *DROPOUT)
+    streams = [graph.streams for graph in cuda.graphs[2:]]
+    assert {len(each) for each in streams} == {1} and len(set.union(*streams)) == 3
+    assert all(set(stream.waited_for) == {"default"} for stream in set.union(*streams))
+    first_steps = [next(iter(graph.streams)) for graph in cuda.replayed if graph in cuda.graphs[2:]]
+    assert len(set(first_steps[:3])) == 3  # they take turns
+    alone = train(graphs, tmp_path / "alone", *DROPOUT, "train.at_a_time=1")
+    assert toy.numbers(together) == toy.numbers(alone)
+
+
+def test_adam_is_fused_and_capturable_with_its_rate_as_a_tensor(cuda, graphs, tmp_path):
+    train(graphs, tmp_path, "split.only=0")
+    operators = {str(call[0]) for graph in cuda.graphs for call in graph.calls}
+    assert "aten._fused_adam_.tensor_lr" in operators
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "asam"])
+def test_a_signal_saves_every_model_and_each_resumes_to_its_digits(
+    cuda, graphs, tmp_path, monkeypatch, optimizer
+):
+    recipe = "gnn.dropout=0.3", f"optimizer={optimizer}", "schedule=cosine", "split.only=[0,1]"
+    expected = train(graphs, tmp_path / "unbroken", *recipe)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "run_epoch", Trainer.run_epoch)
+        toy.signal_during(1, 3, signal.SIGINT)
+        toy.train(graphs, tmp_path / "broken", *recipe)
+    assert len(list(tmp_path.glob("broken/*/resume.pt"))) == 2
+    assert toy.numbers(train(graphs, tmp_path / "broken", *recipe)) == toy.numbers(expected)
+
+
+def test_a_sweeps_jobs_train_together_on_one_set_of_packs(cuda, ngnn, graphs):
+    command = toy.command(graphs, "runs", "split.only=0", "train.epochs=2", "gnn.dropout=0.3")
+    code, output = ngnn(*command, "seed=0,1", "train.lr=0.01,1e30", "--multirun")
+    assert code == 1 and "2 of 4 jobs failed" in output and "diverged" in output
+    assert output.index("[1] Fold 0, epoch 1/2") < output.index(
+        "[0] Fold 0, epoch", output.index("[0] Fold 0, epoch") + 1
+    )
+    (log,) = Path("runs").glob("sweeps/*/0/job.log")
+    assert "Fold 0, epoch 1/2" in log.read_text()
+    together = records.read(next(Path("runs").glob("*seed1*/result.json")))
+    assert ngnn(*command, "seed=1", "output_dir=alone")[0] == 0
+    assert toy.numbers(together) == toy.numbers(records.read(Path("alone/result.json")))
+
+
+def test_no_more_models_run_than_fit_and_one_that_does_not_is_finished_alone(
+    cuda, graphs, tmp_path, monkeypatch, caplog
+):
+    expected, check = train(graphs, tmp_path / "usual"), PathChoice._check_recorded
+    running, most, run_epoch = set(), [], Trainer.run_epoch
+
+    def measured(self, fast):
+        check(self, fast)
+        fast.memory_share = 0.4
+
+    def watched(self, advance):
+        running.add(self.fold), most.append(len(running))
+        try:
+            if (self.fold, self.epoch) == (1, 2) and len(running) > 1:
+                raise torch.OutOfMemoryError
+            yield from run_epoch(self, advance)
+        finally:
+            running.remove(self.fold)
+
+    monkeypatch.setattr(PathChoice, "_check_recorded", measured)
+    monkeypatch.setattr(Trainer, "run_epoch", watched)
+    assert toy.numbers(train(graphs, tmp_path / "tight")) == toy.numbers(expected)
+    assert max(most) == 2 and "ran out of memory" in caplog.text
+
+
+def test_a_wrong_collation_gives_way_to_the_replayed_gradient(cuda, graphs, tmp_path, monkeypatch):
+    expected, collate = (
+        toy.train(graphs, tmp_path / "host", "engine.resident=false"),
+        collation.collate,
+    )
+
+    def wrong(integers, reals, *others):
+        collate(integers, reals, *others)
+        reals[1::2] *= 2
+
+    monkeypatch.setattr(collation, "collate", wrong)
+    record = toy.train(graphs, tmp_path / "checked")
+    assert [record.environment[key] for key in ("resident", "replayed")] == [False, True]
+    assert "differs from the plain form" in record.environment["fallbacks"][0]
+    assert toy.numbers(record) == toy.numbers(expected)
+
+
+def test_a_later_recording_that_fails_changes_no_number(cuda, graphs, tmp_path):
+    expected = train(graphs, tmp_path / "usual", *DROPOUT, "split.only=0")
+
+    def fail():
+        if len(cuda.graphs) == 4 + 3:  # after the first run's, and the check's two
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    cuda.on_capture = fail
+    record = toy.train(graphs, tmp_path / "failed", *DROPOUT, "split.only=0")
+    assert "out of memory" in record.environment["fallbacks"][0]
+    assert toy.numbers(record) == toy.numbers(expected)
+
+
+def test_prediction_replays_its_pass_for_each_further_checkpoint(cuda, ngnn, graphs):
+    for folder, path in (("packed", []), ("host", HOST)):
+        assert ngnn(*toy.command(graphs, "run", *HOST))[0] == 0
+        manifest = records.load(records.Manifest, Path("run/run.json"))
+        manifest.config["engine"] |= {"resident": not path, "replay": not path}
+        records.write(manifest, Path("run/run.json"))
+        command = "task=predict", "checkpoint=run", f"dataset.path={graphs}", f"output_dir={folder}"
+        assert ngnn(*command)[0] == 0
+    assert [graph.replays for graph in cuda.graphs] == [2]
+    packed, host = (pd.read_csv(f"{folder}/predictions.csv") for folder in ("packed", "host"))
+    pd.testing.assert_frame_equal(packed, host, atol=1e-4)
+
+
+def test_keyed_dropout_drops_its_share_and_its_gradient_follows_the_mask():
+    pytest.importorskip("triton")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+
+    def dropped(key):
+        x = torch.ones(40, 100, requires_grad=True, device=device)
+        with KeyedDropout(torch.tensor(key, device=device)):
+            first, second = (torch.nn.Dropout(0.25)(x) for _ in range(2))
+        first.sum().backward()
+        assert torch.equal(x.grad, first)
+        return first, second
+
+    state = torch.get_rng_state()
+    (first, second), (again, _), (later, _) = dropped(7 << 32), dropped(7 << 32), dropped(8 << 32)
+    assert torch.equal(first, again) and torch.equal(state, torch.get_rng_state())
+    assert first.unique().tolist() == pytest.approx([0, 4 / 3])
+    for other in (second, later):
+        assert ((first == 0) & (other == 0)).float().mean().item() == pytest.approx(
+            0.25**2, abs=0.015
+        )
