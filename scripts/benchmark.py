@@ -5,6 +5,8 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -23,7 +25,7 @@ class Case(NamedTuple):
     graphs: int | None
     """A random part of the data set, where plain PyG would take too long for all of it."""
     gpu_graphs: int | None = None
-    """A larger part, so that a GPU can work on one step while the host packs the next."""
+    """A larger part, so that an epoch on a GPU has several steps."""
 
 
 CASES = {
@@ -44,7 +46,6 @@ JOB = "job"
 JOB_TITLE, JOB_OVERRIDES = "Ten folds of Nested GIN, MUTAG", "experiment=ngnn/tu dataset=mutag"
 JOB_PROGRAMS = {"ours": ["train.py"], "pyg": ["-m", "scripts.baseline.cross_validation"]}
 SIDES = ("ours", "pyg")
-PARTS = ("batching", "gradient", "optimiser")
 
 
 def python(arguments: list[str]) -> str:
@@ -55,13 +56,19 @@ def python(arguments: list[str]) -> str:
     return done.stdout
 
 
-def run(case: Case, device: str, overrides: list[str]) -> dict[str, Any]:
-    graphs = case.gpu_graphs if device == "cuda" and case.gpu_graphs else case.graphs
-    figures = {}
-    for side in SIDES:
-        arguments = ["-m", "scripts.measure", side, *case.overrides.split(), f"device={device}"]
-        arguments += [*overrides, *(["--graphs", str(graphs)] if graphs else [])]
-        figures[side] = json.loads(python(arguments).splitlines()[-1])
+def measured(side: str, case: Case, options: argparse.Namespace) -> dict[str, Any]:
+    graphs = options.graphs or (options.device == "cuda" and case.gpu_graphs) or case.graphs
+    arguments = ["-m", "scripts.measure", side, *case.overrides.split(), f"device={options.device}"]
+    arguments += [*options.overrides, *([f"--graphs={graphs}"] if graphs else [])]
+    arguments += [] if options.seconds is None else [f"--seconds={options.seconds}"]
+    figures = json.loads(python(arguments).splitlines()[-1])
+    for failure in figures.get("fallbacks", ()):
+        print(f"{case.title}: {failure}", file=sys.stderr)
+    return figures
+
+
+def run(case: Case, options: argparse.Namespace) -> dict[str, Any]:
+    figures = {side: measured(side, case, options) for side in SIDES}
     # Both sides start from the same weights, so their first predictions show that the model is one.
     ours, theirs = (np.array(figures[side].pop("untrained")) for side in SIDES)
     return figures | {"difference": float(abs(ours - theirs).max() / abs(theirs).max())}
@@ -94,45 +101,81 @@ def of_epochs(results: dict[str, Any]) -> dict[str, Any]:
     return {name: figures for name, figures in results.items() if name != JOB}
 
 
-def markdown(results: dict[str, Any]) -> str:
-    def table(header: list[str], rows: list[list[str]]) -> str:
-        lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def table(title: str, rows: dict[str, dict[str, str]]) -> str:
+    """Lay out rows that map headings to cells. A heading that a row lacks leaves a gap."""
+    headings = list(dict.fromkeys(heading for row in rows.values() for heading in row))
+    lines = [[title, *headings], ["---", *["---:"] * len(headings)]]
+    lines += [[name, *(row.get(each, "") for each in headings)] for name, row in rows.items()]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
-    speeds, profiles = [], []
-    for name, figures in of_epochs(results).items():
-        case, ours, pyg = CASES[name], figures["ours"], figures["pyg"]
-        speeds.append(
-            [case.title, str(ours["graphs"]), f"{ours['epoch']:.3g} / {pyg['epoch']:.3g}"]
-            + [f"**{speed_up(figures, 'epoch'):.1f}×**"]
-            + [f"{speed_up(figures, what):.3g}×" for what in ("inference", "extraction")]
-            + [f"{ours['peak_gb']:.1f} / {pyg['peak_gb']:.1f}"]
-        )
-        shares = [*(ours["parts"][part] for part in PARTS), ours["products"]]
-        profiles.append(
-            [case.title, *(f"{share:.0%}" for share in shares), f"{figures['difference']:.0e}"]
-        )
-    header = ["Model", "Graphs", "Epoch in s, ours / PyG", "Training", "Inference"]
-    tables = (
-        [
-            table([*header, "Extraction", "Peak GB, ours / PyG"], speeds),
-            table(
-                ["Our step", *map(str.capitalize, PARTS), "Matrix products", "Output difference"],
-                profiles,
-            ),
-        ]
-        if speeds
-        else []
-    )
+
+def ms(seconds: float) -> str:
+    return f"{1e3 * seconds:,.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f}"
+
+
+def speed_cells(what: str, figures: dict[str, Any]) -> dict[str, str]:
+    ours, pyg = figures["ours"], figures["pyg"]
+    cells = {
+        "Ours, ms": ms(ours[what]),
+        "PyG, ms": ms(pyg[what]),
+        "PyG kept, ms": ms(pyg[f"{what}_kept"]),
+        "Times PyG": f"**{speed_up(figures, what):.1f}×**",
+        "Times PyG kept": f"{pyg[f'{what}_kept'] / ours[what]:.1f}×",
+    }
+    if each := ours.get(f"{what}_together"):
+        cells["Each of four, ms"] = ms(each)
+        cells["Each of four, times PyG"] = f"{pyg[what] / each:.1f}×"
+    return cells
+
+
+def other_cells(figures: dict[str, Any]) -> dict[str, str]:
+    return {
+        "Graphs": str(figures["ours"]["graphs"]),
+        "Inference": f"{speed_up(figures, 'inference'):.3g}×",
+        "Extraction": f"{speed_up(figures, 'extraction'):.3g}×",
+        "Our peak, GB": f"{figures['ours']['peak_gb']:.1f}",
+        "PyG's peak, GB": f"{figures['pyg']['peak_gb']:.1f}",
+        "Output difference": f"{figures['difference']:.0e}",
+    }
+
+
+def our_step_cells(figures: dict[str, Any]) -> dict[str, str]:
+    ours = figures["ours"]
+    cells = {key.capitalize(): "yes" if ours[key] else "no" for key in ("resident", "replayed")}
+    cells["Fallbacks"] = str(len(ours["fallbacks"]))
+    if "floor" in ours:
+        cells |= {f"{key.capitalize()}, ms": ms(ours[key]) for key in ("batching", "step", "floor")}
+        cells["Times the floor"] = f"{ours['step'] / ours['floor']:.1f}×"
+        cells["Peak GFLOP/s"] = f"{ours['peak_flops'] / 1e9:.0f}"
+    return cells
+
+
+TABLES: dict[str, Callable[[dict[str, Any]], dict[str, str]]] = {
+    "Training step": partial(speed_cells, "step"),
+    "Epoch with evaluation": partial(speed_cells, "epoch"),
+    "Model": other_cells,
+    "Our step": our_step_cells,
+}
+
+
+def markdown(results: dict[str, Any]) -> str:
+    cases = {CASES[name].title: figures for name, figures in of_epochs(results).items()}
+    tables = [
+        table(title, {case: cells(figures) for case, figures in cases.items()})
+        for title, cells in TABLES.items()
+        if cases
+    ]
     if job := results.get(JOB):
         ours, pyg = job["ours"], job["pyg"]
-        row = [JOB_TITLE, str(ours["epochs"]), f"{ours['seconds']:.1f} / {pyg['seconds']:.1f}"]
-        row += [
-            f"**{speed_up(job, 'seconds'):.1f}×**",
-            f"{ours['accuracy']:.1%} / {pyg['accuracy']:.1%}",
-        ]
-        header = ["Whole job", "Epochs", "Seconds, ours / PyG", "Speed", "Accuracy, ours / PyG"]
-        tables.append(table(header, [row]))
+        row = {
+            "Epochs": str(ours["epochs"]),
+            "Ours, s": f"{ours['seconds']:.1f}",
+            "PyG, s": f"{pyg['seconds']:.1f}",
+            "Times PyG": f"**{speed_up(job, 'seconds'):.1f}×**",
+            "Our accuracy": f"{ours['accuracy']:.1%}",
+            "PyG's accuracy": f"{pyg['accuracy']:.1%}",
+        }
+        tables.append(table("Whole job", {JOB_TITLE: row}))
     return "\n".join(tables)
 
 
@@ -141,12 +184,10 @@ def chart(results: dict[str, Any], path: Path) -> None:
 
     figure = Figure(figsize=(7.5, 1 + 0.36 * len(results)), dpi=130, layout="constrained")
     axes, titles = figure.subplots(), [CASES[name].title for name in results]
-    bars = axes.barh(
-        titles, [speed_up(each, "epoch") for each in results.values()], color="#3b6ea8"
-    )
+    bars = axes.barh(titles, [speed_up(each, "step") for each in results.values()], color="#3b6ea8")
     for row, bar in enumerate(bars):
         axes.text(0.15, row, f"{bar.get_width():.1f}×", va="center", color="white", fontsize=8)
-    axes.set_xlabel("training epoch, times faster than plain PyG")
+    axes.set_xlabel("training step, times faster than plain PyG")
     axes.spines[["top", "right"]].set_visible(False)
     axes.invert_yaxis()
     figure.savefig(path)
@@ -159,20 +200,28 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", default=[*CASES, JOB], choices=[*CASES, JOB])
     parser.add_argument("--output", type=Path, default=Path("runs/benchmark"))
     parser.add_argument("--update", action="store_true", help="keep the other cases in the output")
+    parser.add_argument("--ours", action="store_true", help="only print our times; write nothing")
+    parser.add_argument("--graphs", type=int, help="use this many graphs in each case")
+    parser.add_argument("--seconds", type=float, help="repeat each timing for this long")
     arguments = parser.parse_args()
 
-    device = arguments.device
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if arguments.device == "auto":
+        arguments.device = "cuda" if torch.cuda.is_available() else "cpu"
+    if arguments.ours:
+        for case in (CASES[name] for name in arguments.cases if name != JOB):
+            ours = measured("steps", case, arguments)
+            times = f"{ms(ours['step'])} ms a step, {ms(ours['epoch'])} ms an epoch"
+            print(f"{case.title}: {times}", flush=True)
+        return
     record = arguments.output / "speed.json"
     results = json.loads(record.read_bytes()) if record.exists() and arguments.update else {}
     for name in arguments.cases:
         if name == JOB:
-            results[name] = run_job(device, arguments.overrides)
+            results[name] = run_job(arguments.device, arguments.overrides)
             print(f"{JOB_TITLE}: {speed_up(results[name], 'seconds'):.1f}×", flush=True)
         else:
-            results[name] = run(CASES[name], device, arguments.overrides)
-            print(f"{CASES[name].title}: {speed_up(results[name], 'epoch'):.1f}×", flush=True)
+            results[name] = run(CASES[name], arguments)
+            print(f"{CASES[name].title}: {speed_up(results[name], 'step'):.1f}×", flush=True)
         write_text(record, json.dumps(results, indent=1) + "\n")
     record.with_suffix(".md").write_text(markdown(results), encoding="utf-8")
     if of_epochs(results):

@@ -1,215 +1,227 @@
-"""One side of one benchmark case, in a process of its own. Prints its figures as JSON."""
+"""One side of one benchmark case, in a process of its own. Prints its figures as JSON.
+
+Times are in seconds. `step` is an epoch's training pass divided by its steps, and `epoch` includes
+the norms' statistics, the evaluation and the scores.
+"""
 
 import argparse
 import json
-import statistics
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ngnn import data, ragged
+from ngnn.batch.shapes import smallest_fitting
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
-from ngnn.data.graphs import Graphs
-from ngnn.engine.fast_paths import FastPaths, Step, offer_kernels
-from ngnn.engine.objective import Objective, output_widths
-from ngnn.engine.optimizers import build_optimizer
-from ngnn.ops import chains
+from ngnn.data.dataset import Dataset, Split
+from ngnn.engine.epochs import RecordedEpochs
+from ngnn.engine.interleaving import Turns, Work, run_alone, run_together
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runtime.runtime import Runtime
-from ngnn.settings.root import Config
-from ngnn.training import preflight
+from ngnn.training.folds import TrainingJob
+from ngnn.training.trainer import Trainer, batches_of_epochs
+from ngnn.training.workbench import Workbench
+from scripts import floor
 
-PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
-LEAST_EPOCHS, ENOUGH_SECONDS = 3, 20.0
-PADDED_EPOCHS = 10
-"""Untimed, so that each shape has been met."""
+Figures = dict[str, Any]
+LEAST_RUNS, ENOUGH_SECONDS = 3, 20.0
 LEAST_SECONDS = {"cpu": 5.0, "cuda": 1.0}
+PADDED_EPOCHS = 10
+"""Where the host pads the batches, so many epochs are untimed, to meet each shape."""
+TOGETHER, EPOCHS_TOGETHER = 4, 10
 
 
-class Ours:
-    def __init__(self, config: Config, graphs: Graphs, model: Any, runtime: Runtime) -> None:
-        keep_freed_memory()
-        offer_kernels(runtime.device)
-        self.config, self.graphs, self.model, self.runtime = config, graphs, model, runtime
-        self.optimizer = build_optimizer(model, config.optimizer, config.train.lr)
-        self.update = self.optimizer.update
-        self._batcher(graphs.take(np.arange(2))).prepare(None)  # loads the compiled kernels
-
-    def extract(self) -> None:
-        self.batcher = self._batcher(self.graphs)
-        self.batcher.prepare(None)
-        self.fast = FastPaths(self.batcher, self.config.engine)
-
-    def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
-        if training:
-            return self.fast.batches((ids, 0) for ids in order)
-        return (self.batcher.batch(ids, training) for ids in order)
-
-    def predict(self, bag: Any) -> Tensor:
-        return self.model(bag).prediction
-
-    def take_fast_paths(self, objective: Objective, labels: Tensor) -> None:
-        ids, fast = np.arange(len(labels))[: self.config.train.batch_size], self.fast
-        fast.check_kernels(self.model, ids)
-        trial = self.model, objective, ids, labels[: len(ids)]
-        preflight.pad_if_wanted(fast, Blueprint(self.config), *trial, self.runtime)
-
-    def stepper(self, objective: Objective) -> Callable[[Any, Tensor], object]:
-        return Step(self.fast, self.model, objective, self.runtime.autocast)
-
-    def _batcher(self, graphs: Graphs) -> Any:
-        summary, place = self.graphs.summary, self.runtime.placement
-        return Blueprint(self.config).batcher(graphs, summary, self.model, place)
-
-
-class PlainPyG:
-    def __init__(self, config: Config, graphs: Graphs, model: Any, runtime: Runtime) -> None:
-        from scripts.baseline.models import in_plain_pyg
-
-        self.config, self.graphs, self.runtime = config, graphs, runtime
-        self.model = in_plain_pyg(model).to(runtime.device)
-        weights = {id(weight): weight for weight in self.model.parameters()}.values()
-        self.optimizer = torch.optim.Adam(weights, config.train.lr)
-        self.update = self.optimizer.step
-
-    def extract(self) -> None:
-        from scripts.baseline.central_marks import marked_bags
-        from scripts.baseline.ego_pairs import pair_bags
-        from scripts.baseline.subgraphs import ego_bags
-
-        extraction = Blueprint(self.config).extraction(self.graphs.summary)
-        policy, distances = extraction.policy, bool(self.config.policy.distances)
-        self.bags: list[Any]
-        if policy.picks_roots:
-            self.bags = marked_bags(self.graphs, policy, self.config.encoder.encodings[0].size)
-        elif policy.paired:
-            self.bags = pair_bags(self.graphs, policy.settings.hops)
-        else:
-            self.bags = ego_bags(self.graphs, policy.settings.hops, extraction.aligned, distances)
-
-    def batches(self, order: list[np.ndarray], training: bool) -> Iterator[Any]:
-        from torch_geometric.loader import DataLoader
-
-        loader = DataLoader(self.bags, batch_sampler=[ids.tolist() for ids in order])
-        return (batch.to(self.runtime.device) for batch in loader)
-
-    def predict(self, bags: Any) -> Tensor:
-        return self.model(bags)
-
-    def stepper(self, objective: Objective) -> Callable[[Any, Tensor], object]:
-        def step(bags: Any, labels: Tensor) -> None:
-            self.optimizer.zero_grad()
-            with self.runtime.autocast():
-                loss = objective.loss(self.model(bags), labels)
-            loss.backward()
-
-        return step
-
-
+@dataclass
 class Stopwatch:
-    def __init__(self, device: torch.device) -> None:
-        self.wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
-        self.least = LEAST_SECONDS[device.type]
-        self.seconds: dict[str, float] = defaultdict(float)
+    device: torch.device
+    least_seconds: float
 
-    @contextmanager
-    def part(self, name: str) -> Iterator[None]:
-        self.wait()
+    def once(self, work: Callable[[], object]) -> float:
+        self._wait()
         start = time.perf_counter()
-        yield
-        self.wait()
-        self.seconds[name] += time.perf_counter() - start
+        work()
+        self._wait()
+        return time.perf_counter() - start
 
-    def median(self, work: Callable[[], object]) -> float:
-        """Of a few runs: more if they are short, and fewer if they are long."""
-        times: list[float] = []
-        while sum(times) < (ENOUGH_SECONDS if len(times) < LEAST_EPOCHS else self.least):
-            with self.part("run"):
-                work()
-            times.append(self.seconds.pop("run"))
-        return statistics.median(times)
+    def median(self, work: Callable[[], object], most: int = 10_000) -> float:
+        """Return the median of a few runs: more if they are short, and fewer if they are long."""
+        times = [self.once(work)]
+        while len(times) < most and sum(times) < (
+            ENOUGH_SECONDS if len(times) < LEAST_RUNS else self.least_seconds
+        ):
+            times.append(self.once(work))
+        return median(times)
+
+    def _wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()  # all streams
 
 
-@contextmanager
-def untimed(name: str) -> Iterator[None]:
-    yield
-
-
-def measure(side_name: str, overrides: list[str], limit: int | None) -> dict[str, Any]:
+def bench_of(overrides: list[str], limit: int | None, scratch: Path) -> Workbench:
+    """Return a job's bench for a random part of its graphs, with nothing of them cached."""
     config = compose(overrides)
-    runtime = Runtime.start(config.device, config.precision)
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
-    rng = np.random.default_rng(0)
-    chosen = np.sort(rng.permutation(len(dataset.graphs))[:limit])
-    graphs, y = dataset.graphs.take(chosen), dataset.y[chosen]
-    objective = Objective.fit(dataset.targets, config.train, y)
-    labels = objective.labels(y).to(runtime.device, runtime.dtype)
-    torch.manual_seed(0)
-    num_outputs = sum(output_widths(dataset.targets, config.train))
-    model: nn.Module = runtime.place(Blueprint(config).model(graphs.summary, num_outputs))
-    side = (Ours if side_name == "ours" else PlainPyG)(config, graphs, model, runtime)
-    size, watch = config.train.batch_size, Stopwatch(runtime.device)
+    config = config.model_copy(update={"cache_dir": scratch, "output_dir": scratch / "run"})
+    job = TrainingJob(config, dataset, Runtime.start(config.device, config.precision))
+    chosen = np.sort(np.random.default_rng(0).permutation(len(dataset.y))[:limit])
+    return narrowed(job.bench_for(min(job.splits)), chosen)
 
-    def train(part: Callable[[str], Any] = untimed, steps: int | None = None) -> None:
-        side.model.train()
-        order = ragged.batched(rng.permutation(len(y)), size)[:steps]
-        batches = side.batches(order, training=True)
-        # Indexing in each step would make the host wait for a GPU.
-        for step_labels in labels[np.concatenate(order)].split(size):
-            with part("batching"):
-                bag = next(batches)
-            with part("gradient"):
-                step(bag, step_labels)
-            with part("optimiser"):
-                side.update()
+
+def narrowed(bench: Workbench, chosen: np.ndarray) -> Workbench:
+    """Train on all these graphs. A quarter of them is also scored, as in an 8:1:1 split."""
+    whole, ids = bench.dataset, np.arange(len(chosen))
+    part = Dataset(
+        whole.name, whole.graphs.take(chosen), whole.y[chosen], whole.targets, whole.metric
+    )
+    return replace(bench, dataset=part, splits={0: Split(ids, ids[::8], ids[1::8])}, num_folds=1)
+
+
+def first_batches(bench: Workbench) -> list[np.ndarray]:
+    return next(batches_of_epochs(bench.splits[0].train, bench.config, 0))
+
+
+def epoch(trainer: Trainer) -> Turns:
+    return trainer.run_epoch(lambda share: None)
+
+
+def warm_up(trainer: Trainer) -> None:
+    """Compile the kernels, and record every shape that the trainer's schedule has."""
+    if isinstance(epochs := trainer._epochs, RecordedEpochs):
+        schedule = batches_of_epochs(trainer.train_ids, trainer.config, trainer.fold)
+        batches = [batch for each in schedule for batch in each]
+        lengths = epochs.packs.totals(epochs.packs.as_matrix(batches, epochs.rows))
+        firsts = np.unique(smallest_fitting(lengths, epochs.shapes), return_index=True)[1]
+        for first in firsts.repeat(2):  # a function is recorded at its second call
+            run_alone(epochs.run([batches[first]], 0, lambda share: None))
+    else:
+        for _ in range(PADDED_EPOCHS if trainer.fast.padder else 1):
+            run_alone(epoch(trainer))
+
+
+def training(trainer: Trainer, steps: int, watch: Stopwatch) -> Figures:
+    warm_up(trainer)
+    untimed = trainer.epoch
+    # The recorded shapes hold the batches of the configured epochs only.
+    whole = watch.median(lambda: run_alone(epoch(trainer)), trainer.settings.epochs - untimed)
+    return {"step": median(trainer.curves.epoch_seconds[untimed:]) / steps, "epoch": whole}
+
+
+def together(bench: Workbench, steps: int, watch: Stopwatch) -> Figures:
+    """Time models that train at once, by the clock, and return each one's share of that time."""
+    trainers = [bench.new_trainer(0) for _ in range(TOGETHER)]
+    epochs = min(EPOCHS_TOGETHER, bench.config.train.epochs)
+
+    def repeated(trainer: Trainer, turns: int | None, finished: list[Trainer]) -> Turns:
+        for _ in range(epochs):
+            yield from islice(epoch(trainer), turns)
+        finished.append(trainer)
+
+    def run(turns: int | None) -> None:
+        finished: list[Trainer] = []
+        run_together(Work(repeated(each, turns, finished), 0) for each in trainers)
+        if len(finished) < TOGETHER:
+            raise MemoryError(f"{TOGETHER} models do not fit on the device together.")
+
+    for trainer in trainers:
+        warm_up(trainer)
+    # A recorded epoch yields after each step, so stopping there leaves out its evaluation.
+    passes = watch.median(partial(run, steps))
+    whole = watch.median(partial(run, None), bench.config.train.epochs // epochs)
+    count = TOGETHER * epochs
+    return {"step_together": passes / count / steps, "epoch_together": whole / count}
+
+
+def only_steps(bench: Workbench, watch: Stopwatch) -> Figures:
+    keep_freed_memory(bench.config.engine.release_mb)
+    figures = training(bench.new_trainer(0), len(first_batches(bench)), watch)
+    return figures | bench.fast_paths.describe()
+
+
+def ours(bench: Workbench, watch: Stopwatch) -> Figures:
+    keep_freed_memory(bench.config.engine.release_mb)
+    runtime, batches = bench.runtime, first_batches(bench)
+    narrowed(bench, np.arange(2)).new_trainer(0)  # loads the compiled kernels of extraction
 
     @torch.no_grad()
-    def infer() -> Tensor:
-        side.model.eval()
-        order = ragged.batched(np.arange(len(y)), size)
+    def predict() -> Tensor:
+        model, batcher = trainer.model.eval(), trainer.batcher
+        order = ragged.batched(trainer.train_ids, trainer.settings.batch_size)
         with runtime.autocast():
-            return torch.cat([side.predict(bag) for bag in side.batches(order, training=False)])
+            return torch.cat([model(batcher.batch(ids, False)).prediction for ids in order])
 
-    with watch.part("extraction"):
-        side.extract()
-    figures: dict[str, Any] = {"graphs": len(y), "extraction": watch.seconds.pop("extraction")}
-    if isinstance(side, Ours):
-        side.take_fast_paths(objective, labels)
-        figures |= side.fast.describe()
-    figures["untrained"] = infer().flatten().tolist()  # also the warm-up
-    step = side.stepper(objective)
-    train(steps=1)
-    for _ in range(PADDED_EPOCHS if isinstance(side, Ours) and side.fast.padder else 0):
-        train()
-    figures |= {"epoch": watch.median(train), "inference": watch.median(infer)}
-    figures |= {"peak_gb": runtime.peak_memory_mb() / 1024, "environment": runtime.describe()}
-    if isinstance(side, Ours):
-        train(watch.part)
-        figures["parts"] = {
-            part: t / sum(watch.seconds.values()) for part, t in watch.seconds.items()
-        }
-        chains.LARGEST_MATRIX = 0  # the profiler cannot see a product inside a kernel
-        side.fast.replays = False  # nor within a replay
-        step = side.stepper(objective)
-        with torch.profiler.profile() as profile:
-            train()
-        spent = "self_cpu_time_total" if runtime.device.type == "cpu" else "self_device_time_total"
-        products = [getattr(op, spent) for op in profile.key_averages() if op.key in PRODUCTS]
-        figures["products"] = sum(products) / 1e6 / figures["epoch"]
-    return figures
+    with closing(bench.new_trainer(0)) as trainer:
+        if runtime.device.type == "cuda":  # the checks of the first batch ran plain torch
+            torch.cuda.reset_peak_memory_stats()
+        figures: Figures = {"untrained": predict().flatten().tolist()}
+        figures |= training(trainer, len(batches), watch)
+        figures |= {"extraction": bench.preprocess_seconds, "inference": watch.median(predict)}
+        figures["peak_gb"] = runtime.peak_memory_mb() / 1024
+    fast = bench.fast_paths
+    if runtime.device.type == "cpu":
+        seeded = [(ids, 0) for ids in batches]
+        batching = watch.median(lambda: deque(fast.batches(seeded), 0), LEAST_RUNS)
+        operations, peak = floor.operations(trainer, batches) / len(batches), floor.peak(runtime)
+        figures |= {"batching": batching / len(batches), "floor": operations / peak}
+        figures |= {"operations": operations, "peak_flops": peak}
+    if fast.records and TOGETHER * fast.memory_share <= 1:
+        figures |= together(bench, len(batches), watch)
+    return figures | fast.describe()
+
+
+def pyg(bench: Workbench, watch: Stopwatch) -> Figures:
+    from scripts.baseline.training import PlainTrainer, extract  # PyG would add to our memory
+
+    bags: list[Any] = []
+    figures: Figures = {"extraction": watch.once(lambda: bags.extend(extract(bench)))}
+    trainer, steps = PlainTrainer(bench, bags), len(first_batches(bench))
+
+    def timed_epochs(suffix: str) -> Figures:
+        passes: list[float] = []
+
+        def whole_epoch() -> None:
+            passes.append(watch.once(trainer.train))
+            trainer.review()
+
+        whole_epoch()
+        whole = watch.median(whole_epoch)
+        return {f"step{suffix}": median(passes[1:]) / steps, f"epoch{suffix}": whole}
+
+    figures["untrained"] = trainer.predict().flatten().tolist()
+    figures |= timed_epochs("") | {"inference": watch.median(trainer.predict)}
+    figures["peak_gb"] = bench.runtime.peak_memory_mb() / 1024
+    trainer.kept = {}
+    return figures | timed_epochs("_kept")
+
+
+SIDES = {"ours": ours, "pyg": pyg, "steps": only_steps}
+
+
+def measure(side: str, overrides: list[str], limit: int | None, seconds: float | None) -> Figures:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        bench = bench_of(overrides, limit, Path(scratch))
+        device = bench.runtime.device
+        watch = Stopwatch(device, LEAST_SECONDS[device.type] if seconds is None else seconds)
+        figures = SIDES[side](bench, watch)
+    return figures | {"graphs": len(bench.dataset.y), "environment": bench.runtime.describe()}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("side", choices=["ours", "pyg"])
+    parser.add_argument("side", choices=list(SIDES), help="`steps` times only our training")
     parser.add_argument("overrides", nargs="+")
     parser.add_argument("--graphs", type=int, help="use this many graphs, drawn at random")
-    arguments = parser.parse_args()
-    print(json.dumps(measure(arguments.side, arguments.overrides, arguments.graphs)))
+    parser.add_argument("--seconds", type=float, help="repeat each timing for this long")
+    given = parser.parse_args()
+    print(json.dumps(measure(given.side, given.overrides, given.graphs, given.seconds)))
