@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -112,6 +113,7 @@ class BagStore:
         self.counts = extraction.policy.count(Copies.of(graphs))
         self._slot_ptr = ragged.pointers(self.counts)
         self._classes: Classes | None = None
+        self._apart = False
         self._remembering = Remembering(extraction, self._slot_ptr[-1], FOR_RESISTANCES * budget)
 
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
@@ -153,7 +155,7 @@ class BagStore:
         """
         if self.extraction.policy.random:
             return
-        folder = cache_dir / "classes" / self._key() if cache_dir else None
+        folder = cache_dir / "classes" / self.key() if cache_dir else None
         if folder and (arrays := intact_arrays(folder)):
             self._classes = Classes.from_arrays(arrays)
             return
@@ -182,6 +184,12 @@ class BagStore:
         with suppress(_OverBudget):
             self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
 
+    def within_graphs(self) -> BagStore:
+        """Return a store whose classes never span graphs. It works on the caller's thread."""
+        store = copy(self)
+        store._apart, store._classes, store.threads = True, None, 1
+        return store
+
     def shared(self, chosen: ChosenSubgraphs) -> BagArrays:
         """The classes of the subgraphs through all layers."""
         tied_twice = self.reads.tie and len(np.unique(chosen.ids)) < len(chosen.ids)
@@ -196,7 +204,8 @@ class BagStore:
         arrays = BagArrays(chosen.graphs.nodes, chosen.graphs.edges, copies=copies)
         if not shared_depth:
             return arrays
-        chunk, copy_class = Classifier(chosen.graphs, self.reads, shared_depth).classify(copies)
+        classifier = Classifier(chosen.graphs, self.reads, shared_depth, self._apart)
+        chunk, copy_class = classifier.classify(copies)
         return replace(arrays, classes=chunk.classes(), copy_class=copy_class)
 
     def class_bytes(self, degree: np.ndarray) -> np.ndarray:
@@ -283,7 +292,7 @@ class BagStore:
         parts: list[slice],
         keep: Callable[[Coloured, slice], T],
     ) -> list[T]:
-        classifier = Classifier(chosen.graphs, self.reads, self.depth)
+        classifier = Classifier(chosen.graphs, self.reads, self.depth, self._apart)
 
         def classify(part: slice) -> T:
             copies = self._extract(chosen, chosen.slots[part])
@@ -294,7 +303,8 @@ class BagStore:
         work = announced(classify, "Finding the copies' classes", len(chosen.slots))
         return in_parallel(work, parts, threads)
 
-    def _key(self) -> str:
+    def key(self) -> str:
+        """Return a hash of all that decides the classes."""
         extraction, reads = self.extraction, self.reads
         settings = (
             (CACHE_VERSION, self.graphs.fingerprint, extraction.policy, extraction.aligned),

@@ -26,6 +26,8 @@ from ngnn.data.pyg_graphs import (
     unread,
     unread_message,
 )
+from ngnn.engine import norm_statistics
+from ngnn.engine.fast_paths import FastPaths, offer_kernels
 from ngnn.errors import UserError
 from ngnn.loop.gradients import LiveFeatures, has_gradient
 from ngnn.loop.loaded_batch import LoadedBatch
@@ -33,13 +35,12 @@ from ngnn.loop.loader import BagLoader, draw_seed
 from ngnn.loop.reading import PygReader, as_list
 from ngnn.nn.schemes.base import Output
 from ngnn.ops import Bag
+from ngnn.runtime.processes import Processes
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.model import AXES
 from ngnn.settings.root import Config, is_under
 from ngnn.settings.training import TrainSettings
-from ngnn.training import norm_statistics, preflight
-from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.processes import Processes
-from ngnn.training.runtime import Runtime
+from ngnn.training import preflight
 
 log = logging.getLogger(__name__)
 
@@ -119,14 +120,12 @@ class SubgraphGNN(nn.Module):
             trained_on = BagLoader(self, trained_on.dataset, cache=False)
         place, training = self.placement, self.training
         batcher, runtime = trained_on.batcher(place), Runtime(place.device, "", Processes())
-        examples, settings = trained_on.examples(graphs), TrainSettings()
+        sample = norm_statistics.sample_of(batcher, trained_on.examples(graphs), TrainSettings(), 0)
         try:
             with (
                 torch.no_grad(),
                 _current(place.device),
-                norm_statistics.for_evaluation(
-                    self.scheme, batcher, examples, settings, 0, runtime
-                ),
+                norm_statistics.for_evaluation(self.scheme, sample, runtime),
             ):
                 self.eval()
                 yield

@@ -19,17 +19,17 @@ from ngnn.data import Dataset, loading, stored_tables, transforms
 from ngnn.data.dataset import Split
 from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import Sizing
+from ngnn.engine import ensembles, residence
+from ngnn.engine.evaluation import Batches
+from ngnn.engine.fast_paths import offer_kernels
+from ngnn.engine.objective import Objective, Scale, output_widths
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runs import checkpoints, network_file, sources, stored_folds
 from ngnn.runs.folder import RunFolder
+from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
 from ngnn.settings.training import PredictSettings
-from ngnn.training import ensembles
-from ngnn.training.evaluation import Batches
-from ngnn.training.fast_paths import FastPaths, offer_kernels
-from ngnn.training.objective import Objective, Scale, output_widths
-from ngnn.training.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -157,10 +157,10 @@ class SavedRun:
         config, runtime, summary = self.config, self.runtime, self.manifest.summary
         offer_kernels(runtime.device)
         batcher = self.blueprint.batcher(graphs, summary, self.model, runtime.placement, cache_dir)
-        if cache_dir:
-            batcher.prepare(self.blueprint.class_cache(cache_dir))
-        FastPaths(batcher, config.engine).check_kernels(self.model, ids[: config.train.batch_size])
-        return Batches(batcher, ids, config.train, config.seed, runtime)
+        batcher, recorder = residence.for_prediction(
+            self.blueprint, self.model, batcher, ids, cache_dir
+        )
+        return Batches(batcher, ids, config.train, config.seed, runtime, recorder)
 
     def outputs(self, paths: list[Path], batches: Batches) -> Iterator[np.ndarray]:
         return ensembles.outputs_of(map(checkpoints.load_finished, paths), self.model, batches)

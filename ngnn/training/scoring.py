@@ -7,12 +7,12 @@ import torch
 
 from ngnn.data import censoring
 from ngnn.data.dataset import Dataset, Split
+from ngnn.engine.objective import Objective, Scale
 from ngnn.runs.records import Score, Scores, has_unit
 from ngnn.settings.data import RELATIVE_ERROR
 from ngnn.settings.training import TrainSettings
 from ngnn.training import metrics
 from ngnn.training.metrics import Prediction
-from ngnn.training.objective import Objective, Scale
 
 STANDARD_UNIT = "standard deviations"
 """Errors of several targets are averaged in this unit, so that none outweighs the others."""
@@ -27,6 +27,13 @@ def training_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> np.
     if not any(target.classes for target in dataset.targets):
         return np.sort(shuffled[: settings.limit])
     return np.sort(_spread(shuffled, dataset.y[shuffled], settings.limit))
+
+
+def held_out_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> list[np.ndarray]:
+    """Return the validation examples and the test examples that are scored."""
+    return [
+        _spread(ids, dataset.y[ids, :1], settings.eval_limit) for ids in (split.valid, split.test)
+    ]
 
 
 def _spread(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
@@ -50,10 +57,7 @@ class HeldOut:
 
     def __init__(self, dataset: Dataset, split: Split, objective: Objective) -> None:
         settings = objective.settings
-        valid, test = (
-            _spread(ids, dataset.y[ids, :1], settings.eval_limit)
-            for ids in (split.valid, split.test)
-        )
+        valid, test = held_out_ids(dataset, split, settings)
         self.ids, rows = np.unique(np.concatenate([valid, test]), return_inverse=True)
         self.valid, self.test = np.split(rows, [len(valid)])
         self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective

@@ -1,0 +1,106 @@
+"""Where and how precisely a model computes."""
+
+import logging
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any, TypeVar
+
+import numpy as np
+import psutil
+import torch
+from torch import nn
+
+from ngnn import __version__
+from ngnn.batch.writer import Placement
+from ngnn.runtime import devices
+from ngnn.runtime.processes import Processes
+
+Model = TypeVar("Model", bound=nn.Module)
+
+log = logging.getLogger(__name__)
+
+
+def derive_seed(*keys: int) -> int:
+    """An independent seed for each tuple of keys, so that no random state needs to be saved."""
+    return int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0] >> 1)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """The kernels follow torch's count."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str
+    processes: Processes
+
+    @classmethod
+    def start(cls, device: str, precision: str) -> "Runtime":
+        """Call it once in a job: it names the device in the output."""
+        chosen = devices.choose(device)
+        if chosen.type == "cuda":
+            torch.cuda.set_device(chosen)
+            torch.cuda.reset_peak_memory_stats(chosen)
+        runtime = cls(chosen, precision, Processes.join(chosen))
+        if runtime.processes.leads:
+            others = f", in each of {runtime.processes.size} processes" * (
+                runtime.processes.size > 1
+            )
+            log.info("Device: %s%s", runtime.device_name, others)
+        return runtime
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of weights and inputs."""
+        return torch.float64 if self.precision == "float64" else torch.float32
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.device, self.dtype)
+
+    def place(self, model: Model) -> Model:
+        return model.to(self.device, self.dtype)
+
+    def autocast(self) -> torch.autocast:
+        enabled = self.precision == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
+
+    def peak_memory_mb(self) -> float:
+        """Of this job's tensors on a GPU; of the whole process on a CPU."""
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self.device) / 2**20
+        if sys.platform == "win32":
+            return psutil.Process().memory_info().peak_wset / 2**20
+        import resource  # which Windows lacks
+
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+    def describe(self) -> dict[str, Any]:
+        on_gpu = self.device.type == "cuda"
+        return {
+            "ngnn": __version__,
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+            **{name: metadata.version(name) for name in ("torch", "numpy", "numba")},
+            "device": self.device_name,
+            "tf32": on_gpu and torch.backends.cuda.matmul.allow_tf32,
+            "threads": torch.get_num_threads(),
+            "processes": self.processes.size,
+        }
