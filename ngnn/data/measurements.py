@@ -72,7 +72,7 @@ def _companions(target: Column, table: TextTable, places: Sequence[int]) -> list
     ]
     found = []
     for place in places:
-        stem = plain(table.header[place]).rpartition(" ")[0]
+        stem = _marker_last(table.header[place]).rpartition(" ")[0]
         named = [name for name in data if name and plain(name) == stem]
         named = named or [name for name in data if stem in _stems(name)]
         related = stem in GENERAL_STEMS or target.name in named or _mentions(target.name, stem)
@@ -94,7 +94,14 @@ def _mentions(header: str, stem: str) -> bool:
 
 
 def _last_word(header: str) -> str:
-    return plain(header).rpartition(" ")[2]
+    return _marker_last(header).rpartition(" ")[2]
+
+
+def _marker_last(header: str) -> str:
+    """Spell `KiUnits`, `Units (Ki)` and `unit of Ki` with the word for units or relations last."""
+    words = "|".join(UNIT_WORDS + RELATION_WORDS)
+    spaced = plain(re.sub(rf"(?<=[a-z\d])(?=[A-Z])(?=(?i:{words})$)", " ", header))
+    return re.sub(rf"^({words}) (?:of |for |\()(.*?)\)?$", r"\2 \1", spaced)
 
 
 def _units(target: Column, table: TextTable) -> list[Companion]:

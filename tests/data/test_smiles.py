@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -171,3 +173,11 @@ def test_chembl_pairs_each_molecule_with_its_activity(load):
     dataset = load("chembl")
     assert (len(dataset.graphs), dataset.metric, dataset.skipped) == (1017, "mae", ())
     assert dataset.y[0, 0] == 5.48 and dataset.smiles[0].startswith("O=S(=O)(Nc1cccs1)")
+
+
+@pytest.mark.parametrize("header", ["IC50Units", "Units (IC50)", "unit of IC50"])
+def test_mixed_units_are_found_however_their_header_names_the_target(ngnn, header):
+    rows = [f"{'C' * size},{size}.5,{'nM' if size % 2 else 'uM'}\n" for size in range(1, 9)]
+    Path("table.csv").write_text(f"smiles,IC50,{header}\n" + "".join(rows))
+    code, output = ngnn("dataset=smiles", "dataset.path=table.csv", "dataset.targets=IC50")
+    assert code == 1 and "different units" in output
