@@ -11,6 +11,8 @@ import torch
 from ngnn.data.pickles import unpickled
 
 TESTED = {
+    # Listed in torch's manual, and tested by ASAM's formula.
+    *(f"torch._foreach_{name}" for name in ("abs", "add", "add_", "copy_", "mul", "mul_")),
     "torch.ops.mkldnn._linear_pointwise",
     "torch._utils._rebuild_tensor_v2",
     "torch.storage._load_from_bytes",

@@ -46,7 +46,7 @@ class Role(IntEnum):
     """Weights that are all 1. They are not stored."""
 
 
-class Column(NamedTuple):
+class PackColumn(NamedTuple):
     """One tensor of a batch. Dimensions are given by their number in the layout."""
 
     role: Role
@@ -65,7 +65,7 @@ class Layout:
 
     example: Bag
     dims: list[Dim]
-    columns: list[Column]
+    columns: list[PackColumn]
     numbers: dict[Any, int]
     """The column of each tensor of `example` by its `id`, and of an inverse by `(id, part)`."""
     inverted: list[int]
@@ -86,7 +86,7 @@ class Layout:
             role = Role.VALUES if field.into is None else Role.INDEX
             numbers[id(field.tensor)] = number
             columns.append(
-                Column(
+                PackColumn(
                     Role.POINTERS if field.is_ptr else Role.ONES if field.is_ones else role,
                     place[field.along.name],
                     place[field.into.name] if isinstance(field.into, Dim) else NO_DIM,
@@ -102,8 +102,8 @@ class Layout:
                 inverted.append(number)
                 continue
             numbers[key, 0], numbers[key, 1] = len(columns), len(columns) + 1
-            columns.append(Column(Role.POINTERS, index.into, index.along))
-            columns.append(Column(Role.VALUES, index.along, index.along))
+            columns.append(PackColumn(Role.POINTERS, index.into, index.along))
+            columns.append(PackColumn(Role.VALUES, index.along, index.along))
         return cls(example, dims, columns, numbers, inverted, fields)
 
     @property

@@ -108,7 +108,7 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
             "Left out %d unreadable records:\n%s", len(dataset.skipped), some(dataset.skipped)
         )
     if settings.level == "link":
-        return Network.from_dataset(dataset, settings.bipartite)
+        return Network.from_dataset(dataset, settings.bipartite, is_own(settings))
     return targets.select(dataset, settings.targets)
 
 

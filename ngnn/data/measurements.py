@@ -98,8 +98,8 @@ def _last_word(header: str) -> str:
 
 
 def _marker_last(header: str) -> str:
-    """Spell `KiUnits`, `Units (Ki)` and `unit of Ki` with the word for units or relations last."""
-    words = "|".join(UNIT_WORDS + RELATION_WORDS)
+    """Spell `KiUnits`, `Units (Ki)` and `unit of Ki` with the word for units last."""
+    words = "|".join(UNIT_WORDS)
     spaced = plain(re.sub(rf"(?<=[a-z\d])(?=[A-Z])(?=(?i:{words})$)", " ", header))
     return re.sub(rf"^({words}) (?:of |for |\()(.*?)\)?$", r"\2 \1", spaced)
 

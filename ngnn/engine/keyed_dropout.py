@@ -27,12 +27,12 @@ class KeyedDropout(TorchFunctionMode):
         named = named or {}
         if function is torch.nn.functional.dropout and named["training"] and 0 < named["p"] < 1:
             self.calls += 1
-            dropped = _Drop.apply(arguments[0], self.key, self.calls, named["p"])
+            dropped = _KeyedDrop.apply(arguments[0], self.key, self.calls, named["p"])
             return arguments[0].copy_(dropped) if named["inplace"] else dropped
         return function(*arguments, **named)
 
 
-class _Drop(torch.autograd.Function):
+class _KeyedDrop(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, *mask: Any) -> Tensor:
         from ngnn.ops.triton import dropout  # imports Triton
@@ -43,7 +43,7 @@ class _Drop(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Drop.apply(grad, *ctx.mask), None, None, None
+        return _KeyedDrop.apply(grad, *ctx.mask), None, None, None
 
 
 def check(device: torch.device) -> None:

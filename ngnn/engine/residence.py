@@ -33,7 +33,9 @@ def packed(
     device = batcher.place.device
     if not is_wanted(settings, batcher):
         by_choice = settings.resident is False
-        raise Unpackable("engine.resident is false" if by_choice else "that suits a CPU best")
+        raise Unpackable(
+            "engine.resident is false" if by_choice else "that is the default on a CPU"
+        )
     if device.type != "cpu" and not forms.needs_inverses(device):
         raise Unpackable("collating on a GPU needs Triton's kernels")
     return batcher.packed(ids, cache_dir)

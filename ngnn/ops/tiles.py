@@ -39,7 +39,7 @@ class _MapTiles(torch.autograd.Function):
             tiles.new_empty(*tiles.shape[:2], matrices.shape[2]),
         )
         threads()
-        out[ptr[-1] :] = 0  # padding has no matrix
+        out[ctx.ptr[-1] // tiles.shape[1] :] = 0  # padding has no matrix
         _forward(out.flatten(0, 1).numpy(), array(tiles.flatten(0, 1)), array(matrices), ctx.ptr)
         return out
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from ngnn.data.dataset import Dataset, Split
 from ngnn.data.links.network import Network
-from ngnn.data.links.pairs import without
 from ngnn.engine import ensembles
 from ngnn.engine.evaluation import Batches
 from ngnn.errors import UserError
@@ -100,8 +99,7 @@ def _batches(
 ) -> Batches:
     if not isinstance(dataset, Network):
         return saved.batches(dataset.graphs, ids, config.cache_dir)
-    pairs, split = dataset.pairs(saved.config.split, fold), dataset.split(saved.config.split, fold)
-    observed = without(dataset.graphs, pairs[split.test])
+    pairs, observed = (of(saved.config.split, fold) for of in (dataset.pairs, dataset.observed))
     graphs = saved.sizing(fold).enclosing.subgraphs(observed, pairs[ids])
     return saved.batches(graphs, np.arange(len(ids)))
 

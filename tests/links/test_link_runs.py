@@ -75,6 +75,22 @@ def test_the_ensemble_task_repeats_the_scores_of_training(run, ngnn):
         assert (fold.test, fold.valid_ensemble) == (trained.test, trained.valid_ensemble)
 
 
+def test_an_ensemble_hides_the_user_s_test_edges_that_are_not_scored(ngnn):
+    edges = enumerate(nx.gnm_random_graph(200, 240, 0).edges)
+    lines = (f"{v},{w},{'train' if row % 3 else 'test'}\n" for row, (v, w) in edges)
+    Path("net.csv").write_text("source,target,part\n" + "".join(lines))
+    more = "dataset=edges dataset.path=net.csv dataset.split_column=part output_dir=run"
+    [fold] = api.train(f"{SEAL} {more} train.epochs=2 train.ensemble_every=1").runs
+    code, output = ngnn("task=ensemble", "checkpoint=run")
+    assert code == 0, output
+    [again] = records.load(records.Ensemble, Path("run/ensemble.json")).runs
+    assert again.test == pytest.approx(fold.test, abs=2e-3)
+
+
+def test_a_user_s_network_in_any_format_leaves_out_lone_ends(run):
+    assert api.load(run).network.encoding["lone_ends"] is False
+
+
 def test_a_file_of_pairs_gets_a_row_for_each(run, ngnn):
     Path("pairs.txt").write_text("a b\n0 1\n1 0\n0 20\n2 3\n0 zed\n4 4\n7\n")
     code, output = ngnn(

@@ -10,12 +10,12 @@ import pytest
 import ngnn
 from ngnn import cli
 from ngnn.data import Dataset, Graphs, Target, targets
+from ngnn.engine.objective import Objective
 from ngnn.errors import UserError
 from ngnn.reporting.diagnosis import diagnose
 from ngnn.runs import records
 from ngnn.settings.training import TrainSettings
 from ngnn.training import forest
-from ngnn.training.objective import Objective
 from tests.prediction.test_explanations import chains
 from tests.training import toy
 

@@ -106,8 +106,7 @@ def test_the_leader_names_the_device(monkeypatch, caplog, team, lines):
     assert caplog.messages == lines
 
 
-def test_blocks_that_torch_has_cached_count_as_free(monkeypatch):
+def test_what_this_process_holds_counts_as_free(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (2 * GB, 16 * GB))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 9 * GB)
-    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: GB)
-    assert budget(None, torch.device("cuda", 0)) == pytest.approx(0.7 * 10 * GB)
+    assert budget(None, torch.device("cuda", 0)) == pytest.approx(0.7 * 11 * GB)

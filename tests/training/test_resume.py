@@ -73,7 +73,7 @@ def test_slurms_preemption_in_a_numba_call_saves_and_then_requeues(
             raise SystemError("returned a result with an exception set") from stop
 
     def preempted(self, advance):
-        run_epoch(self, kernel if self.epoch == 4 else advance)
+        return run_epoch(self, kernel if self.epoch == 4 else advance)
 
     before = signal.signal(signal.SIGUSR2, handler.checkpoint_and_try_requeue)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):

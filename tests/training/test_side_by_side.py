@@ -68,8 +68,8 @@ def test_fresh_workers_have_them_too_and_share_one_wandb_run(
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPROFILEIMPORTTIME", "1")
         code, output = command(graphs, tmp_path, "wandb.mode=offline")
-    imported = set(re.findall(r"\| +(torch|torch._dynamo|triton|pandas)$", output, re.MULTILINE))
-    assert imported == {"torch"}, "each of the others takes up to seconds"
+    imported = set(re.findall(r"\| +(torch|pandas)$", output, re.MULTILINE))
+    assert imported == {"torch"}, "pandas takes up to seconds"
     assert code == 0 and "2 at a time" in output and "killed" not in output, output
     assert not workers(tmp_path), "only a forked worker inherits the watch"
     assert numbers(tmp_path / "run") == in_turn

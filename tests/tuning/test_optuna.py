@@ -64,9 +64,11 @@ def test_a_search_sees_no_test_graph_and_ends_with_the_command_of_its_best_run(
     Path("space.yaml").write_text(
         "train:\n  lr: tag(log, interval(1e-3, 0.1))\n  batch_size: range(4, 9)\ngnn: [gin, gcn]\n"
     )
-    scored, run = set(), Batches.run
+    scored, run = set(), Batches.on_device
     with monkeypatch.context() as patch:
-        patch.setattr(Batches, "run", lambda self, *a: scored.update(self.ids) or run(self, *a))
+        patch.setattr(
+            Batches, "on_device", lambda self, *a: scored.update(self.ids) or run(self, *a)
+        )
         output = search("hydra.sweeper.space=space.yaml")
     assert scored == {12, 13, 14, 15} and not re.search(r"\btest\b", output)
     assert [path.name for path in Path("runs").iterdir()] == ["tuning"]

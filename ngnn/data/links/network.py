@@ -49,7 +49,6 @@ class Network(Dataset):
         """
         graphs, side, remarks = dataset.graphs, dataset.side, list(dataset.remarks)
         decided = {key: value for key, value in dataset.encoding.items() if key == "reading"}
-        own = own or "reading" in decided
         if side is None and bipartite is not False:
             side = sides.find(graphs, required=bool(bipartite))
             if side is not None:
