@@ -23,7 +23,6 @@ def operations(trainer: Trainer, batches: list[np.ndarray]) -> int:
     trainer.model.train()
     with (  # the counter cannot see into our kernels, so torch multiplies the same rows
         patch.object(chains, "LARGEST_MATRIX", 0),
-        patch.object(linear, "ONEDNN_WINS", False),
         FlopCounterMode(display=False) as counter,
     ):
         for ids in batches:

@@ -28,6 +28,10 @@ class Norm(NamedTuple):
     observer: Observer | None
 
 
+RELU = "relu"
+"""Stands in a stage for its norm, if the map is followed by a ReLU alone."""
+
+
 def _floor(relu: bool) -> float:
     return 0.0 if relu else NO_FLOOR
 
@@ -89,15 +93,22 @@ def batch_norm_gradients(
     return grad_x, torch.from_numpy(found[1]), torch.from_numpy(found[0])
 
 
+def _only_shifting(shift: np.ndarray, width: int, like: np.ndarray) -> np.ndarray:
+    """Return the terms of a norm with fixed statistics that adds `shift` and does nothing else."""
+    terms = np.zeros((7, width), like.dtype)
+    terms[1], terms[2] = 1, shift if len(shift) else 0
+    return terms
+
+
 class Chain(torch.autograd.Function):
-    """Linear maps, each followed by a batch norm but perhaps the last.
+    """Linear maps, each followed by a batch norm or by `RELU`, but perhaps the last.
 
     A stage has four parameters: matrix, shift, and the norm's weight and bias. Before a norm the
     shift cancels against the mean, so it is never added to the rows.
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, norms: list[Norm | None], *parameters: Any) -> Tensor:
+    def forward(ctx: Any, x: Tensor, norms: list[Any], *parameters: Any) -> Tensor:
         rows, parts, inputs = [x.contiguous()], threads(), array(x)
         absent = optional(None, inputs, 2)
         ctx.stages, before = [], (absent, NO_FLOOR)
@@ -105,7 +116,11 @@ class Chain(torch.autograd.Function):
             matrix, shift, weight, bias = parameters[4 * number : 4 * number + 4]
             rows.append(x.new_empty(x.shape[0], matrix.shape[0]))
             values, matrix, shift = rows[-1].numpy(), array(matrix), optional(shift, inputs)
-            size, own = optional(norm.size if norm else None, inputs), (absent, NO_FLOOR)
+            own = absent, NO_FLOOR
+            if norm is RELU:
+                norm, own = None, (_only_shifting(shift, len(matrix), inputs), 0.0)
+                shift = optional(None, inputs)
+            size = optional(norm.size if norm else None, inputs)
             added = absent if norm else shift[None]
             wanted = bool(norm and (norm.training or norm.observer))
             centre, spread, count = kernels.forward(
@@ -123,8 +138,8 @@ class Chain(torch.autograd.Function):
                 mean[:], variance[:], own = terms[5], terms[6], (terms, _floor(norm.relu))
             ctx.stages.append((size, own, before, matrix))
             inputs, before = values, own
-        out = rows.pop() if norm is None else torch.empty_like(rows[-1])
-        if norm:
+        out = rows.pop() if norms[-1] is None else torch.empty_like(rows[-1])
+        if norms[-1]:
             kernels.normalise(out.numpy(), inputs, *before)
         ctx.save_for_backward(*rows)
         return out

@@ -11,8 +11,8 @@ from ngnn.ops.plain import Index
 ABSENT = np.empty(0, np.int32)
 
 
-def _indices(*tensors: Tensor | None) -> list[np.ndarray]:
-    return [ABSENT if tensor is None else tensor.numpy() for tensor in tensors]
+def _indices(*tensors: Tensor | None) -> tuple[np.ndarray, ...]:
+    return tuple([ABSENT if tensor is None else tensor.numpy() for tensor in tensors])
 
 
 def _is_pooling(index: Index) -> bool:
@@ -37,10 +37,9 @@ def gather(
     if _is_pooling(index) and (ptr is None or order is not None):
         as_gradient = [None, None, None, target, *[None] * 8]
         return gather_gradients(x, None, weight, None, None, as_gradient, rows, False)[0]
-    threads()
     out, values = x.new_empty(rows, x.shape[1]), array(x)
     terms = _terms(values, weight, edge_x, scale)
-    kernels.gather(out.numpy(), values, *_indices(ptr, source, edge, own), *terms)
+    kernels.gather(out.numpy(), values, _indices(ptr, source, edge, own), terms, threads())
     return out
 
 
@@ -63,8 +62,8 @@ def gather_gradients(
         grad_x.numpy(),
         values,
         values if x is None else array(x),
-        *_indices(ptr, source, edge, own),
-        *_terms(values, weight, edge_x, scale),
+        _indices(ptr, source, edge, own),
+        _terms(values, weight, edge_x, scale),
         learns_weight,
         threads(),
     )

@@ -7,43 +7,97 @@ import numpy as np
 from numba import prange
 
 from ngnn.ops.cpu.process import kernel, serial_kernel
+from ngnn.ops.cpu.vectors import lanes, load, store, sum_of, where_at_most, zeros
+
+Indices = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""The `ptr` of the targets, each entry's source and kind of edge, and each target's own row."""
+Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The entries' weights, the states of the kinds of edge, and the scale of the own rows."""
+
+
+@serial_kernel
+def _at(index: np.ndarray, place: int) -> int:
+    return np.int64(index[np.uint64(place)]) if len(index) else place
+
+
+@serial_kernel
+def _gather_rows(
+    out: np.ndarray, x: np.ndarray, indices: Indices, terms: Terms, low: int, high: int
+) -> None:
+    """Each sum stays in registers until its row is complete."""
+    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    zero, one = x.dtype.type(0), x.dtype.type(1)
+    for t in range(low, high):
+        for c in range(0, x.shape[1], lanes(x)):
+            total = zeros(x)
+            if len(scale):
+                total = load(x, _at(own, t), c) * scale[np.uint64(t if len(scale) > 1 else 0)]
+            for entry in range(_at(ptr, t), _at(ptr, t + 1)):
+                message = load(x, _at(source, entry), c)
+                if len(edge):
+                    message += load(edge_x, _at(edge, entry), c)
+                    message = where_at_most(message, zero, zeros(x), message)
+                total += message * (weight[np.uint64(entry)] if len(weight) else one)
+            store(out, t, c, total)
 
 
 @kernel
-def gather(
-    out: np.ndarray,
+def gather(out: np.ndarray, x: np.ndarray, indices: Indices, terms: Terms, parts: int) -> None:
+    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    for part in prange(parts):
+        low, high = len(out) * np.int64(part) // parts, len(out) * (np.int64(part) + 1) // parts
+        _gather_rows(out, x, (ptr, source, edge, own), (weight, edge_x, scale), low, high)
+
+
+@serial_kernel
+def _dot(first: np.ndarray, i: int, second: np.ndarray, j: int) -> float:
+    products = zeros(first)
+    for c in range(0, first.shape[1], lanes(first)):
+        products += load(first, i, c) * load(second, j, c)
+    return sum_of(products)
+
+
+@serial_kernel
+def _scatter_rows(
+    found: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    grad: np.ndarray,
     x: np.ndarray,
-    ptr: np.ndarray,
-    source: np.ndarray,
-    edge: np.ndarray,
-    own: np.ndarray,
-    weight: np.ndarray,
-    edge_x: np.ndarray,
-    scale: np.ndarray,
-) -> None:
-    width, zero, one = x.shape[1], x.dtype.type(0), x.dtype.type(1)
-    for t in prange(len(out)):
-        row = np.int64(t)
-        if len(scale):
-            s = np.uint64(own[t] if len(own) else row)
-            w = scale[t] if len(scale) > 1 else scale[0]
-            for c in range(width):
-                out[t, c] = w * x[s, c]
-        else:
-            for c in range(width):
-                out[t, c] = zero
-        start, stop = (np.int64(ptr[row]), np.int64(ptr[row + 1])) if len(ptr) else (row, row + 1)
-        for entry in range(start, stop):
-            s = np.uint64(source[entry] if len(source) else entry)
-            w = weight[entry] if len(weight) else one
-            if len(edge):
-                k = np.uint64(edge[entry])
-                for c in range(width):
-                    message = x[s, c] + edge_x[k, c]
-                    out[t, c] += zero if message <= zero else w * message
-            else:
-                for c in range(width):
-                    out[t, c] += w * x[s, c]
+    indices: Indices,
+    terms: Terms,
+    low: int,
+    high: int,
+) -> float:
+    """Add up all that flows to the rows `low:high`. Return their part of a common scale's."""
+    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    grad_x, grad_weight, grad_edge_x, grad_scale = found
+    zero, one, scale_sum = grad.dtype.type(0), grad.dtype.type(1), 0.0
+    grad_x[low:high], grad_edge_x[:] = 0, 0
+    for t in range(len(grad)):
+        s = _at(own, t)
+        if len(scale) and low <= s < high:
+            dot = _dot(grad, t, x, s)
+            scale_sum += dot
+            if len(scale) > 1:
+                grad_scale[t] = dot
+            w = scale[np.uint64(t if len(scale) > 1 else 0)]
+            for c in range(0, grad.shape[1], lanes(grad)):
+                store(grad_x, s, c, load(grad_x, s, c) + load(grad, t, c) * w)
+        for entry in range(_at(ptr, t), _at(ptr, t + 1)):
+            s = _at(source, entry)
+            if s < low or s >= high:
+                continue
+            w = weight[np.uint64(entry)] if len(weight) else one
+            for c in range(0, grad.shape[1], lanes(grad)):
+                passed = load(grad, t, c) * w
+                if len(edge):
+                    k = _at(edge, entry)
+                    message = load(x, s, c) + load(edge_x, k, c)
+                    passed = where_at_most(message, zero, zeros(x), passed)
+                    store(grad_edge_x, k, c, load(grad_edge_x, k, c) + passed)
+                store(grad_x, s, c, load(grad_x, s, c) + passed)
+            if len(grad_weight):
+                grad_weight[entry] = _dot(grad, t, x, s)
+    return scale_sum
 
 
 @kernel
@@ -51,13 +105,8 @@ def scatter(
     grad_x: np.ndarray,
     grad: np.ndarray,
     x: np.ndarray,
-    ptr: np.ndarray,
-    source: np.ndarray,
-    edge: np.ndarray,
-    own: np.ndarray,
-    weight: np.ndarray,
-    edge_x: np.ndarray,
-    scale: np.ndarray,
+    indices: Indices,
+    terms: Terms,
     learns_weight: bool,
     parts: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,61 +114,35 @@ def scatter(
 
     Each thread owns a range of `grad_x`, and has its own sums for what all rows have in common.
     """
-    width, zero, one = grad.shape[1], grad.dtype.type(0), grad.dtype.type(1)
-    grad_weight = np.empty(len(weight) * learns_weight, grad.dtype)
-    grad_edge_x = np.empty((parts, len(edge_x), width), grad.dtype)
+    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    grad_weight = _zeros(len(weight) * learns_weight, grad)  # padding is never visited
+    grad_edge_x = np.empty((parts, len(edge_x), grad.shape[1]), grad.dtype)
     grad_scale, scale_sums = np.empty(len(scale), grad.dtype), np.empty(parts)
-    for entry in range(len(grad_weight)):  # padding is never visited
-        grad_weight[entry] = zero
     for part in prange(parts):
-        low = np.uint64(len(grad_x) * np.int64(part) // parts)
-        high = np.uint64(len(grad_x) * (np.int64(part) + 1) // parts)
-        for owned in range(low, high):
-            for c in range(width):
-                grad_x[owned, c] = zero
-        for kind in range(len(edge_x)):
-            for c in range(width):
-                grad_edge_x[part, kind, c] = zero
-        scale_sum = 0.0
-        for t in range(len(grad)):
-            s = np.uint64(own[t] if len(own) else t)
-            if len(scale) and low <= s < high:
-                w, dot = scale[t] if len(scale) > 1 else scale[0], zero
-                for c in range(width):
-                    dot += grad[t, c] * x[s, c]
-                    grad_x[s, c] += w * grad[t, c]
-                scale_sum += dot
-                if len(scale) > 1:
-                    grad_scale[t] = dot
-            start, stop = (np.int64(ptr[t]), np.int64(ptr[t + 1])) if len(ptr) else (t, t + 1)
-            for entry in range(start, stop):
-                s = np.uint64(source[entry] if len(source) else entry)
-                if s < low or s >= high:
-                    continue
-                w = weight[entry] if len(weight) else one
-                if len(edge):
-                    k = np.uint64(edge[entry])
-                    for c in range(width):
-                        passed = w * grad[t, c] if x[s, c] + edge_x[k, c] > zero else zero
-                        grad_x[s, c] += passed
-                        grad_edge_x[part, k, c] += passed
-                else:
-                    for c in range(width):
-                        grad_x[s, c] += w * grad[t, c]
-                if learns_weight:
-                    dot = zero
-                    for c in range(width):
-                        dot += grad[t, c] * x[s, c]
-                    grad_weight[entry] = dot
-        scale_sums[part] = scale_sum
-    for other in range(1, parts):
-        scale_sums[0] += scale_sums[other]
-        for kind in range(len(edge_x)):
-            for c in range(width):
+        rows, number = len(grad_x), np.int64(part)
+        scale_sums[part] = _scatter_rows(
+            (grad_x, grad_weight, grad_edge_x[part], grad_scale), grad, x,
+            (ptr, source, edge, own), (weight, edge_x, scale),
+            rows * number // parts, rows * (number + 1) // parts,
+        )  # fmt: skip
+    return grad_weight, _joined(grad_edge_x, grad_scale, scale_sums), grad_scale
+
+
+@serial_kernel
+def _zeros(count: int, like: np.ndarray) -> np.ndarray:
+    """Within a parallel kernel, Numba would start its threads for this."""
+    return np.zeros(count, like.dtype)
+
+
+@serial_kernel
+def _joined(grad_edge_x: np.ndarray, grad_scale: np.ndarray, scale_sums: np.ndarray) -> np.ndarray:
+    if len(grad_scale) == 1:
+        grad_scale[0] = scale_sums.sum()
+    for other in range(1, len(grad_edge_x)):
+        for kind in range(grad_edge_x.shape[1]):
+            for c in range(grad_edge_x.shape[2]):
                 grad_edge_x[0, kind, c] += grad_edge_x[other, kind, c]
-    if len(scale) == 1:
-        grad_scale[0] = scale_sums[0]
-    return grad_weight, grad_edge_x[0], grad_scale
+    return grad_edge_x[0]
 
 
 @serial_kernel

@@ -136,6 +136,20 @@ def where_at_most(typing, vector, bound, then, otherwise):
     return vector(vector, vector.dtype, vector, vector), generate
 
 
+@intrinsic
+def sum_of(typing, vector):
+    """The sum of a vector's lanes, added in halves."""
+
+    def generate(context, builder, signature, arguments):
+        (value,), count = arguments, vector.lanes
+        while count := count // 2:
+            halves = (ir.VectorType(_INT, count)(list(range(at, at + count))) for at in (0, count))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, half) for half in halves))
+        return builder.extract_element(value, _INT(0))
+
+    return vector.dtype(vector), generate
+
+
 def _define(instruction, *operators):
     @intrinsic
     def apply(typing, first, second):
