@@ -71,32 +71,37 @@ def _scatter_rows(
     (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
     grad_x, grad_weight, grad_edge_x, grad_scale = found
     zero, one, scale_sum = grad.dtype.type(0), grad.dtype.type(1), 0.0
-    grad_x[low:high], grad_edge_x[:] = 0, 0
+    grad_edge_x[:] = 0
+    for row in range(low, high):
+        for c in range(0, grad.shape[1], lanes(grad)):
+            store(grad_x, row, c, zeros(grad))
     for t in range(len(grad)):
-        s = _at(own, t)
-        if len(scale) and low <= s < high:
-            dot = _dot(grad, t, x, s)
-            scale_sum += dot
-            if len(scale) > 1:
-                grad_scale[t] = dot
-            w = scale[np.uint64(t if len(scale) > 1 else 0)]
-            for c in range(0, grad.shape[1], lanes(grad)):
-                store(grad_x, s, c, load(grad_x, s, c) + load(grad, t, c) * w)
-        for entry in range(_at(ptr, t), _at(ptr, t + 1)):
-            s = _at(source, entry)
-            if s < low or s >= high:
-                continue
-            w = weight[np.uint64(entry)] if len(weight) else one
-            for c in range(0, grad.shape[1], lanes(grad)):
-                passed = load(grad, t, c) * w
+        start, stop, mine = _at(ptr, t), _at(ptr, t + 1), _at(own, t)
+        has_own, products = len(scale) > 0 and low <= mine < high, zeros(grad)
+        for c in range(0, grad.shape[1], lanes(grad)):
+            incoming = load(grad, t, c)
+            if has_own:
+                products += incoming * load(x, mine, c)
+                w = scale[np.uint64(t if len(scale) > 1 else 0)]
+                store(grad_x, mine, c, load(grad_x, mine, c) + incoming * w)
+            for entry in range(start, stop):
+                s = _at(source, entry)
+                if s < low or s >= high:
+                    continue
+                passed = incoming * (weight[np.uint64(entry)] if len(weight) else one)
                 if len(edge):
                     k = _at(edge, entry)
                     message = load(x, s, c) + load(edge_x, k, c)
                     passed = where_at_most(message, zero, zeros(x), passed)
                     store(grad_edge_x, k, c, load(grad_edge_x, k, c) + passed)
                 store(grad_x, s, c, load(grad_x, s, c) + passed)
-            if len(grad_weight):
-                grad_weight[entry] = _dot(grad, t, x, s)
+        if has_own:
+            scale_sum += sum_of(products)
+            if len(scale) > 1:
+                grad_scale[t] = sum_of(products)
+        for entry in range(start, stop if len(grad_weight) else start):
+            if low <= _at(source, entry) < high:
+                grad_weight[entry] = _dot(grad, t, x, _at(source, entry))
     return scale_sum
 
 
