@@ -28,6 +28,11 @@ from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
 from ngnn.ops import Bag
 
+SAMPLED_GRAPHS, SAMPLED_COPIES = 64, 300_000
+MOST_FURTHER_ROWS = 1.15
+"""Building a batch takes up to about this share of a CPU's step."""
+MOST_BYTES_ON_A_CPU = 2.5 * 2**30
+
 
 class Batcher:
     """An example is what gets a prediction, and an item what `train.batch_size` counts.
@@ -110,12 +115,7 @@ class Batcher:
             raise Unpackable("engine.piece_size cuts each batch into pieces")
         self._vet(training=False)
         store, reads, depth = self.store.within_graphs(), self.needs.reads, self._shared_depth(True)
-
-        def build(ids: np.ndarray) -> Layout:
-            chosen, writer = store.choose(ids), Writer(self.place, padded=True, apart=True)
-            arrays = store.shared(chosen) if depth is None else store.unshared(chosen, depth)
-            bag = BagBuilder(chosen, reads, writer, arrays, self.needs.unread).bag()
-            return Layout.of(bag, writer)
+        build = partial(self._layout, apart=True)
 
         def copies(ids: np.ndarray) -> np.ndarray:
             sizes = store.measure(chosen := store.choose(ids))
@@ -136,6 +136,40 @@ class Batcher:
             build, copies, np.unique(ids), len(store.graphs), self.place, cache
         )
         return batcher
+
+    @cached_property
+    def packs_suit_a_cpu(self) -> bool:
+        """Whether packs would save a CPU time. It is judged on a fixed sample of the graphs.
+
+        They spare it the building of batches, but lose the rows that graphs have in common. They
+        also share no more rows in evaluation than in training, and a layer with views of its own
+        may work on each kind of edge, which packs repeat for every graph.
+        """
+        store, depth = self.store, self._shared_depth(training=True)
+        drawn = self.sample < 1 or store.extraction.policy.random or self.piece_size
+        if drawn or self.needs.reads.block_views or depth != self._shared_depth(training=False):
+            return False
+        self._vet(training=False)
+        ids = np.random.RandomState(0).permutation(len(store.graphs))[:SAMPLED_GRAPHS]
+        copies = np.bincount((chosen := store.choose(ids)).slots.graph, store.sizes(chosen))
+        if not len(ids := ids[copies.cumsum() <= SAMPLED_COPIES]):
+            return False
+        apart, together = (self._layout(ids, apart) for apart in (True, False))
+        rows = [
+            sum(each.dims[i] for i in each.layer_rows(self.needs.depth))
+            for each in (apart, together)
+        ]
+        values = sum(field.array.size for field in apart.fields) / len(ids) * len(store.graphs)
+        return rows[0] <= MOST_FURTHER_ROWS * rows[1] and 2 * values <= MOST_BYTES_ON_A_CPU
+
+    def _layout(self, ids: np.ndarray, apart: bool) -> Layout:
+        """Build a training batch with all its weights. With `apart`, graphs share no row."""
+        store = self.store.within_graphs() if apart else self.store
+        chosen, depth = store.choose(ids), self._shared_depth(training=True)
+        arrays = store.shared(chosen) if depth is None else store.unshared(chosen, depth)
+        writer = Writer(self.place, padded=True, apart=apart)
+        bag = BagBuilder(chosen, self.needs.reads, writer, arrays, self.needs.unread).bag()
+        return Layout.of(bag, writer)
 
     def parts(self, ids: np.ndarray) -> list[np.ndarray]:
         """Cut an evaluation batch of packed graphs into batches that fit the budget."""

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ngnn.batch.batcher import Batcher
+from ngnn.batch.node_batcher import NodeBatcher
 from ngnn.batch.packing import Unpackable
 from ngnn.config.blueprint import Blueprint
 from ngnn.engine import replay
@@ -20,21 +21,30 @@ log = logging.getLogger(__name__)
 CHECKED_GRAPHS = 8
 
 
-def is_wanted(settings: EngineSettings, batcher: Batcher) -> bool:
-    if settings.resident == "auto":
-        return replay.is_available(batcher.place.device)
-    return settings.resident
+def is_wanted(settings: EngineSettings, batcher: Batcher, training: bool = True) -> bool:
+    """Return whether to pack. A CPU gains only where it meets the same graphs in other batches."""
+    if settings.resident != "auto":
+        return settings.resident
+    if replay.is_available(batcher.place.device):
+        return True
+    return training and not isinstance(batcher, NodeBatcher) and batcher.packs_suit_a_cpu
 
 
 def packed(
-    settings: EngineSettings, batcher: Batcher, ids: np.ndarray, cache_dir: Path | None
+    settings: EngineSettings,
+    batcher: Batcher,
+    ids: np.ndarray,
+    cache_dir: Path | None,
+    training: bool = True,
 ) -> Batcher:
     """Return a batcher with the packs of these examples, or raise `Unpackable` with the reason."""
     device = batcher.place.device
-    if not is_wanted(settings, batcher):
+    if not is_wanted(settings, batcher, training):
         by_choice = settings.resident is False
         raise Unpackable(
-            "engine.resident is false" if by_choice else "that is the default on a CPU"
+            "engine.resident is false"
+            if by_choice
+            else "packs would not speed up this model on a CPU"
         )
     if device.type != "cpu" and not forms.needs_inverses(device):
         raise Unpackable("collating on a GPU needs Triton's kernels")
@@ -63,7 +73,7 @@ def for_prediction(
     fast.check_kernels(model, ids[: config.train.batch_size])
     with fast.falling_back("Collating from packs", "batches that the host builds"):
         try:
-            resident = packed(config.engine, batcher, ids, classes_dir)
+            resident = packed(config.engine, batcher, ids, classes_dir, training=False)
         except Unpackable as reason:
             log.debug(f"Batches are built on the host, since {reason}.")
         else:

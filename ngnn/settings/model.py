@@ -93,7 +93,7 @@ class EngineSettings(Settings):
     """Train on pieces of about this many copies, each with its own batch-norm statistics."""
     resident: Literal["auto"] | bool = "auto"
     """Pack each graph once, keep the packs on the device, and collate batches there. `auto` does
-    so on a GPU."""
+    so on a GPU, and on a CPU where graphs have few rows in common."""
     replay: bool = True
     """On a GPU, pad batches to a few shapes and replay the step as a CUDA graph if it can be."""
     compile: bool = False
