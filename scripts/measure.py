@@ -29,7 +29,7 @@ from ngnn.data.dataset import Dataset, Split
 from ngnn.engine.epochs import RecordedEpochs
 from ngnn.engine.interleaving import Turns, Work, run_alone, run_together
 from ngnn.ops.cpu.process import keep_freed_memory
-from ngnn.runtime.runtime import Runtime
+from ngnn.runtime.runtime import Runtime, threads
 from ngnn.training.folds import TrainingJob
 from ngnn.training.trainer import Trainer, batches_of_epochs
 from ngnn.training.workbench import Workbench
@@ -213,7 +213,9 @@ def measure(side: str, overrides: list[str], limit: int | None, seconds: float |
         bench = bench_of(overrides, limit, Path(scratch))
         device = bench.runtime.device
         watch = Stopwatch(device, LEAST_SECONDS[device.type] if seconds is None else seconds)
-        figures = SIDES[side](bench, watch)
+        # A job gives a small step fewer threads than there are.
+        with threads(torch.get_num_threads() if side == "pyg" else bench.workload.threads):
+            figures = SIDES[side](bench, watch)
     return figures | {"graphs": len(bench.dataset.y), "environment": bench.runtime.describe()}
 
 

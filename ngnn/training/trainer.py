@@ -118,7 +118,8 @@ class Trainer:
             loss = self._replayed_gradients(bag, labels, weight)
             self.runtime.processes.average_gradients(self.model)
             if self.settings.clip:
-                nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip, foreach=True)
+                parameters = self.optimizer.parameters
+                nn.utils.clip_grad_norm_(parameters, self.settings.clip, foreach=True)
             return loss
 
         return self.optimizer.step(gradients)

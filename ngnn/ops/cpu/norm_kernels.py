@@ -9,7 +9,7 @@ import numpy as np
 from numba import prange
 
 from ngnn.ops.cpu.process import kernel, serial_kernel
-from ngnn.ops.cpu.products import multiply
+from ngnn.ops.cpu.products import aligned, multiply
 from ngnn.ops.cpu.vectors import lanes, load, store, where_at_most, zeros
 from ngnn.ops.plain import EPSILON, MOMENTUM
 
@@ -68,7 +68,7 @@ def _forward_part(
 ) -> float:
     total, sums[:] = 0.0, 0
     block = np.empty((2, x.shape[1]), x.dtype)
-    scratch = np.empty((BLOCK if len(before) else 0, inputs.shape[1]), x.dtype)
+    scratch = aligned(BLOCK if len(before) else 0, inputs.shape[1], x)
     for start in range(0, len(x), BLOCK):
         rows, factor = x[start : start + BLOCK], inputs[start : start + BLOCK]
         if len(before):
@@ -241,12 +241,10 @@ def _backward_part(
 ) -> None:
     (terms, floor, found), (earlier, earlier_floor) = norm, before
     width, grad_map[:], sums[:] = grad.shape[1], 0, 0
-    own, scratch = (
-        np.empty((BLOCK, width), grad.dtype),
-        np.empty((BLOCK, inputs.shape[1]), grad.dtype),
-    )
+    own, scratch = aligned(BLOCK, width, grad), aligned(BLOCK, inputs.shape[1], grad)
     block, column_sums = np.empty((2, inputs.shape[1]), grad.dtype), grad_map[-1:]
-    of_matrix = np.zeros((inputs.shape[1], width), grad.dtype)
+    of_matrix = aligned(inputs.shape[1], width, grad)
+    of_matrix[:] = 0
     for start in range(0, len(grad), BLOCK):
         rows = slice(start, start + BLOCK)
         g, factor = grad[rows], inputs[rows]

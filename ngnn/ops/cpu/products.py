@@ -11,6 +11,14 @@ from ngnn.ops.cpu.vectors import lanes, load, prefetch, store, zeros
 
 
 @serial_kernel
+def aligned(rows: int, width: int, like: np.ndarray) -> np.ndarray:
+    """Return an empty matrix that starts on a cache line, which Numba's own need not."""
+    flat = np.empty(rows * width + 64 // like.itemsize, like.dtype)
+    start = (-np.int64(flat.ctypes.data)) % 64 // like.itemsize
+    return flat[start : start + rows * width].reshape(rows, width)
+
+
+@serial_kernel
 def multiply(
     out: np.ndarray,
     left: np.ndarray,
@@ -27,9 +35,10 @@ def multiply(
     lines, more_lines = first.nbytes // 64, second.nbytes // 64
     step, fetched = -(-max(lines, more_lines) // tiles), 0
     last, at = len(out) - 1, np.uint64
-    panel = np.empty((len(right), lanes(out)), out.dtype)
+    narrow = right.shape[1] == lanes(out)
+    panel = right if narrow else aligned(len(right), lanes(out), out)
     for column in range(0, out.shape[1], lanes(out)):
-        for k in range(len(right)):  # rows a power of two apart would evict each other
+        for k in range(0 if narrow else len(right)):  # rows far apart would evict each other
             store(panel, k, 0, load(right, k, column))
         for r0 in range(0, len(out), 6):
             for ahead in range(fetched, min(fetched + step, lines)):
