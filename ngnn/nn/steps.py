@@ -8,7 +8,7 @@ from torch.nn.modules import module as torch_module
 
 from ngnn.errors import UserError
 from ngnn.ops import BatchNorm, Dropout, Linear
-from ngnn.ops.chains import Stage, can_chain, chain
+from ngnn.ops.chains import Stage, can_chain, chain, worth_chaining
 
 
 class UnitLength(nn.Module):
@@ -84,14 +84,16 @@ def run(
         usual = type(step) is kind and (kind is not BatchNorm or pending[-place].suits_kernels)
         return usual and not hooked(pending[-place])
 
+    def starts_chain() -> bool:
+        return comes(BatchNorm, 2) or (comes(nn.ReLU, 2) and worth_chaining(x, pending[-1].weight))
+
     while pending:
         stages: list[Stage] = []
-        while (
-            comes(Linear) and can_chain(x, pending[-1].weight) and (stages or comes(BatchNorm, 2))
-        ):
-            linear, norm = pending.pop(), pending.pop() if comes(BatchNorm) else None
-            stages.append((linear, norm, next_size()))
-            if norm is None:
+        while comes(Linear) and can_chain(x, pending[-1].weight) and (stages or starts_chain()):
+            linear = pending.pop()
+            after = pending.pop() if comes(BatchNorm) or comes(nn.ReLU) else None
+            stages.append((linear, after, next_size()))
+            if after is None:
                 break
         if stages:
             x = chain(stages, x)

@@ -1,5 +1,7 @@
 """Which form of the operators serves a tensor: a set of tuned kernels, or plain torch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 import torch
@@ -23,6 +25,42 @@ def needs_inverses(device: torch.device) -> bool:
 def eager_on_cpu(x: Tensor) -> bool:
     """Whether the shortcuts apply that only the CPU has and that a compiler cannot trace."""
     return x.is_cpu and KERNELS.get("cpu") is cpu and not torch.compiler.is_compiling()
+
+
+def eager_on_gpu(x: Tensor) -> bool:
+    """Whether the shortcuts apply that are written in Triton and that a compiler cannot trace."""
+    return not torch.compiler.is_compiling() and needs_inverses(x.device)
+
+
+def gpu_chains() -> ModuleType:
+    """Return the module with those shortcuts. Triton is imported only when it is needed."""
+    from ngnn.ops.triton import chains
+
+    return chains
+
+
+def allows_tf32() -> bool:
+    """Whether a GPU may round the factors of float32 products. Our kernels follow torch in this."""
+    return torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+@contextmanager
+def tf32_products(allowed: bool) -> Iterator[None]:
+    """Allow or forbid TF32 within the block, in every thread. A CPU's products do not change."""
+    if allowed == allows_tf32():
+        yield
+        return
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    # Torch has two switches, and raises if they disagree. The older one sets both.
+    matmul.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = not allowed
+        if not allowed and torch.backends.mkldnn.matmul.fp32_precision == "bf16":  # type: ignore[attr-defined]
+            torch.set_float32_matmul_precision("medium")
+        matmul.fp32_precision = before
 
 
 def full_precision(x: Tensor) -> Tensor:

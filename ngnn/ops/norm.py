@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ngnn.ops import cpu, forms, operators, plain
-from ngnn.ops.cpu.normalising import Observer
+from ngnn.ops.cpu.normalising import Norm, Observer
 from ngnn.ops.forms import full_precision
 
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -50,10 +50,13 @@ class BatchNorm(nn.BatchNorm1d):
             raise ValueError(  # the kernels check no bounds
                 f"Expected [rows, {len(weight)}] and a size for each row, but got {list(x.shape)}."
             )
-        if self.observer:
-            self.observer(*moments(x, size))
         mean, variance = self.running_mean, self.running_var
         size = None if size is None else size.to(x.dtype)
+        if forms.eager_on_gpu(x) and self.suits_kernels and x.dtype == weight.dtype:
+            norm = Norm(mean, variance, size, self.training, self.relu, self.observer)
+            return forms.gpu_chains().batch_norm(x, norm, weight, self.bias)
+        if self.observer:
+            self.observer(*moments(x, size))
         arguments = x, weight, self.bias, size, mean, variance, self.training, self.relu
         if not (forms.tuned(x) and self.suits_kernels):
             return plain.batch_norm(*arguments, self._share_of_batch(x, size), self.eps)

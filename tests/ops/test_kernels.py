@@ -6,16 +6,12 @@ import pytest
 import torch
 
 from ngnn.nn import Steps
-from ngnn.ops import BatchNorm, Dropout, forms, linear
+from ngnn.ops import BatchNorm, Dropout, chains, forms, linear
 from ngnn.ops.cpu import normalising, process, reducing
 from ngnn.ops.sparse import Relation
 from tests.ops.indices import grouping, lookup, relation
 
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-4}
-KERNELS = {
-    "wide": linear._Wide.apply,
-    "narrow": lambda x, weight, bias: normalising.Chain.apply(x, [None], weight, bias, None, None),
-}
 
 
 def operations(tensor):
@@ -189,13 +185,10 @@ def test_a_chain_of_maps_and_norms(both_ways, rows, training, steps):
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("layout", ["plain", "columns", "transposed", "repeated"])
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(16, 7, 5), (37, 1, 5), (137, 7, 1)])
-@pytest.mark.parametrize(
-    ("kernel", "dtype"),  # oneDNN has no float64
-    [("wide", torch.float32), ("narrow", torch.float32), ("narrow", torch.float64)],
-    ids=str,
-)
-def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outputs, layout, bias):
-    monkeypatch.setattr(linear, "BLOCK", 16)
+@pytest.mark.parametrize("relu", [False, True])
+def test_a_linear_map_alone(both_ways, monkeypatch, relu, rows, inputs, outputs, layout, bias):
+    for name, value in {"AMD": True, "FEWEST_ROWS": 1, "FEWEST_PRODUCTS": 1}.items():
+        monkeypatch.setattr(chains, name, value)
 
     def function(leaf):
         x = {
@@ -204,42 +197,22 @@ def test_linear_map_in_blocks(both_ways, monkeypatch, kernel, rows, inputs, outp
             "transposed": lambda: leaf(inputs, rows).T,
             "repeated": lambda: leaf(1, inputs).expand(rows, -1),
         }[layout]()
-        apply = KERNELS[kernel] if forms.tuned(x) else torch.nn.functional.linear
-        return [apply(x, leaf(outputs, inputs), leaf(outputs) if bias else None)]
+        return [linear.linear(x, leaf(outputs, inputs), leaf(outputs) if bias else None, relu)]
 
     both_ways(function)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32], ids=str)  # `linear` leaves float64 to torch
-@pytest.mark.parametrize(
-    ("rows", "width"), [(linear.FEWEST_CHAINED_ROWS + 1, 7), (linear.BLOCK + 1, 96)]
-)
-def test_large_linear_maps_of_fixed_inputs_take_a_kernel(both_ways, monkeypatch, rows, width):
-    monkeypatch.setattr(linear, "AMD", True)
-    monkeypatch.setattr(linear, "ONEDNN_WINS", True)
+@pytest.mark.parametrize("steps", ["linear", "linear relu linear relu", "linear relu linear"])
+def test_large_linear_maps_of_fixed_inputs_take_a_kernel(both_ways, monkeypatch, steps):
+    monkeypatch.setattr(chains, "AMD", True)
 
     def function(leaf):
-        return [linear.linear(torch.randn(rows, width), leaf(width, width))]
+        network = Steps(steps.split(), 96)
+        weights = {name: leaf(*each.shape) / 8 for name, each in network.named_parameters()}
+        x = torch.randn(230, 96, dtype=weights["steps.0.bias"].dtype)
+        return [torch.func.functional_call(network, weights, (x,))]
 
     both_ways(function)
-
-
-def test_onednn_is_given_no_slice_of_columns(monkeypatch):
-    monkeypatch.setattr(linear, "AMD", True)
-    monkeypatch.setattr(linear, "ONEDNN_WINS", True)
-    product, dense = linear._product, []
-
-    def watched(x, weight, bias, whole):
-        dense.append(weight.is_contiguous() or weight.T.is_contiguous())
-        return product(x, weight, bias, whole)
-
-    monkeypatch.setattr(linear, "_product", watched)
-    x, weight = (torch.randn(rows, 200, requires_grad=True)[:, :100] for rows in (600, 100))
-    bias = torch.randn(200)[::2]
-    y = linear.linear(x, weight, bias)
-    y.sum().backward()
-    torch.testing.assert_close(y, x @ weight.T + bias, rtol=0, atol=1e-4)
-    assert set(dense) == {True}  # in the weight's gradient, x takes the place of the weight
 
 
 def test_dropout_drops_independently_at_its_rate_and_its_gradient_follows():

@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""Kernels for batch norm. Each of `PARTS` programs sums its own rows; then one joins their sums.
+"""Kernels for batch norm. Each program sums its own part of the rows; then one joins their sums.
 
 Triton reads annotations, so pointers and counts have none.
 """
@@ -41,48 +41,76 @@ def _set_line(table, line, values, width, COLUMNS: tl.constexpr):
     tl.store(table + line * width + column, values, mask=column < width)
 
 
+@triton.jit
+def _merged(count, mean, squares, values, weights):
+    """Add a tile to a weight, a mean and squared deviations. Merging tiles avoids cancellation."""
+    added = tl.sum(weights, axis=0)
+    centre = tl.sum(weights * values, axis=0) / tl.where(added > 0, added, 1)
+    centred, shift = values - centre[None, :], centre - mean
+    share = added / tl.where(count + added > 0, count + added, 1)
+    squares += tl.sum(weights * centred * centred, axis=0) + shift * shift * count * share
+    return count + added, mean + share * shift, squares
+
+
 @triton.jit(do_not_specialize=["rows"])
-def moments(
-    sums, x, size, rows, width, PARTS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr
-):
-    """Each part's weight, mean and squared deviations. Merging tiles avoids cancellation."""
+def moments(sums, x, size, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Each part's weight, mean and squared deviations."""
+    part, parts = tl.program_id(0), tl.num_programs(0)
     count = tl.zeros((COLUMNS,), x.dtype.element_ty)
     mean, squares = tl.zeros_like(count), tl.zeros_like(count)
-    first = tl.program_id(0) * ROWS
+    first = part * ROWS
     while first < rows:
         row, offsets, mask = _places(first, rows, width, ROWS, COLUMNS)
         values, weights = tl.load(x + offsets, mask=mask, other=0), _sizes(size, row, rows, x)
-        added = tl.sum(weights, axis=0)
-        centre = tl.sum(weights * values, axis=0) / tl.where(added > 0, added, 1)
-        centred, shift = values - centre[None, :], centre - mean
-        share = added / tl.where(count + added > 0, count + added, 1)
-        squares += tl.sum(weights * centred * centred, axis=0) + shift * shift * count * share
-        mean += share * shift
-        count += added
-        first += PARTS * ROWS
-    _set_line(sums, tl.program_id(0), count, width, COLUMNS)
-    _set_line(sums, PARTS + tl.program_id(0), mean, width, COLUMNS)
-    _set_line(sums, 2 * PARTS + tl.program_id(0), squares, width, COLUMNS)
+        count, mean, squares = _merged(count, mean, squares, values, weights)
+        first += parts * ROWS
+    _set_line(sums, part, count, width, COLUMNS)
+    _set_line(sums, parts + part, mean, width, COLUMNS)
+    _set_line(sums, 2 * parts + part, squares, width, COLUMNS)
 
 
 @triton.jit
+def _of_all_parts(sums, parts, width, dtype, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Return the weight, the mean and the squared deviations of all parts together."""
+    _, offsets, mask = _places(0, parts, width, PARTS, COLUMNS)
+    counts = tl.load(sums + offsets, mask=mask, other=0).to(dtype)
+    means = tl.load(sums + parts * width + offsets, mask=mask, other=0).to(dtype)
+    count = tl.sum(counts, axis=0)
+    centre = tl.sum(counts * means, axis=0) / tl.where(count > 0, count, 1)
+    squares = tl.load(sums + 2 * parts * width + offsets, mask=mask, other=0).to(dtype)
+    shifts = means - centre[None, :]
+    return count, centre, tl.sum(squares + counts * shifts * shifts, axis=0)
+
+
+@triton.jit(do_not_specialize=["parts"])
+def joined_moments(out, sums, shift, parts, width, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
+    """The weight, mean and variance of the rows plus `shift`, in float64."""
+    count, mean, spread = _of_all_parts(sums, parts, width, tl.float64, PARTS, COLUMNS)
+    if shift is not None:
+        mean += _line(shift, 0, width, COLUMNS).to(tl.float64)
+    _set_line(out, 0, count, width, COLUMNS)
+    _set_line(out, 1, mean, width, COLUMNS)
+    _set_line(out, 2, spread / tl.where(count > 0, count, 1), width, COLUMNS)
+
+
+@triton.jit(do_not_specialize=["parts"])
 def statistics(
-    terms, sums, weight, bias, running_mean, running_var, width,
-    PARTS: tl.constexpr, COLUMNS: tl.constexpr,
+    terms, sums, shift, weight, bias, running_mean, running_var, parts, width,
+    UPDATE: tl.constexpr, PARTS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """The operator's second result. Without `sums`, from the running statistics."""
+    """The operator's second result. Without `sums`, from the running statistics.
+
+    The running mean includes `shift`, which the rows lack.
+    """
     mean, variance = _line(running_mean, 0, width, COLUMNS), _line(running_var, 0, width, COLUMNS)
     next_mean, next_variance, share = mean, variance, tl.zeros_like(mean)
+    if shift is not None:
+        mean -= _line(shift, 0, width, COLUMNS)
     if sums is not None:
-        _, offsets, mask = _places(0, PARTS, width, PARTS, COLUMNS)
-        counts = tl.load(sums + offsets, mask=mask, other=0)
-        means = tl.load(sums + PARTS * width + offsets, mask=mask, other=0)
-        squares = tl.load(sums + 2 * PARTS * width + offsets, mask=mask, other=0)
-        enough = tl.sum(counts, axis=0) > 1
-        count = tl.where(enough, tl.sum(counts, axis=0), 2)
-        centre = tl.sum(counts * means, axis=0) / count
-        shifts = means - centre[None, :]
-        spread = tl.sum(squares + counts * shifts * shifts, axis=0)
+        dtype = sums.dtype.element_ty
+        count, centre, spread = _of_all_parts(sums, parts, width, dtype, PARTS, COLUMNS)
+        enough = count > 1
+        count = tl.where(enough, count, 2)
         next_mean += tl.where(enough, MOMENTUM * (centre - mean), 0)
         next_variance += tl.where(enough, MOMENTUM * (spread / (count - 1) - variance), 0)
         mean, variance = tl.where(enough, centre, mean), tl.where(enough, spread / count, variance)
@@ -95,6 +123,30 @@ def statistics(
     _set_line(terms, 4, share, width, COLUMNS)
     _set_line(terms, 5, next_mean, width, COLUMNS)
     _set_line(terms, 6, next_variance, width, COLUMNS)
+    if UPDATE:
+        tl.debug_barrier()  # several threads read each old value
+        _set_line(running_mean, 0, next_mean, width, COLUMNS)
+        _set_line(running_var, 0, next_variance, width, COLUMNS)
+
+
+@triton.jit(do_not_specialize=["parts"])
+def join(out, sums, parts, length, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
+    """The sum of at most `PARTS` lines."""
+    part, column = tl.arange(0, PARTS), tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    mask = (part < parts)[:, None] & (column < length)[None, :]
+    lines = tl.load(sums + part[:, None] * length + column[None, :], mask=mask, other=0)
+    tl.store(out + column, tl.sum(lines, axis=0), mask=column < length)
+
+
+@triton.jit(do_not_specialize=["rows"])
+def partial_sums(sums, x, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Each part's share of the columns' sums."""
+    total, first = tl.zeros((ROWS, COLUMNS), x.dtype.element_ty), tl.program_id(0) * ROWS
+    while first < rows:
+        _, offsets, mask = _places(first, rows, width, ROWS, COLUMNS)
+        total += tl.load(x + offsets, mask=mask, other=0)
+        first += tl.num_programs(0) * ROWS
+    _set_line(sums, tl.program_id(0), tl.sum(total, axis=0), width, COLUMNS)
 
 
 @triton.jit
@@ -127,7 +179,7 @@ def normalise(
 @triton.jit(do_not_specialize=["rows"])
 def gradient_sums(
     sums, grad, x, terms, rows, width,
-    RELU: tl.constexpr, PARTS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    RELU: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """Each part's share of the gradients of the bias and of the weight."""
     of_bias = tl.zeros((ROWS, COLUMNS), x.dtype.element_ty)
@@ -139,22 +191,27 @@ def gradient_sums(
         g = _passed(grad, y, offsets, mask, RELU)
         of_bias += g
         of_weight += g * centred
-        first += PARTS * ROWS
-    _set_line(sums, tl.program_id(0), tl.sum(of_bias, axis=0), width, COLUMNS)
+        first += tl.num_programs(0) * ROWS
+    _set_line(sums, 2 * tl.program_id(0), tl.sum(of_bias, axis=0), width, COLUMNS)
     scaled = tl.sum(of_weight, axis=0) * _line(terms, 3, width, COLUMNS)
-    _set_line(sums, PARTS + tl.program_id(0), scaled, width, COLUMNS)
+    _set_line(sums, 2 * tl.program_id(0) + 1, scaled, width, COLUMNS)
 
 
 @triton.jit(do_not_specialize=["rows"])
 def input_gradient(
-    out, grad, x, size, terms, grad_bias, grad_weight, rows, width,
+    out, of_shift, grad, x, size, terms, of_norm, rows, width,
     RELU: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """A row's own gradient, less its share by size of what flows through mean and variance."""
     row, offsets, mask = _places(tl.program_id(0) * ROWS, rows, width, ROWS, COLUMNS)
     centred, y = _normalised(x, terms, offsets, mask, width, COLUMNS)
-    slope = _line(grad_weight, 0, width, COLUMNS) * _line(terms, 3, width, COLUMNS)
-    shared = _line(grad_bias, 0, width, COLUMNS)[None, :] + centred * slope[None, :]
+    slope = _line(of_norm, 1, width, COLUMNS) * _line(terms, 3, width, COLUMNS)
+    shared = _line(of_norm, 0, width, COLUMNS)[None, :] + centred * slope[None, :]
     shared *= _sizes(size, row, rows, x) * _line(terms, 4, width, COLUMNS)[None, :]
     g = _passed(grad, y, offsets, mask, RELU)
     tl.store(out + offsets, (g - shared) * _line(terms, 1, width, COLUMNS)[None, :], mask=mask)
+    if of_shift is not None:  # noqa: SIM102 (this one is decided when compiling)
+        if tl.program_id(0) == 0:  # a batch's own mean cancels the shift, but a running one not
+            passed = _line(terms, 1, width, COLUMNS) * _line(of_norm, 0, width, COLUMNS)
+            fixed = _line(terms, 4, width, COLUMNS) == 0
+            _set_line(of_shift, 0, tl.where(fixed, passed, 0), width, COLUMNS)

@@ -1,7 +1,8 @@
-"""Batch norm on a GPU."""
+"""Batch norm and other sums over the rows on a GPU."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ngnn.ops.operators import NORM_STATISTICS
@@ -9,8 +10,8 @@ from ngnn.ops.triton import column_kernels as kernels
 
 TILE = 2048
 """The numbers that a program holds at once: 16 for each of its threads."""
-FEW_PARTS, MANY_PARTS = 8, 256
-"""The programs that share a sum over few rows, and over many."""
+FEW_PARTS, MANY_PARTS = 32, 256
+"""The kernels that join the parts of a sum are compiled for up to these many."""
 JOINED_COLUMNS = 16
 
 
@@ -30,8 +31,97 @@ def _tiling(x: Tensor) -> tuple[int, tuple[int, int], int, int]:
     """The parts of a sum, a tile's rows and columns, and the tiles down and across."""
     (rows, width), columns = x.shape, tile_columns(x.shape[1])
     down = max(blocks(rows, TILE // columns), 1)
-    parts = MANY_PARTS if down > 4 * FEW_PARTS else FEW_PARTS
-    return parts, (TILE // columns, columns), down, blocks(width, columns)
+    return min(down, MANY_PARTS), (TILE // columns, columns), down, blocks(width, columns)
+
+
+def _room_for(parts: int) -> int:
+    return FEW_PARTS if parts <= FEW_PARTS else MANY_PARTS
+
+
+def joined(sums: Tensor) -> Tensor:
+    """Return the sum of `[parts, length]` over its parts."""
+    parts, length = sums.shape
+    if parts == 1:
+        return sums[0]
+    out, room = sums.new_empty(length), _room_for(parts)
+    columns = 2 * TILE // room
+    kernels.join[(blocks(length, columns),)](out, sums, parts, length, room, columns)
+    return out
+
+
+def column_sums(x: Tensor) -> Tensor:
+    (rows, width), (parts, tile, _, across) = x.shape, _tiling(x)
+    kernels.partial_sums[parts, across](sums := x.new_empty(parts, width), x, rows, width, *tile)
+    return joined(sums)
+
+
+def measure(x: Tensor, size: Tensor | None) -> Tensor:
+    """Return the weight, mean and squared deviations of parts of the rows, `[3, parts, width]`."""
+    (rows, width), (parts, tile, _, across) = x.shape, _tiling(x)
+    sums = x.new_empty(3, parts, width)
+    kernels.moments[parts, across](sums, x, dense(size), rows, width, *tile)
+    return sums
+
+
+def joined_moments(sums: Tensor, shift: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the number of copies, and the columns' means and variances, in float64."""
+    (_, parts, width), columns = sums.shape, JOINED_COLUMNS // 2
+    out = sums.new_empty(3, width, dtype=torch.float64)
+    kernels.joined_moments[1, blocks(width, columns)](
+        out, sums, shift, parts, width, _room_for(parts), columns
+    )
+    return out[0, 0], out[1], out[2]
+
+
+def statistics(
+    x: Tensor,
+    sums: Tensor | None,
+    shift: Tensor | None,
+    weight: Tensor,
+    bias: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    update: bool,
+) -> Tensor:
+    """Return the terms that normalise `x + shift`. With `update`, move the running statistics."""
+    width, parts = x.shape[1], 0 if sums is None else sums.shape[1]
+    terms = x.new_empty(NORM_STATISTICS, width)
+    kernels.statistics[1, blocks(width, JOINED_COLUMNS)](
+        *(terms, sums, shift, weight, bias, running_mean, running_var, parts, width),
+        *(update, _room_for(parts), JOINED_COLUMNS),
+    )
+    return terms
+
+
+def normalised(x: Tensor, terms: Tensor, relu: bool) -> Tensor:
+    out, (_, tile, down, across) = x.new_empty(x.shape), _tiling(x)
+    kernels.normalise[down, across](out, x, terms, *x.shape, relu, *tile)
+    return out
+
+
+def norm_gradients(grad: Tensor, x: Tensor, terms: Tensor, relu: bool) -> Tensor:
+    """Return the gradients of a norm's bias and weight, `[2, width]`."""
+    (rows, width), (parts, tile, _, across) = x.shape, _tiling(x)
+    sums = x.new_empty(parts, 2 * width)
+    kernels.gradient_sums[parts, across](sums, grad, x, terms, rows, width, relu, *tile)
+    return joined(sums).view(2, width)
+
+
+def input_gradient(
+    grad: Tensor,
+    x: Tensor,
+    size: Tensor | None,
+    terms: Tensor,
+    of_norm: Tensor,
+    relu: bool,
+    of_shift: Tensor | None = None,
+) -> Tensor:
+    """Return the gradient of a norm's input, and write its column sums to `of_shift`."""
+    out, (_, tile, down, across) = x.new_empty(x.shape), _tiling(x)
+    kernels.input_gradient[down, across](
+        out, of_shift, grad, x, dense(size), terms, of_norm, *x.shape, relu, *tile
+    )
+    return out
 
 
 def batch_norm(
@@ -44,30 +134,16 @@ def batch_norm(
     training: bool,
     relu: bool,
 ) -> tuple[Tensor, Tensor]:
-    (rows, width), (parts, tile, down, across), x = x.shape, _tiling(x), x.contiguous()
-    out, terms, sums = x.new_empty(x.shape), x.new_empty(NORM_STATISTICS, width), None
-    if training:
-        sums = x.new_empty(3, parts, width)
-        kernels.moments[parts, across](sums, x, dense(size), rows, width, parts, *tile)
-    kernels.statistics[1, blocks(width, JOINED_COLUMNS)](
-        terms, sums, weight, bias, running_mean, running_var, width, parts, JOINED_COLUMNS
-    )
-    kernels.normalise[down, across](out, x, terms, rows, width, relu, *tile)
-    return out, terms
+    x = x.contiguous()
+    sums = measure(x, size) if training else None
+    terms = statistics(x, sums, None, weight, bias, running_mean, running_var, update=False)
+    return normalised(x, terms, relu), terms
 
 
 def batch_norm_gradients(
-    grad: Tensor, x: Tensor, size: Tensor | None, statistics: Tensor, relu: bool
+    grad: Tensor, x: Tensor, size: Tensor | None, terms: Tensor, relu: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    (rows, width), (parts, tile, down, across) = x.shape, _tiling(x)
-    grad_x, sums, inputs = (
-        x.new_empty(x.shape),
-        x.new_empty(2, parts, width),
-        (dense(grad), dense(x)),
-    )
-    kernels.gradient_sums[parts, across](sums, *inputs, statistics, rows, width, relu, parts, *tile)
-    grad_bias, grad_weight = (each.sum(0) for each in sums)
-    kernels.input_gradient[down, across](
-        grad_x, *inputs, dense(size), statistics, grad_bias, grad_weight, rows, width, relu, *tile
-    )
-    return grad_x, grad_weight, grad_bias
+    grad, x = grad.contiguous(), x.contiguous()
+    of_norm = norm_gradients(grad, x, terms, relu)
+    grad_x = input_gradient(grad, x, size, terms, of_norm, relu)
+    return grad_x, of_norm[1].clone(), of_norm[0]  # an operator's results may not share memory
