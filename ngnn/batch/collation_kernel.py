@@ -22,7 +22,7 @@ def launch(tensors, longest):
     *_, selection, lengths, lines = tensors
     places = selection.shape[1]
     parts = min(1 + longest // (4 * BLOCK * places), MOST_PARTS)
-    grid = len(lines), places + FILLERS, parts
+    grid = places + FILLERS, len(lines), parts  # only the first axis may be longer than 65,535
     collate[grid](*tensors, places, lengths.shape[1], parts, FILLERS, BLOCK)
 
 
@@ -69,16 +69,11 @@ def collate(
     integers, reals, as_bytes, as_shorts, as_integers, as_reals, selection, lengths, lines,
     places, dims, parts, FILLERS: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    """Program (column, place, part) copies some of one graph's values of a column."""
-    column, place, part = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    """Program (place, column, part) copies some of one graph's values of a column."""
+    place, column, part = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     line = lines + LINE * column
-    role, along, into, width = (
-        tl.load(line),
-        tl.load(line + 1),
-        tl.load(line + 2),
-        tl.load(line + 3),
-    )
-    is_real, last = tl.load(line + 4), tl.load(line + 5)
+    role, along, into = tl.load(line), tl.load(line + 1), tl.load(line + 2)
+    width, is_real, last = tl.load(line + 3), tl.load(line + 4), tl.load(line + 5)
     target, end = tl.load(line + 6), tl.load(line + 7)
     earlier = tl.minimum(place, places)
     at = _rows_before(selection, lengths, dims, along, earlier, 128) * width

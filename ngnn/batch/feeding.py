@@ -26,7 +26,7 @@ DEVIATIONS = (1.0, 2.5, 5.0)
 
 
 def ahead(make: Callable[[np.ndarray, int], T], steps: Steps, workers: int) -> Iterator[T]:
-    """In order. Threads work on the next ones, and release the GIL in their heavy loops."""
+    """Yield each step's batch in order, while `workers` threads make the next ones."""
     if not workers:
         yield from starmap(make, steps)
         return

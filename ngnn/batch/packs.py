@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -177,11 +178,21 @@ def _placed(
     lengths = np.zeros((count + 1, len(layout.dims) + 1), np.int32)
     lengths[ids, :-1] = arrays["lengths"]
     data, device = torch.from_numpy(arrays["data"]), place.device
-    if device.type == "cuda" and data.nbytes > ON_THE_DEVICE * budget(None, device):
-        data = data.pin_memory()
-    else:
-        data = data.to(device)
+    if device.type == "cuda":
+        data = _for_gpu(data, device)
     return Packs(layout, place, data, bounds, lengths, torch.from_numpy(lengths).to(device))
+
+
+def _for_gpu(data: Tensor, device: torch.device) -> Tensor:
+    """Return the bytes on the device if they fit, or else in pinned memory."""
+    if data.nbytes <= ON_THE_DEVICE * budget(None, device):
+        with suppress(torch.OutOfMemoryError):  # the budget does not count other models
+            return data.to(device)
+    try:
+        return data.pin_memory()
+    except RuntimeError as error:
+        size = f"{data.nbytes / GB:.1f} GB"
+        raise Unpackable(f"{size} of packs fit neither the GPU nor pinned memory") from error
 
 
 @jit

@@ -113,6 +113,7 @@ class RecordedEpochs:
         assert packs is not None
         self.learner, self.packs, runtime = learner, packs, learner.runtime
         self.shapes, self.places, most_steps = shapes_of(packs, all_epochs)
+        self.labels_known = np.append(learner.labels_known, 0)  # for an empty place
         self.rows = int(self.shapes[-1, packs.layout.number("graphs")])
         self.label_row = np.full(packs.absent + 1, len(learner.train_ids))
         self.label_row[learner.train_ids] = np.arange(len(learner.train_ids))
@@ -150,13 +151,14 @@ class RecordedEpochs:
 
     def close(self) -> None:
         """Give back the recordings' memory now. They refer to this object, and it to them."""
+        self.recorder.close()
         del self.steps, self.review
 
     def _schedule(self, graphs: np.ndarray, seed: int) -> np.ndarray:
-        chosen, known = graphs[:, : self.places], np.append(self.learner.labels_known, 0)
+        chosen, known = graphs[:, : self.places], self.labels_known[graphs].sum(axis=1)
         keys = (seed << 32) + MOST_CALLS * np.arange(len(graphs))
         columns = chosen, self.packs.bounds[chosen, 0], self.label_row[graphs]
-        return np.column_stack([*columns, known[graphs].sum(axis=1), keys])
+        return np.column_stack([*columns, known, keys])
 
     def _step(self, collator: Collator) -> None:
         row = self.schedule.index_select(0, self.cursor)[0]

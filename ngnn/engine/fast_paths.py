@@ -36,7 +36,7 @@ GradientPass = Callable[[Any, Tensor, Any], Tensor]
 
 
 def offer_kernels(device: torch.device) -> None:
-    """Triton comes with the CUDA builds of torch for Linux."""
+    """Give a GPU the Triton kernels. Triton comes with the CUDA builds of torch for Linux."""
     if device.type == "cuda" and torch.version.cuda and find_spec("triton"):
         from ngnn.ops import triton
 
@@ -78,13 +78,15 @@ class FastPaths:
 
         def step(model: Scheme, ids: np.ndarray) -> Tensor:
             y = model(self.batcher.batch(ids, training=True)).prediction.flatten()
-            (
-                loss := (y - torch.linspace(-1, 2, len(y), device=y.device)).square().mean()
-            ).backward()
+            loss = (y - torch.linspace(-1, 2, len(y), device=y.device)).square().mean()
+            loss.backward()
             return loss.detach()
 
         kernels = forms.KERNELS.pop(self.device.type)
-        with self.falling_back("The tuned kernels", "plain torch, which is slower"):
+        with (
+            forms.tf32_products(False),
+            self.falling_back("The tuned kernels", "plain torch, which is slower"),
+        ):
             expected = None
             while expected is None:
                 try:

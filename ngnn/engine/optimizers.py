@@ -1,5 +1,6 @@
 """Torch's optimisers, set up so that their update can be part of a recorded step."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,7 +27,8 @@ class Optimizer:
     ) -> None:
         self.parameters, self.settings, self.lr = list(model.parameters()), settings, lr
         self.recordable = recordable
-        rate = torch.tensor(lr, device=self.parameters[0].device) if recordable else lr
+        # CUDA's fused kernels take the rate as a float32, whatever the type of the parameters.
+        rate = self.parameters[0].new_tensor(lr, dtype=torch.float32) if recordable else lr
         options: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay}
         self.inner: torch.optim.Optimizer
         if settings.name in ("adam", "adamw"):  # fused, it is several times as fast on a CPU too
@@ -49,9 +51,13 @@ class Optimizer:
 
     def update(self) -> None:
         """Follow the gradients that the parameters hold."""
-        if not self.recordable:
+        if self.recordable:
+            with warnings.catch_warnings():  # the step before a recording has to run without one
+                warnings.filterwarnings("ignore", "This instance was constructed with capturable")
+                self.inner.step()
+        else:
             self.inner.param_groups[0]["lr"] = self.lr
-        self.inner.step()
+            self.inner.step()
 
     def upload_rates(self) -> None:
         """Give `lr` to a recordable optimiser."""

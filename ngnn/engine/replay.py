@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, cuda, nn
@@ -14,6 +15,8 @@ from ngnn.ops import Bag
 from ngnn.runtime.interruptions import signals_put_off
 
 T = TypeVar("T")
+POOLED_STREAMS = 32
+"""Torch makes no new streams, but hands out this many in turn."""
 
 
 def is_available(device: torch.device) -> bool:
@@ -27,9 +30,30 @@ class Recorder:
         guard: Makes a context in which a failed recording is reported and then forgotten.
     """
 
+    _open: ClassVar[WeakSet["Recorder"]] = WeakSet()
+
     def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        self.stream, self.pool, self.guard = cuda.Stream(), cuda.graph_pool_handle(), guard
+        taken = [other.stream for other in self._open]
+        for _ in range(POOLED_STREAMS):
+            if (stream := cuda.Stream()) not in taken:
+                break
+        self.stream, self.guard, self._pool = stream, guard, cuda.graph_pool_handle()
+        self._graphs: list[cuda.CUDAGraph] = []
         self._pinned: Tensor | None = None
+        self._open.add(self)
+
+    def record(self, function: Callable[[], T]) -> tuple[cuda.CUDAGraph, T]:
+        """Return a graph of the function's kernels, and the result that each replay fills in."""
+        # Torch refuses a pool whose last graph is gone, so every graph lives as long as the pool.
+        self._graphs.append(graph := cuda.CUDAGraph())
+        with _capturing(graph, self._pool, self.stream):
+            return graph, function()
+
+    def close(self) -> None:
+        """Wait for the stream, since other streams may reuse the memory of its tensors next."""
+        self._open.discard(self)
+        self.stream.synchronize()
+        self._graphs.clear()
 
     @contextmanager
     def after_current_stream(self) -> Iterator[None]:
@@ -80,9 +104,7 @@ class Recorded(Generic[T]):
         # The first call compiles and loads kernels, which a recording cannot.
         if self._calls == 2 and self._can_record():
             with recorder.guard():
-                with _capturing(graph := cuda.CUDAGraph(), recorder.pool, recorder.stream):
-                    result = self._function()
-                self._recording = graph, result
+                self._recording = recorder.record(self._function)
         with cuda.stream(recorder.stream):
             if self._recording is None:
                 return self._function()

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,8 @@ from ngnn.settings.root import Config
 
 LOG_FILE = "job.log"
 STATUS_FILE = "status"
+HYDRAS_FILES = "config.yaml", "hydra.yaml", "overrides.yaml"
+"""Hydra writes these if `hydra.output_subdir` is set."""
 RUNNING, DONE = "running", "done"
 
 log = logging.getLogger(__name__)
@@ -66,10 +68,9 @@ class Turn(logging.FileHandler):
     def __init__(self, root: Path, number: int) -> None:
         (folder := root / str(number)).mkdir(parents=True, exist_ok=True)
         super().__init__(folder / LOG_FILE, encoding="utf-8")
-        self._logger, self._headed = (
-            logging.getLogger("ngnn"),
-            logging.Formatter(f"[{number}] %(message)s"),
-        )
+        self.emit(logging.makeLogRecord({"msg": f"Job {number}: training beside other jobs"}))
+        self._logger = logging.getLogger("ngnn")
+        self._headed = logging.Formatter(f"[{number}] %(message)s")
 
     def __enter__(self) -> None:
         for console in self._logger.handlers:
@@ -95,6 +96,36 @@ def _in_launchers_worker(hydra: HydraConf, use_gpu: bool) -> Iterator[None]:
     workers.prepare(Path(hydra.sweep.dir), use_gpu)
     with shares.holding(shares.Share()):
         yield
+
+
+def claim_folders(hydra: HydraConf, numbers: Iterable[int]) -> None:
+    """Stop if these jobs would write to a user's files. Forget an earlier sweep's statuses."""
+    from ngnn.output_folder import OutputFolder, refuse_to_replace  # imports NumPy
+
+    root, key = Path(hydra.sweep.dir), "hydra.sweep.dir"
+    folders = [OutputFolder(root / str(number), key) for number in numbers]
+    in_the_way = [path for path in (root, *(each.path for each in folders)) if not path.is_dir()]
+    in_the_way += [path for path in root.glob(workers.LOCK_FILE.format("*")) if _start_of(path)]
+    for folder in folders:
+        log_file, heading = folder.path / LOG_FILE, f"Job {folder.path.name}: ".encode()
+        # A log is appended to, so it is known by its first line and not by a checksum.
+        if log_file.is_symlink() or not heading.startswith(_start_of(log_file)[: len(heading)]):
+            in_the_way.append(log_file)
+        if hydra.output_subdir and not log_file.exists():
+            in_the_way += [folder.path / hydra.output_subdir / name for name in HYDRAS_FILES]
+    refuse_to_replace(in_the_way, key)
+    for folder in folders:
+        folder.claim([STATUS_FILE])
+    for folder in folders:
+        folder.remove([STATUS_FILE])
+
+
+def _start_of(path: Path) -> bytes:
+    """Return the first bytes of a file, none if it is missing, and a slash for a folder."""
+    if not path.is_file():
+        return b"/" if path.exists() else b""
+    with path.open("rb") as file:
+        return file.read(64)
 
 
 def status(folder: Path) -> str | None:

@@ -54,7 +54,7 @@ def multirun(composer: Composer, sweeper: DictConfig, overrides: Sequence[str]) 
 
 
 def split_overrides(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Those for the jobs, and those for Hydra itself."""
+    """Return the overrides for the jobs, and those for Hydra itself."""
     for_hydra = [override for override in overrides if parse(override).is_hydra_override()]
     return [override for override in overrides if override not in for_hydra], for_hydra
 
@@ -113,6 +113,7 @@ def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[s
     master.hydra.sweep.dir = str(root)
     master.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(str(root))}")
     master.hydra.overrides.hydra.append("hydra.sweep.subdir=${hydra.job.num}")
+    job.claim_folders(master.hydra, range(len(jobs)))
     log.info("Starting %d jobs. Their logs are in %s", len(jobs), root)
 
     typed = any(parse(override).key_or_group == "hydra/launcher" for override in overrides)
@@ -141,10 +142,8 @@ def _run_here(
             from ngnn.runtime import pool  # imports torch
 
             log.info("Running %d jobs, %d at a time", len(numbers), len(shares))
-            work, groups = (
-                partial(_run_group, None, master, root, jobs),
-                pool.groups(numbers, shares),
-            )
+            work = partial(_run_group, None, master, root, jobs)
+            groups = pool.groups(numbers, shares)
             pool.run(work, groups, shares, lambda group: "" if group[1:] else f"[{group[0]}] ")
         left = [n for n in numbers if not shares or job.status(folders[n]) in (None, job.RUNNING)]
         _run_group(composer, master, root, jobs, left)
@@ -196,7 +195,7 @@ def _shares(configs: Sequence[Config]) -> list[Share]:
 
 
 def _log_folder(master: DictConfig, jobs: Sequence[PlannedJob]) -> Path:
-    """`hydra.sweep.dir`, which moves with the runs if they have one `output_dir`."""
+    """Return `hydra.sweep.dir`, which moves with the runs if they have one `output_dir`."""
     folder = Path(master.hydra.sweep.dir)
     parents = {planned.config.output_dir or RUNS for planned in jobs if planned.config}
     if len(parents) == 1 and folder.is_relative_to(RUNS / "sweeps"):
@@ -214,7 +213,7 @@ class _Attempts:
     launched: int = 0
 
     def run(self, jobs: list[list[str]]) -> list[Path]:
-        """The folder of each job's last attempt."""
+        """Run the jobs, and return the folder of each one's last attempt."""
         # Too slow for every command.
         from submitit.core.utils import FailedSubmissionError, UncompletedJobError
 
@@ -236,6 +235,9 @@ class _Attempts:
                 suspects = [[i] for i, status in enumerate(statuses) if status == job.RUNNING]
                 waiting = [i for i, status in enumerate(statuses) if status is None]
                 for batch in filter(None, [*suspects, waiting]):
+                    job.claim_folders(
+                        self.master.hydra, range(self.launched, self.launched + len(batch))
+                    )
                     for i, folder in zip(batch, self.run([jobs[i] for i in batch]), strict=True):
                         folders[i] = folder
         return folders

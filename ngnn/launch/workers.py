@@ -14,6 +14,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+LOCK_FILE = "worker-{}.lock"
+
 
 def prepare(sweep_dir: Path, use_gpu: bool) -> None:
     if (parent := multiprocessing.parent_process()) is not None:
@@ -53,7 +55,7 @@ def _claim_slot(folder: Path) -> tuple[int, BaseFileLock]:
     """The lowest number that no living worker holds, and the lock that holds it."""
     slot = 0
     while True:
-        lock = FileLock(folder / f"worker-{slot}.lock", fallback_to_soft=False)
+        lock = FileLock(folder / LOCK_FILE.format(slot), fallback_to_soft=False)
         try:
             lock.acquire(blocking=False)
         except Timeout:

@@ -98,7 +98,11 @@ class ResumePoint:
     def wait(self, unwritten: int = 0) -> None:
         """Wait until at most so many files are left to write, and raise what writing raised."""
         while self._writes and (len(self._writes) > unwritten or self._writes[0].done()):
-            self._writes.popleft().result()
+            # It stays listed until it is done, so that a signal's handler waits for it too.
+            (oldest := self._writes[0]).exception()
+            with suppress(ValueError):  # that handler has taken it
+                self._writes.remove(oldest)
+            oldest.result()
 
     @contextmanager
     def written_if_stopped(self) -> Iterator[None]:

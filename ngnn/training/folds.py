@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import torch
 from filelock import Timeout
 
 from ngnn.config.blueprint import Blueprint
@@ -90,7 +91,7 @@ class TrainingJob:
         return [fold for fold in sorted(self.splits) if not self._is_finished(fold)]
 
     def shares(self, tasks: int, folds: int) -> list[Share]:
-        """For the workers of so many tasks, which hold so many folds like this job's in all."""
+        """Return the workers' shares for `tasks` tasks, which hold `folds` such folds in all."""
         if tasks < 2 or not workload.may_start_workers(self.config, self.runtime):
             return []
         graphs = training_ids(self.dataset, self.splits[min(self.splits)], self.config.train)
@@ -107,13 +108,20 @@ class TrainingJob:
         """Yield these folds, for as long as they can train beside other models."""
         for fold in folds:
             with self.folder.marking_failure(fold, self.manifest.job):
-                bench = self.bench_for(fold)
-                if not bench.fast_paths.records:
-                    return
-            yield Work(self._unless_held(fold, wandb, bench), bench.fast_paths.memory_share)
+                bench, recorded = self.bench_for(fold), False
+                with nullcontext() if fold == folds[0] else suppress(torch.OutOfMemoryError):
+                    recorded = bench.fast_paths.records
+            if not recorded:
+                if fold != folds[0]:  # a network's fold may pass its check once it is alone
+                    self._link_bench = None
+                return
+            share, batcher = bench.fast_paths.memory_share, bench.fast_paths.batcher
+            if isinstance(self.dataset, Network) and batcher.packs:  # no other fold uses them
+                share += batcher.packs.data.nbytes / batcher.budget
+            yield Work(self._unless_held(fold, wandb, bench), share)
 
     def _unless_held(self, fold: int, wandb: Tracker | RemoteTracker, bench: Workbench) -> Turns:
-        """Waiting for a fold that another job holds would stop the models beside it too."""
+        """Train a fold unless another job holds it, since waiting would stop the other models."""
         with suppress(Timeout):
             yield from self._train_fold(fold, wandb, bench, wait=False)
 
@@ -179,7 +187,7 @@ class TrainingJob:
             TrainingSet.of(self.dataset, ids).write(self.folder.path)
 
     def _add_missing_forests(self) -> None:
-        """To the folds that finished under `dataset.baseline=false`."""
+        """Add a forest's scores to the folds that finished under `dataset.baseline=false`."""
         config, dataset, record = self.config, self.dataset, self.folder.finished_record()
         for run in record.runs if forest.is_wanted(config) else ():
             if (split := self.splits.get(run.fold)) and not run.baselines:
@@ -219,13 +227,16 @@ class TrainingJob:
             self.manifest.summary,
             self.runtime,
             num_folds=len(self.every_fold),
+            every_split=list(self.every_fold),
         )
 
 
 def interleaves(config: Config, runtime: Runtime) -> bool:
     """Return whether this job's models may train beside others in this process."""
     alone = runtime.processes.size == 1 and config.train.at_a_time != 1
-    return alone and replay.is_available(runtime.device)
+    engine = config.engine
+    may_record = engine.replay and engine.resident is not False and not engine.compile
+    return alone and may_record and replay.is_available(runtime.device)
 
 
 @dataclass
@@ -256,7 +267,7 @@ class _FoldWork:
 
 
 def _manifest(config: Config, fitted: Config, dataset: Dataset) -> Manifest:
-    """`fitted` has the width that the model is built with."""
+    """Describe a run. `fitted` is its config with the width that the model is built with."""
     return Manifest(
         job=records.Job(
             run_id=identity.run_id(config, identity.data_key(config, dataset)),

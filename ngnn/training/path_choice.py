@@ -71,11 +71,11 @@ class PathChoice:
         try:
             with self._preprocessing():
                 packed = residence.packed(config.engine, self.batcher, used, cache)
-            fast = self._from_packs(packed, replay=not why_eager)
         except Unpackable as reason:
             why_host = str(reason)
-        if fast is None:
-            fast = self._from_host(replay=not why_eager)
+        else:
+            fast = self._from_packs(packed, replay=not why_eager)
+        fast = fast or self._from_host(replay=not why_eager)
         if self.runtime.processes.leads:
             log.info(_announcement(fast, why_host, why_eager or "the replay failed its check"))
         return fast

@@ -34,7 +34,7 @@ CUDA_CONTEXT_BYTES = GB
 
 
 def cores() -> int:
-    """Torch heeds `OMP_NUM_THREADS`, and joblib a container's quota."""
+    """Return the usable cores. Torch heeds `OMP_NUM_THREADS`, and joblib a container's quota."""
     import joblib
 
     return min(torch.get_num_threads(), joblib.cpu_count())
@@ -53,24 +53,26 @@ class Workload:
     config: Config
     batcher: Batcher
     num_folds: int
-    """Of the whole split, whichever are asked for."""
+    """The number of folds in the whole split, whichever of them are asked for."""
 
     @property
     def threads(self) -> int:
-        """Sums depend on it, so it does not depend on the seed, the fold or what else runs."""
+        """A fold's threads. They change its sums, so the seed and other work have no say."""
         if self._device.type != "cpu" or torch.get_num_threads() == 1:
             return torch.get_num_threads()
         unit = VALUES_FOR_A_THREAD_AMONG_FOLDS if self.num_folds > 1 else VALUES_FOR_A_THREAD
         return int(np.clip(self._step_values // unit, 1, torch.get_num_threads()))
 
     def shares(self, tasks: int, folds: int, graphs: int) -> list[Share]:
-        """A share for each worker, or none if these tasks are best done here, in turn.
+        """Return a share for each worker, or none if these tasks are best done in this process.
 
         A GPU gets one worker, which trains its models together. In all they train `folds`
         folds, each on `graphs` graphs.
         """
         on_cpu = self._device.type == "cpu"
         gpus = [] if on_cpu else devices.gpus_like(self._device)
+        if len(gpus) == 1:
+            return []
         most = cores() // self.threads if on_cpu else min(cores(), len(gpus))
         seconds = folds * self._fold_seconds(graphs)
         for count in range(min(most, tasks, self.config.train.at_a_time or tasks), 1, -1):
@@ -101,17 +103,23 @@ class Workload:
         return steps * (SECONDS_FOR_A_LAYER * self.batcher.needs.depth + arithmetic)
 
     @cached_property
+    def _items(self) -> np.ndarray:
+        """The items that the run may use. Those of a single graph are its nodes."""
+        store, count = self.batcher.store, len(self.batcher.item_sizes)
+        return store.used if count == len(store.graphs) else np.arange(count)
+
+    @cached_property
     def _step_values(self) -> float:
-        ids = np.random.default_rng(0).permutation(len(self.batcher.item_sizes))
+        ids = np.random.default_rng(0).permutation(self._items)
         ids = self.batcher.examples_of(ids[: self.config.train.batch_size])
         rows, _ = self.batcher.size(ids, training=True)
         return rows * self.batcher.needs.footprint.values
 
     @cached_property
     def _most_bytes(self) -> float:
-        """Of a training or an evaluation batch of the largest graphs."""
+        """The bytes of a training or an evaluation batch of the largest graphs."""
         train, batcher = self.config.train, self.batcher
-        largest = np.argsort(batcher.item_sizes)[::-1]
+        largest = self._items[np.argsort(batcher.item_sizes[self._items])[::-1]]
         evaluated = train.eval_batch_size or 4 * train.batch_size
         if train.norm_statistics == "reestimated":
             evaluated = max(evaluated, norm_statistics.SAMPLE_SIZE)

@@ -50,7 +50,10 @@ class Graph(TorchDispatchMode):
 
 class Stream:
     def __init__(self, device=None):
-        self.waited_for = []
+        self.waited_for, self.synchronized = [], False
+
+    def synchronize(self):
+        self.synchronized = True
 
     def wait_stream(self, other):
         self.waited_for.append(other)

@@ -1,6 +1,10 @@
 """The recorded step and several models at once, against a stand-in for CUDA's graphs."""
 
+import itertools
+import os
 import signal
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -15,6 +19,7 @@ from ngnn.engine.keyed_dropout import KeyedDropout
 from ngnn.runs import records
 from ngnn.training.path_choice import PathChoice
 from ngnn.training.trainer import Trainer
+from tests.engine.graph_stand_in import Stream
 from tests.engine.test_resident import MODELS, RECIPE, assert_same_numbers
 from tests.training import toy
 
@@ -98,6 +103,36 @@ def test_each_model_is_recorded_and_replayed_on_a_stream_of_its_own(cuda, graphs
     assert len(set(first_steps[:3])) == 3  # they take turns
     alone = train(graphs, tmp_path / "alone", *DROPOUT, "train.at_a_time=1")
     assert toy.numbers(together) == toy.numbers(alone)
+
+
+def test_no_two_models_share_a_stream_and_each_is_awaited_before_its_memory_is_freed(
+    cuda, graphs, tmp_path
+):
+    first, second, third = Stream(), Stream(), Stream()
+    cuda.Stream = itertools.cycle([first, first, second, first, second, third]).__next__
+    train(graphs, tmp_path, "train.epochs=2")
+    assert set.union(*(graph.streams for graph in cuda.graphs[2:])) == {first, second, third}
+    assert first.synchronized and second.synchronized and third.synchronized
+
+
+def test_packs_in_pinned_memory_are_staged_on_another_stream_for_the_same_run(
+    cuda, molecules, tmp_path, monkeypatch
+):
+    expected, copying, waits = toy.train(molecules, tmp_path / "host", *RECIPE, *HOST), Stream(), []
+    cuda.on_stream = main = Stream()
+    monkeypatch.setattr(packs, "cuda", cuda)
+    monkeypatch.setattr(packs, "_copying_stream", lambda device: copying)
+    monkeypatch.setattr(packs.Packs, "is_on_device", False)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda self, stream: waits.append(stream))
+    assert_same_numbers(train(molecules, tmp_path / "pinned", *RECIPE), expected)
+    assert set(main.waited_for) == {copying} and waits == [main] * len(main.waited_for)
+
+
+def test_the_collation_and_the_dropout_compile_for_sm_90(tmp_path):
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.engine.ahead_of_time"]
+    subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], check=True)
 
 
 def test_adam_is_fused_and_capturable_with_its_rate_as_a_tensor(cuda, graphs, tmp_path):

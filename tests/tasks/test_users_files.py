@@ -74,10 +74,18 @@ def test_a_runs_edited_table_is_kept_when_it_is_written_again(ngnn):
         assert Path("out", name).read_text() == MINE
 
 
-def test_a_sweep_keeps_a_file_with_the_name_of_a_jobs_status(ngnn):
-    mine("0/status")
-    assert ngnn("--multirun", *TRAIN, "split.only=0", "hydra.sweep.dir=out")[0] == 0
-    assert Path("out/0/status.changed-1").read_text() == MINE
+@pytest.mark.parametrize("name", ["1", "1/status", "1/job.log", "worker-0.lock", "1/h/config.yaml"])
+def test_a_sweep_stops_before_any_job_at_a_file_in_its_way(ngnn, name):
+    path, folder = mine(name), ("hydra.sweep.dir=out", "hydra.output_subdir=h")
+    code, output = ngnn("--multirun", *TRAIN, "split.only=0,1", *folder)
+    assert code == 1 and str(path) in output and "another hydra.sweep.dir" in output
+    assert path.read_text() == MINE and not Path("out/0").exists()
+
+
+def test_a_sweep_can_use_its_own_folder_again(ngnn):
+    notes, command = mine("0/notes.txt"), (*TRAIN, "split.only=0", "hydra.sweep.dir=out")
+    assert ngnn("--multirun", *command)[0] == ngnn("--multirun", *command)[0] == 0
+    assert notes.read_text() == MINE
 
 
 def test_a_table_keeps_other_files_in_its_folder(ngnn, probe):
