@@ -10,23 +10,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import MagicMock, patch
 
-import numpy as np
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ngnn.batch import collation
-from ngnn.cli import compose
 from ngnn.engine import epochs
 from ngnn.engine.fast_paths import FastPaths
 from ngnn.ops import forms, triton
 from ngnn.training.workbench import Workbench
-from scripts.benchmark import CASES, table
+from scripts.benchmark import CASES, Case, table
 from scripts.launch_counter import LaunchCounter
-from scripts.measure import bench_of
+from scripts.measure import bench_of, first_batches
 
 
 def count(bench: Workbench) -> LaunchCounter:
-    """Count a recorded step on a batch of all the bench's training graphs."""
-    counter, collate, ids = LaunchCounter(), collation.collate, bench.splits[0].train
+    """Count a recorded step on the bench's first batch. All its training graphs are packed."""
+    counter, collate, ids = LaunchCounter(), collation.collate, first_batches(bench)[0]
 
     def collate_twice(*arguments: Any) -> None:
         collate(*arguments)
@@ -39,7 +37,7 @@ def count(bench: Workbench) -> LaunchCounter:
         patch.multiple(epochs, Recorder=MagicMock(), Recorded=lambda function, *others: function),
         counter.skipping_triton(),
     ):
-        fast = FastPaths(bench._batcher.packed(np.sort(ids), None), bench.config.engine)
+        fast = FastPaths(bench._batcher.packed(bench.splits[0].train, None), bench.config.engine)
         fast.records = True
         trainer = bench._trainer(0, bench._new_model(0), fast, bench.runtime)
         steps = epochs.RecordedEpochs(trainer, [[ids, ids]]).run([ids, ids], 0, lambda share: None)
@@ -51,11 +49,11 @@ def count(bench: Workbench) -> LaunchCounter:
     return counter
 
 
-def count_case(overrides: list[str]) -> LaunchCounter:
-    """Count a step on one batch of random graphs."""
-    overrides = [*overrides, "device=cpu", "engine.resident=true"]
+def count_case(case: Case, overrides: list[str]) -> LaunchCounter:
+    """Count a step on the graphs that the benchmark takes on a GPU."""
+    overrides = [*case.overrides.split(), *overrides, "device=cpu", "engine.resident=true"]
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        return count(bench_of(overrides, compose(overrides).train.batch_size, Path(scratch)))
+        return count(bench_of(overrides, case.gpu_graphs or case.graphs, Path(scratch)))
 
 
 def cells(launches: int, moved: int) -> dict[str, str]:
@@ -70,7 +68,7 @@ def main() -> None:
     arguments = parser.parse_args()
     totals = {}
     for case in (CASES[name] for name in arguments.cases):
-        counter = count_case([*case.overrides.split(), *arguments.overrides])
+        counter = count_case(case, arguments.overrides)
         totals[case.title] = cells(counter.launches.total(), counter.bytes.total())
         if arguments.kernels:
             kernels = counter.launches.most_common()

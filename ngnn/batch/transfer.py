@@ -24,7 +24,7 @@ class HostBuffer:
     """A writer's fields end to end, with each named dimension padded to its given length.
 
     Padding has weight 0 and refers only to the last row, which is padding too. The indices that
-    need an inverse come first, and a table of their lengths comes last.
+    need an inverse come first, and a table of their lengths comes last. No inverse holds padding.
     """
 
     def __init__(
@@ -35,7 +35,8 @@ class HostBuffer:
         entries = [_aligned(self.padded(field.along), 4) for field in self.to_invert]
         groups = [_aligned(self.padded(field.into or 0) + 1, 4) for field in self.to_invert]
         self.starts = [list(accumulate(each, initial=0)) for each in (groups, entries)]
-        table = np.array([groups, entries, *(each[:-1] for each in self.starts)], np.int32)
+        real = [len(field.array) for field in self.to_invert]
+        table = np.array([groups, entries, *(each[:-1] for each in self.starts), real], np.int32)
         self.table = torch.from_numpy(table)
         fields = [*self.to_invert, *writer.fields, Field(self.table, table, len(table))]
 
@@ -95,13 +96,14 @@ class DeviceBuffer(Generic[T]):
 
     def _invert(self) -> None:
         """One stable sort finds the inverses of all groupings, far sooner than the host would."""
-        (groups, entries, _, first_entry), count = self._table, len(self._order)
-        shifts = self._table[2:].repeat_interleave(entries, dim=1, output_size=count)
+        (groups, entries), count = self._table[:2], len(self._order)
+        shifts = self._table[2:4].repeat_interleave(entries, dim=1, output_size=count)
         keys, order = (self._bytes[: 4 * count].view(torch.int32) + shifts[0]).sort(stable=True)
         torch.sub(order.int(), shifts[1], out=self._order)
         every = torch.arange(len(self._ptr), dtype=torch.int32, device=keys.device)
-        before = first_entry.repeat_interleave(groups, output_size=len(every))
-        torch.sub(torch.searchsorted(keys, every, out_int32=True), before, out=self._ptr)
+        before, real = self._table[3:].repeat_interleave(groups, dim=1, output_size=len(every))
+        # Padding is sorted last, and would make a hub of the last group.
+        torch.minimum(torch.searchsorted(keys, every, out_int32=True) - before, real, out=self._ptr)
 
 
 def send(tree: T, writer: Writer, device: torch.device) -> T:

@@ -95,7 +95,7 @@ class GINE(Conv):
 
     def _combine(self, x: Tensor, block: Block) -> Tensor:
         edge_x = self.edge_embedding(block.edges) if self.edge_embedding else None
-        return block.combine(x, 1 + self.eps, edge_x)
+        return block.combine(x, self.eps, edge_x, shift=1.0)
 
 
 class GIN(GINE):
@@ -170,7 +170,7 @@ class GraphConv(Conv):
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
         gathered = block.neighbours.reduce(x, self.reduction)
-        return block.own(self.own(x)) + self.neighbours(gathered)
+        return block.own(self.own(x), onto=self.neighbours(gathered))
 
 
 class SAGE(GraphConv):
@@ -210,8 +210,8 @@ class GAT(Conv):
         as_source, as_target = linear(z, torch.cat([self.to_source, self.to_target])).split(1, 1)
         as_target = block.own(as_target)
         scores = (
-            source.spread(as_source) + entries.spread(as_target),
-            block.own(as_source) + as_target,
+            source.spread(as_source, onto=entries.spread(as_target)),
+            block.own(as_source, onto=as_target),
         )
         share, own_share = entries.softmax(
             *(nn.functional.leaky_relu(s[:, 0], 0.2) for s in scores)
@@ -283,4 +283,4 @@ class EdgeConditioned(Conv):
         matrices = self.matrices(edge_x).unflatten(1, (x.shape[1], self.own.out_features))
         inputs = tiles.source.spread(x).unflatten(0, (len(tiles.kind.index), TILE))
         messages = map_tiles(inputs, matrices, tiles.kind)
-        return block.own(self.own(x)) + tiles.neighbours.sum(messages.flatten(0, 1))
+        return tiles.neighbours.sum(messages.flatten(0, 1), onto=block.own(self.own(x)))

@@ -11,13 +11,14 @@ from ngnn.bags import Reads, Tie
 from ngnn.batch.edge_views import earlier_entries
 from ngnn.errors import UserError
 from ngnn.nn.conv import Conv
-from ngnn.nn.convs import GIN
+from ngnn.nn.convs import GIN, GINE
 from ngnn.nn.declarations import declared_reads
 from ngnn.nn.features import Edges, EmbeddedEdges
 from ngnn.nn.steps import ACTIVATIONS, Steps, layer_steps, projection
 from ngnn.nn.tuned_convs import GatedGCN
 from ngnn.ops import Bag, BatchNorm, Block, Dropout, State
 from ngnn.ops.bag import Rows
+from ngnn.ops.readers import Readers
 from ngnn.settings.parts import StackSettings
 
 
@@ -58,7 +59,7 @@ class VirtualNode(nn.Module):
             x = torch.addcmul(x, linked.spread(u), rows.is_root[:, None])
             linked = linked.scaled(rows.is_root)
         else:
-            x = x + linked.spread(u)
+            x = linked.spread(u, onto=x)
         if layer < len(self.updates):
             u = self.updates[layer](u + linked.pool(x, "sum"), graph_size)
         return x, u
@@ -146,6 +147,8 @@ class Stack(nn.Module):
                 self.feed_forwards.append(FeedForward(gnn.feed_forward, width, gnn.dropout))
         embeds = gnn.common_edges and declared_reads(self.convs).edges
         self.edge_embedding = edges.embedding(gnn.width) if embeds else None
+        # Each GIN would add a channel of zeros for the mark to the same embedding.
+        self.marks_edges = marked and all(type(conv) in (GIN, GINE) for conv in self.convs)
         gated = embeds and isinstance(self.convs[0], GatedGCN)
         if gated and type(self.convs[0]).forward is not GatedGCN.forward:
             raise UserError(
@@ -165,7 +168,9 @@ class Stack(nn.Module):
         """The states that are to be pooled."""
         states, e, edges = [State(self.entry(x), bag.rows(0))], None, bag.block(0).edges
         if self.edge_embedding and edges:
-            edges = replace(edges, values=self.edge_embedding(edges))
+            values = self.edge_embedding(edges)
+            values = nn.functional.pad(values, (0, 1)) if self.marks_edges else values
+            edges = replace(edges, values=values)
         u = (
             self.virtual_node.start.expand(bag.by_graph.num_groups, -1)
             if self.virtual_node
@@ -177,6 +182,7 @@ class Stack(nn.Module):
                 block = replace(block, edges=edges)
             if self.virtual_node:
                 x, u = self.virtual_node(x, u, rows, layer, bag.graph_size)
+            readers = Readers(x) if self.residual and not self.marked else None
             given = torch.cat([x, rows.is_root[:, None]], dim=1) if self.marked else x
             if self.edge_updates:
                 y, score = conv.gated(given, block, e)
@@ -187,10 +193,15 @@ class Stack(nn.Module):
             y = block.unshared(y)
             y = self.dropout(y) if layer < self.dropped_layers else y
             if self.residual:
-                # No gradient needs dropout's output, and a spare tensor is a hole in the heap.
-                fresh, old = self.training and self.dropout.p, block.unshared(block.own(x))
-                y = y.add_(old) if fresh and y.dtype == old.dtype else y + old
+                y = self._with_residual(y, readers.close() if readers else x, block)
             for closing in (self.after_residuals, self.feed_forwards):
                 y = closing[layer](y, next_rows.size) if closing else y
             states = [*states[layer < self.first_kept :], State(y, next_rows)]
         return states
+
+    def _with_residual(self, y: Tensor, x: Tensor, block: Block) -> Tensor:
+        if block.copy_class:
+            return block.copy_class.spread(block.own(x), onto=y)
+        # No gradient needs dropout's output, and a spare tensor is a hole in the heap.
+        fresh = self.training and self.dropout.p and y.dtype == x.dtype
+        return y.add_(x) if fresh and block.previous is None else block.own(x, onto=y)

@@ -12,6 +12,7 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.steps import hooked, layer_steps, run
 from ngnn.ops import Bag, Block, Linear
 from ngnn.ops.linear import linear
+from ngnn.ops.readers import Readers
 
 SUMMARY_PARTS = 4
 
@@ -35,10 +36,13 @@ def summary(
     """S(y) of each subgraph, given the gate of each place before its sigmoid."""
     rows = bag.rows(depth)
     g = y if gate is None else y * places.of_rows[depth].spread(gate.sigmoid())
-    pooled = rows.to_subgraphs(g, settings.subgraph_pool)
     if not settings.exchange:
-        return pooled
+        return rows.to_subgraphs(g, settings.subgraph_pool)
+    readers = None if g is y else Readers(g)
+    pooled = rows.to_subgraphs(g, settings.subgraph_pool)
     ends = rows.to_subgraphs(g, "centre"), places.partners[depth].spread(g)
+    if readers:
+        readers.close()
     return torch.cat([pooled, *ends, bag.by_root.spread(rows.by_node.pool(y, "mean"))], dim=1)
 
 
@@ -65,8 +69,8 @@ class I2Layer(nn.Module):
         z = self.place(places) if self.place else None
         y = block.unshared(self._convolve(x, z, block, places, depth))
         if self.mix_in and self.mix_out:
-            gate = self.gate(z) if self.gate else None
-            pairs = summary(y, gate, bag, places, depth + 1, self.settings)
+            gate, readers = self.gate(z) if self.gate else None, Readers(y)
+            pairs, y = summary(y, gate, bag, places, depth + 1, self.settings), readers.close()
             nodes = bag.by_root.pool(pairs, self.settings.partner_pool)
             # The node's part of the map is applied before it is spread to the copies.
             for_copy, for_node = self.mix_in.weight.tensor_split([y.shape[1]], dim=1)
@@ -88,7 +92,7 @@ class I2Layer(nn.Module):
         if conv.edge_embedding:
             edge_x, edge_z = conv.edge_embedding(block.edges).tensor_split(cut, dim=1)
         assert places.surroundings is not None
-        z = places.surroundings.block.combine(z, 1 + conv.eps, edge_z)
-        hidden = places.surroundings.of_outputs[depth].spread(linear(z, for_z, first.bias))
-        hidden = hidden.add_(linear(block.combine(x, 1 + conv.eps, edge_x), for_x))
+        z = places.surroundings.block.combine(z, conv.eps, edge_z, shift=1.0)
+        from_x = linear(block.combine(x, conv.eps, edge_x, shift=1.0), for_x)
+        hidden = places.surroundings.of_outputs[depth].spread(linear(z, for_z, first.bias), from_x)
         return run(others, hidden, block.size)

@@ -77,7 +77,7 @@ class GatedGCN(Conv):
             score = declared(block.neighbours.edge, "edges=True").spread(kinds)
         else:
             score = self.gate_edge(e)
-        score = score + entries.spread(block.own(self.gate_target(x)))
-        gate = (score := score + source.spread(self.gate_source(x))).sigmoid()
+        score = entries.spread(block.own(self.gate_target(x)), onto=score)
+        gate = (score := source.spread(self.gate_source(x), onto=score)).sigmoid()
         total = entries.pool(gate * source.spread(self.message(x)), "sum")
         return block.own(self.own(x)) + total / (entries.pool(gate, "sum") + 1e-6), score

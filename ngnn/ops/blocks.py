@@ -46,13 +46,17 @@ class Block:
         """1 for an output row that is a root, else 0."""
         return declared(self.root_mask, "labels=frozenset({'root'})")
 
-    def own(self, x: Tensor) -> Tensor:
-        """Each output row's own input state."""
-        return x if self.previous is None else self.previous.spread(x)
+    def own(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        """Each output row's own input state, plus its row of `onto`."""
+        if self.previous is not None:
+            return self.previous.spread(x, onto)
+        return x if onto is None else onto + x
 
-    def combine(self, x: Tensor, scale: Tensor, edge_x: Tensor | None = None) -> Tensor:
-        """`scale * own(x) + neighbours.sum(x, edge_x)`, with one scale or one for each row."""
-        return self.neighbours.sum(x, edge_x, self.previous, scale)
+    def combine(
+        self, x: Tensor, scale: Tensor, edge_x: Tensor | None = None, shift: float = 0.0
+    ) -> Tensor:
+        """`(shift + scale) * own(x) + neighbours.sum(x, edge_x)`, with one scale or one a row."""
+        return self.neighbours.sum(x, edge_x, self.previous, scale, shift=shift)
 
     def unshared(self, y: Tensor) -> Tensor:
         """The output, with a row for each copy if sharing ends with this layer."""

@@ -31,6 +31,11 @@ def _define(name: str, signature: str, fake: Function) -> tuple[Function, Functi
     return getattr(torch.ops.ngnn, name).default, kernel
 
 
+def _refuse_second_derivative() -> None:
+    if torch.is_grad_enabled():  # a GPU's kernels would silently leave those terms out
+        raise RuntimeError("ngnn's operators have no second derivative.")
+
+
 def _differentiable(
     forward: tuple[Function, Function],
     gradient: tuple[Function, Function],
@@ -50,8 +55,7 @@ def _differentiable(
 
         @staticmethod
         def backward(ctx: Any, *grads: Tensor) -> Any:
-            if torch.is_grad_enabled():  # a GPU's kernels would silently leave those terms out
-                raise RuntimeError("ngnn's operators have no second derivative.")
+            _refuse_second_derivative()
             return backward(gradient[1], ctx, *grads)
 
     def call(*inputs: Any) -> Any:
@@ -63,15 +67,20 @@ def _differentiable(
 
 
 def _keep_gather(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, edge_x, scale, ctx.index, _ = inputs
+    x, weight, edge_x, scale, ctx.index, _, base, totals, ctx.shift = inputs
+    ctx.has_base = base is not None
     ctx.inputs, ctx.learns_weight = len(x), weight is not None and weight.requires_grad
     linear = edge_x is None and scale is None and not ctx.learns_weight
-    ctx.save_for_backward(None if linear else x, weight, edge_x, scale)
+    ctx.save_for_backward(None if linear else x, weight, edge_x, scale, totals)
 
 
-def _gather_backward(gradients: Function, ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    _, _, edge_x, scale = saved = ctx.saved_tensors
-    found = gradients(grad, *saved, ctx.index, ctx.inputs, ctx.learns_weight)
+def _gather_backward(
+    gradients: Function, ctx: Any, grad: Tensor, so_far: Tensor | None = None
+) -> tuple[Tensor | None, ...]:
+    """`so_far` is the gradient that `x` has from elsewhere."""
+    x, weight, edge_x, scale, totals = ctx.saved_tensors
+    others = ctx.index, ctx.inputs, ctx.learns_weight, so_far, totals, ctx.shift
+    found = gradients(grad, x, weight, edge_x, scale, *others)
     return (
         found[0],
         found[1] if ctx.learns_weight else None,
@@ -79,35 +88,55 @@ def _gather_backward(gradients: Function, ctx: Any, grad: Tensor) -> tuple[Tenso
         None if scale is None else found[3],
         None,
         None,
+        grad if ctx.has_base else None,
+        None,
+        None,
     )
 
 
 def _fake_gather_gradients(grad: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
-    _, weight, edge_x, scale, _, inputs, learns_weight = arguments
+    _, weight, edge_x, scale, _, inputs, learns_weight, *_ = arguments
     others = weight if learns_weight else None, edge_x, scale
     shapes = [(0,) if each is None else each.shape for each in others]
     return tuple(grad.new_empty(shape) for shape in [(inputs, grad.shape[1]), *shapes])
 
 
 _GATHERED = "Tensor? weight, Tensor? edge_x, Tensor? scale, Tensor?[] index, SymInt rows"
-
-# out[t] = scale[t] x[own[t]] + Σ weight[e] m[e] over the entries e of the target t, where m[e] is
-# x[source[e]], or ReLU(x[source[e]] + edge_x[edge[e]]). An absent grouping is the identity.
-gather = _differentiable(
-    _define(
-        "gather",
-        f"(Tensor x, {_GATHERED}) -> Tensor",
-        lambda x, *others: x.new_empty(others[-1], x.shape[1]),
-    ),
-    _define(
-        "gather_gradients",
-        f"(Tensor grad, Tensor? x, {_GATHERED}, bool learns_weight) "
-        "-> (Tensor, Tensor, Tensor, Tensor)",
-        _fake_gather_gradients,
-    ),
-    _keep_gather,
-    _gather_backward,
+_FOLDED = "Tensor? base, Tensor? totals, float shift"
+_GATHER = _define(
+    "gather",
+    f"(Tensor x, {_GATHERED}, {_FOLDED}) -> Tensor",
+    lambda x, weight, edge_x, scale, index, rows, *folded: x.new_empty(rows, x.shape[1]),
 )
+_GATHER_GRADIENTS = _define(
+    "gather_gradients",
+    f"(Tensor grad, Tensor? x, {_GATHERED}, bool learns_weight, {_FOLDED}) "
+    "-> (Tensor, Tensor, Tensor, Tensor)",
+    _fake_gather_gradients,
+)
+
+# out[t] = base[t] + (shift + scale[t]) x[own[t]] + Σ weight[e] m[e] over the entries e of the
+# target t, where m[e] is x[source[e]], or ReLU(x[source[e]] + edge_x[edge[e]]). An absent grouping
+# is the identity. `totals` makes it a mean, Σ weight[e] x[source[e]] / max(totals[t], 1), which has
+# no other term and learns no weight.
+gather = _differentiable(_GATHER, _GATHER_GRADIENTS, _keep_gather, _gather_backward)
+
+
+class GatherAndHandOn(torch.autograd.Function):
+    """`gather`, and `x` again for its next reader, whose gradient the backward kernel adds."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
+        _keep_gather(ctx, inputs, output := _GATHER[1](*inputs))
+        ctx.set_materialize_grads(False)
+        return output, inputs[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None, so_far: Tensor | None) -> Any:
+        _refuse_second_derivative()
+        if grad is None:
+            return so_far, *[None] * 8
+        return _gather_backward(_GATHER_GRADIENTS[1], ctx, grad, so_far)
 
 
 def _keep_max(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -19,6 +19,9 @@ def gather(
     scale: Tensor | None,
     index: Index,
     rows: int,
+    base: Tensor | None,
+    totals: Tensor | None,
+    shift: float,
 ) -> Tensor:
     target, source, edge, own = index[::3]
     messages = _rows(x, source)
@@ -28,7 +31,11 @@ def gather(
         messages = messages * weight[:, None]
     if target is not None:
         messages = x.new_zeros(rows, x.shape[1]).index_add_(0, target, messages)
-    return messages if scale is None else messages + scale.reshape(-1, 1) * _rows(x, own)
+    if totals is not None:
+        messages = messages / totals.clamp(min=1)
+    if scale is not None:
+        messages = messages + (scale.reshape(-1, 1) + shift) * _rows(x, own)
+    return messages if base is None else base + messages
 
 
 def gather_max(x: Tensor, index: Index, rows: int) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from ngnn.ops import forms, operators, plain
 from ngnn.ops.forms import full_precision
 from ngnn.ops.plain import Index
+from ngnn.ops.readers import Readers
 
 T = TypeVar("T")
 
@@ -40,18 +41,21 @@ class Grouping:
         ptr = torch.searchsorted(keys, every, out_int32=True)
         return cls(index, num_groups, ptr=ptr, order=order.int())
 
-    def spread(self, x: Tensor) -> Tensor:
-        """Give each row its group's vector."""
+    def spread(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        """Give each row its group's vector, plus its row of `onto`."""
         _require_rows(x, self.num_groups)
-        return _gather(x, None, None, None, _flat(None, self), len(self.index))
+        return _gather(x, None, None, None, _flat(None, self), len(self.index), onto)
 
-    def relu_with(self, x: Tensor, y: Tensor) -> Tensor:
-        """ReLU(spread(x) + y)."""
-        if not forms.eager_on_cpu(y):
-            return (self.spread(x) + y).clamp(min=0)
+    def relu_with(
+        self, x: Tensor, y: Tensor, weight: Tensor | None = None, onto: Tensor | None = None
+    ) -> Tensor:
+        """`onto + weight * ReLU(spread(x) + y)`, with a weight for each row."""
         _require_rows(x, self.num_groups)
         _require_rows(y, len(self.index))
-        return _gather(y, None, x.expand(-1, y.shape[1]), None, _flat(None, None, self), len(y))
+        if weight is not None:
+            _require_vector(weight, len(y))
+        x = x if x.shape[1] == y.shape[1] else x.expand(-1, y.shape[1])
+        return _gather(y, weight, x, None, _flat(None, None, self), len(y), onto)
 
     def pool(self, x: Tensor, how: str) -> Tensor:
         """`sum`, `mean`, `max` or `min` over each group's rows; 0 where there are none."""
@@ -89,11 +93,14 @@ class Relation:
         edge_x: Tensor | None = None,
         own: Grouping | None = None,
         scale: Tensor | None = None,
+        *,
+        shift: float = 0.0,
+        onto: Tensor | None = None,
     ) -> Tensor:
         """Σ x[source], or Σ ReLU(x[source] + edge_x[edge]).
 
-        With `scale`, which is one number or one for each row, plus `scale * x[own]`. Without
-        `own`, each target row is its own input row.
+        With `scale`, which is one number or one for each row, plus `(shift + scale) * x[own]`.
+        Without `own`, each target row is its own input row. The same pass adds `onto`.
         """
         rows = self.target.num_groups
         self._require_sources(x)
@@ -112,16 +119,20 @@ class Relation:
                 raise ValueError(f"`own` must say which of {len(x)} rows each of {rows} adds.")
         edge = None if edge_x is None else self.edge
         index = _flat(self.target, self.source, edge, own)
-        return _gather(x, self.target.weight, edge_x, scale, index, rows)
+        return _gather(x, self.target.weight, edge_x, scale, index, rows, onto, shift=shift)
 
     def reduce(self, x: Tensor, how: str) -> Tensor:
         """`sum`, `mean`, `max` or `min` over each row's sources; 0 where there are none."""
         if how == "sum":
             return self.sum(x)
         if how == "mean":
-            totals = self.target.totals
+            weight, totals, rows = self.target.weight, self.target.totals, self.target.num_groups
             totals = self.sum(x.new_ones(len(x), 1)) if totals is None else totals
-            return self.sum(x) / totals.clamp(min=1)
+            if weight is not None and weight.requires_grad:
+                return self.sum(x) / totals.clamp(min=1)
+            self._require_sources(x)
+            index = _flat(self.target, self.source)
+            return _gather(x, weight, None, None, index, rows, totals=totals)
         if how == "min":
             return -self.reduce(-x, "max")
         if how != "max":
@@ -169,10 +180,21 @@ def _gather(
     scale: Tensor | None,
     index: Index,
     rows: int,
+    base: Tensor | None = None,
+    totals: Tensor | None = None,
+    shift: float = 0.0,
 ) -> Tensor:
     x = full_precision(x)
+    if base is not None and base.shape != (rows, x.shape[1]):
+        raise ValueError(f"Expected to add onto {[rows, x.shape[1]]}, but got {list(base.shape)}.")
     # The kernels learn weights only for plain messages from a source, and pool with no own term.
     learns, pools = weight is not None and weight.requires_grad, index[3] is None
     rare = (learns and (edge_x is not None or pools)) or (pools and scale is not None)
-    form = operators if forms.tuned(x) and not rare else plain
-    return form.gather(x, _like(weight, x), _like(edge_x, x), _like(scale, x), index, rows)
+    terms = _like(weight, x), _like(edge_x, x), _like(scale, x), index, rows
+    arguments = *terms, _like(base, x), _like(totals, x), shift
+    if rare or not forms.tuned(x):
+        return plain.gather(x, *arguments)
+    if readers := Readers.of(x):
+        out, readers.latest = operators.GatherAndHandOn.apply(readers.latest, *arguments)
+        return out
+    return operators.gather(x, *arguments)

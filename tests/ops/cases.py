@@ -7,9 +7,10 @@ import torch
 from ngnn.batch import trees
 from ngnn.ops import BatchNorm
 from ngnn.ops.matrices import Matrices
+from ngnn.ops.readers import Readers
 from tests.ops.indices import grouping, lookup, relation
 
-DEGREES = [0, 3, 700, 1, 0, 2, 256, 5, 0]
+DEGREES = [0, 3, 1100, 1, 0, 2, 256, 5, 0]
 
 
 def gine(leaf, place):
@@ -40,6 +41,38 @@ def pooling(leaf, place):
 def no_entries(leaf, place):
     links, x = place(relation([0, 0], 2, kinds=1)), leaf(2, 3)
     return links.sum(x, leaf(1, 3), scale=leaf()) + links.reduce(x, "max")
+
+
+def short_and_long_groups(leaf, place):
+    """No group is a hub, and the mean degrees ask for each tiling."""
+    x, degrees = leaf(6, 3), ([1, 9, 0, 8, 40, 2] + [1] * 6, [64, 3, 0, 65, 17, 1], [90, 16])
+    return torch.cat(
+        [place(relation(each, 6, weighted=True)).reduce(x, "mean") for each in degrees]
+    )
+
+
+def folded_sums(leaf, place):
+    links, own = place(relation([2, 0, 11, 3], 4, kinds=2)), place(lookup(4, 4))
+    x, onto = leaf(4, 70), leaf(4, 140)[:, ::2]
+    y = links.sum(x, leaf(2, 70), scale=leaf(), shift=1.0, onto=onto)
+    y = links.sum(x, scale=leaf(4), shift=1.0, onto=y)
+    return links.sum(x, own=own, scale=leaf(4), shift=1.0, onto=y)
+
+
+def folded_spreads(leaf, place):
+    groups, weight = place(lookup(40, 3)), place(torch.randint(3, (40,)).double())
+    y = groups.spread(leaf(3, 5), onto=leaf(40, 5))
+    return groups.relu_with(leaf(3, 5), y, weight, onto=leaf(40, 5))
+
+
+def many_readers(leaf, place):
+    links, groups = place(relation([2, 0, 11, 3], 4)), place(grouping(4, 2, weighted=True))
+    x, own = 2 * leaf(4, 3), place(lookup(4, 4))
+    readers = Readers(x)
+    own.spread(x)  # its result is unused
+    y = groups.relu_with(groups.pool(x, "mean"), x) * links.sum(x, scale=leaf(), shift=1.0)
+    y = links.sum(x, own=own, scale=leaf(4), onto=y) * own.spread(x) * x
+    return y + readers.close()
 
 
 def matrices(sizes, padding):
@@ -76,6 +109,7 @@ def evaluated_norm(leaf, place):
 
 CASES = [
     gine, gin_on_copies, attention, tied_maxima, pooling, no_entries, matrix_products,
+    short_and_long_groups, folded_sums, folded_spreads, many_readers,
     weighted_norm, plain_norm, norm_of_one_row, evaluated_norm,
 ]  # fmt: skip
 

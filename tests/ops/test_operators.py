@@ -12,7 +12,14 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "case",
-    [cases.gine, cases.attention, cases.pooling, cases.weighted_norm, cases.matrix_products],
+    [
+        cases.gine,
+        cases.folded_spreads,
+        cases.attention,
+        cases.pooling,
+        cases.weighted_norm,
+        cases.matrix_products,
+    ],
     ids=lambda case: case.__name__,
 )
 def test_opcheck(case, device, monkeypatch):

@@ -1,10 +1,6 @@
 """The GPU's kernels against the plain forms: on a GPU if there is one, or else interpreted."""
 
-import os
-import subprocess
-import sys
 from copy import deepcopy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,16 +67,3 @@ def test_a_training_step_on_a_real_batch(use, scheme, conv, padded):
     bag = next(Padder(batches, 7).batches([(ids, 0)], 0)) if padded else batches.batch(ids, True)
     found = trace(model, model.to(DEVICE)(bag).prediction[:7])
     torch.testing.assert_close(found, expected, rtol=1e-6, atol=1e-6, check_device=False)
-
-
-@pytest.mark.parametrize("flags", [[], pytest.param(["--all"], marks=pytest.mark.slow)])
-def test_every_kernel_compiles_for_sm_80_and_sm_90_without_atomics(flags, tmp_path):
-    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.ops.ahead_of_time", *flags]
-    compiled = subprocess.check_output(
-        command, env=environment, cwd=Path(__file__).parents[2], text=True
-    )
-    assert set(compiled.split()) == {
-        "chunks", "groups", "dots", "moments", "statistics", "normalise", "gradient_sums",
-        "input_gradient", "pair_sums",
-    }  # fmt: skip

@@ -11,7 +11,7 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import Pooling, SubgraphPool, by_node, make_head
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.nn.steps import Steps
-from ngnn.ops import Linear
+from ngnn.ops import Linear, forms
 from ngnn.ops.bag import Batch, NodeExamples
 from ngnn.ops.sparse import Grouping
 
@@ -68,6 +68,8 @@ class DS(Siamese):
         for layer, each in enumerate(self.each):
             y = each(h)
             if self.common:
-                y = y + graphs.spread(self.common[layer](graphs.pool(h, "mean")))
-            h = nn.functional.elu(y.clamp(min=ELU_SATURATED))
+                y = graphs.spread(self.common[layer](graphs.pool(h, "mean")), onto=y)
+            h = nn.functional.elu(
+                y if forms.needs_inverses(y.device) else y.clamp(min=ELU_SATURATED)
+            )
         return h

@@ -14,6 +14,7 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import STACK_KEYS, Pooling, Scheme, make_head
 from ngnn.nn.schemes.combination import Combination
 from ngnn.ops import Bag, BatchNorm, Block, State
+from ngnn.ops.readers import Readers
 from ngnn.settings.parts import Reduction
 from ngnn.wl import Coupled, Hashed, Refinement
 
@@ -67,8 +68,10 @@ class DSS(Scheme):
         x = self.encoder(bag)
         graph = bag.views[summed_adjacency] if self.summed else bag.plain.block(0)
         for layer, (within, across) in enumerate(zip(self.within, self.across, strict=True)):
+            readers = Readers(x)
             common = across(bag.rows(layer).by_node.pool(x, self.node_pool), graph)
             x = bag.rows(layer + 1).by_node.relu_with(common, within(x, bag.block(layer)))
+            readers.close()
         return [State(x, bag.rows(self.depth))]
 
     def refinement(self) -> Refinement:

@@ -13,6 +13,8 @@ from ngnn.nn.schemes.base import STACK_KEYS, Pooling, Scheme, make_head
 from ngnn.nn.schemes.dss import NormedConv
 from ngnn.nn.steps import layer_steps
 from ngnn.ops import Bag, BatchNorm, Dropout, Linear, State
+from ngnn.ops.readers import Readers
+from ngnn.ops.sparse import Relation
 from ngnn.settings.parts import MLP, LayerSteps
 from ngnn.wl import Coupled, Refinement
 
@@ -32,16 +34,18 @@ class SunLayer(nn.Module):
         self.c2, self.c4 = (NormedConv(gnn, in_channels, edges) for _ in range(2))
         self.norm1, self.norm3 = BatchNorm(gnn.width), BatchNorm(gnn.width)
 
-    def forward(self, x: Tensor, bag: Bag) -> Tensor:
+    def forward(self, x: Tensor, bag: Bag, residual: Tensor | None = None) -> Tensor:
+        """Return the layer's output plus `residual`."""
         grid, block, graph, size = bag.grid, bag.block(0), bag.plain.block(0), bag.subgraph_size
         assert grid.roots is not None
+        readers = Readers(x)
         root = grid.roots.spread(x)  # x[s,s]
         column = grid.by_node.pool(x, "mean")  # μ[v]
 
         # Terms that are equal along a row or a column of the grid are computed once for it.
         per_subgraph = self.u2(root, size)
-        per_node = bag.by_root.pool(self.u3(root, size), "sum") + self.c2(column, graph)
-        diagonal = self.u5(root, size) + bag.by_root.spread(self.c4(column, graph))
+        per_node = Relation(bag.by_root).sum(self.u3(root, size), onto=self.c2(column, graph))
+        diagonal = bag.by_root.spread(self.c4(column, graph), onto=self.u5(root, size))
         diagonal = diagonal + self.norm3(self.c3.only_at(grid.roots, x, block), size)
         if self.u4 and self.u6:
             row = grid.by_subgraph.pool(x, "sum")  # ρ[s]
@@ -49,10 +53,11 @@ class SunLayer(nn.Module):
             diagonal = diagonal + self.u6(row, size)
 
         off_diagonal = (1 if grid.size is None else grid.size) - grid.is_root
-        y = self.u1(x, grid.size) + self.c1.followed_by(self.norm1, x, block, off_diagonal)
-        y += grid.by_subgraph.spread(per_subgraph)
-        y = grid.by_node.relu_with(per_node, y)
-        return y.index_copy_(0, grid.roots.index.long(), diagonal.relu().to(y.dtype))
+        within, last = self.c1.followed_by(self.norm1, x, block, off_diagonal), readers.close()
+        y = grid.by_subgraph.spread(per_subgraph, onto=self.u1(last, grid.size) + within)
+        y = grid.by_node.relu_with(per_node, y, off_diagonal, last if residual is x else residual)
+        roots = grid.roots if size is None else grid.roots.scaled(size)
+        return Relation(roots).sum(diagonal.relu(), onto=y)
 
 
 class SUN(Scheme):
@@ -93,10 +98,14 @@ class SUN(Scheme):
     def states(self, bag: Bag) -> list[State]:
         x = self.dropout(self.encoder(bag))
         for depth, layer in enumerate(self.layers):
-            y = self.dropout(layer(x, bag))
+            residual = None
             if self.first_residual:
-                y = y + (x if depth else self.first_residual(x))
-            x = y
+                residual = x if depth else self.first_residual(x)
+            if self.dropout.p:
+                y = self.dropout(layer(x, bag))
+                x = y if residual is None else y + residual
+            else:
+                x = layer(x, bag, residual)
         return [State(x, bag.grid)]
 
     def refinement(self) -> Refinement:

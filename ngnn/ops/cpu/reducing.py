@@ -20,9 +20,16 @@ def _is_pooling(index: Index) -> bool:
 
 
 def _terms(
-    like: np.ndarray, weight: Tensor | None, edge_x: Tensor | None, scale: Tensor | None
+    like: np.ndarray,
+    weight: Tensor | None,
+    edge_x: Tensor | None,
+    scale: Tensor | None,
+    base: Tensor | None,
+    shift: float,
 ) -> tuple[np.ndarray, ...]:
-    return optional(weight, like), optional(edge_x, like, 2), optional(scale, like).reshape(-1)
+    scales = optional(scale, like).reshape(-1)
+    scales = scales + shift if shift else scales
+    return optional(weight, like), optional(edge_x, like, 2), scales, optional(base, like, 2)
 
 
 def gather(
@@ -32,15 +39,19 @@ def gather(
     scale: Tensor | None,
     index: Index,
     rows: int,
+    base: Tensor | None,
+    totals: Tensor | None,
+    shift: float,
 ) -> Tensor:
     target, ptr, order, source, _, _, edge, _, _, own, _, _ = index
     if _is_pooling(index) and (ptr is None or order is not None):
-        as_gradient = [None, None, None, target, *[None] * 8]
-        return gather_gradients(x, None, weight, None, None, as_gradient, rows, False)[0]
-    out, values = x.new_empty(rows, x.shape[1]), array(x)
-    terms = _terms(values, weight, edge_x, scale)
-    kernels.gather(out.numpy(), values, _indices(ptr, source, edge, own), terms, threads())
-    return out
+        spread = [None, None, None, target, *[None] * 8]
+        out = gather_gradients(x, None, weight, None, None, spread, rows, False, base, None, 0)[0]
+    else:
+        out, values = x.new_empty(rows, x.shape[1]), array(x)
+        terms = _terms(values, weight, edge_x, scale, base, shift)
+        kernels.gather(out.numpy(), values, _indices(ptr, source, edge, own), terms, threads())
+    return out if totals is None else out.div_(totals.clamp(min=1))
 
 
 def gather_gradients(
@@ -52,10 +63,16 @@ def gather_gradients(
     index: Index,
     rows: int,
     learns_weight: bool,
+    base: Tensor | None,
+    totals: Tensor | None,
+    shift: float,
 ) -> tuple[Tensor, ...]:
     target, ptr, _, source, _, _, edge, _, _, own, _, _ = index
+    if totals is not None:
+        grad = grad / totals.clamp(min=1)
     if _is_pooling(index):
-        grad_x = gather(grad, weight, None, None, [None, None, None, target, *[None] * 8], rows)
+        spread = [None, None, None, target, *[None] * 8]
+        grad_x = gather(grad, weight, None, None, spread, rows, base, None, 0)
         return grad_x, *(grad.new_empty(0) for _ in range(3))
     grad_x, values = grad.new_empty(rows, grad.shape[1]), array(grad)
     grad_weight, grad_edge_x, grad_scale = kernels.scatter(
@@ -63,7 +80,7 @@ def gather_gradients(
         values,
         values if x is None else array(x),
         _indices(ptr, source, edge, own),
-        _terms(values, weight, edge_x, scale),
+        _terms(values, weight, edge_x, scale, base, shift),
         learns_weight,
         threads(),
     )

@@ -11,8 +11,9 @@ from ngnn.ops.cpu.vectors import lanes, load, store, sum_of, where_at_most, zero
 
 Indices = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """The `ptr` of the targets, each entry's source and kind of edge, and each target's own row."""
-Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The entries' weights, the states of the kinds of edge, and the scale of the own rows."""
+Terms = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""The entries' weights, the states of the kinds of edge, the scale of the own rows, and the matrix
+that the sums start from."""
 
 
 @serial_kernel
@@ -25,13 +26,13 @@ def _gather_rows(
     out: np.ndarray, x: np.ndarray, indices: Indices, terms: Terms, low: int, high: int
 ) -> None:
     """Each sum stays in registers until its row is complete."""
-    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
     zero, one = x.dtype.type(0), x.dtype.type(1)
     for t in range(low, high):
         for c in range(0, x.shape[1], lanes(x)):
-            total = zeros(x)
+            total = load(base, t, c) if len(base) else zeros(x)
             if len(scale):
-                total = load(x, _at(own, t), c) * scale[np.uint64(t if len(scale) > 1 else 0)]
+                total += load(x, _at(own, t), c) * scale[np.uint64(t if len(scale) > 1 else 0)]
             for entry in range(_at(ptr, t), _at(ptr, t + 1)):
                 message = load(x, _at(source, entry), c)
                 if len(edge):
@@ -43,10 +44,10 @@ def _gather_rows(
 
 @kernel
 def gather(out: np.ndarray, x: np.ndarray, indices: Indices, terms: Terms, parts: int) -> None:
-    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
     for part in prange(parts):
         low, high = len(out) * np.int64(part) // parts, len(out) * (np.int64(part) + 1) // parts
-        _gather_rows(out, x, (ptr, source, edge, own), (weight, edge_x, scale), low, high)
+        _gather_rows(out, x, (ptr, source, edge, own), (weight, edge_x, scale, base), low, high)
 
 
 @serial_kernel
@@ -68,13 +69,13 @@ def _scatter_rows(
     high: int,
 ) -> float:
     """Add up all that flows to the rows `low:high`. Return their part of a common scale's."""
-    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
     grad_x, grad_weight, grad_edge_x, grad_scale = found
     zero, one, scale_sum = grad.dtype.type(0), grad.dtype.type(1), 0.0
     grad_edge_x[:] = 0
     for row in range(low, high):
         for c in range(0, grad.shape[1], lanes(grad)):
-            store(grad_x, row, c, zeros(grad))
+            store(grad_x, row, c, load(base, row, c) if len(base) else zeros(grad))
     for t in range(len(grad)):
         start, stop, mine = _at(ptr, t), _at(ptr, t + 1), _at(own, t)
         has_own, products = len(scale) > 0 and low <= mine < high, zeros(grad)
@@ -119,7 +120,7 @@ def scatter(
 
     Each thread owns a range of `grad_x`, and has its own sums for what all rows have in common.
     """
-    (ptr, source, edge, own), (weight, edge_x, scale) = indices, terms
+    (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
     grad_weight = _zeros(len(weight) * learns_weight, grad)  # padding is never visited
     grad_edge_x = np.empty((parts, len(edge_x), grad.shape[1]), grad.dtype)
     grad_scale, scale_sums = np.empty(len(scale), grad.dtype), np.empty(parts)
@@ -127,7 +128,7 @@ def scatter(
         rows, number = len(grad_x), np.int64(part)
         scale_sums[part] = _scatter_rows(
             (grad_x, grad_weight, grad_edge_x[part], grad_scale), grad, x,
-            (ptr, source, edge, own), (weight, edge_x, scale),
+            (ptr, source, edge, own), (weight, edge_x, scale, base),
             rows * number // parts, rows * (number + 1) // parts,
         )  # fmt: skip
     return grad_weight, _joined(grad_edge_x, grad_scale, scale_sums), grad_scale

@@ -2,7 +2,8 @@
 """One kernel reduces the entries of each group, forward and backward. No message is stored.
 
 An entry's value is `weight * a[a_index]`, changed by `MODE`. An absent index is the identity, and
-an absent `a` or `weight` is 1. Triton reads annotations, so pointers and counts have none.
+an absent `a` or `weight` is 1. `a_totals` divides each row of `a`, for the gradient of a mean.
+Triton reads annotations, so pointers and counts have none.
 """
 
 import triton
@@ -19,12 +20,12 @@ WHERE_EQUAL = tl.constexpr(4)
 
 
 @triton.jit
-def _tile(x, index, entry, live, column, width):
+def _tile(x, index, entry, live, column, WIDTH: tl.constexpr):
     """`[rows, entries, columns]` of `x[index[entry]]`."""
     if index is not None:
         entry = tl.load(index + entry, mask=live, other=0)
-    offsets = entry.to(tl.int64)[:, :, None] * width + column[None, None, :]
-    return tl.load(x + offsets, mask=live[:, :, None] & (column < width)[None, None, :], other=0)
+    offsets = entry.to(tl.int64)[:, :, None] * WIDTH + column[None, None, :]
+    return tl.load(x + offsets, mask=live[:, :, None] & (column < WIDTH)[None, None, :], other=0)
 
 
 @triton.jit
@@ -33,9 +34,37 @@ def _larger(first, second):
 
 
 @triton.jit
+def _values(
+    like, entry, live, column, weight, a_totals, a, a_index, p, p_index, q, q_index,
+    WIDTH: tl.constexpr, MODE: tl.constexpr,
+):  # fmt: skip
+    """`[rows, entries, columns]` of the entries' values, with 0 for those that are not `live`."""
+    if a is not None:
+        value = _tile(a, a_index, entry, live, column, WIDTH)
+    else:
+        value = tl.where(live[:, :, None], 1, tl.zeros_like(like))
+    if a_totals is not None:
+        total = tl.load(a_totals + tl.load(a_index + entry, mask=live, other=0), mask=live, other=1)
+        value /= tl.maximum(total, 1)[:, :, None]
+    if MODE == RELU:
+        value += _tile(q, q_index, entry, live, column, WIDTH)
+        value = tl.where(value <= 0, 0, value)
+    if MODE >= WHERE_POSITIVE:
+        left = _tile(p, p_index, entry, live, column, WIDTH)
+        right = _tile(q, q_index, entry, live, column, WIDTH)
+        if MODE == WHERE_POSITIVE:
+            value = tl.where(left + right > 0, value, 0)
+        else:
+            value = tl.where(left == right, value, 0)
+    if weight is not None:
+        value *= tl.load(weight + entry, mask=live, other=0)[:, :, None]
+    return value
+
+
+@triton.jit
 def _accumulate(
-    total, start, stop, column, width, order, weight, a, a_index, p, p_index, q, q_index,
-    MODE: tl.constexpr, ENTRIES: tl.constexpr,
+    total, start, stop, column, order, weight, a_totals, a, a_index, p, p_index, q, q_index,
+    WIDTH: tl.constexpr, MODE: tl.constexpr, ENTRIES: tl.constexpr,
 ):  # fmt: skip
     """`total`, of `[rows, ENTRIES, columns]`, with each row's entries `order[start:stop]`."""
     longest = tl.max(stop - start, axis=0)
@@ -45,22 +74,10 @@ def _accumulate(
         live = entry < stop[:, None]
         if order is not None:
             entry = tl.load(order + entry, mask=live, other=0)
-        if a is not None:
-            value = _tile(a, a_index, entry, live, column, width)
-        else:
-            value = tl.where(live[:, :, None], 1, tl.zeros_like(total))
-        if MODE == RELU:
-            value += _tile(q, q_index, entry, live, column, width)
-            value = tl.where(value <= 0, 0, value)
-        if MODE >= WHERE_POSITIVE:
-            left = _tile(p, p_index, entry, live, column, width)
-            right = _tile(q, q_index, entry, live, column, width)
-            if MODE == WHERE_POSITIVE:
-                value = tl.where(left + right > 0, value, 0)
-            else:
-                value = tl.where(left == right, value, 0)
-        if weight is not None:
-            value *= tl.load(weight + entry, mask=live, other=0)[:, :, None]
+        value = _values(
+            total, entry, live, column, weight, a_totals, a, a_index, p, p_index, q, q_index,
+            WIDTH, MODE,
+        )  # fmt: skip
         if MODE == MAX:
             total = tl.where(live[:, :, None], _larger(total, value), total)
         else:
@@ -89,9 +106,35 @@ def _finish(total, MODE: tl.constexpr):
 
 
 @triton.jit
+def _store(out, result, base, row, there, column, WIDTH: tl.constexpr):
+    offsets = row.to(tl.int64)[:, None] * WIDTH + column[None, :]
+    inside = there[:, None] & (column < WIDTH)[None, :]
+    if base is not None:
+        result += tl.load(base + offsets, mask=inside, other=0)
+    tl.store(out + offsets, result, mask=inside)
+
+
+@triton.jit(do_not_specialize=["rows"])
+def spread(
+    out, base, weight, a_totals, a, a_index, p, p_index, q, q_index, rows,
+    WIDTH: tl.constexpr, MODE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Write each entry's value to a row of its own, plus `base`."""
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    there = row < rows
+    value = _values(
+        None, row[:, None], there[:, None], column, weight, a_totals, a, a_index, p, p_index,
+        q, q_index, WIDTH, MODE,
+    )  # fmt: skip
+    _store(out, tl.sum(value, axis=1), base, row, there, column, WIDTH)
+
+
+@triton.jit
 def chunks(
-    partial, group, ptr, order, weight, a, a_index, p, p_index, q, q_index, width,
-    MODE: tl.constexpr, CHUNK: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+    partial, group, ptr, order, weight, a_totals, a, a_index, p, p_index, q, q_index,
+    WIDTH: tl.constexpr, MODE: tl.constexpr,
+    CHUNK: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """Reduce each run of `CHUNK` sorted entries that lies within one group, such as a hub's."""
     chunk = tl.program_id(0) + tl.arange(0, 1)
@@ -104,64 +147,99 @@ def chunks(
     whole = (tl.load(ptr + own) <= start) & (tl.load(ptr + own + 1) >= start + CHUNK)
     total = _accumulate(
         _start(partial, MODE, 1, ENTRIES, COLUMNS), start, tl.where(whole, start + CHUNK, start),
-        column, width, order, weight, a, a_index, p, p_index, q, q_index, MODE, ENTRIES,
+        column, order, weight, a_totals, a, a_index, p, p_index, q, q_index, WIDTH, MODE, ENTRIES,
     )  # fmt: skip
-    offsets = chunk.to(tl.int64)[:, None] * width + column[None, :]
-    tl.store(
-        partial + offsets, _finish(total, MODE), mask=whole[:, None] & (column < width)[None, :]
-    )
+    _store(partial, _finish(total, MODE), None, chunk, whole, column, WIDTH)
 
 
-@triton.jit(do_not_specialize=["rows", "scale_stride"])
-def groups(
-    out, partial, ptr, order, weight, a, a_index, p, p_index, q, q_index,
-    own, own_index, scale, scale_stride, rows, width,
-    MODE: tl.constexpr, CHUNK: tl.constexpr,
-    ROWS: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+@triton.jit
+def _long_group(
+    out, row, column, partial, ptr, order, weight, a_totals, a, a_index, p, p_index, q, q_index,
+    WIDTH: tl.constexpr, MODE: tl.constexpr,
+    CHUNK: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Reduce each group, with its whole chunks from `partial`; add `scale * own[own_index]`."""
-    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    there = row < rows
-    start = tl.load(ptr + row, mask=there, other=0)
-    stop = tl.load(ptr + row + 1, mask=there, other=0)
-    total = _start(out, MODE, ROWS, ENTRIES, COLUMNS)
+    """`[1, columns]`: one group, with its whole chunks from `partial` if that is given."""
+    start, stop = tl.load(ptr + row), tl.load(ptr + row + 1)
+    total = _start(out, MODE, 1, ENTRIES, COLUMNS)
     head_stop = stop
     if partial is not None:
         first, last = (start + CHUNK - 1) // CHUNK, stop // CHUNK
         head_stop = tl.where(last > first, first * CHUNK, stop)
         total = _accumulate(
-            total, first, last, column, width, None, None, partial, None, None, None, None, None,
-            MAX if MODE == MAX else SUM, ENTRIES,
+            total, first, last, column, None, None, None, partial, None, None, None, None, None,
+            WIDTH, MAX if MODE == MAX else SUM, ENTRIES,
         )  # fmt: skip
         total = _accumulate(
-            total, tl.where(last > first, last * CHUNK, stop), stop, column, width, order, weight,
-            a, a_index, p, p_index, q, q_index, MODE, ENTRIES,
+            total, tl.where(last > first, last * CHUNK, stop), stop, column, order, weight,
+            a_totals, a, a_index, p, p_index, q, q_index, WIDTH, MODE, ENTRIES,
         )  # fmt: skip
     total = _accumulate(
-        total, start, head_stop, column, width, order, weight, a, a_index, p, p_index, q, q_index,
-        MODE, ENTRIES,
+        total, start, head_stop, column, order, weight, a_totals, a, a_index, p, p_index,
+        q, q_index, WIDTH, MODE, ENTRIES,
     )  # fmt: skip
-    result = tl.where((stop > start)[:, None], _finish(total, MODE), 0)
+    return _finish(total, MODE)
+
+
+@triton.jit(do_not_specialize=["rows", "scale_stride"])
+def groups(
+    out, partial, ptr, order, weight, a_totals, a, a_index, p, p_index, q, q_index,
+    base, totals, own, own_index, scale, scale_stride, own_dots, dotted, rows,
+    WIDTH: tl.constexpr, MODE: tl.constexpr, SHIFT: tl.constexpr, CHUNK: tl.constexpr,
+    ROWS: tl.constexpr, ENTRIES: tl.constexpr, SHORT: tl.constexpr, MANY_ENTRIES: tl.constexpr,
+    COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Reduce the short groups side by side, and then each long one with the whole program.
+
+    The result is divided by `totals`, and gains `base` and `(SHIFT + scale) * own[own_index]`.
+    `own_dots[block of columns, row]` gets the product of that row of `own` with `dotted[row]`.
+    """
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    there = row < rows
+    start = tl.load(ptr + row, mask=there, other=0)
+    stop = tl.load(ptr + row + 1, mask=there, other=0)
+    is_long = stop - start > SHORT
+    total = _accumulate(
+        _start(out, MODE, ROWS, ENTRIES, COLUMNS), start, tl.where(is_long, start, stop), column,
+        order, weight, a_totals, a, a_index, p, p_index, q, q_index, WIDTH, MODE, ENTRIES,
+    )  # fmt: skip
+    result = _finish(total, MODE)
+    at = tl.min(tl.where(is_long, row, rows), axis=0)
+    while at < rows:
+        found = _long_group(
+            out, at + tl.arange(0, 1), column, partial, ptr, order, weight, a_totals, a, a_index,
+            p, p_index, q, q_index, WIDTH, MODE, CHUNK, MANY_ENTRIES, COLUMNS,
+        )  # fmt: skip
+        result = tl.where((row == at)[:, None], found, result)
+        at = tl.min(tl.where(is_long & (row > at), row, rows), axis=0)
+    result = tl.where((stop > start)[:, None], result, 0)
+    if totals is not None:
+        result /= tl.maximum(tl.load(totals + row, mask=there, other=1), 1)[:, None]
     if own is not None:
-        term = tl.sum(_tile(own, own_index, row[:, None], there[:, None], column, width), axis=1)
+        term = tl.sum(_tile(own, own_index, row[:, None], there[:, None], column, WIDTH), axis=1)
+        if own_dots is not None:
+            other = tl.sum(_tile(dotted, None, row[:, None], there[:, None], column, WIDTH), axis=1)
+            place = tl.program_id(1).to(tl.int64) * rows + row
+            tl.store(own_dots + place, tl.sum(term * other, axis=1), mask=there)
         if scale is not None:
-            term *= tl.load(scale + row * scale_stride, mask=there, other=0)[:, None]
+            term *= (tl.load(scale + row * scale_stride, mask=there, other=0) + SHIFT)[:, None]
         result += term
-    offsets = row.to(tl.int64)[:, None] * width + column[None, :]
-    tl.store(out + offsets, result, mask=there[:, None] & (column < width)[None, :])
+    _store(out, result, base, row, there, column, WIDTH)
 
 
 @triton.jit(do_not_specialize=["count"])
-def dots(out, a, a_index, b, b_index, count, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def dots(
+    out, a, a_index, b, b_index, count,
+    WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
     """`out[e] = a[a_index[e]] · b[b_index[e]]`."""
     entry = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     live = entry < count
     total = tl.zeros((ROWS, 1, COLUMNS), out.dtype.element_ty)
     first = tl.program_id(0) * 0
-    while first < width:
+    while first < WIDTH:
         column = first + tl.arange(0, COLUMNS)
-        left = _tile(a, a_index, entry[:, None], live[:, None], column, width)
-        total += left * _tile(b, b_index, entry[:, None], live[:, None], column, width)
+        left = _tile(a, a_index, entry[:, None], live[:, None], column, WIDTH)
+        total += left * _tile(b, b_index, entry[:, None], live[:, None], column, WIDTH)
         first += COLUMNS
     tl.store(out + entry, tl.sum(tl.sum(total, axis=2), axis=1), mask=live)

@@ -4,14 +4,15 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ngnn.ops.hubs import may_have_hub
 from ngnn.ops.plain import Index
 from ngnn.ops.triton import segment_kernels as kernels
 from ngnn.ops.triton.columns import TILE, blocks, dense, tile_columns
 
-CHUNK = 256
-"""A group of more entries is split over several programs."""
-FEW_ENTRIES, MANY_ENTRIES = 4, 32
-"""The entries of a group that are loaded at once, where groups are short and long."""
+CHUNK = 64
+"""The entries of a hub that one program reduces."""
+MANY_ENTRIES = 32
+"""The entries of a long group that are loaded at once."""
 
 Rows = tuple[Tensor | None, Tensor | None]
 """A matrix, and the row of it for each entry."""
@@ -28,34 +29,79 @@ def _unpacked(index: Index) -> list[Segments]:
     return [Segments(*index[at : at + 3]) for at in range(0, 12, 3)]
 
 
+class Entries(NamedTuple):
+    """What each entry's value is made of, as `segment_kernels` describes."""
+
+    mode: Any
+    a: Rows
+    weight: Tensor | None = None
+    p: Rows = ABSENT
+    q: Rows = ABSENT
+    a_totals: Tensor | None = None
+
+    def tensors(self) -> list[Tensor | None]:
+        return [dense(each) for each in (self.weight, self.a_totals, *self.a, *self.p, *self.q)]
+
+
+class OwnTerm(NamedTuple):
+    """`(shift + scale) * rows`. The kernel also writes each row's product with `dotted`."""
+
+    rows: Rows = ABSENT
+    scale: Tensor | None = None
+    shift: float = 0.0
+    dots: Tensor | None = None
+    dotted: Tensor | None = None
+
+    def arguments(self) -> list[Any]:
+        stride = int(self.scale is not None and self.scale.numel() > 1)
+        return [*map(dense, (*self.rows, self.scale)), stride, self.dots, self.dotted]
+
+
+NO_OWN_TERM = OwnTerm()
+
+
+def _tiling(rows: int, count: int, columns: int) -> tuple[int, int, int]:
+    """Return a program's groups, the entries that it loads of each, and the longest short group."""
+    if count > 48 * rows:
+        return 1, 16, 16
+    entries, short = (16, 64) if count > 8 * rows else (4, 8)
+    return TILE // (entries * columns), entries, short
+
+
 def _reduce(
     by: Segments,
     like: Tensor,
-    mode: Any,
-    a: Rows,
-    weight: Tensor | None = None,
-    p: Rows = ABSENT,
-    q: Rows = ABSENT,
-    own: Rows = ABSENT,
-    scale: Tensor | None = None,
+    entries: Entries,
+    own: OwnTerm = NO_OWN_TERM,
+    base: Tensor | None = None,
+    totals: Tensor | None = None,
 ) -> Tensor:
     rows, count, width = len(by.ptr) - 1, len(by.group), like.shape[1]
     out, columns, partial = like.new_empty(rows, width), tile_columns(width), None
     if not out.numel():
         return out
-    terms = [dense(each) for each in (by.ptr, by.order, weight, *a, *p, *q)]
-    if count >= CHUNK:
+    terms, mode = [dense(by.ptr), dense(by.order), *entries.tensors()], entries.mode.value
+    if may_have_hub(by.ptr, count):
         partial = like.new_empty(count // CHUNK, width)
         kernels.chunks[len(partial), blocks(width, columns)](
-            partial, by.group, *terms, width, mode.value, CHUNK, MANY_ENTRIES, columns
+            partial, by.group, *terms, width, mode, CHUNK, MANY_ENTRIES, columns
         )
-    entries = MANY_ENTRIES if count > 2 * FEW_ENTRIES * rows else FEW_ENTRIES
-    tile_rows = TILE // (entries * columns)
-    scale_stride = int(scale is not None and scale.numel() > 1)
-    kernels.groups[blocks(rows, tile_rows), blocks(width, columns)](
-        *(out, partial, *terms, *map(dense, own), dense(scale), scale_stride, rows, width),
-        *(mode.value, CHUNK, tile_rows, entries, columns),
+    tiling = _tiling(rows, count, columns)
+    kernels.groups[blocks(rows, tiling[0]), blocks(width, columns)](
+        *(out, partial, *terms, dense(base), dense(totals), *own.arguments(), rows),
+        *(width, mode, own.shift, CHUNK, *tiling, MANY_ENTRIES, columns),
     )
+    return out
+
+
+def _spread(rows: int, like: Tensor, entries: Entries, base: Tensor | None = None) -> Tensor:
+    width = like.shape[1]
+    out, columns = like.new_empty(rows, width), tile_columns(width)
+    if out.numel():
+        kernels.spread[blocks(rows, TILE // columns), blocks(width, columns)](
+            *(out, dense(base), *entries.tensors(), int(rows)),
+            *(width, entries.mode.value, TILE // columns, columns),
+        )
     return out
 
 
@@ -76,22 +122,17 @@ def gather(
     scale: Tensor | None,
     index: Index,
     rows: int,
+    base: Tensor | None,
+    totals: Tensor | None,
+    shift: float,
 ) -> Tensor:
     target, source, edge, own = _unpacked(index)
-    if target.group is None:
-        return x.index_select(0, source.group)
     mode = kernels.SUM if edge_x is None else kernels.RELU
-    own_term = ABSENT if scale is None else (x, own.group)
-    return _reduce(
-        target,
-        x,
-        mode,
-        (x, source.group),
-        weight,
-        q=(edge_x, edge.group),
-        own=own_term,
-        scale=scale,
-    )
+    entries = Entries(mode, (x, source.group), weight, q=(edge_x, edge.group))
+    if target.group is None:
+        return _spread(rows, x, entries, base)
+    own_term = NO_OWN_TERM if scale is None else OwnTerm((x, own.group), scale, shift)
+    return _reduce(target, x, entries, own_term, base, totals)
 
 
 def gather_gradients(
@@ -103,45 +144,52 @@ def gather_gradients(
     index: Index,
     rows: int,
     learns_weight: bool,
+    base: Tensor | None,
+    totals: Tensor | None,
+    shift: float,
 ) -> tuple[Tensor, ...]:
     (target, source, edge, own), grad, x = _unpacked(index), grad.contiguous(), dense(x)
     grad_weight, grad_edge_x, grad_scale = (grad.new_empty(0) for _ in range(3))
-    if source.group is None:
-        grad_x = grad.index_select(0, target.group)
-        grad_x = grad_x if weight is None else grad_x.mul_(weight[:, None])
-        return grad_x, grad_weight, grad_edge_x, grad_scale
-    own_term: Rows = ABSENT
-    if scale is not None:
-        grad_scale = _dots(len(grad), (grad, None), (x, own.group)).sum_to_size(scale.shape)
-        own_term = grad, None
-        if own.group is not None:
-            each, scale = (scale, None) if scale.numel() > 1 else (None, scale)
-            own_term = _reduce(own, grad, kernels.SUM, (grad, None), each), None
-    mode = kernels.SUM if edge_x is None else kernels.WHERE_POSITIVE
-    terms = mode, (grad, target.group), weight, (x, source.group), (edge_x, edge.group)
+    entries = Entries(kernels.SUM, (grad, target.group), weight, a_totals=totals)
     if edge_x is not None:
-        grad_edge_x = _reduce(edge, grad, *terms)
+        inputs = (x, source.group), (edge_x, edge.group)
+        entries = Entries(kernels.WHERE_POSITIVE, entries.a, weight, *inputs)
+    if source.group is None:
+        grad_x = _spread(rows, grad, entries, base)
+        if edge_x is not None:  # alone, the rows' gradient is that of the messages
+            messages = Entries(kernels.SUM, (grad_x, None)) if base is None else entries
+            grad_edge_x = _reduce(edge, grad, messages)
+        return grad_x, grad_weight, grad_edge_x, grad_scale
+    if edge_x is not None:
+        grad_edge_x = _reduce(edge, grad, entries)
     if learns_weight:
         grad_weight = _dots(len(source.group), (grad, target.group), (x, source.group))
-    return _reduce(source, grad, *terms, own_term, scale), grad_weight, grad_edge_x, grad_scale
+    if scale is None:
+        return _reduce(source, grad, entries, base=base), grad_weight, grad_edge_x, grad_scale
+    if own.group is not None and scale.numel() > 1:
+        scaled = Entries(kernels.SUM, (grad, None), scale + shift if shift else scale)
+        grad_x = _reduce(source, grad, entries, base=_reduce(own, grad, scaled, base=base))
+        return grad_x, grad_weight, grad_edge_x, _dots(len(grad), (grad, None), (x, own.group))
+    to_own = grad if own.group is None else _reduce(own, grad, Entries(kernels.SUM, (grad, None)))
+    dots = grad.new_empty(blocks(grad.shape[1], tile_columns(grad.shape[1])), rows)
+    grad_x = _reduce(source, grad, entries, OwnTerm((to_own, None), scale, shift, dots, x), base)
+    return grad_x, grad_weight, grad_edge_x, dots.sum_to_size(scale.shape)
 
 
 def gather_max(x: Tensor, index: Index, rows: int) -> Tensor:
     target, source, _, _ = _unpacked(index)
-    return _reduce(target, x, kernels.MAX, (x, source.group))
+    return _reduce(target, x, Entries(kernels.MAX, (x, source.group)))
 
 
 def gather_max_gradient(grad: Tensor, x: Tensor, out: Tensor, index: Index) -> Tensor:
     target, source, _, _ = _unpacked(index)
-    tied = (x, source.group), (out, target.group)
-    share = grad / _reduce(target, x, kernels.WHERE_EQUAL, ABSENT, None, *tied).clamp_(min=1)
-    if source.group is None:
-        return share.index_select(0, target.group).mul_(x == out.index_select(0, target.group))
-    return _reduce(source, x, kernels.WHERE_EQUAL, (share, target.group), None, *tied)
+    ties = Entries(kernels.WHERE_EQUAL, ABSENT, None, (x, source.group), (out, target.group))
+    shares = ties._replace(a=(grad / _reduce(target, x, ties).clamp_(min=1), target.group))
+    return _spread(len(x), x, shares) if source.group is None else _reduce(source, x, shares)
 
 
 def _per_group(by: Segments, mode: Any, values: Tensor) -> Tensor:
-    return _reduce(by, values[:, None], mode, (values, None))[:, 0]
+    return _reduce(by, values[:, None], Entries(mode, (values, None)))[:, 0]
 
 
 def softmax(
