@@ -22,6 +22,8 @@ from ngnn.settings.parts import Part, Probability
 if TYPE_CHECKING:
     import networkx as nx
 
+MOST_REMEMBERED_BYTES = 2**28
+
 
 class Policy(Part):
     """Unless a subclass says otherwise, the bag holds the whole graph once for each node.
@@ -235,44 +237,74 @@ class CustomPolicy(Policy):
     """A policy written with networkx: subclass it and define `subgraphs`."""
 
     node_based = keeps_root = False
+    _kept_bags: dict[tuple[bytes, bytes], Selection] | None = None
+    _bag_bytes = 0
 
     def subgraphs(self, graph: nx.Graph) -> Iterable[nx.Graph]:
         """The bag of a graph on the nodes 0, 1, ...; if `node_based`, one for each in turn."""
         raise NotImplementedError
 
+    def for_data(self, summary: Summary) -> Policy:
+        """Return a copy that remembers its bags, since checks and steps ask for them again."""
+        remembering = copy(self)
+        vars(remembering)["_kept_bags"] = None if self.random else {}  # a subclass may be frozen
+        return remembering
+
     def count(self, graphs: Copies) -> np.ndarray:
         if self.node_based:
             return graphs.sizes
-        return np.array([len(self._bag(graphs, p)) for p in range(len(graphs.sizes))])
+        return np.array([len(self._bag(graphs, p).ptr) - 1 for p in range(len(graphs.sizes))])
 
     def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
-        bags = {p: self._bag(graphs, p) for p in set(parent.tolist())}
-        chosen = [bags[p][i] for p, i in zip(parent, number, strict=True)]
-        cuts = [(s, *edge) for s, (_, lost) in enumerate(chosen) for edge in lost]
+        present, rank = np.unique(parent, return_inverse=True)
+        bags = [self._bag(graphs, p) for p in present]
+        starts = ragged.pointers(np.array([len(bag.ptr) - 1 for bag in bags]))
+        chosen, first = starts[rank] + number, graphs.ptr[parent]
+        sizes = np.concatenate([np.diff(bag.ptr) for bag in bags])
+        ptr, rows = ragged.gather(ragged.pointers(sizes), chosen)
+        members = np.concatenate([bag.members for bag in bags])[rows] + first[ragged.owners(ptr)]
+
+        cuts = np.concatenate([bag.cuts for bag in bags])
+        cut_from = cuts[:, 0] + np.repeat(starts[:-1], [len(bag.cuts) for bag in bags])
+        cut_ptr, rows = ragged.gather(cut_from.searchsorted(np.arange(starts[-1] + 1)), chosen)
+        owner = ragged.owners(cut_ptr)
         return Selection(
-            ragged.pointers(np.array([len(members) for members, _ in chosen])),
-            np.concatenate([members for members, _ in chosen]),
-            np.array(cuts, np.int64).reshape(-1, 3),
+            ptr, members, np.column_stack([owner, cuts[rows, 1:] + first[owner, None]])
         )
 
-    def _bag(self, graphs: Copies, parent: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The members of each subgraph, and the edges among them that it lacks."""
-        import networkx as nx
-
+    def _bag(self, graphs: Copies, parent: int) -> Selection:
+        """Return the whole bag of one graph, in that graph's own node numbers."""
         first, last = graphs.ptr[parent : parent + 2].tolist()
         edge_ptr = graphs.edge_ptr[first : last + 1]
         sources = graphs.neighbour[edge_ptr[0] : edge_ptr[-1]] - first
-        graph = nx.empty_graph(last - first)
+        key = np.diff(edge_ptr).tobytes(), sources.tobytes()
+        if self._kept_bags and key in self._kept_bags:
+            return self._kept_bags[key]
+        bag = self._extracted(edge_ptr, sources)
+        if self._kept_bags is not None and self._bag_bytes < MOST_REMEMBERED_BYTES:
+            self._kept_bags[key] = bag
+            size = sum(map(len, key)) + sum(array.nbytes for array in vars(bag).values())
+            vars(self)["_bag_bytes"] = self._bag_bytes + size
+        return bag
+
+    def _extracted(self, edge_ptr: np.ndarray, sources: np.ndarray) -> Selection:
+        import networkx as nx
+
+        graph = nx.empty_graph(len(edge_ptr) - 1)
         graph.add_edges_from(zip(sources.tolist(), ragged.owners(edge_ptr).tolist(), strict=True))
-        name, bag = type(self).__name__, []
+        later = {v: {w for w in graph[v] if w > v} for v in graph}
+        name, sizes, members, cuts = type(self).__name__, [], [], []
         for i, subgraph in enumerate(list(self.subgraphs(graph.copy())) or [graph]):
-            nodes, kept = set(subgraph), {(min(edge), max(edge)) for edge in subgraph.edges}
-            among = {(v, w) for v in nodes if v in graph for w in graph[v] if v < w and w in nodes}
-            if not nodes or not nodes <= set(graph) or not kept <= among:
+            nodes, kept = set(subgraph), {(v, w) if v < w else (w, v) for v, w in subgraph.edges()}
+            among = {(v, w) for v in nodes if v in later for w in later[v] & nodes}
+            if not nodes or not nodes <= later.keys() or not kept <= among:
                 raise UserError(f"{name} gave an empty subgraph, or one with new nodes or edges.")
             if self.keeps_root and i not in nodes:
                 raise UserError(f"{name} sets keeps_root, but left node {i} out of subgraph {i}.")
-            bag.append((first + np.array(sorted(nodes)), first + np.array(sorted(among - kept))))
-        if self.node_based and len(bag) != len(graph):
+            sizes.append(len(nodes))
+            members += sorted(nodes)
+            cuts += [(i, *edge) for edge in sorted(among - kept)]
+        if self.node_based and len(sizes) != len(graph):
             raise UserError(f"{name} is node-based, so it must give one subgraph for each node.")
-        return bag
+        lost = np.array(cuts, np.int32).reshape(-1, 3)
+        return Selection(ragged.pointers(np.array(sizes)), np.array(members, np.int32), lost)

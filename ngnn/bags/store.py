@@ -20,7 +20,7 @@ from ngnn.bags.copies import Copies
 from ngnn.bags.density import densest_degrees
 from ngnn.bags.extraction import Extraction, Slots, announced, chunks, in_parallel
 from ngnn.bags.hashing import NO_INDEX
-from ngnn.bags.policies import Policy
+from ngnn.bags.policies import CustomPolicy, Policy
 from ngnn.bags.reads import Reads, Tie
 from ngnn.bags.remembering import Remembering
 from ngnn.bags.subsets import looked_up, ranks_in, subset_of
@@ -29,6 +29,7 @@ from ngnn.files import cached_arrays, intact_arrays
 
 T = TypeVar("T")
 CACHE_VERSION = 2
+PROBED_GRAPHS, PROBED_SUBGRAPHS = 8, 256
 CACHE_LIMIT_BYTES = 2.5 * 2**30
 """Larger sets of classes are found again for each batch. The two ways order their sums
 differently, so only a budget too small for the classes lowers this limit."""
@@ -110,14 +111,59 @@ class BagStore:
             graphs = extraction.policy.prepared(graphs, threads=threads)
         self.graphs, self.extraction, self.reads, self.depth = graphs, extraction, reads, depth
         self.threads, self.budget = threads, budget
-        self.counts = extraction.policy.count(Copies.of(graphs))
-        self._slot_ptr = ragged.pointers(self.counts)
+        self.used = np.arange(len(graphs))
+        """The graphs whose classes `prepare` finds. Those of others are found for each batch."""
+        self._counts_dir: Path | None = None
         self._classes: Classes | None = None
         self._apart = False
-        self._remembering = Remembering(extraction, self._slot_ptr[-1], FOR_RESISTANCES * budget)
+
+    def restrict(self, used: np.ndarray, cache_dir: Path | None) -> None:
+        """Name the only graphs to extract ahead of time, in rising order. Call this first.
+
+        If the policy must extract a bag to count its subgraphs, `cache_dir` keeps the counts.
+        """
+        assert "counts" not in vars(self)
+        self.used, self._counts_dir = used, cache_dir
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The subgraphs of each graph; 1 for an unused graph that only extraction could count."""
+        if not self._counts_by_extracting:
+            return self.extraction.policy.count(Copies.of(self.graphs))
+
+        def count() -> dict[str, np.ndarray]:
+            return {"counts": self._count(self.used)}
+
+        folder = self._counts_dir and self._counts_dir / "counts" / self.key()
+        counts = np.ones(len(self.graphs), np.int64)
+        counts[self.used] = (cached_arrays(folder, count) if folder else count())["counts"]
+        return counts
+
+    @property
+    def _counts_by_extracting(self) -> bool:
+        policy = self.extraction.policy
+        return isinstance(policy, CustomPolicy) and not policy.node_based
+
+    def _count(self, ids: np.ndarray) -> np.ndarray:
+        return self.extraction.policy.count(Copies.of(self.graphs.take(ids)))
+
+    @cached_property
+    def _is_used(self) -> np.ndarray:
+        return np.bincount(self.used, minlength=len(self.graphs)) > 0
+
+    @cached_property
+    def _slot_ptr(self) -> np.ndarray:
+        return ragged.pointers(self.counts * self._is_used)
+
+    @cached_property
+    def _remembering(self) -> Remembering:
+        return Remembering(self.extraction, self._slot_ptr[-1], FOR_RESISTANCES * self.budget)
 
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
-        slots = Slots.of(self.counts[ids])
+        counts = self.counts[ids]
+        if self._counts_by_extracting and (unused := ~self._is_used[ids]).any():
+            counts[unused] = self._count(ids[unused])
+        slots = Slots.of(counts)
         slots = slots.sample(fraction, seed) if fraction < 1 else slots
         return ChosenSubgraphs(ids, self.graphs.take(ids), slots, seed, self.extraction.policy)
 
@@ -138,9 +184,10 @@ class BagStore:
 
     def can_take(self, chosen: ChosenSubgraphs) -> bool:
         """Whether their classes are at hand, and sure to fit. A larger job may have cached them."""
-        room = FOR_CLASSES * self.budget
-        if self._classes is None or _bytes_of(self._classes) <= room:
-            return self.prepared
+        if self._classes is None or not self._is_used[chosen.ids].all():
+            return False
+        if _bytes_of(self._classes) <= (room := FOR_CLASSES * self.budget):
+            return True
         sizes = self.measure(chosen)
         return (sizes.copies * self.class_bytes(sizes.degree)).sum() <= room
 
@@ -149,7 +196,7 @@ class BagStore:
         return self._classes is not None
 
     def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
-        """Find the classes of the whole data set, or load them, unless they are too many.
+        """Find the classes of the used graphs, or load them, unless they are too many.
 
         If every graph is a relabelling of one of the first few, `originals` says how many.
         """
@@ -162,7 +209,7 @@ class BagStore:
         too_many = folder and folder.with_suffix(".too_many")
         if too_many and too_many.exists():
             return
-        first = self.choose(np.arange(originals or len(self.graphs)))
+        first = self.choose(self.used[: originals or None])
         sizes, room = self.measure(first), FOR_CLASSES * self.budget
         needed = (sizes.copies * self.class_bytes(sizes.degree)).sum()
         if needed > min(CACHE_LIMIT_BYTES, room):
@@ -177,8 +224,8 @@ class BagStore:
         def find() -> dict[str, np.ndarray]:
             if not originals:
                 return self._classify(first, sizes, room).to_arrays()
-            everything = self.choose(np.arange(len(self.graphs)))
-            rounds = len(self.graphs) // originals
+            everything = self.choose(self.used)
+            rounds = len(self.used) // originals
             return self._classify(everything, self.measure(everything), room, rounds).to_arrays()
 
         with suppress(_OverBudget):
@@ -193,7 +240,7 @@ class BagStore:
     def shared(self, chosen: ChosenSubgraphs) -> BagArrays:
         """The classes of the subgraphs through all layers."""
         tied_twice = self.reads.tie and len(np.unique(chosen.ids)) < len(chosen.ids)
-        if self._classes is None or tied_twice:
+        if self._classes is None or tied_twice or not self._is_used[chosen.ids].all():
             classes = self._classify(chosen, self.measure(chosen))
             return BagArrays(chosen.graphs.nodes, chosen.graphs.edges, classes)
         return self._take(self._classes, chosen)
@@ -229,11 +276,11 @@ class BagStore:
         return float(np.average(found, weights=[weights[part].sum() for part in probes]))
 
     def _numbers(self, chosen: ChosenSubgraphs, slots: Slots) -> np.ndarray:
-        """Among all the subgraphs of the data set."""
+        """Return the slots' numbers among the subgraphs of all used graphs."""
         return self._slot_ptr[chosen.ids[slots.graph]] + slots.number
 
     def _extract(self, chosen: ChosenSubgraphs, slots: Slots) -> Copies:
-        if chosen.cut_out:
+        if chosen.cut_out or not self._is_used[chosen.ids].all():
             return self.extraction.extract(chosen.whole, slots, chosen.seed)
         numbers = self._numbers(chosen, slots)
         return self._remembering.extract(chosen.whole, slots, chosen.seed, numbers)
@@ -306,11 +353,34 @@ class BagStore:
     def key(self) -> str:
         """Return a hash of all that decides the classes."""
         extraction, reads = self.extraction, self.reads
-        settings = (
+        settings: tuple[object, ...] = (
             (CACHE_VERSION, self.graphs.fingerprint, extraction.policy, extraction.aligned),
             (extraction.order, sorted(extraction.labels), reads.edges, reads.tie.name, self.depth),
         )
+        if len(self.used) < len(self.graphs):
+            settings += (_digest(self.used),)
+        if not type(extraction.policy).__module__.startswith("ngnn."):
+            settings += (self._probe,)
         return hashlib.sha256(repr(settings).encode()).hexdigest()[:32]
+
+    @cached_property
+    def _probe(self) -> str:
+        """A hash of a few subgraphs. A user's policy may depend on a file, which no code shows."""
+        policy, picked = self.extraction.policy, self.graphs.picked
+        whole = Copies.of(self.graphs.take(self.used[_spaced(len(self.used), PROBED_GRAPHS)]))
+        slots = Slots.of(counts := policy.count(whole))
+        slots = slots[_spaced(len(slots), PROBED_SUBGRAPHS)]
+        found = policy.select(whole, slots.graph, slots.number)
+        roots = NO_INDEX if picked is None else picked
+        return _digest(counts, found.ptr, found.members, found.cuts, roots)
+
+
+def _spaced(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most), dtype=int)
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    return " ".join(hashlib.sha256(array.tobytes()).hexdigest() for array in arrays)
 
 
 def _chunks(sizes: np.ndarray) -> list[slice]:

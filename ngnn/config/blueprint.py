@@ -16,6 +16,7 @@ from ngnn.batch.batcher import Batcher
 from ngnn.batch.builder import ALL_READ
 from ngnn.batch.node_batcher import NodeBatcher
 from ngnn.batch.writer import Placement
+from ngnn.config import policy_code
 from ngnn.config.choices import Choice, choice, shipped_keys
 from ngnn.config.observation import COMMON_KEYS, Observation, dropped_arguments, keys_read
 from ngnn.config.width import widest
@@ -264,7 +265,8 @@ class Blueprint:
     def prepared(self, graphs: Graphs, cache_dir: Path | None = None) -> Graphs:
         """The graphs with what is computed once for each."""
         threads = torch.get_num_threads()
-        graphs = self._policy().prepared(graphs, cache_dir and self.class_cache(cache_dir), threads)
+        kept = self.policy.ours and self.config.dataset.level != "link"
+        graphs = self._policy().prepared(graphs, cache_dir if kept else None, threads)
         return encoded(graphs, self.config.encoder.encodings, cache_dir, threads)
 
     def batcher(
@@ -291,11 +293,19 @@ class Blueprint:
         return batcher
 
     def class_cache(self, cache_dir: Path) -> Path | None:
-        """A user's policy can change while its name stays, so its classes are not kept on disk.
+        """Return the folder for classes and packs, or None if they are not to be kept on disk.
 
-        Nor are those of links: each fold has hundreds of megabytes, which take seconds to find.
+        A user's policy can change while its name stays, so each state of it has its own folder.
+        Links have none: each fold has hundreds of megabytes, which take seconds to find.
         """
-        return cache_dir if self.policy.ours and self.config.dataset.level != "link" else None
+        if self.config.dataset.level == "link":
+            return None
+        bag_of = self.scheme.cls.bag_of
+        replaces_policy = not bag_of.__module__.startswith("ngnn.")
+        if self.policy.ours and not replaces_policy:
+            return cache_dir
+        code = policy_code.digest(self._policy(), *[bag_of] * replaces_policy)
+        return cache_dir / "policies" / code if code else None
 
     @property
     def _description(self) -> tuple[Any, ...]:

@@ -1,23 +1,11 @@
 """The source code that a config names outside this package, which is part of a run's identity."""
 
-import ast
 import hashlib
 import sys
-from collections.abc import Iterator
-from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.metadata import packages_distributions, version
-from importlib.util import find_spec, resolve_name
-from pathlib import Path
 
-import psutil
-
-from ngnn.runs.live_code import LiveCode, matches
+from ngnn.config.live_code import LiveCode
+from ngnn.config.loaded_source import OURS, reachable, versions
 from ngnn.settings.root import Config
-
-INSTALLED = ("site-packages", "dist-packages")
-OURS = __name__.partition(".")[0]
-_LOADED: dict[str, tuple[ModuleSpec | None, str, ast.Module]] = {}
 
 
 def targets(config: Config) -> set[str]:
@@ -36,7 +24,7 @@ def digest(config: Config) -> str | None:
     """
     if not (named := targets(config)):
         return None
-    texts = {_versions(name.partition(".")[0]) for name in named}
+    texts = {versions(name.partition(".")[0]) for name in named}
     for name in sorted(filter(is_in_script, named)):
         live = LiveCode("__main__")
         found: object = sys.modules["__main__"]
@@ -44,69 +32,9 @@ def digest(config: Config) -> str | None:
             found = getattr(found, key, None)
         texts.add(repr(live.describe(found)))
         named |= live.imports
-    texts |= set(_reachable(named))
+    texts |= set(reachable(named))
     return hashlib.sha256(repr(sorted(texts)).encode()).hexdigest()[:12]
 
 
 def is_in_script(target: str) -> bool:
     return target.startswith("__main__.")
-
-
-def _reachable(names: set[str]) -> Iterator[str]:
-    pending, seen = [module for name in names for module in _editable_modules(name)], set()
-    while pending:
-        module = pending.pop()
-        if module.name in seen:
-            continue
-        seen.add(module.name)
-        text, tree = _as_loaded(module)
-        yield text
-        for name in _imports(tree, module.parent or ""):
-            pending += _editable_modules(name)
-
-
-def _as_loaded(spec: ModuleSpec) -> tuple[str, ast.Module]:
-    """Return a text that stands for a module's code, and its syntax tree.
-
-    The file is read once for each import or reload, each of which gives the module a new spec.
-    """
-    module = sys.modules.get(spec.name)
-    if module and spec.name in _LOADED and _LOADED[spec.name][0] is module.__spec__:
-        return _LOADED[spec.name][1:]
-    file = Path(str(spec.origin))
-    tree = ast.parse(file.read_bytes())
-    text = ast.unparse(tree)
-    if module:
-        edited = file.stat().st_ctime > psutil.Process().create_time()
-        if edited and not matches(module, tree):  # between its import and now
-            members = {key: value for key, value in vars(module).items() if key[:2] != "__"}
-            text = repr(LiveCode(spec.name).describe(members))
-        _LOADED[spec.name] = module.__spec__, text, tree
-    return text, tree
-
-
-def _imports(tree: ast.Module, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            origin = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{origin}.{alias.name}" for alias in node.names)
-
-
-def _editable_modules(name: str) -> Iterator[ModuleSpec]:
-    """The source files along a dotted name, found without running any of them."""
-    top, *inner = name.split(".")
-    spec = None if top in {OURS, "__main__", *sys.stdlib_module_names} else find_spec(top)
-    while spec:
-        file = Path(spec.origin or "")
-        if file.suffix == ".py" and set(file.parts).isdisjoint(INSTALLED):
-            yield spec
-        if not (inner and (folders := spec.submodule_search_locations)):
-            return
-        spec = PathFinder.find_spec(f"{spec.name}.{inner.pop(0)}", list(folders))
-
-
-@cache
-def _versions(package: str) -> str:
-    return " ".join(sorted(map(version, packages_distributions().get(package, []))))

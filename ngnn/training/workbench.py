@@ -1,7 +1,7 @@
 """What the folds that train on the same graphs share, and how each one's trainer starts."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -42,6 +42,8 @@ class Workbench:
     num_folds: int
     """Of the whole split, whichever are asked for."""
     preprocess_seconds: float = 0.0
+    every_split: Sequence[Split] = ()
+    """The splits of all folds, whichever are asked for."""
 
     def new_trainer(self, fold: int) -> Trainer:
         fast = self.fast_paths  # before the model, whose seed its checks would move
@@ -74,16 +76,18 @@ class Workbench:
             self.dataset.graphs, self.summary, model, runtime.placement, config.cache_dir
         )
         batcher.name_of = partial(graph_name, config.dataset, self.dataset)
+        cache_dir = self.blueprint.class_cache(config.cache_dir)
+        batcher.store.restrict(self._used_graphs(), cache_dir)
         if not residence.is_wanted(config.engine, batcher):  # packs need no cached classes
-            batcher.prepare(self.blueprint.class_cache(config.cache_dir))
+            batcher.prepare(cache_dir)
         self.preprocess_seconds += time.perf_counter() - start
         return batcher
 
     @cached_property
     def fast_paths(self) -> FastPaths:
         """The fastest way to take a step that passes its checks."""
-        # Bfloat16 rounds too coarsely for the checks.
-        precision = self.runtime.precision.replace("bfloat16", "float32")
+        # Bfloat16 and TF32 round too coarsely for the checks.
+        precision = "float64" if self.runtime.precision == "float64" else "float32"
         alone = Runtime(self.runtime.device, precision, Processes())
         choice = PathChoice(
             self.blueprint,
@@ -96,16 +100,32 @@ class Workbench:
             },
             partial(self._trainer, min(self.splits), runtime=alone),
         )
-        fast = choice.choose(self._used_examples())
+        fast = choice.choose(self._used_examples(self.splits.values()))
         self.preprocess_seconds += choice.preprocess_seconds
         return fast
 
-    def _used_examples(self) -> np.ndarray:
-        """Return the examples to pack. Without a limit that is all, which other jobs can share."""
+    def _used_graphs(self) -> np.ndarray:
+        """Return the graphs that any fold uses.
+
+        They decide the order of the classes, and so of sums, which must not depend on the folds
+        that this job happens to run.
+        """
+        graphs, level = self.dataset.graphs, self.config.dataset.level
+        others = () if level == "link" else self.every_split  # a fold of links has its own graphs
+        if not (self.config.train.limit or self.config.train.eval_limit):
+            return np.arange(len(graphs))
+        used = self._used_examples([*self.splits.values(), *others])
+        if level == "node":
+            return np.unique(np.searchsorted(graphs.node_ptr, used, side="right") - 1)
+        return used
+
+    def _used_examples(self, splits: Iterable[Split]) -> np.ndarray:
+        """Return these splits' examples. Without a limit it is all, which other jobs can share."""
         train = self.config.train
         if not (train.limit or train.eval_limit):
             return np.arange(len(self.dataset.y))
-        parts = [training_ids(self.dataset, split, train) for split in self.splits.values()]
-        for split in self.splits.values():
+        parts = []
+        for split in splits:
+            parts.append(training_ids(self.dataset, split, train))
             parts += held_out_ids(self.dataset, split, train)
         return np.unique(np.concatenate(parts))

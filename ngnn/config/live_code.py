@@ -64,6 +64,9 @@ class LiveCode:
 
             array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
             return self._each(array.flat) if array.dtype.hasobject else _digest(array)
+        return self._instance(value)
+
+    def _instance(self, value: Any) -> Any:
         kind, text = type(value), repr(value)
         if kind.__module__ == self.module or " at 0x" in text:
             attributes = getattr(value, "__dict__", {})
