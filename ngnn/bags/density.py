@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ngnn import ragged
 from ngnn.data.graphs import Graphs
+from ngnn.jit import jit
 
 SPARSE_DEGREE = 8
 """Where no node has more neighbours, the graph's mean degree is near enough."""
@@ -16,13 +16,39 @@ def densest_degrees(graphs: Graphs) -> np.ndarray:
     """
     densest = np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes
     has_hub = np.maximum.reduceat(graphs.degree, graphs.node_ptr[:-1]) > SPARSE_DEGREE
-    peeled = graphs.take(np.flatnonzero(has_hub))
-    graph, (source, target) = ragged.owners(peeled.node_ptr), peeled.edge_index
-    while len(target):
-        degree = np.bincount(target, minlength=len(graph))
-        mean = np.bincount(graph, degree) / np.maximum(np.bincount(graph, degree > 0), 1)
-        densest[has_hub] = np.maximum(densest[has_hub], mean)
-        stays = degree > 1.25 * mean[graph]
-        kept = stays[source] & stays[target]
-        source, target = source[kept], target[kept]
+    if has_hub.any():
+        degree = graphs.degree.astype(np.int32)
+        _peel(densest, has_hub, degree, graphs.node_ptr, graphs.edge_ptr, graphs.neighbour)
     return densest
+
+
+@jit
+def _peel(
+    densest: np.ndarray,
+    chosen: np.ndarray,
+    degree: np.ndarray,
+    node_ptr: np.ndarray,
+    edge_ptr: np.ndarray,
+    neighbour: np.ndarray,
+) -> None:
+    """Raise `densest` for the chosen graphs. `degree` ends up as zeros for their nodes."""
+    for graph in range(len(densest)):
+        first, last = node_ptr[graph], node_ptr[graph + 1]
+        while chosen[graph]:
+            entries = nodes = 0
+            for v in range(first, last):
+                entries, nodes = entries + degree[v], nodes + (degree[v] > 0)
+            if not nodes:
+                break
+            mean = entries / nodes
+            densest[graph] = max(densest[graph], mean)
+            for v in range(first, last):
+                if degree[v] <= 1.25 * mean:
+                    degree[v] = 0
+            for v in range(first, last):
+                if degree[v]:  # one more than its degree, so that it still counts as present
+                    degree[v] = 1
+                    for entry in range(edge_ptr[v], edge_ptr[v + 1]):
+                        degree[v] += degree[neighbour[entry]] > 0
+            for v in range(first, last):
+                degree[v] -= degree[v] > 0

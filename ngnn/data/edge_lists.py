@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ngnn import ragged
 from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 
@@ -40,8 +41,9 @@ class EdgeList:
         source, target = self.edge_index
         proper, pairs = source != target, self._pairs(source, target)
         repeated = proper.copy()
-        repeated[np.unique(pairs, return_index=True)[1]] = False
-        one_way = self.directed & ~np.isin(self._pairs(target, source), pairs)
+        distinct, first = np.unique(pairs, return_index=True)
+        repeated[first] = False
+        one_way = self.directed & ~_find(distinct, self._pairs(target, source))[1]
         found = zip(FORMS, (~proper, repeated, one_way), strict=True)
         return {form: np.flatnonzero(mask) for form, mask in found if mask.any()}
 
@@ -67,9 +69,10 @@ class EdgeList:
         """Every listed edge from `source[i]` to `target[i]`: its `i`, and its row."""
         listed, wanted = self._pairs(*self.edge_index), self._pairs(source, target)
         order = np.argsort(listed, kind="stable")
-        start, stop = (np.searchsorted(listed[order], wanted, side) for side in ("left", "right"))
-        asker = np.repeat(np.arange(len(wanted)), stop - start)
-        return asker, order[np.arange(len(asker)) + (stop - np.cumsum(stop - start))[asker]]
+        distinct, repeats = np.unique(listed, return_counts=True)
+        place, found = _find(distinct, wanted)
+        ptr, rows = ragged.gather(ragged.pointers(repeats), place[found])
+        return np.repeat(np.flatnonzero(found), np.diff(ptr)), order[rows]
 
     def _pairs(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         return source.astype(np.int64) * self.num_nodes.sum() + target
@@ -86,7 +89,8 @@ class EdgeList:
         """An edge's values, its reverse's, and a flag for each. One that is not listed has 0s."""
         source, target = graphs.edge_index
         reverse = np.lexsort((target, source))
-        listed = np.isin(self._pairs(source, target), self._pairs(*self.edge_index))[:, None]
+        given = np.sort(self._pairs(*self.edge_index))
+        listed = _find(given, self._pairs(source, target))[1][:, None]
         listed |= not self.directed
         own = np.where(listed, graphs.edges.values, 0)
         values = np.hstack([own, own[reverse], listed, listed[reverse]], dtype=np.float32)
@@ -111,6 +115,12 @@ def announce(forms: Collection[str]) -> None:
             "The graphs have one-way edges. Their direction becomes an edge feature. "
             "If an edge that is listed once goes both ways, add dataset.directed=false."
         )
+
+
+def _find(ordered: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each wanted pair belongs, and whether it is there. `np.isin` is far slower."""
+    place = ordered.searchsorted(wanted)
+    return place, np.append(ordered, -1)[place] == wanted
 
 
 def _sums(edges: Features, group: np.ndarray, num_groups: int) -> np.ndarray:

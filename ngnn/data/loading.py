@@ -19,6 +19,7 @@ from ngnn.data import (
 )
 from ngnn.data.dataset import Dataset, NewGraphs, Target
 from ngnn.data.edge_lists import EdgeList
+from ngnn.data.garbage import collection_paused
 from ngnn.data.links.network import Network
 from ngnn.data.readers import graph6, smiles, tu
 from ngnn.data.text import some
@@ -87,6 +88,7 @@ def load_as_trained(
     return _transformed(dataset, settings, cache_dir)
 
 
+@collection_paused()
 def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if settings.path and settings.reader not in ("smiles", "tu", "graph6", "edges"):
         raise UserError(

@@ -68,9 +68,9 @@ def standardised(graphs: Sequence[Data], weighted: bool = False) -> list[Data]:
             data[name] = value
     _take_networkx_weights(graphs)
     for data in graphs:
-        for name in ("edge_index", *FEATURE_KEYS):
-            if name in data:
-                data[name] = _dense(name, data[name])
+        for name, given in data.to_dict().items():
+            if name == "edge_index" or name in FEATURE_KEYS:
+                data[name] = _dense(name, given)
         if data.edge_weight is not None and not data.edge_weight.is_floating_point():
             data.edge_weight = data.edge_weight.float()
     return graphs
@@ -125,7 +125,8 @@ def _take_edges(data: Data) -> Tensor | None:
 
 def _take_networkx_weights(graphs: Sequence[Data]) -> None:
     """`from_networkx` calls the edges' weights `weight`, but nodes or graphs may have one too."""
-    if any("edge_weight" in data for data in graphs) or not any("weight" in d for d in graphs):
+    names = {name for data in graphs for name in data.to_dict()}
+    if "edge_weight" in names or "weight" not in names:
         return
     named = [getattr(data, "weight", None) for data in graphs]
     sizes = [each.numel() if torch.is_tensor(each) else 0 for each in named]

@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.feeding import ahead
 from ngnn.batch.writer import Placement
+from ngnn.data.garbage import collection_paused
 from ngnn.data.pyg_graphs import INPUT_KEYS, standardised
 from ngnn.engine.fast_paths import FastPaths
 from ngnn.errors import UserError
@@ -31,6 +32,7 @@ class BagLoader:
     carry a gradient, is read again when the model gets it. Batches arrive on the model's device.
     """
 
+    @collection_paused()
     def __init__(
         self,
         model: SubgraphGNN,

@@ -17,6 +17,7 @@ from ngnn.batch.writer import Placement
 from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import parse
 from ngnn.config.quoting import as_typed
+from ngnn.data.garbage import collection_paused
 from ngnn.data.graphs import Graphs
 from ngnn.data.pyg_graphs import (
     LOOP_KEYS,
@@ -61,6 +62,7 @@ class SubgraphGNN(nn.Module):
         parts: Your own classes, as `policy=`, `gnn=` or `aggregation=`.
     """
 
+    @collection_paused()
     def __init__(
         self,
         dataset: Iterable[Data],
