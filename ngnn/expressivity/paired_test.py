@@ -111,7 +111,8 @@ class PairRun:
             optimizer.zero_grad()
             y = self._outputs(ids, derive_seed(self.seed, epoch, ids[0]))
             loss = nn.functional.cosine_similarity(y[::2], y[1::2]).relu().mean()
-            loss.backward()
+            with self.runtime.products():
+                loss.backward()
             return loss.item()
 
         return optimizer.step(closure)

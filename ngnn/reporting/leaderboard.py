@@ -75,6 +75,7 @@ def protocol(entry: Entry, result: Result) -> str:
     select, processes = settings.get("train.select", ""), record.environment.get("processes", 1)
     departures = f" with {' '.join(entry.departures)}" if entry.departures else ""
     running = settings.get("train.norm_statistics") == "running"
+    precision = settings.get("precision", "float32")
     examples = f"{settings.get('dataset.level', 'graph')}s"
     parts = [
         row.experiment and row.experiment + departures,
@@ -83,6 +84,7 @@ def protocol(entry: Entry, result: Result) -> str:
         f"scored on {limit:,} {examples}" if (limit := settings.get("train.eval_limit")) else "",
         f"in pieces of {size:,} copies" if (size := settings.get("engine.piece_size")) else "",
         f"batches split over {processes} processes" if processes > 1 else "",
+        f"in {precision}" if precision != "float32" and "precision=" not in departures else "",
         "running norm statistics" if running and "norm_statistics" not in departures else "",
         "validated on the test fold (optimistic)"
         if settings.get("split.validation") == "held_out"

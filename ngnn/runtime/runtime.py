@@ -4,7 +4,7 @@ import logging
 import platform
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from torch import nn
 
 from ngnn import __version__
 from ngnn.batch.writer import Placement
+from ngnn.ops import forms
 from ngnn.runtime import devices
 from ngnn.runtime.processes import Processes
 
@@ -77,9 +78,16 @@ class Runtime:
     def place(self, model: Model) -> Model:
         return model.to(self.device, self.dtype)
 
-    def autocast(self) -> torch.autocast:
+    def products(self) -> AbstractContextManager[None]:
+        """Return the context for a forward and backward pass, which allows TF32 if it is chosen."""
+        return forms.tf32_products(True) if self.precision == "tf32" else nullcontext()
+
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        """Run a forward pass in the chosen precision."""
         enabled = self.precision == "bfloat16"
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
+        with self.products(), torch.autocast(self.device.type, torch.bfloat16, enabled=enabled):
+            yield
 
     def peak_memory_mb(self) -> float:
         """Of this job's tensors on a GPU; of the whole process on a CPU."""
@@ -93,14 +101,16 @@ class Runtime:
         return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
     def describe(self) -> dict[str, Any]:
-        on_gpu = self.device.type == "cuda"
+        has_tf32 = (
+            self.device.type == "cuda" and torch.cuda.get_device_capability(self.device)[0] >= 8
+        )
         return {
             "ngnn": __version__,
             "python": platform.python_version(),
             "platform": platform.platform(),
             **{name: metadata.version(name) for name in ("torch", "numpy", "numba")},
             "device": self.device_name,
-            "tf32": on_gpu and torch.backends.cuda.matmul.allow_tf32,
+            "tf32": has_tf32 and (self.precision == "tf32" or forms.allows_tf32()),
             "threads": torch.get_num_threads(),
             "processes": self.processes.size,
         }

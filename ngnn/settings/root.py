@@ -69,8 +69,9 @@ class Config(Settings):
     """Seeds the weights, the batches and all sampling. The folds do not depend on it."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU if there is one."""
-    precision: Literal["float32", "bfloat16", "float64"] = "float32"
-    """`bfloat16` is mixed precision around float32 weights."""
+    precision: Literal["float32", "tf32", "bfloat16", "float64"] = "float32"
+    """`tf32` rounds the factors of matrix products to 11 bits on a GPU from Ampere on, and is
+    `float32` elsewhere. `bfloat16` is mixed precision around float32 weights."""
     data_dir: UserPath = _folder("NGNN_DATA_DIR", "data")
     """Raw data in the publishers' layouts. By default `NGNN_DATA_DIR` or `~/.cache/ngnn/data`."""
     cache_dir: UserPath = _folder("NGNN_CACHE_DIR", "cache")

@@ -111,7 +111,8 @@ class _Timer:
             self.optimizer.zero_grad()
             with self.runtime.autocast():
                 output = self.model.train()(self.batcher.batch(ids, training=True))
-            output.prediction.square().mean().backward()
+            with self.runtime.products():
+                output.prediction.square().mean().backward()
 
         return seconds_of(lambda: self.optimizer.step(gradients), self.runtime.device)
 

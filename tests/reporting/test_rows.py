@@ -41,6 +41,14 @@ def test_a_record_from_before_a_key_was_added_keeps_its_row(runs):
     assert column(runs.report(), "runs") == ["2"]
 
 
+@pytest.mark.parametrize("precision", ["float32", "tf32", "bfloat16"])
+def test_a_precision_other_than_float32_is_shown_even_if_all_rows_share_it(runs, precision):
+    runs.add([0.6], settings={"precision": precision})
+    [line] = runs.report()
+    assert (precision in line["protocol"]) == (precision != "float32")
+    assert (f"in {precision}" in runs.text()) == (precision != "float32")
+
+
 def test_other_data_gets_its_own_leaderboard(runs):
     runs.add([0.6], dataset={"fingerprint": "a" * 32})
     runs.add([0.8], dataset={"fingerprint": "b" * 32})
