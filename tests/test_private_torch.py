@@ -12,6 +12,7 @@ from ngnn.data.pickles import unpickled
 TESTED = {
     # Listed in torch's manual, and tested by ASAM's formula.
     *(f"torch._foreach_{name}" for name in ("abs", "add", "add_", "copy_", "mul", "mul_")),
+    "torch.ops.aten.threshold_backward",  # ReLU's gradient, tested with the GPU's linear maps
     "torch._utils._rebuild_tensor_v2",
     "torch.storage._load_from_bytes",
 }

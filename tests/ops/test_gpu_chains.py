@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.gpu] * (DEVICE == "cuda")
 NETWORKS = {
     "narrow": "linear:20 norm relu linear:64:nobias norm linear:3 norm relu",
     "open": "linear:6 relu linear:7 norm relu linear:8 relu linear:1",
-    "without norms": "linear:9 relu linear:70 relu linear:33",
+    "without norms": "linear:9 relu linear:70 relu linear:33 relu linear:65",
     "mixed": "linear:33 norm relu linear:70 norm relu linear:40 norm linear:5 norm linear:66",
 }
 
@@ -64,6 +64,7 @@ def test_outputs_gradients_and_running_statistics(name, training):
 def test_a_program_takes_several_tiles(monkeypatch):
     monkeypatch.setattr("ngnn.ops.triton.chains.MANY_PARTS", 2)
     monkeypatch.setattr("ngnn.ops.triton.columns.MANY_PARTS", 2)
+    monkeypatch.setattr("ngnn.ops.triton.products.FEW_ROWS", 2)
     assert_like_plain_torch(network("mixed"), torch.randn(140, 5), None, learns_input=False)
 
 

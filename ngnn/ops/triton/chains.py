@@ -31,8 +31,7 @@ def chain(x: Tensor, norms: Sequence[Norm | str | None], *parameters: Any) -> Te
             x = full_precision(products.linear(_fused(x, run), matrix, None))
             run = [(norm, None, shift, weight, bias)]
         else:
-            x, run = products.linear(_fused(x, run), matrix, shift), []
-            x = x.relu_() if norm is RELU else x
+            x, run = products.linear(_fused(x, run), matrix, shift, norm is RELU), []
     return _fused(x, run)
 
 
@@ -54,6 +53,8 @@ def _launch(
     """Return the number of programs of a stage's kernel, and its constants and options."""
     n, k = matrix.shape
     padded_n, padded_k = (max(1 << (width - 1).bit_length(), 16) for width in (n, k))
+    if max(padded_n, padded_k) == WIDEST and products.capability(matrix.device) != products.HOPPER:
+        tile_rows //= 2
     constants = {"K": k, "N": n, "KP": padded_k, "NP": padded_n, "ROWS": tile_rows}
     parts = min(max(blocks(rows, tile_rows), 1), MANY_PARTS)
     return parts, constants | {"PRECISION": precision, "num_warps": 4, "num_stages": 2}

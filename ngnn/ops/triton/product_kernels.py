@@ -137,7 +137,8 @@ def stage_gradients(
 
 @triton.jit(do_not_specialize=["rows"])
 def wide_map(
-    y, x, matrix, shift, rows, K: tl.constexpr, N: tl.constexpr,
+    y, x, matrix, shift, rows,
+    TRANSPOSED: tl.constexpr, RELU: tl.constexpr, K: tl.constexpr, N: tl.constexpr,
     DOWN: tl.constexpr, ACROSS: tl.constexpr, DEPTH: tl.constexpr,
 ):  # fmt: skip
     """A program owns a tile of `y`. Consecutive programs read the same rows of `x`."""
@@ -147,24 +148,36 @@ def wide_map(
     total = tl.zeros((DOWN, ACROSS), tl.float32)
     for first in range(0, K, DEPTH):
         k = first + tl.arange(0, DEPTH)
-        left, right = _tile(x, row, rows, k, K), _transposed_tile(matrix, n, N, k, K)
+        left = _tile(x, row, rows, k, K)
+        right = _tile(matrix, k, K, n, N) if TRANSPOSED else _transposed_tile(matrix, n, N, k, K)
         total = tl.dot(left, right, total, input_precision="tf32x3")
     if shift is not None:
         total += tl.load(shift + n, mask=n < N, other=0)[None, :]
+    if RELU:
+        total = tl.where(total <= 0, 0, total)
     _set_tile(y, total, row, rows, n, N)
 
 
 @triton.jit(do_not_specialize=["rows"])
 def wide_matrix_gradient(
-    sums, grad, x, rows, K: tl.constexpr, N: tl.constexpr,
+    sums, grad, x, rows, SHIFTED: tl.constexpr, K: tl.constexpr, N: tl.constexpr,
     DOWN: tl.constexpr, ACROSS: tl.constexpr, DEPTH: tl.constexpr,
 ):  # fmt: skip
-    """A program sums one tile of the matrix's gradient over its part of the rows."""
+    """A program sums one tile of the matrix's gradient over its part of the rows.
+
+    With `SHIFTED`, the shift's gradient follows the matrix's in each line of `sums`.
+    """
     n = tl.program_id(0) * DOWN + tl.arange(0, DOWN)
     k = tl.program_id(1) * ACROSS + tl.arange(0, ACROSS)
     part, parts, total = tl.program_id(2), tl.num_programs(2), tl.zeros((DOWN, ACROSS), tl.float32)
+    of_shift = tl.zeros((DOWN,), tl.float32)
     for first in range(part * DEPTH, rows, parts * DEPTH):
         row = first + tl.arange(0, DEPTH)
         left, right = _transposed_tile(grad, row, rows, n, N), _tile(x, row, rows, k, K)
         total = tl.dot(left, right, total, input_precision="tf32x3")
-    _set_tile(sums + part * N * K, total, n, N, k, K)
+        if SHIFTED:
+            of_shift += tl.sum(left, axis=1)
+    line = sums + part * (N * K + N if SHIFTED else N * K)
+    _set_tile(line, total, n, N, k, K)
+    if SHIFTED:
+        tl.store(line + N * K + n, of_shift, mask=(n < N) & (tl.program_id(1) == 0))

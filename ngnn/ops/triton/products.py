@@ -10,10 +10,14 @@ from ngnn.ops import forms
 from ngnn.ops.triton import columns, product_kernels
 from ngnn.ops.triton.columns import blocks, dense
 
-TILE = 128, 64, 32
+DOWN, ACROSS, DEPTH = 128, 64, 32
 """The rows and columns of a program's result, and the terms that it adds at a time."""
+HOPPER = 90
+"""Its tensor cores read shared memory. Other GPUs need smaller tiles to fit their registers."""
 NARROWEST = 32
 """A map with fewer inputs or outputs would leave most of a tile empty."""
+FEW_ROWS = 8192
+"""Up to this many rows, the gradients' kernels do extra work to save launches."""
 PROGRAMS = 200
 """A matrix's gradient is split by rows until it has this many programs."""
 
@@ -35,15 +39,20 @@ def precision(device: torch.device) -> str:
 def suits_kernels(x: Tensor, matrix: Tensor) -> bool:
     """Return whether the map is in float32, and small enough for offsets of 32 bits."""
     single = x.dtype == matrix.dtype == torch.float32
-    fits = matrix.numel() > 0 and (len(x) + TILE[0]) * max(matrix.shape) < 2**31
+    fits = matrix.numel() > 0 and (len(x) + DOWN) * max(matrix.shape) < 2**31
     return single and fits and not torch.is_autocast_enabled(x.device.type)
 
 
-def linear(x: Tensor, matrix: Tensor, shift: Tensor | None) -> Tensor:
+def linear(x: Tensor, matrix: Tensor, shift: Tensor | None, relu: bool = False) -> Tensor:
     """The path does not depend on the number of rows, so that a row rounds alike in any batch."""
     if suits_kernels(x, matrix) and min(matrix.shape) >= NARROWEST:
-        return WideMap.apply(x.contiguous(), matrix, shift)
-    return nn.functional.linear(x, matrix, shift)
+        return WideMap.apply(x.contiguous(), matrix.contiguous(), dense(shift), relu)
+    return _by_torch(x, matrix, shift, relu)
+
+
+def _by_torch(x: Tensor, matrix: Tensor, shift: Tensor | None, relu: bool) -> Tensor:
+    y = nn.functional.linear(x, matrix, shift)
+    return y.relu_() if relu else y
 
 
 def refuse_second_derivative() -> None:
@@ -58,36 +67,55 @@ class WideMap(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Tensor, shift: Tensor | None) -> Tensor:
-        ctx.save_for_backward(x, matrix)
+    def forward(ctx: Any, x: Tensor, matrix: Tensor, shift: Tensor | None, relu: bool) -> Tensor:
         ctx.splits = precision(x.device) == "tf32x3"
-        return (_product if ctx.splits else nn.functional.linear)(x, matrix, shift)
+        y = (_product if ctx.splits else _by_torch)(x, matrix, shift, relu)
+        ctx.save_for_backward(x, matrix, y if relu else None)
+        return y
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_derivative()
-        (x, matrix), grad = ctx.saved_tensors, grad.contiguous()
-        for_x, for_matrix, for_shift = ctx.needs_input_grad
-        grad_x = grad_matrix = None
-        if for_x:
-            grad_x = _product(grad, matrix.T, None) if ctx.splits else grad @ matrix
-        if for_matrix:
-            grad_matrix = _matrix_gradient(grad, x) if ctx.splits else grad.T @ x
-        return grad_x, grad_matrix, columns.column_sums(grad) if for_shift else None
+        x, matrix, y = ctx.saved_tensors
+        grad = dense(grad if y is None else torch.ops.aten.threshold_backward(grad, y, 0))
+        (for_x, for_matrix, for_shift, _), few = ctx.needs_input_grad, len(x) <= FEW_ROWS
+        grad_x = grad_matrix = grad_shift = None
+        if for_x and ctx.splits:
+            grad_x = _product(grad, matrix.T if few else matrix.T.contiguous(), None, False)
+        elif for_x:
+            grad_x = grad @ matrix
+        if for_matrix and ctx.splits:
+            grad_matrix, grad_shift = _parameter_gradients(grad, x, for_shift and few)
+        elif for_matrix:
+            grad_matrix = grad.T @ x
+        if for_shift and grad_shift is None:
+            grad_shift = columns.column_sums(grad)
+        return grad_x, grad_matrix, grad_shift, None
 
 
-def _product(x: Tensor, matrix: Tensor, shift: Tensor | None) -> Tensor:
-    rows, (n, k) = len(x), matrix.shape
-    y, programs = x.new_empty(rows, n), max(blocks(rows, TILE[0]), 1) * blocks(n, TILE[1])
-    product_kernels.wide_map[(programs,)](y, x, dense(matrix), dense(shift), rows, k, n, *TILE)
+def _depth(x: Tensor) -> int:
+    """Rows of an odd width are loaded number by number, which takes more registers too."""
+    return DEPTH if capability(x.device) == HOPPER and x.shape[1] % 2 == 0 else DEPTH // 2
+
+
+def _product(x: Tensor, matrix: Tensor, shift: Tensor | None, relu: bool) -> Tensor:
+    """`matrix` is contiguous, or the transpose of a contiguous matrix."""
+    rows, (n, k), transposed = len(x), matrix.shape, not matrix.is_contiguous()
+    y, programs = x.new_empty(rows, n), max(blocks(rows, DOWN), 1) * blocks(n, ACROSS)
+    product_kernels.wide_map[(programs,)](
+        y, x, matrix, shift, rows, transposed, relu, k, n, DOWN, ACROSS, _depth(x)
+    )
     return y
 
 
-def _matrix_gradient(grad: Tensor, x: Tensor) -> Tensor:
+def _parameter_gradients(grad: Tensor, x: Tensor, shifted: bool) -> tuple[Tensor, Tensor | None]:
     (rows, n), k = grad.shape, x.shape[1]
-    down, across = blocks(n, TILE[0]), blocks(k, TILE[1])
+    down, across = blocks(n, DOWN), blocks(k, ACROSS)
     wanted = 1 << (blocks(PROGRAMS, down * across) - 1).bit_length()
-    parts = max(min(wanted, blocks(rows, TILE[0])), 1)
-    sums = x.new_empty(parts, n * k)
-    product_kernels.wide_matrix_gradient[down, across, parts](sums, grad, x, rows, k, n, *TILE)
-    return columns.joined(sums).view(n, k)
+    parts = max(min(wanted, blocks(rows, DOWN)), 1)
+    sums = x.new_empty(parts, n * k + n * shifted)
+    product_kernels.wide_matrix_gradient[down, across, parts](
+        sums, grad, x, rows, shifted, k, n, DOWN, ACROSS, _depth(x)
+    )
+    total = columns.joined(sums)
+    return total[: n * k].view(n, k), total[n * k :] if shifted else None
