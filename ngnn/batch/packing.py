@@ -133,6 +133,8 @@ class Cut(NamedTuple):
     """The bytes of each pack."""
     lengths: np.ndarray
     """Int32 `[graphs, dims]`: the rows that each graph has in each dimension."""
+    longest: np.ndarray
+    """`[1, columns]`: the longest group of each column of pointers, and 0 for the others."""
 
 
 def cut(layout: Layout, count: int) -> Cut:
@@ -162,7 +164,11 @@ def cut(layout: Layout, count: int) -> Cut:
     data.view(np.int32)[first[:-1, None] // 4 + np.arange(len(arrays))] = header
     for part in parts:
         _store(*part, first, data, data.view(np.int16), data.view(part[0].dtype))
-    return Cut(data, np.diff(first), lengths.astype(np.int32))
+    longest = [
+        np.diff(array).max(initial=0) if column.role == Role.POINTERS else 0
+        for column, array in zip(layout.columns, arrays, strict=True)
+    ]
+    return Cut(data, np.diff(first), lengths.astype(np.int32), np.array([longest]))
 
 
 def _owners(layout: Layout, count: int) -> list[np.ndarray]:

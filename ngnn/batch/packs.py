@@ -45,6 +45,8 @@ class Packs:
     """Int32 `[graphs + 1, dims + 1]`. The last graph stands for an empty place in a batch, and
     the last dimension for none. Both have length 0, as does a graph that is not packed."""
     device_lengths: Tensor
+    longest: list[int]
+    """For each column of pointers, the longest group of any graph, and so of any batch."""
 
     @property
     def absent(self) -> int:
@@ -134,7 +136,7 @@ def load(
 
     if stored is None:
         return _placed(layout, compute(), ids, num_graphs, place)
-    about = repr((__version__, stored[1], layout.signature, place.dtype)).encode()
+    about = repr((__version__, Cut._fields, stored[1], layout.signature, place.dtype)).encode()
     folder = stored[0] / "packs" / hashlib.sha256(about + ids.tobytes()).hexdigest()[:32]
     if (packs := _LOADED.get((folder, place.device))) is None:
         packs = _placed(layout, cached_arrays(folder, compute), ids, num_graphs, place)
@@ -180,7 +182,8 @@ def _placed(
     data, device = torch.from_numpy(arrays["data"]), place.device
     if device.type == "cuda":
         data = _for_gpu(data, device)
-    return Packs(layout, place, data, bounds, lengths, torch.from_numpy(lengths).to(device))
+    on_device, longest = torch.from_numpy(lengths).to(device), arrays["longest"].max(axis=0)
+    return Packs(layout, place, data, bounds, lengths, on_device, longest.tolist())
 
 
 def _for_gpu(data: Tensor, device: torch.device) -> Tensor:
