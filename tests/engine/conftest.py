@@ -17,7 +17,12 @@ def drop(out, x, key, call, p):
 @pytest.fixture
 def cuda(monkeypatch):
     """Makes the CPU take the paths of a GPU, with a stand-in for CUDA's graphs and streams."""
+    return play_a_gpu(monkeypatch)
+
+
+def play_a_gpu(monkeypatch=None):
     dropout = pytest.importorskip("ngnn.ops.triton.dropout")
+    monkeypatch = monkeypatch or pytest.MonkeyPatch()
     if torch.cuda.is_available():
         pytest.skip("test_cuda.py has the real ones, and Triton's interpreter is off")
     monkeypatch.setattr(replay, "cuda", cuda := Cuda())

@@ -5,9 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections import Counter
 from pathlib import Path
 
+import networkx as nx
 import pandas as pd
 import pytest
 import torch
@@ -17,11 +20,14 @@ from ngnn.batch.builder import BagBuilder
 from ngnn.engine import epochs, replay
 from ngnn.engine.keyed_dropout import KeyedDropout
 from ngnn.runs import records
+from ngnn.runtime.interruptions import ResumePoint
 from ngnn.training.path_choice import PathChoice
 from ngnn.training.trainer import Trainer
+from tests.engine.conftest import play_a_gpu
 from tests.engine.graph_stand_in import Stream
 from tests.engine.test_resident import MODELS, RECIPE, assert_same_numbers
-from tests.training import toy
+from tests.training import test_processes, toy
+from tests.training.teams import LOOPBACK, free_port
 
 DROPOUT = "gnn.dropout=0.3", "train.checkpoint_seconds=0", "train.ensemble_every=2"
 HOST = "engine.resident=false", "engine.replay=false"
@@ -257,3 +263,71 @@ def test_keyed_dropout_drops_its_share_and_its_gradient_follows_the_mask():
         assert ((first == 0) & (other == 0)).float().mean().item() == pytest.approx(
             0.25**2, abs=0.015
         )
+
+
+@pytest.mark.slow
+def test_drop_gnns_random_bags_stay_on_the_host_and_are_replayed(cuda, graphs, tmp_path):
+    record = toy.train(graphs, tmp_path, "aggregation=drop_gnn", "policy.hops=", "split.only=0")
+    paths = [record.environment[key] for key in ("resident", "replayed", "fallbacks")]
+    assert paths == [False, True, []] and max(graph.replays for graph in cuda.graphs) > 1
+
+
+@pytest.mark.slow
+def test_seals_folds_train_together_and_one_that_does_not_fit_waits(cuda, tmp_path, monkeypatch):
+    nx.write_graph6(nx.caveman_graph(10, 5), network := tmp_path / "net.g6", header=False)
+    seal = [
+        "experiment=link/seal",
+        "dataset.hops=1",
+        "policy.hops=",
+        "split.kind=",
+        "train.epochs=2",
+    ]
+    alone, check = train(network, tmp_path / "alone", *seal, "train.at_a_time=1"), []
+    assert toy.numbers(train(network, tmp_path / "together", *seal)) == toy.numbers(alone)
+    usual = PathChoice._check_recorded
+
+    def crowded(self, fast):
+        check.append(min(self.train_ids))
+        if check == [0, 1, 2]:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        usual(self, fast)
+
+    monkeypatch.setattr(PathChoice, "_check_recorded", crowded)
+    assert toy.numbers(train(network, tmp_path / "crowded", *seal)) == toy.numbers(alone)
+    assert check == [0, 1, 2, 2]
+
+
+@pytest.mark.slow
+def test_two_processes_collate_from_packs_and_replay_their_gradients(cuda, graphs, tmp_path):
+    team = {**LOOPBACK, "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    recipe = *test_processes.RECIPE, "optimizer=asam", "train.clip=0.1"
+    command = toy.command(graphs, tmp_path / "two", *recipe)
+    processes = [toy.start(command, play_a_gpu, **team, RANK=r, LOCAL_RANK=r) for r in "01"]
+    assert toy.exit_codes(processes) == [0, 0]
+    used = records.read(tmp_path / "two/result.json").environment
+    assert [used[key] for key in ("resident", "replayed", "fallbacks")] == [True, True, []]
+    alone = toy.train(graphs, tmp_path / "one", *recipe, *HOST)
+    test_processes.assert_close(tmp_path / "two", alone)
+
+
+def test_a_signal_during_the_wait_for_a_file_waits_for_that_file_too(tmp_path, monkeypatch):
+    written, main = [], threading.main_thread().ident
+
+    def save(checkpoint, path):
+        if path.name == "member":
+            time.sleep(0.1)
+            signal.pthread_kill(main, signal.SIGUSR1)
+            time.sleep(0.1)
+        written.append(path.name)
+
+    monkeypatch.setattr("ngnn.runs.checkpoints.save", save)
+    point, previous = ResumePoint(tmp_path / "state", 60, True), signal.getsignal(signal.SIGUSR1)
+    signal.signal(signal.SIGUSR1, lambda *arguments: None)
+    try:
+        with ResumePoint.all_written_on_signals(), point.written_if_stopped():
+            point.save({}, tmp_path / "member")
+            point.move_to(dict)
+            point.wait()
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert written == ["member", "state"]

@@ -38,7 +38,8 @@ def slow(*lines):
             ),
             *(f"gnn={name}" for name in ["gated_gcn", "attention", "dgcnn"]),
             *(f"aggregation={name}" for name in ["ds", "dss", "sun", "gnn_ak_plus", "id_gnn"]),
-            *(f"aggregation={name} policy.hops=" for name in ["sswl_plus", "n2", "i2", "hymn"]),
+            *(f"aggregation={name} policy.hops=" for name in ["sswl_plus", "n2", "i2"]),
+            "aggregation=hymn policy.hops= train.epochs=4",  # its batches take two shapes
             "aggregation=subgraphormer aggregation.eigenvectors=2 policy.hops=",
             "policy=none policy.hops= gnn.virtual_node=true",
             "policy=edge_deleted policy.hops= policy.sample=0.5 aggregation=ds",
