@@ -57,9 +57,10 @@ lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(INSTALLED) ## Time training and link extraction against plain PyG; takes DEVICE=cpu or cuda
+benchmark: $(INSTALLED) ## Time training against plain PyG, and all else that takes long; takes DEVICE=cpu or cuda
 	$(BIN)/python -m scripts.benchmark --device $(DEVICE) $(ARGS)
 	$(BIN)/python -m scripts.benchmark_links
+	$(BIN)/python -m scripts.benchmark_waits
 
 dashboard: $(INSTALLED) ## Build the W&B workspace
 	$(BIN)/python scripts/dashboard.py $(ARGS)

@@ -15,7 +15,7 @@ from ngnn.runtime.runtime import Runtime
 from ngnn.training.trainer import Trainer
 
 linear = import_module("ngnn.ops.linear")
-SIDE, REPEATS = 1536, 10
+ROWS, SIDE, REPEATS = 24_576, 256, 10
 
 
 def operations(trainer: Trainer, batches: list[np.ndarray]) -> int:
@@ -32,10 +32,13 @@ def operations(trainer: Trainer, batches: list[np.ndarray]) -> int:
 
 
 def peak(runtime: Runtime) -> float:
-    """Return the operations a second of the best library here, on a large square product."""
-    x, y = torch.randn(2, SIDE, SIDE, dtype=runtime.dtype)
+    """Return the operations a second of the fastest product here: torch's, NumPy's or ours."""
+    x, y = (
+        torch.randn(ROWS, SIDE, dtype=runtime.dtype),
+        torch.randn(SIDE, SIDE, dtype=runtime.dtype),
+    )
     products: list[Callable[[], object]] = [partial(torch.mm, x, y), partial(linear.linear, x, y)]
     products.append(partial(np.dot, x.numpy(), y.numpy()))
     with runtime.autocast():
         seconds = min(min(timeit.repeat(each, number=1, repeat=REPEATS)) for each in products)
-    return 2 * SIDE**3 / seconds
+    return 2 * ROWS * SIDE**2 / seconds

@@ -150,7 +150,7 @@ class Batcher:
         if drawn or self.needs.reads.block_views or depth != self._shared_depth(training=False):
             return False
         self._vet(training=False)
-        ids = np.random.RandomState(0).permutation(len(store.graphs))[:SAMPLED_GRAPHS]
+        ids = np.random.RandomState(0).permutation(store.used)[:SAMPLED_GRAPHS]
         copies = np.bincount((chosen := store.choose(ids)).slots.graph, store.sizes(chosen))
         if not len(ids := ids[copies.cumsum() <= SAMPLED_COPIES]):
             return False
@@ -159,7 +159,7 @@ class Batcher:
             sum(each.dims[i] for i in each.layer_rows(self.needs.depth))
             for each in (apart, together)
         ]
-        values = sum(field.array.size for field in apart.fields) / len(ids) * len(store.graphs)
+        values = sum(field.array.size for field in apart.fields) / len(ids) * len(store.used)
         return rows[0] <= MOST_FURTHER_ROWS * rows[1] and 2 * values <= MOST_BYTES_ON_A_CPU
 
     def _layout(self, ids: np.ndarray, apart: bool) -> Layout:

@@ -15,6 +15,7 @@ from ngnn.batch.packs import Packs, upload
 from ngnn.batch.writer import Dim, InversePart
 from ngnn.jit import jit
 from ngnn.ops import Bag, forms
+from ngnn.ops.hubs import bound_groups
 
 ALIGNMENT = 4
 """In values, which makes at least the 16 bytes that the GPU's kernels are compiled for."""
@@ -64,6 +65,11 @@ class Collator:
             wanted = plan.padded or column.role != Role.ONES
             view = wanted and buffer.as_strided((count, *column.row_shape), strides, start)
             self._columns.append(view if wanted else None)
+        for column, view, longest in zip(
+            layout.columns, self._columns, plan.packs.longest, strict=True
+        ):
+            if column.role == Role.POINTERS:
+                bound_groups(view, longest)
         self._inverses = {
             number: (
                 self.integers.new_empty(layout.columns[number].vocabulary + 1),

@@ -126,9 +126,10 @@ class Trainer:
 
     def _forward_and_backward(self, bag: Bag | Pieces, labels: Tensor, weight: Any) -> Tensor:
         self.optimizer.zero_grad()
-        with self.runtime.autocast():
-            loss = self.fast.loss(self.model, self.objective, bag, labels)
-        (loss if isinstance(weight, float) and weight == 1 else loss * weight).backward()
+        with self.runtime.products():
+            with self.runtime.autocast():
+                loss = self.fast.loss(self.model, self.objective, bag, labels)
+            (loss if isinstance(weight, float) and weight == 1 else loss * weight).backward()
         return loss.detach()
 
     def run_epoch(self, advance: Advance) -> Turns:

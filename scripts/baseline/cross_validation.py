@@ -63,7 +63,8 @@ def train(
             optimizer.zero_grad()
             with runtime.autocast():
                 loss = nn.functional.cross_entropy(model(batch), batch.y)
-            loss.backward()
+            with runtime.products():
+                loss.backward()
             optimizer.step()
             total += loss.item() * batch.num_graphs
         schedule.step()

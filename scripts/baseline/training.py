@@ -64,7 +64,8 @@ class PlainTrainer:
             self.optimizer.zero_grad()
             with self.runtime.autocast():
                 loss = self.objective.loss(self.model(batch), y)
-            loss.backward()
+            with self.runtime.products():
+                loss.backward()
             if settings.clip:
                 nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip)
             self.optimizer.step()

@@ -268,7 +268,9 @@ def _backward_part(
             multiply(grad_inputs[rows], g, matrix, False, (grad[following], x[following]))
         if len(earlier):
             _add_gradient_sums(sums, block, grad_inputs[rows], inputs[rows], earlier, earlier_floor)
-    grad_map[:-1] = of_matrix
+    for r in range(len(of_matrix)):  # an assignment of arrays takes seconds to compile
+        for c in range(0, width, lanes(grad)):
+            store(grad_map, r, c, load(of_matrix, r, c))
 
 
 @kernel
@@ -305,7 +307,13 @@ def backward(
 
 @serial_kernel
 def _joined(grad_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    total = grad_map[0]
-    for part in range(1, len(grad_map)):
-        total += grad_map[part]
-    return total[:-1].T.copy(), total[-1].copy()
+    parts, rows, width = grad_map.shape
+    of_matrix = np.empty((width, rows - 1), grad_map.dtype)
+    for part in range(1, parts):
+        for r in range(rows):
+            for c in range(width):
+                grad_map[0, r, c] += grad_map[part, r, c]
+    for c in range(width):
+        for r in range(rows - 1):
+            of_matrix[c, r] = grad_map[0, r, c]
+    return of_matrix, grad_map[0, rows - 1]
