@@ -30,6 +30,7 @@ class Recorder:
         guard: Makes a context in which a failed recording is reported and then forgotten.
     """
 
+    stream: cuda.Stream
     _open: ClassVar[WeakSet["Recorder"]] = WeakSet()
 
     def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:

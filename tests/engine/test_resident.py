@@ -83,3 +83,11 @@ def test_a_sample_over_the_budget_is_collated_in_parts(graphs, tmp_path, monkeyp
     small = "train.batch_size=2", "engine.resident=true", "engine.memory_gb=0.00008"
     assert_same_numbers(toy.train(graphs, tmp_path / "parts", *recipe, *small), expected)
     assert min(parts) > 1
+
+
+@pytest.mark.slow
+def test_torchs_compiler_takes_packed_batches_of_one_hot_atoms(molecules, tmp_path):
+    recipe = *RECIPE, "gnn.layers=1", "engine.resident=true"
+    compiled = toy.train(molecules, tmp_path / "compiled", *recipe, "engine.compile=true")
+    assert compiled.environment["compiled"], compiled.environment["fallbacks"]
+    assert_same_numbers(compiled, toy.train(molecules, tmp_path / "eager", *recipe), 1e-6)
