@@ -43,6 +43,8 @@ class LaunchCounter(TorchDispatchMode):
         super().__init__()
         self.launches: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
+        self.ignored: Tensor | None = None
+        """A store of which kernels read too little for its bytes to count."""
 
     @contextmanager
     def skipping_triton(self) -> Iterator[None]:
@@ -67,8 +69,9 @@ class LaunchCounter(TorchDispatchMode):
 
     def _note(self, name: str, launches: int, tensors: Any) -> None:
         self.launches[name] += launches
+        ignored = None if self.ignored is None else self.ignored.data_ptr()
         for tensor in tree_leaves(tensors):
-            if isinstance(tensor, Tensor):
+            if isinstance(tensor, Tensor) and tensor.data_ptr() != ignored:
                 self.bytes[name] += min(tensor.nbytes, tensor.untyped_storage().nbytes())
 
 

@@ -38,7 +38,8 @@ def count(bench: Workbench) -> LaunchCounter:
         counter.skipping_triton(),
     ):
         fast = FastPaths(bench._batcher.packed(bench.splits[0].train, None), bench.config.engine)
-        fast.records = True
+        assert fast.batcher.packs is not None
+        fast.records, counter.ignored = True, fast.batcher.packs.data
         trainer = bench._trainer(0, bench._new_model(0), fast, bench.runtime)
         steps = epochs.RecordedEpochs(trainer, [[ids, ids]]).run([ids, ids], 0, lambda share: None)
         next(steps)  # the first step also sets up the optimiser
