@@ -148,6 +148,11 @@ class BagStore:
         return self.extraction.policy.count(Copies.of(self.graphs.take(ids)))
 
     @cached_property
+    def _used_graphs(self) -> Graphs:
+        """The graphs whose node and edge numbers the prepared classes hold."""
+        return self.graphs if len(self.used) == len(self.graphs) else self.graphs.take(self.used)
+
+    @cached_property
     def _is_used(self) -> np.ndarray:
         return np.bincount(self.used, minlength=len(self.graphs)) > 0
 
@@ -287,18 +292,19 @@ class BagStore:
 
     def _take(self, every: Classes, chosen: ChosenSubgraphs) -> BagArrays:
         classes = every.take(self._numbers(chosen, chosen.slots))
+        graphs = self._used_graphs
         if self.reads.tie == Tie.NONE:
-            nodes, node = self.graphs.nodes.take(classes.node), np.arange(len(classes.node))
+            nodes, node = graphs.nodes.take(classes.node), np.arange(len(classes.node))
         else:
-            _, originals = ragged.gather(self.graphs.node_ptr, chosen.ids)
-            present, ranks = subset_of(originals, self.graphs.node_ptr[-1])
+            _, originals = ragged.gather(graphs.node_ptr, self.used.searchsorted(chosen.ids))
+            present, ranks = subset_of(originals, graphs.node_ptr[-1])
             numbers = np.empty_like(ranks)
             numbers[ranks] = np.arange(len(ranks))
             nodes, node = chosen.graphs.nodes, looked_up(numbers, ranks_in(present, classes.node))
-        edges, layers = self.graphs.edges.take(NO_INDEX), classes.layers
+        edges, layers = graphs.edges.take(NO_INDEX), classes.layers
         if self.reads.edges:  # every layer has the kinds of edge that the first has
             kinds, _ = subset_of(layers[0].edge, layers[0].edge.max(initial=0) + np.int64(1))
-            edges = self.graphs.edges.take(kinds.members)
+            edges = graphs.edges.take(kinds.members)
             layers = tuple(table._replace(edge=ranks_in(kinds, table.edge)) for table in layers)
         return BagArrays(nodes, edges, replace(classes, node=node, layers=layers))
 

@@ -8,13 +8,13 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from ngnn.bags import CustomPolicy, Ego, Reads
+from ngnn.bags import CustomPolicy, Ego, Reads, Tie
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction
 from ngnn.bags.store import BagStore
 from ngnn.config import policy_code
 from ngnn.runs import records
-from tests.helpers import flat
+from tests.helpers import flat, labelled
 from tests.training import toy
 
 POLICY = """
@@ -108,6 +108,24 @@ def test_a_restricted_store_gives_the_same_classes(module, tmp_path, ids, custom
         store = prepared(policy, used, tmp_path)
         sizes = store.shared(store.choose(np.array(ids))).classes.sizes()
         found.append([sorted(each) for each in sizes])
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("tie", [Tie.NONE, Tie.NODE])
+def test_restricted_classes_have_the_features_of_their_own_graphs(tie):
+    graphs = flat([labelled(nx.gnp_random_graph(5 + i, 0.4, seed=i), i) for i in range(8)])
+    found = []
+    for prepare in (False, True):
+        store = BagStore(graphs, Extraction(Ego(1)), Reads(edges=True, tie=tie), 1)
+        store.restrict(np.array([1, 4, 6]), None)
+        if prepare:
+            store.prepare(None)
+        arrays = store.shared(store.choose(np.array([6, 4])))
+        rows = (
+            arrays.nodes.take(arrays.classes.node),
+            arrays.edges.take(arrays.classes.layers[0].edge),
+        )
+        found.append([sorted(np.hstack([each.codes, each.values]).tolist()) for each in rows])
     assert found[0] == found[1]
 
 
