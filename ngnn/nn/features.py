@@ -17,6 +17,8 @@ def one_hot(kinds: DistinctFeatures, columns: Columns) -> Tensor:
         kinds.codes[:, column, None] == torch.arange(categories, device=kinds.codes.device)
         for column, categories in enumerate(columns.vocabulary)
     ]
+    if blocks and not kinds.values.shape[1]:  # torch's compiler would drop them, and their type
+        return torch.cat(blocks, dim=1).to(kinds.values.dtype)
     return torch.cat([*blocks, kinds.values], dim=1)
 
 

@@ -13,6 +13,8 @@ CHUNK = 64
 """The entries of a hub that one program reduces."""
 MANY_ENTRIES = 32
 """The entries of a long group that are loaded at once."""
+MOST_GROUPS = 32
+"""With more groups in a program, narrow rows spill registers on sm_75."""
 
 Rows = tuple[Tensor | None, Tensor | None]
 """A matrix, and the row of it for each entry."""
@@ -65,7 +67,7 @@ def _tiling(rows: int, count: int, columns: int) -> tuple[int, int, int]:
     if count > 48 * rows:
         return 1, 16, 16
     entries, short = (16, 64) if count > 8 * rows else (4, 8)
-    return TILE // (entries * columns), entries, short
+    return min(TILE // (entries * columns), MOST_GROUPS), entries, short
 
 
 def _reduce(
