@@ -134,14 +134,14 @@ def test_a_run_extracts_what_it_uses_and_a_second_run_reuses_it(module, ngnn, tm
     data = tmp_path / "paths.g6"
     data.write_text("\n".join(f"{code.decode().strip()} {i % 2}" for i, code in enumerate(codes)))
     changes = "policy._target_=cached_policy.Balls", "policy.name=balls", "split.only=0"
-    changes += "train.epochs=1", "train.limit=16", "train.eval_limit=4", f"cache_dir={tmp_path}"
+    changes += "train.epochs=1", "train.limit=40", "train.eval_limit=4", f"cache_dir={tmp_path}"
     calls, scores = [], []
     for folder in ("one", "two"):
         code, output = ngnn(*toy.command(data, tmp_path / folder, *changes))
         assert code == 0, output
         calls.append(seen(tmp_path))
         scores.append(records.read(tmp_path / folder / "result.json").test)
-    assert len(set(calls[0])) == len(calls[0]) <= 3 * (16 + 4 + 4) + 2
+    assert len(set(calls[0])) == len(calls[0]) <= 3 * (40 + 4 + 4) + 2
     assert len(calls[1]) < len(calls[0]) and scores[0] == scores[1]
 
 
