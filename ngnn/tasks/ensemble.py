@@ -99,7 +99,8 @@ def _batches(
 ) -> Batches:
     if not isinstance(dataset, Network):
         return saved.batches(dataset.graphs, ids, config.cache_dir)
-    pairs, observed = (of(saved.config.split, fold) for of in (dataset.pairs, dataset.observed))
+    pairs = dataset.pairs(saved.config.split, fold)
+    observed = dataset.observed(saved.config.split, fold)
     graphs = saved.sizing(fold).enclosing.subgraphs(observed, pairs[ids])
     return saved.batches(graphs, np.arange(len(ids)))
 

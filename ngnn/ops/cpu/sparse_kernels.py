@@ -3,6 +3,8 @@
 An empty index is the identity: without `ptr`, row `t` has the one entry `t`.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
 
@@ -17,7 +19,7 @@ that the sums start from."""
 
 
 @serial_kernel
-def _at(index: np.ndarray, place: int) -> int:
+def _at(index: np.ndarray, place: int) -> Any:
     return np.int64(index[np.uint64(place)]) if len(index) else place
 
 
