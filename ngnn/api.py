@@ -29,7 +29,7 @@ def load(
     """The models of a run's folder, or of several. `settings` are the keys of `predict`."""
     from ngnn.prediction.missing_links import LinkPredictor
     from ngnn.prediction.predictor import Predictor
-    from ngnn.training.saved import open_runs
+    from ngnn.prediction.saved_run import open_runs
 
     folders = [run] if isinstance(run, str | PathLike) else list(run)
     given = {"task": "predict", "checkpoint": folders, "device": device, "predict": settings}

@@ -80,8 +80,8 @@ def batcher(count: int, folder: Path) -> Any:
     from ngnn.loop.reading import PygReader
 
     model = SubgraphGNN(items := molecules(count), 2, "policy.hops=3")
-    _, graphs = PygReader.fitted(items, model.blueprint.config.dataset.directed)
-    return model.blueprint.batcher(graphs, model.summary, model.scheme, model.placement)
+    _, graphs = PygReader.fitted(items, model.builder.config.dataset.directed)
+    return model.builder.batcher(graphs, model.summary, model.scheme, model.placement)
 
 
 def extraction(count: int, folder: Path) -> Work:

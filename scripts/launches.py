@@ -16,15 +16,15 @@ from ngnn.batch import collation
 from ngnn.engine import epochs
 from ngnn.engine.fast_paths import FastPaths
 from ngnn.ops import forms, triton
-from ngnn.training.workbench import Workbench
+from ngnn.training.fold_setup import FoldSetup
 from scripts.benchmark import CASES, Case, table
 from scripts.launch_counter import LaunchCounter
-from scripts.measure import bench_of, first_batches
+from scripts.measure import first_batches, setup_of
 
 
-def count(bench: Workbench) -> LaunchCounter:
-    """Count a recorded step on the bench's first batch. All its training graphs are packed."""
-    counter, collate, ids = LaunchCounter(), collation.collate, first_batches(bench)[0]
+def count(setup: FoldSetup) -> LaunchCounter:
+    """Count a recorded step on the setup's first batch. All its training graphs are packed."""
+    counter, collate, ids = LaunchCounter(), collation.collate, first_batches(setup)[0]
 
     def collate_twice(*arguments: Any) -> None:
         collate(*arguments)
@@ -37,10 +37,10 @@ def count(bench: Workbench) -> LaunchCounter:
         patch.multiple(epochs, Recorder=MagicMock(), Recorded=lambda function, *others: function),
         counter.skipping_triton(),
     ):
-        fast = FastPaths(bench._batcher.packed(bench.splits[0].train, None), bench.config.engine)
+        fast = FastPaths(setup._batcher.packed(setup.splits[0].train, None), setup.config.engine)
         assert fast.batcher.packs is not None
         fast.records, counter.ignored = True, fast.batcher.packs.data
-        trainer = bench._trainer(0, bench._new_model(0), fast, bench.runtime)
+        trainer = setup._trainer(0, setup._new_model(0), fast, setup.runtime)
         steps = epochs.RecordedEpochs(trainer, [[ids, ids]]).run([ids, ids], 0, lambda share: None)
         next(steps)  # the first step also sets up the optimiser
         counter.launches.clear()
@@ -54,7 +54,7 @@ def count_case(case: Case, overrides: list[str]) -> LaunchCounter:
     """Count a step on the graphs that the benchmark takes on a GPU."""
     overrides = [*case.overrides.split(), *overrides, "device=cpu", "engine.resident=true"]
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        return count(bench_of(overrides, case.gpu_graphs or case.graphs, Path(scratch)))
+        return count(setup_of(overrides, case.gpu_graphs or case.graphs, Path(scratch)))
 
 
 def cells(launches: int, moved: int) -> dict[str, str]:

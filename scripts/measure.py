@@ -30,9 +30,9 @@ from ngnn.engine.epochs import RecordedEpochs
 from ngnn.engine.interleaving import Turns, Work, run_alone, run_together
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runtime.runtime import Runtime, threads
-from ngnn.training.folds import TrainingJob
+from ngnn.training.fold_setup import FoldSetup
+from ngnn.training.job import TrainingJob
 from ngnn.training.trainer import Trainer, batches_of_epochs
-from ngnn.training.workbench import Workbench
 from scripts import floor
 
 Figures = dict[str, Any]
@@ -69,27 +69,27 @@ class Stopwatch:
             torch.cuda.synchronize()  # all streams
 
 
-def bench_of(overrides: list[str], limit: int | None, scratch: Path) -> Workbench:
-    """Return a job's bench for a random part of its graphs, with nothing of them cached."""
+def setup_of(overrides: list[str], limit: int | None, scratch: Path) -> FoldSetup:
+    """Return a job's setup for a random part of its graphs, with nothing of them cached."""
     config = compose(overrides)
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
     config = config.model_copy(update={"cache_dir": scratch, "output_dir": scratch / "run"})
     job = TrainingJob(config, dataset, Runtime.start(config.device, config.precision))
     chosen = np.sort(np.random.default_rng(0).permutation(len(dataset.y))[:limit])
-    return narrowed(job.bench_for(min(job.splits)), chosen)
+    return narrowed(job.setup_for(min(job.splits)), chosen)
 
 
-def narrowed(bench: Workbench, chosen: np.ndarray) -> Workbench:
+def narrowed(setup: FoldSetup, chosen: np.ndarray) -> FoldSetup:
     """Train on all these graphs. A quarter of them is also scored, as in an 8:1:1 split."""
-    whole, ids = bench.dataset, np.arange(len(chosen))
+    whole, ids = setup.dataset, np.arange(len(chosen))
     part = Dataset(
         whole.name, whole.graphs.take(chosen), whole.y[chosen], whole.targets, whole.metric
     )
-    return replace(bench, dataset=part, splits={0: Split(ids, ids[::8], ids[1::8])}, num_folds=1)
+    return replace(setup, dataset=part, splits={0: Split(ids, ids[::8], ids[1::8])}, num_folds=1)
 
 
-def first_batches(bench: Workbench) -> list[np.ndarray]:
-    return next(batches_of_epochs(bench.splits[0].train, bench.config, 0))
+def first_batches(setup: FoldSetup) -> list[np.ndarray]:
+    return next(batches_of_epochs(setup.splits[0].train, setup.config, 0))
 
 
 def epoch(trainer: Trainer) -> Turns:
@@ -118,10 +118,10 @@ def training(trainer: Trainer, steps: int, watch: Stopwatch) -> Figures:
     return {"step": median(trainer.curves.epoch_seconds[untimed:]) / steps, "epoch": whole}
 
 
-def together(bench: Workbench, steps: int, watch: Stopwatch) -> Figures:
+def together(setup: FoldSetup, steps: int, watch: Stopwatch) -> Figures:
     """Time models that train at once, by the clock, and return each one's share of that time."""
-    trainers = [bench.new_trainer(0) for _ in range(TOGETHER)]
-    epochs = min(EPOCHS_TOGETHER, bench.config.train.epochs)
+    trainers = [setup.new_trainer(0) for _ in range(TOGETHER)]
+    epochs = min(EPOCHS_TOGETHER, setup.config.train.epochs)
 
     def repeated(trainer: Trainer, turns: int | None, finished: list[Trainer]) -> Turns:
         for _ in range(epochs):
@@ -138,21 +138,21 @@ def together(bench: Workbench, steps: int, watch: Stopwatch) -> Figures:
         warm_up(trainer)
     # A recorded epoch yields after each step, so stopping there leaves out its evaluation.
     passes = watch.median(partial(run, steps))
-    whole = watch.median(partial(run, None), bench.config.train.epochs // epochs)
+    whole = watch.median(partial(run, None), setup.config.train.epochs // epochs)
     count = TOGETHER * epochs
     return {"step_together": passes / count / steps, "epoch_together": whole / count}
 
 
-def only_steps(bench: Workbench, watch: Stopwatch) -> Figures:
-    keep_freed_memory(bench.config.engine.release_mb)
-    figures = training(bench.new_trainer(0), len(first_batches(bench)), watch)
-    return figures | bench.fast_paths.describe()
+def only_steps(setup: FoldSetup, watch: Stopwatch) -> Figures:
+    keep_freed_memory(setup.config.engine.release_mb)
+    figures = training(setup.new_trainer(0), len(first_batches(setup)), watch)
+    return figures | setup.fast_paths.describe()
 
 
-def ours(bench: Workbench, watch: Stopwatch) -> Figures:
-    keep_freed_memory(bench.config.engine.release_mb)
-    runtime, batches = bench.runtime, first_batches(bench)
-    narrowed(bench, np.arange(2)).new_trainer(0)  # loads the compiled kernels of extraction
+def ours(setup: FoldSetup, watch: Stopwatch) -> Figures:
+    keep_freed_memory(setup.config.engine.release_mb)
+    runtime, batches = setup.runtime, first_batches(setup)
+    narrowed(setup, np.arange(2)).new_trainer(0)  # loads the compiled kernels of extraction
 
     @torch.no_grad()
     def predict() -> Tensor:
@@ -161,14 +161,14 @@ def ours(bench: Workbench, watch: Stopwatch) -> Figures:
         with runtime.autocast():
             return torch.cat([model(batcher.batch(ids, False)).prediction for ids in order])
 
-    with closing(bench.new_trainer(0)) as trainer:
+    with closing(setup.new_trainer(0)) as trainer:
         if runtime.device.type == "cuda":  # the checks of the first batch ran plain torch
             torch.cuda.reset_peak_memory_stats()
         figures: Figures = {"untrained": predict().flatten().tolist()}
         figures |= training(trainer, len(batches), watch)
-        figures |= {"extraction": bench.preprocess_seconds, "inference": watch.median(predict)}
+        figures |= {"extraction": setup.preprocess_seconds, "inference": watch.median(predict)}
         figures["peak_gb"] = runtime.peak_memory_mb() / 1024
-    fast = bench.fast_paths
+    fast = setup.fast_paths
     if runtime.device.type == "cpu":
         seeded = [(ids, 0) for ids in batches]
         batching = watch.median(lambda: deque(fast.batches(seeded), 0), LEAST_RUNS)
@@ -176,16 +176,16 @@ def ours(bench: Workbench, watch: Stopwatch) -> Figures:
         figures |= {"batching": batching / len(batches), "floor": operations / peak}
         figures |= {"operations": operations, "peak_flops": peak}
     if fast.records and TOGETHER * fast.memory_share <= 1:
-        figures |= together(bench, len(batches), watch)
+        figures |= together(setup, len(batches), watch)
     return figures | fast.describe()
 
 
-def pyg(bench: Workbench, watch: Stopwatch) -> Figures:
+def pyg(setup: FoldSetup, watch: Stopwatch) -> Figures:
     from scripts.baseline.training import PlainTrainer, extract  # PyG would add to our memory
 
     bags: list[Any] = []
-    figures: Figures = {"extraction": watch.once(lambda: bags.extend(extract(bench)))}
-    trainer, steps = PlainTrainer(bench, bags), len(first_batches(bench))
+    figures: Figures = {"extraction": watch.once(lambda: bags.extend(extract(setup)))}
+    trainer, steps = PlainTrainer(setup, bags), len(first_batches(setup))
 
     def timed_epochs(suffix: str) -> Figures:
         passes: list[float] = []
@@ -200,7 +200,7 @@ def pyg(bench: Workbench, watch: Stopwatch) -> Figures:
 
     figures["untrained"] = trainer.predict().flatten().tolist()
     figures |= timed_epochs("") | {"inference": watch.median(trainer.predict)}
-    figures["peak_gb"] = bench.runtime.peak_memory_mb() / 1024
+    figures["peak_gb"] = setup.runtime.peak_memory_mb() / 1024
     trainer.kept = {}
     return figures | timed_epochs("_kept")
 
@@ -210,13 +210,13 @@ SIDES = {"ours": ours, "pyg": pyg, "steps": only_steps}
 
 def measure(side: str, overrides: list[str], limit: int | None, seconds: float | None) -> Figures:
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        bench = bench_of(overrides, limit, Path(scratch))
-        device = bench.runtime.device
+        setup = setup_of(overrides, limit, Path(scratch))
+        device = setup.runtime.device
         watch = Stopwatch(device, LEAST_SECONDS[device.type] if seconds is None else seconds)
         # A job gives a small step fewer threads than there are.
-        with threads(torch.get_num_threads() if side == "pyg" else bench.workload.threads):
-            figures = SIDES[side](bench, watch)
-    return figures | {"graphs": len(bench.dataset.y), "environment": bench.runtime.describe()}
+        with threads(torch.get_num_threads() if side == "pyg" else setup.workload.threads):
+            figures = SIDES[side](setup, watch)
+    return figures | {"graphs": len(setup.dataset.y), "environment": setup.runtime.describe()}
 
 
 if __name__ == "__main__":

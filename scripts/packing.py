@@ -16,14 +16,14 @@ from ngnn.batch.packs import Packs
 from ngnn.batch.shapes import smallest_fitting
 from ngnn.batch.writer import Placement
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data import splits
 from ngnn.engine.epochs import shapes_of
 from ngnn.engine.objective import output_widths
 from ngnn.ops import forms, plain
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runtime.runtime import threads
-from ngnn.training.scoring import training_ids
+from ngnn.scoring.held_out import training_ids
 from ngnn.training.trainer import batches_of_epochs
 
 LARGE = ("nested", "ds", "dss", "sun", "sswl", "sswl_plus", "hymn", "i2", "n2")
@@ -47,10 +47,10 @@ def measure(recipe: str, limit: int | None) -> str:
     config = compose([*overrides, *([f"train.limit={limit}"] if limit else [])])
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
     graphs, num_outputs = dataset.graphs, sum(output_widths(dataset.targets, config.train))
-    blueprint = Blueprint(config).fitted(graphs.summary, num_outputs)
-    model = blueprint.model(graphs.summary, num_outputs)
+    builder = ModelBuilder(config).fitted(graphs.summary, num_outputs)
+    model = builder.model(graphs.summary, num_outputs)
     place = Placement(torch.device("meta"), torch.float32)
-    batcher = blueprint.batcher(graphs, graphs.summary, model, place, config.cache_dir)
+    batcher = builder.batcher(graphs, graphs.summary, model, place, config.cache_dir)
     fold, split = next(iter(splits.folds(dataset, config.split).items()))
     trained = training_ids(dataset, split, config.train)
     ids = trained if limit else np.arange(len(graphs))

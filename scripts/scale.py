@@ -14,7 +14,7 @@ import torch
 
 from ngnn import data, ragged
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Graphs
 from ngnn.engine.optimizers import build_optimizer
 from ngnn.files import write_text
@@ -66,12 +66,12 @@ def measure(case: Case) -> dict[str, Any]:
         graphs = random_graphs(*case.random_graphs)
     else:
         graphs = data.load(config.dataset, config.data_dir, config.cache_dir).graphs
-    model = Blueprint(config).model(graphs.summary, 1)
+    model = ModelBuilder(config).model(graphs.summary, 1)
     optimizer = build_optimizer(model, config.optimizer, config.train.lr)
 
     def extract_and_train(graphs: Graphs, steps: int | None) -> dict[str, Any]:
         start = time.perf_counter()
-        batcher = Blueprint(config).batcher(graphs, summary, model, runtime.placement)
+        batcher = ModelBuilder(config).batcher(graphs, summary, model, runtime.placement)
         batcher.prepare(None)
         order = np.random.default_rng(0).permutation(len(batcher.item_sizes))
         batches = ragged.batched(order, config.train.batch_size)[:steps]

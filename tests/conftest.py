@@ -40,7 +40,7 @@ def only_data_at_hand(request, monkeypatch):
     """A test on a published set that the folder lacks is skipped, rather than downloading it."""
     if request.node.get_closest_marker("data"):
         monkeypatch.setattr(
-            "ngnn.data.download._download",
+            "ngnn.data.benchmarks.download._download",
             lambda url, path: pytest.skip(f"NGNN_DATA_DIR lacks {url}"),
         )
 

@@ -17,9 +17,10 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 FROM_THE_TOP = [
-    "api", "loop", "cli", "tuning", "tasks", "launch", "prediction", "expressivity", "training",
-    "reporting", "engine", "runtime", "identity", "runs", "config", "nn", "wl", "batch", "ops",
-    "bags", "data", "settings", "output_folder", "files", "jit", "ragged", "errors",
+    "api", "loop", "cli", "tasks", "tables", "tuning", "training", "launch", "prediction",
+    "expressivity", "scoring", "reporting", "engine", "runtime", "identity", "runs", "config", "nn",
+    "wl", "batch", "ops", "bags", "data", "settings", "output_folder", "files", "jit", "ragged",
+    "errors",
 ]  # fmt: skip
 
 

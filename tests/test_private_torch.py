@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ngnn.data.pickles import unpickled
+from ngnn.data.benchmarks.pickles import unpickled
 
 TESTED = {
     # Listed in torch's manual, and tested by ASAM's formula.

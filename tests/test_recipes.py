@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import Composer
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Summary
 from ngnn.runs import records
 
@@ -37,7 +37,7 @@ def configure(line):
 
 def count_parameters(line, features, outputs=1):
     summary = Summary(*features, mean_nodes=20, max_degree=4, mean_degree=2, std_degree=1)
-    model = Blueprint(configure(line)).model(summary, outputs)
+    model = ModelBuilder(configure(line)).model(summary, outputs)
     return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
 
 
@@ -100,7 +100,7 @@ def test_a_recipe_survives_a_switch_of_every_group(recipe):
         "policy=edge_deleted gnn=sage aggregation=dss": "DSS-GNN (ED)",
         "policy=ego gnn=gine aggregation=gnn_ak": "GNN-AK",
     }.items():
-        assert Blueprint(configure(f"{recipe} {others} {model}")).method.startswith(method)
+        assert ModelBuilder(configure(f"{recipe} {others} {model}")).method.startswith(method)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import numpy as np
 
 from ngnn import ragged
 from ngnn.data.graphs import Graphs
-from ngnn.data.text import Column, TextTable
+from ngnn.data.tabular.text import Column, TextTable
 from ngnn.settings.data import Level, Metric
 
 

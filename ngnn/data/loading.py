@@ -8,21 +8,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ngnn.data import (
-    account,
-    descriptors,
-    new_network,
-    stored_networks,
-    stored_tables,
-    targets,
-    transforms,
-)
+from ngnn.data import account, targets, transforms
+from ngnn.data.chem import descriptors
 from ngnn.data.dataset import Dataset, NewGraphs, Target
+from ngnn.data.edge_list import new_network, stored_networks
 from ngnn.data.edge_lists import EdgeList
+from ngnn.data.formats import graph6, smiles, tu
 from ngnn.data.garbage import collection_paused
 from ngnn.data.links.network import Network
-from ngnn.data.readers import graph6, smiles, tu
-from ngnn.data.text import some
+from ngnn.data.tabular import stored_tables
+from ngnn.data.tabular.text import some
 from ngnn.errors import UserError
 from ngnn.settings import Pluggable
 from ngnn.settings.data import DatasetSettings
@@ -31,27 +26,27 @@ log = logging.getLogger(__name__)
 
 # Where each reader's function lives. It is imported on demand, with the libraries that it needs.
 READERS = {
-    "tu": "tu.load",
-    "smiles": "smiles.load",
-    "chembl": "smiles.load_chembl",
-    "graph6": "graph6.load",
-    "sr25": "graph6.load_sr25",
-    "graph8c": "graph6.load_graph8c",
-    "brec": "brec_pairs.load",
-    "pyg": "pyg_dataset.load",
-    "ogb": "ogb.load",
-    "zinc": "zinc.load",
-    "peptides": "peptides.load",
-    "qm9": "qm9.load",
-    "csl": "csl.load",
-    "exp": "exp.load_exp",
-    "cexp": "exp.load_cexp",
-    "counting": "counting.load",
-    "node_counting": "node_counting.load",
-    "planetoid": "planetoid.load",
-    "airports": "airports.load",
-    "seal": "seal.load",
-    "edges": "edges.load",
+    "tu": "formats.tu.load",
+    "smiles": "formats.smiles.load",
+    "chembl": "formats.smiles.load_chembl",
+    "graph6": "formats.graph6.load",
+    "sr25": "formats.graph6.load_sr25",
+    "graph8c": "formats.graph6.load_graph8c",
+    "brec": "benchmarks.brec_pairs.load",
+    "pyg": "formats.pyg_dataset.load",
+    "ogb": "benchmarks.ogb.load",
+    "zinc": "benchmarks.zinc.load",
+    "peptides": "benchmarks.peptides.load",
+    "qm9": "benchmarks.qm9.load",
+    "csl": "benchmarks.csl.load",
+    "exp": "benchmarks.exp.load_exp",
+    "cexp": "benchmarks.exp.load_cexp",
+    "counting": "benchmarks.counting.load",
+    "node_counting": "benchmarks.node_counting.load",
+    "planetoid": "benchmarks.planetoid.load",
+    "airports": "benchmarks.airports.load",
+    "seal": "benchmarks.seal.load",
+    "edges": "formats.edges.load",
 }
 
 
@@ -95,8 +90,8 @@ def _read(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset
             f"dataset={settings.name} does not read dataset.path. For your own file, "
             "choose dataset=smiles, dataset=edges, dataset=tu or dataset=graph6."
         )
-    module, function = READERS[settings.reader].split(".")
-    read = getattr(importlib.import_module(f"ngnn.data.readers.{module}"), function)
+    module, _, function = READERS[settings.reader].rpartition(".")
+    read = getattr(importlib.import_module(f"ngnn.data.{module}"), function)
     dataset: Dataset = read(settings, data_dir, cache_dir)
     if settings.level == "node" and dataset.level != "node":
         raise UserError(
@@ -163,7 +158,7 @@ def load_new(
         files = new_network.NetworkFiles.of(source)
         path, new = files.edges, new_network.read_new(files, encoding)
     elif path is None:
-        from ngnn.data import objects  # imports pandas and torch
+        from ngnn.data.formats import objects  # imports pandas and torch
 
         new = objects.read_new(source, columns, encoding)
     elif encoding["format"] == "smiles":

@@ -9,7 +9,7 @@ import numpy as np
 from ngnn import ragged
 from ngnn.data.dataset import Dataset, NewGraphs
 from ngnn.data.graphs import Graphs
-from ngnn.data.text import Column
+from ngnn.data.tabular.text import Column
 
 MANY_GRAPHS = 10
 """From this many on, splits and batches keep a graph's nodes together. Fewer are one network."""

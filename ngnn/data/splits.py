@@ -134,7 +134,7 @@ def _groups(dataset: Dataset, kind: str) -> np.ndarray:
             "split.kind=scaffold needs dataset=smiles or dataset=chembl. "
             "An OGB set's own split, split.kind=given, is already by scaffold."
         )
-    from ngnn.data.molecules import scaffolds
+    from ngnn.data.chem.molecules import scaffolds
 
     return scaffolds(dataset.smiles)[first]
 

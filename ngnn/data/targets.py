@@ -8,8 +8,8 @@ import numpy as np
 
 from ngnn.data import account
 from ngnn.data.dataset import Dataset, Target
-from ngnn.data.labels import comparable_form, usual_metric
-from ngnn.data.text import position
+from ngnn.data.tabular.labels import comparable_form, usual_metric
+from ngnn.data.tabular.text import position
 from ngnn.errors import UserError
 from ngnn.settings.data import RELATIVE_ERROR, Metric
 

@@ -10,7 +10,7 @@ import numpy as np
 from ngnn import ragged
 from ngnn.data.dataset import Dataset, NewGraphs
 from ngnn.data.graphs import Features, Graphs
-from ngnn.data.text import some
+from ngnn.data.tabular.text import some
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def _codes(graphs: Graphs) -> dict[str, tuple[np.ndarray, np.ndarray]]:
 
 def _name(encoding: Mapping[str, Any], of: str, column: int, code: int) -> str:
     if encoding["format"] == "smiles":
-        from ngnn.data.molecules import category_name
+        from ngnn.data.chem.molecules import category_name
 
         return category_name(of, column, code, encoding.get("cip", False))
     if encoding["format"] == "edges":

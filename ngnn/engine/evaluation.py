@@ -106,7 +106,7 @@ class Batches:
             pieces = [getattr(model(bag), field) for bag in self.bags]
         processes = self.runtime.processes
         # The leader always has a batch, even if others have none.
-        width = processes.from_leader(pieces[0].shape[1] if processes.leads else 0)
+        width = processes.from_main(pieces[0].shape[1] if processes.is_main else 0)
         shape = (self.batcher.votes, len(self.ids), width)
         outputs = torch.zeros(shape, dtype=self.runtime.dtype, device=self.runtime.device)
         for place, piece in zip(self._places, pieces, strict=True):

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.feeding import Padder, Steps, ahead
 from ngnn.batch.pieces import Pieces
-from ngnn.engine.model_copy import trial_copy
+from ngnn.engine.model_copy import model_copy
 from ngnn.engine.objective import Objective
 from ngnn.engine.replay import GradientReplayer
 from ngnn.errors import UserError, raise_interruption_in
@@ -165,7 +165,7 @@ def _loss(model: nn.Module, objective: Objective, bag: Bag | Pieces, labels: Ten
 @contextmanager
 def without_dropout(model: Scheme) -> Iterator[Scheme]:
     """Yield a copy of the model for a check: in training mode, but with its dropout off."""
-    with trial_copy(model, next(model.parameters()).device) as model:
+    with model_copy(model, next(model.parameters()).device) as model:
         for module in model.train().modules():
             if isinstance(module, nn.Dropout):
                 module.p = 0.0

@@ -11,7 +11,7 @@ from ngnn.nn import Scheme
 
 
 @contextmanager
-def trial_copy(model: Scheme, device: torch.device) -> Iterator[Scheme]:
+def model_copy(model: Scheme, device: torch.device) -> Iterator[Scheme]:
     """A copy of the model, under random numbers that are the same in every trial."""
     # `deepcopy` refuses a computed tensor, such as the weight that `weight_norm` leaves behind.
     computed = {

@@ -9,7 +9,7 @@ import torch
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.node_batcher import NodeBatcher
 from ngnn.batch.packing import Unpackable
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.engine import replay
 from ngnn.engine.fast_paths import FastPaths, require_agreement
 from ngnn.nn import Scheme
@@ -51,25 +51,25 @@ def packed(
     return batcher.packed(ids, cache_dir)
 
 
-def why_eager(blueprint: Blueprint, device: torch.device) -> str | None:
+def why_eager(builder: ModelBuilder, device: torch.device) -> str | None:
     """Return why no pass of this model can be replayed, or None if it can."""
     if not replay.is_available(device):
         return "only a GPU can replay them"
-    if not blueprint.config.engine.replay:
+    if not builder.config.engine.replay:
         return "engine.replay is false"
-    if blueprint.config.engine.piece_size:
+    if builder.config.engine.piece_size:
         return "engine.piece_size cuts each batch into pieces"
-    if not blueprint.pads:
+    if not builder.pads:
         return "the layer or the scheme does not declare `pads`"
     return None
 
 
 def for_prediction(
-    blueprint: Blueprint, model: Scheme, batcher: Batcher, ids: np.ndarray, cache_dir: Path | None
+    builder: ModelBuilder, model: Scheme, batcher: Batcher, ids: np.ndarray, cache_dir: Path | None
 ) -> tuple[Batcher, replay.Recorder | None]:
     """Return the batcher for these examples, and a recorder if their evaluation can be replayed."""
-    config, fast = blueprint.config, FastPaths(batcher, blueprint.config.engine)
-    classes_dir = cache_dir and blueprint.class_cache(cache_dir)
+    config, fast = builder.config, FastPaths(batcher, builder.config.engine)
+    classes_dir = cache_dir and builder.class_cache(cache_dir)
     fast.check_kernels(model, ids[: config.train.batch_size])
     with fast.falling_back("Collating from packs", "batches that the host builds"):
         try:
@@ -83,7 +83,7 @@ def for_prediction(
                     for each in (resident, batcher)
                 )
             require_agreement(found, expected)
-            eager = why_eager(blueprint, fast.device)
+            eager = why_eager(builder, fast.device)
             return resident, None if eager else replay.Recorder(fast.recording)
     if cache_dir:
         batcher.prepare(classes_dir)

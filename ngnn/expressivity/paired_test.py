@@ -9,17 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from ngnn import ragged
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import relabelled
-from ngnn.engine import norm_statistics
+from ngnn.engine import norm_statistics, sharing_check
 from ngnn.engine.fast_paths import FastPaths, offer_kernels
 from ngnn.engine.optimizers import Optimizer, build_optimizer
+from ngnn.engine.schedules import Schedule
 from ngnn.errors import UserError
-from ngnn.runtime.runtime import Runtime, derive_seed
+from ngnn.runtime.runtime import Runtime, derive_seed, seconds_of
 from ngnn.settings.root import Config
-from ngnn.training import preflight, timing
-from ngnn.training.schedules import Schedule
 
 RELABELLINGS, OUTPUTS = 32, 16
 THRESHOLD = 72.34
@@ -65,15 +64,15 @@ class PairRun:
         own = relabelled(graphs.take(2 * pair + np.array(sides)), random)
         self.pairs, self.control = np.split(np.arange(len(own)), 2)
         torch.manual_seed(self.seed)
-        blueprint = Blueprint(config)
-        self.model = runtime.place(blueprint.model(graphs.summary, OUTPUTS))
-        self.batcher = blueprint.batcher(own, graphs.summary, self.model, runtime.placement)
+        builder = ModelBuilder(config)
+        self.model = runtime.place(builder.model(graphs.summary, OUTPUTS))
+        self.batcher = builder.batcher(own, graphs.summary, self.model, runtime.placement)
         self.batcher.name_of = lambda graph: "One of its graphs"
         self.batcher.prepare(None, originals=2)
         offer_kernels(runtime.device)
         FastPaths(self.batcher, config.engine).check_kernels(self.model, self.pairs[:2])
-        if not blueprint.ours:
-            preflight.check_sharing(self.model, self.batcher, self.pairs[:2])
+        if not builder.ours:
+            sharing_check.check_sharing(self.model, self.batcher, self.pairs[:2])
 
     def run(self) -> Outcome:
         epochs, loss = self._train()
@@ -89,7 +88,7 @@ class PairRun:
         """Of training all epochs, from one timed step."""
         optimizer = build_optimizer(self.model, self.config.optimizer, self.config.train.lr)
         batches = self._batches(self.pairs)
-        step = timing.seconds_of(lambda: self._step(optimizer, batches[0], 1), self.runtime.device)
+        step = seconds_of(lambda: self._step(optimizer, batches[0], 1), self.runtime.device)
         return step * len(batches) * self.config.train.epochs
 
     def _train(self) -> tuple[int, float]:

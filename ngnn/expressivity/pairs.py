@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from ngnn.data import Dataset
-from ngnn.data.readers.brec_pairs import CATEGORIES
+from ngnn.data.benchmarks.brec_pairs import CATEGORIES
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 

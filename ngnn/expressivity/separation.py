@@ -11,7 +11,7 @@ from ngnn.bags.extraction import MOST_THREADS, chunks, in_parallel
 from ngnn.bags.hashing import number
 from ngnn.batch.memory import GB, budget, more_memory
 from ngnn.batch.planning import MOST_COPIES
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Graphs, Summary
 from ngnn.data.naming import graph_name
 from ngnn.errors import UserError
@@ -26,13 +26,13 @@ ANY_DATA = Summary(Columns(), Columns(), mean_nodes=2, max_degree=1, mean_degree
 
 def check(config: Config) -> None:
     """Refuse a model that no refinement describes."""
-    blueprint, policy, gnn = Blueprint(config), config.policy, config.gnn
-    known = blueprint.scheme.own("refinement", None)
-    refinement = known and blueprint.model(ANY_DATA, 1).refinement()
+    builder, policy, gnn = ModelBuilder(config), config.policy, config.gnn
+    known = builder.scheme.own("refinement", None)
+    refinement = known and builder.model(ANY_DATA, 1).refinement()
     for refused, cause, fix in (
-        (blueprint.policy.cls.random, f"policy={policy.name} is random", "try policy=node_deleted"),
+        (builder.policy.cls.random, f"policy={policy.name} is random", "try policy=node_deleted"),
         (
-            policy.sample < 1 and "policy.sample" not in blueprint.unused,
+            policy.sample < 1 and "policy.sample" not in builder.unused,
             "a sampled bag is random",
             "set policy.sample=1",
         ),
@@ -47,14 +47,14 @@ def check(config: Config) -> None:
             "use rwse or cse",
         ),
         (
-            blueprint.policy.cls.picks_roots
-            and blueprint.scheme.cls.needs_roots
+            builder.policy.cls.picks_roots
+            and builder.scheme.cls.needs_roots
             and isinstance(refinement, Coupled),
             f"policy={policy.name} fills only some rows of the grid",
             "use policy=node_marked, which bounds it",
         ),
         (
-            not blueprint.layer.ours,
+            not builder.layer.ours,
             f"nothing is known of what {gnn.target} reads",
             "gnn=gine bounds every message-passing layer",
         ),
@@ -79,22 +79,22 @@ def check(config: Config) -> None:
 
 
 def name(config: Config) -> str:
-    blueprint = Blueprint(config)
-    refinement, on_pairs = blueprint.model(ANY_DATA, 1).refinement(), blueprint.layer.cls.on_pairs
+    builder = ModelBuilder(config)
+    refinement, on_pairs = builder.model(ANY_DATA, 1).refinement(), builder.layer.cls.on_pairs
     assert refinement is not None
-    if blueprint.policy.cls.plain and isinstance(refinement, Separate):
+    if builder.policy.cls.plain and isinstance(refinement, Separate):
         return "3-WL" if on_pairs else "1-WL"
     return f"{refinement.name} with 3-WL" if on_pairs else refinement.name
 
 
 def classify(config: Config, graphs: Graphs) -> np.ndarray:
     """The class of each graph, numbered as they appear. The model gives a class one output."""
-    blueprint = Blueprint(config)
-    model, on_pairs = blueprint.model(graphs.summary, 1), blueprint.layer.cls.on_pairs
+    builder = ModelBuilder(config)
+    model, on_pairs = builder.model(graphs.summary, 1), builder.layer.cls.on_pairs
     reads, refinement = model.needs().reads, model.refinement()
     assert refinement is not None
-    graphs = blueprint.prepared(graphs)
-    extraction = replace(blueprint.extraction(graphs.summary), labels=reads.labels)
+    graphs = builder.prepared(graphs)
+    extraction = replace(builder.extraction(graphs.summary), labels=reads.labels)
     seen = ModelInput(extraction, reads.edges, on_pairs, config.distinguish.rounds)
 
     whole = Copies.of(graphs)

@@ -40,10 +40,10 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
         config = parts.completed(config)
     except ValidationError as error:
         raise UserError(_summary(error)) from None
-    from ngnn.config.blueprint import Blueprint  # imports torch, which reports do without
+    from ngnn.config.model_builder import ModelBuilder  # imports torch, which reports do without
 
     try:
-        Blueprint(config).check()
+        ModelBuilder(config).check()
     except UserError as error:  # a PyG layer names the keyword that it does not take
         named = [key for key in config.gnn.model_extra or () if repr(key) in str(error)]
         hints = [suggestion(f"gnn.{key}", flatten(defaults())) for key in named]

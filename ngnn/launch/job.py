@@ -16,7 +16,7 @@ from omegaconf import DictConfig
 from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, workers
 from ngnn.launch.protocols import task_of
-from ngnn.runtime import shares
+from ngnn.runtime import allocations
 from ngnn.settings.root import Config
 
 LOG_FILE = "job.log"
@@ -94,7 +94,7 @@ def _in_launchers_worker(hydra: HydraConf, use_gpu: bool) -> Iterator[None]:
         yield
         return
     workers.prepare(Path(hydra.sweep.dir), use_gpu)
-    with shares.holding(shares.Share()):
+    with allocations.holding(allocations.Allocation()):
         yield
 
 

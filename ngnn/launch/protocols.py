@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from ngnn.errors import UserError
-from ngnn.runtime.shares import Share
+from ngnn.runtime.allocations import Allocation
 from ngnn.settings.root import Config
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Task(Protocol):
 
 @runtime_checkable
 class RunsSideBySide(Protocol):
-    def shares(self, configs: Sequence[Config]) -> list[Share]:
+    def shares(self, configs: Sequence[Config]) -> list[Allocation]:
         """For the workers, if any, of jobs that differ only in their seeds and folds."""
 
 

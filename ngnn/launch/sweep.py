@@ -21,7 +21,7 @@ from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, job, slurm
 from ngnn.launch.protocols import RunsSideBySide, RunsTogether, task_of
 from ngnn.runs import identity
-from ngnn.runtime.shares import Share
+from ngnn.runtime.allocations import Allocation
 from ngnn.settings.root import RUNS, Config, flatten
 
 MOST_JOBS_AT_ONCE = 10
@@ -186,7 +186,7 @@ def _run_group(
             _Attempts(composer, master, root, number).run([jobs[number].overrides])
 
 
-def _shares(configs: Sequence[Config]) -> list[Share]:
+def _shares(configs: Sequence[Config]) -> list[Allocation]:
     # An error comes again in each job, which has the log and the status file to put it in.
     with suppress(Exception), disk_failures.explained():  # which lets an interruption through
         if configs[1:] and isinstance(task := task_of(configs[0]), RunsSideBySide):

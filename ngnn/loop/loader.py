@@ -68,7 +68,7 @@ class BagLoader:
     def __iter__(self) -> Iterator[LoadedBatch]:
         place, training = self.model.placement, self.model.training
         batcher = self.batcher(place)
-        workers = FastPaths(batcher, self.model.blueprint.config.engine).workers
+        workers = FastPaths(batcher, self.model.builder.config.engine).workers
 
         def make(ids: np.ndarray, seed: int) -> LoadedBatch:
             batch = LoadedBatch(self, ids, seed, place.device)

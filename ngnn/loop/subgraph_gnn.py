@@ -14,8 +14,8 @@ from ngnn import cli, ragged
 from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement
-from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import parse
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.config.quoting import as_typed
 from ngnn.data.garbage import collection_paused
 from ngnn.data.graphs import Graphs
@@ -27,7 +27,7 @@ from ngnn.data.pyg_graphs import (
     unread,
     unread_message,
 )
-from ngnn.engine import norm_statistics
+from ngnn.engine import norm_statistics, sharing_check
 from ngnn.engine.fast_paths import FastPaths, offer_kernels
 from ngnn.errors import UserError
 from ngnn.loop.gradients import LiveFeatures, has_gradient
@@ -36,12 +36,11 @@ from ngnn.loop.loader import BagLoader, draw_seed
 from ngnn.loop.reading import PygReader, as_list
 from ngnn.nn.schemes.base import Output
 from ngnn.ops import Bag
-from ngnn.runtime.processes import Processes
+from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime
 from ngnn.settings.model import AXES
 from ngnn.settings.root import Config, is_under
 from ngnn.settings.training import TrainSettings
-from ngnn.training import preflight
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +75,8 @@ class SubgraphGNN(nn.Module):
         items = standardised(as_list(dataset))
         self.reader, graphs = PygReader.fitted(items, config.dataset.directed)
         self.summary = graphs.summary
-        self.blueprint = Blueprint(config).fitted(self.summary, num_outputs)
-        self.scheme = self.blueprint.model(self.summary, num_outputs)
+        self.builder = ModelBuilder(config).fitted(self.summary, num_outputs)
+        self.scheme = self.builder.model(self.summary, num_outputs)
         self._design = config.model_dump_json(include={*AXES, "encoder", "dataset"}), self.reader
         self._checked_on: set[torch.device] = set()
         self._named: set[str] = set()
@@ -121,7 +120,7 @@ class SubgraphGNN(nn.Module):
         if not all(map(trained_on.is_current, graphs)):
             trained_on = BagLoader(self, trained_on.dataset, cache=False)
         place, training = self.placement, self.training
-        batcher, runtime = trained_on.batcher(place), Runtime(place.device, "", Processes())
+        batcher, runtime = trained_on.batcher(place), Runtime(place.device, "", Distributed())
         sample = norm_statistics.sample_of(batcher, trained_on.examples(graphs), TrainSettings(), 0)
         try:
             with (
@@ -143,16 +142,16 @@ class SubgraphGNN(nn.Module):
         self, graphs: Graphs, place: Placement, cache: bool, live: LiveFeatures | None = None
     ) -> Batcher:
         offer_kernels(place.device)
-        folder = self.blueprint.config.cache_dir if cache else None
-        batcher = self.blueprint.batcher(graphs, self.summary, self.scheme, place, folder)
+        folder = self.builder.config.cache_dir if cache else None
+        batcher = self.builder.batcher(graphs, self.summary, self.scheme, place, folder)
         if live:  # only now, since a policy may pick its roots by the real features
             batcher.store.graphs = live.numbered(batcher.store.graphs)
-        batcher.prepare(folder and self.blueprint.class_cache(folder))
+        batcher.prepare(folder and self.builder.class_cache(folder))
         return batcher
 
     def examples(self, graphs: Graphs, ids: np.ndarray) -> np.ndarray:
         """Returns what gets a prediction: these graphs, or all their nodes."""
-        of_nodes = self.blueprint.config.dataset.level == "node"
+        of_nodes = self.builder.config.dataset.level == "node"
         return ragged.gather(graphs.node_ptr, ids)[1] if of_nodes else ids
 
     def name_unused(self, items: Iterable[Data]) -> None:
@@ -170,9 +169,9 @@ class SubgraphGNN(nn.Module):
             torch.autocast(device.type, enabled=False),
             _current(device),
         ):
-            FastPaths(batcher, self.blueprint.config.engine).check_kernels(self.scheme, examples)
-            if not self.blueprint.ours:
-                preflight.check_sharing(self.scheme, batcher, examples)
+            FastPaths(batcher, self.builder.config.engine).check_kernels(self.scheme, examples)
+            if not self.builder.ours:
+                sharing_check.check_sharing(self.scheme, batcher, examples)
         self._checked_on.add(device)
 
     def _mention(self, names: Iterable[str]) -> None:

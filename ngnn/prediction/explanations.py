@@ -15,10 +15,10 @@ from ngnn.data.nodes import names_of
 from ngnn.engine.evaluation import Batches
 from ngnn.prediction.attribution import Credit, credit
 from ngnn.prediction.calibration import Platt
+from ngnn.prediction.saved_run import SavedRun
 from ngnn.runs import checkpoints
 from ngnn.runtime.runtime import derive_seed
-from ngnn.training.predictions import Columns
-from ngnn.training.saved import SavedRun
+from ngnn.scoring.predictions import Columns
 
 MOST_GRAPHS = 32
 """In a batch. Gradients on single copies take far more memory than a prediction does."""
@@ -50,7 +50,7 @@ class Explanation:
         columns.append(("input", [new.identifiers[row] for row in rows]))
         columns.append(("atom" if new.smiles else "node", names_of(new).tolist()))
         if new.smiles:
-            from ngnn.data.molecules import symbol
+            from ngnn.data.chem.molecules import symbol
 
             columns.append(("element", list(map(symbol, new.graphs.nodes.codes[nodes, 0]))))
         parts = {"share": self.shares[nodes], "base": self.base[graph]}

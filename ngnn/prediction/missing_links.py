@@ -20,11 +20,11 @@ from ngnn.data.links.candidates import candidates
 from ngnn.data.links.named_pairs import NamedPair
 from ngnn.data.links.pairs import are_among
 from ngnn.errors import UserError
+from ngnn.prediction.saved_run import SavedRun
 from ngnn.prediction.sheet import as_frame
 from ngnn.runs import network_file
+from ngnn.scoring.link_table import probability
 from ngnn.settings.data import DatasetSettings
-from ngnn.training.link_table import probability
-from ngnn.training.saved import SavedRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame

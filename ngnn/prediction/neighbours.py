@@ -9,7 +9,7 @@ from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 from rdkit.DataStructs import ExplicitBitVect
 from tqdm import tqdm
 
-from ngnn.data.molecules import is_giant
+from ngnn.data.chem.molecules import is_giant
 
 RADIUS, BITS = 2, 2048
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from ngnn import data
 from ngnn.data import NewGraphs, Target, nodes, unseen
-from ngnn.data.text import some
+from ngnn.data.tabular.text import some
 from ngnn.errors import UserError
 from ngnn.prediction.calibration import errors_needed
-from ngnn.prediction.evidence import Evidence
+from ngnn.prediction.calibration_set import CalibrationSet
 from ngnn.prediction.explanations import Explanation, explain
+from ngnn.prediction.saved_run import SavedRun
 from ngnn.prediction.sheet import Sheet, as_frame
-from ngnn.training import predictions
-from ngnn.training.predictions import Columns
-from ngnn.training.saved import SavedRun
+from ngnn.scoring import predictions
+from ngnn.scoring.predictions import Columns
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -35,7 +35,7 @@ class Predictor:
 
     def __init__(self, runs: Sequence[SavedRun]) -> None:
         self.runs, self.settings = runs, runs[0].settings
-        self.evidence = Evidence(runs)
+        self.evidence = CalibrationSet(runs)
         self.platts = {i: self.evidence.platt(i) for i, t in enumerate(self.targets) if t.classes}
         if self.level == "node" and "graph" in self.settings.embeddings:
             raise UserError("A model of nodes embeds no graph; use predict.embeddings=[node].")
@@ -175,7 +175,7 @@ class Predictor:
         if new.nodes is not None or not len(new.graphs):
             return {}
         summary, place = saved.manifest.summary, saved.runtime.placement
-        batcher = saved.blueprint.batcher(new.graphs, summary, saved.model, place)
+        batcher = saved.builder.batcher(new.graphs, summary, saved.model, place)
         on_copies = self.settings.explain or "node" in self.settings.embeddings
         reasons = batcher.too_large(share=not on_copies)
         return {int(new.rows[graph]): reason for graph, reason in reasons.items()}

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ngnn.data.dataset import NewGraphs
-from ngnn.data.text import printable
+from ngnn.data.tabular.text import printable
 from ngnn.files import csv_writer
-from ngnn.training.predictions import Columns, named_apart
+from ngnn.scoring.predictions import Columns, named_apart
 
 if TYPE_CHECKING:
     from pandas import DataFrame

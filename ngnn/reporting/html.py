@@ -13,7 +13,7 @@ from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
 from ngnn.reporting.grids import TEXT_COLUMNS
 from ngnn.reporting.leaderboard import METRICS, score_cell
-from ngnn.runs.records import CURVES, Run, is_error
+from ngnn.runs.records import CURVES, FoldResult, is_error
 
 MAX_POINTS = 200
 
@@ -65,7 +65,7 @@ def _series(entry: Entry, board: Board) -> dict[str, Any] | None:
     }
 
 
-def _mean_curve(runs: list[Run], name: str, factor: float) -> list[tuple[int, float]]:
+def _mean_curve(runs: list[FoldResult], name: str, factor: float) -> list[tuple[int, float]]:
     """The mean over runs, at the epochs that all of them reached."""
     curves = [(run.epochs, getattr(run, name)) for run in runs]
     curves = [

@@ -13,7 +13,7 @@ from ngnn.reporting import search
 from ngnn.reporting.records import Missing
 from ngnn.reporting.search import Candidate, Trial, Unit
 from ngnn.runs.identity import canonical
-from ngnn.runs.records import Baseline, Record, Run, Score, Scores, baselines_of, mean_scores
+from ngnn.runs.records import Baseline, FoldResult, Record, Score, Scores, baselines_of, mean_scores
 from ngnn.settings.reports import ReportSettings, Rule
 
 MAX_VARIANT_KEYS = 4
@@ -27,7 +27,7 @@ class Result:
     ensemble: bool = False
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[FoldResult]:
         return [trial.run for trial in self.trials.values()]
 
     @property

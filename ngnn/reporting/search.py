@@ -6,7 +6,7 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from ngnn.runs.records import Record, Run, is_error
+from ngnn.runs.records import FoldResult, Record, is_error
 from ngnn.settings.reports import Rule
 
 RULES: dict[Rule, str] = {
@@ -24,7 +24,7 @@ class Trial:
     """A run, with the record that says how it was made."""
 
     record: Record
-    run: Run
+    run: FoldResult
 
     @property
     def criterion(self) -> float:

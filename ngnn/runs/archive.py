@@ -9,7 +9,7 @@ import numpy as np
 from ngnn.errors import UserError
 from ngnn.files import write_text
 from ngnn.runs import records
-from ngnn.runs.records import CURVES, Record, Run
+from ngnn.runs.records import CURVES, FoldResult, Record
 
 CURVE_POINTS = 20
 LOCAL_KEYS = {"data_dir", "cache_dir", "output_dir", "checkpoint", "wandb", "report", "table"}
@@ -58,7 +58,7 @@ def _portable(value: Any) -> Any:
     return value
 
 
-def _thinned(run: Run) -> Run:
+def _thinned(run: FoldResult) -> FoldResult:
     epochs = run.epochs
     if not epochs:
         return run

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ngnn.data import stored_tables
+from ngnn.data.tabular import stored_tables
 from ngnn.errors import UserError, raise_interruption_in
 from ngnn.files import is_sound_zip, locked, remove
 from ngnn.output_folder import OutputFolder, refuse_to_replace

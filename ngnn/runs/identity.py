@@ -67,9 +67,11 @@ def unused(config: Config) -> dict[str, str]:
             fixed = ["split.folds", "split.test_fraction"]
             reasons |= dict.fromkeys(fixed, "split.kind=given is one fixed split")
     if config.is_read("gnn.name"):
-        from ngnn.config.blueprint import Blueprint  # imports torch, which reports do without
+        from ngnn.config.model_builder import (
+            ModelBuilder,  # imports torch, which reports do without
+        )
 
-        reasons |= Blueprint(config).unused
+        reasons |= ModelBuilder(config).unused
     return reasons
 
 

@@ -47,17 +47,17 @@ def is_better(one: float, other: float, metric: str) -> bool:
     return one < other if is_error(metric) else one > other
 
 
-class Model(BaseModel):
+class JsonModel(BaseModel):
     # A score can be undefined, such as ROC-AUC on one class. It is stored as "NaN", in valid JSON.
     model_config = ConfigDict(ser_json_inf_nan="strings")
 
 
-class Stored(Model):
+class Stored(JsonModel):
     kind: str
     format_version: Literal[2] = 2
 
 
-class Score(Model):
+class Score(JsonModel):
     mean: float
     std: float | None
     """The sample standard deviation. One value has none."""
@@ -74,7 +74,7 @@ class Score(Model):
         return cls(mean=mean, std=std, n=n)
 
 
-class Scores(Model):
+class Scores(JsonModel):
     """Every metric that applies, by name."""
 
     valid: dict[str, float]
@@ -101,7 +101,7 @@ class Scores(Model):
         return "worse than" if is_better(constant, ours, metric) else ""
 
 
-class DatasetInfo(Model):
+class DatasetInfo(JsonModel):
     name: str
     num_graphs: int
     fingerprint: str
@@ -118,7 +118,7 @@ class DatasetInfo(Model):
     """Counts of the molecules that occur more than once."""
 
 
-class Run(Model):
+class FoldResult(JsonModel):
     """One model trained on one fold with one seed."""
 
     fold: int
@@ -153,7 +153,7 @@ class Run(Model):
         return self.curve_epochs or list(range(1, len(self.train_loss) + 1))
 
 
-class Job(Model):
+class Job(JsonModel):
     """What was asked for."""
 
     run_id: str
@@ -194,7 +194,7 @@ class Record(Job, Stored):
     """Training graphs per second."""
     config: dict[str, Any] = {}
     environment: dict[str, Any] = {}
-    runs: list[Run] = Field(min_length=1)
+    runs: list[FoldResult] = Field(min_length=1)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -212,7 +212,7 @@ class Record(Job, Stored):
         return mean_scores(self.runs)
 
 
-def mean_scores(runs: Sequence[Run]) -> Scores | None:
+def mean_scores(runs: Sequence[FoldResult]) -> Scores | None:
     scores = [run.scores for run in runs if run.scores]
     return Scores.mean(scores) if len(scores) == len(runs) else None
 
@@ -224,7 +224,7 @@ class Baseline(NamedTuple):
     test: Score
 
 
-def baselines_of(runs: Sequence[Run], metric: str) -> dict[str, Baseline]:
+def baselines_of(runs: Sequence[FoldResult], metric: str) -> dict[str, Baseline]:
     """Those that every run has, so that they compare with the runs' own mean."""
     by_name = {name: [run.baselines.get(name) for run in runs] for name in runs[0].baselines}
     return {
@@ -260,7 +260,7 @@ class Manifest(Stored):
     encoding: dict[str, Any]
 
 
-class EnsembleFold(Model):
+class EnsembleFold(JsonModel):
     fold: int
     members: int
     valid: float

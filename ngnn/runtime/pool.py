@@ -18,9 +18,9 @@ import numba
 import torch
 
 from ngnn.runtime import pool_worker
+from ngnn.runtime.allocations import Allocation
 from ngnn.runtime.interruptions import ENDING_SIGNALS, before_signals
 from ngnn.runtime.progress import Bar
-from ngnn.runtime.shares import Share
 
 Item = TypeVar("Item")
 SECONDS_TO_STOP = 10
@@ -45,7 +45,7 @@ def _numba_started() -> bool:
         return False
 
 
-def groups(items: Sequence[Item], shares: Sequence[Share]) -> list[list[Item]]:
+def groups(items: Sequence[Item], shares: Sequence[Allocation]) -> list[list[Item]]:
     """Group the items for `run`. A GPU's worker takes all its items at once, and others one."""
     count = len(shares) if shares[0].gpu else len(items)
     return [list(items[first::count]) for first in range(count)]
@@ -54,7 +54,7 @@ def groups(items: Sequence[Item], shares: Sequence[Share]) -> list[list[Item]]:
 def run(
     work: Callable[[Item], None],
     items: Sequence[Item],
-    shares: Sequence[Share],
+    shares: Sequence[Allocation],
     heading: Callable[[Item], str] = lambda item: "",
     listen: Callable[[Any], None] = lambda message: None,
 ) -> None:
@@ -95,7 +95,7 @@ def _show(record: logging.LogRecord) -> None:
 @dataclass
 class _Worker:
     pipe: Connection
-    share: Share
+    share: Allocation
     bar: Bar
     heading: str = ""
     began: bool = False
@@ -127,7 +127,7 @@ class _Worker:
 
 
 @contextmanager
-def _started(shares: Sequence[Share]) -> Iterator[dict[Any, _Worker]]:
+def _started(shares: Sequence[Allocation]) -> Iterator[dict[Any, _Worker]]:
     """The workers, by their pipes."""
     context: Any = multiprocessing.get_context(start_method(shares[0].threads or 1))
     level, pipes = log.getEffectiveLevel(), []

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from ngnn.batch.memory import GB, budget
-from ngnn.runtime import shares
+from ngnn.runtime import allocations
 
 _parent: Connection | None = None
 _sending = threading.Lock()
@@ -42,7 +42,7 @@ def post(message: object) -> None:
         _parent.send(message)
 
 
-def serve(parent: Connection, share: shares.Share, log_level: int) -> None:
+def serve(parent: Connection, share: allocations.Allocation, log_level: int) -> None:
     global _parent
     _parent = parent
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -50,7 +50,7 @@ def serve(parent: Connection, share: shares.Share, log_level: int) -> None:
     torch.set_num_threads(share.threads or 1)
     if share.gpu and not _take_gpu(share):
         return
-    with suppress(KeyboardInterrupt, EOFError, ConnectionError), shares.holding(share):
+    with suppress(KeyboardInterrupt, EOFError, ConnectionError), allocations.holding(share):
         # Ctrl-C is left to the parent, which then interrupts its workers this way.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -83,7 +83,7 @@ def _log_through_parent(level: int) -> None:
     logger.setLevel(level)
 
 
-def _take_gpu(share: shares.Share) -> bool:
+def _take_gpu(share: allocations.Allocation) -> bool:
     """Whether it has room for the share. Another program may be using it."""
     os.environ["CUDA_VISIBLE_DEVICES"] = str(share.gpu)  # CUDA has not started yet
     try:

@@ -3,7 +3,8 @@
 import logging
 import platform
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib import metadata
@@ -18,7 +19,7 @@ from ngnn import __version__
 from ngnn.batch.writer import Placement
 from ngnn.ops import forms
 from ngnn.runtime import devices
-from ngnn.runtime.processes import Processes
+from ngnn.runtime.distributed import Distributed
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -45,7 +46,7 @@ def threads(count: int) -> Iterator[None]:
 class Runtime:
     device: torch.device
     precision: str
-    processes: Processes
+    processes: Distributed
 
     @classmethod
     def start(cls, device: str, precision: str) -> "Runtime":
@@ -54,8 +55,8 @@ class Runtime:
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
             torch.cuda.reset_peak_memory_stats(chosen)
-        runtime = cls(chosen, precision, Processes.join(chosen))
-        if runtime.processes.leads:
+        runtime = cls(chosen, precision, Distributed.join(chosen))
+        if runtime.processes.is_main:
             others = f", in each of {runtime.processes.size} processes" * (
                 runtime.processes.size > 1
             )
@@ -114,3 +115,15 @@ class Runtime:
             "threads": torch.get_num_threads(),
             "processes": self.processes.size,
         }
+
+
+def seconds_of(work: Callable[[], object], device: torch.device) -> float:
+    """The second of two calls, since the first loads kernels. Other processes do not count."""
+    on_gpu = device.type == "cuda"
+    clock = time.perf_counter if on_gpu else time.process_time
+    for _ in range(2):
+        start = clock()
+        work()
+        if on_gpu:
+            torch.cuda.synchronize(device)
+    return clock() - start

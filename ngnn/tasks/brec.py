@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 from ngnn import data
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data import Dataset
 from ngnn.errors import UserError
 from ngnn.expressivity import pairs
@@ -17,7 +17,7 @@ from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.runs import identity, records
 from ngnn.runs.lab import Result, ResultFile, describe, fingerprint
-from ngnn.runtime.processes import Processes
+from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime, threads
 from ngnn.settings.root import Config
 
@@ -33,10 +33,10 @@ def run(config: Config) -> None:
     chosen = pairs.chosen(config.brec.pairs, dataset, config.dataset)
     file, refusals = ResultFile(config, dataset), {}
     keep_freed_memory()
-    team, alone = runtime.processes, replace(runtime, processes=Processes())
-    if team.leads:
-        log.info(f"{Blueprint(config).method} on {dataset.name}, in {file.folder}")
-    done = team.from_leader(_outcomes(file.read()))
+    team, alone = runtime.processes, replace(runtime, processes=Distributed())
+    if team.is_main:
+        log.info(f"{ModelBuilder(config).method} on {dataset.name}, in {file.folder}")
+    done = team.from_main(_outcomes(file.read()))
     for pair in [pair for pair in chosen if pair not in done][team.rank :: team.size]:
         if pair in _outcomes(file.read()):  # by another job, in the meantime
             continue
@@ -53,7 +53,7 @@ def run(config: Config) -> None:
             f"T² {outcome.statistic:.3g}, control {outcome.control:.3g}, {outcome.seconds:.1f} s"
         )
     refusals = dict(sorted(item for each in team.from_all(refusals) for item in each.items()))
-    if not team.leads:
+    if not team.is_main:
         return
     if result := file.read():
         _print(result)
@@ -126,7 +126,7 @@ def _result(
     config: Config, dataset: Dataset, runtime: Runtime, outcomes: dict[int, Outcome]
 ) -> Result:
     return {
-        "method": Blueprint(config).method,
+        "method": ModelBuilder(config).method,
         "dataset": describe(dataset, len(dataset.graphs)),
         "environment": runtime.describe(),
         **_tallies(config, pairs.count(dataset, config.dataset), outcomes),

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ngnn import data
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.expressivity import pairs, separation
 from ngnn.reporting import rows
 from ngnn.reporting.formats import code_span, markdown_grid
@@ -35,7 +35,7 @@ def run(config: Config) -> None:
     members = np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1])
     result = {
         "refinement": separation.name(config),
-        "method": Blueprint(config).method,
+        "method": ModelBuilder(config).method,
         "dataset": describe(dataset, len(graphs)),
         "cpu_seconds": round(time.process_time() - start, 2),
         "num_classes": len(sizes),

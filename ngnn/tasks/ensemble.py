@@ -14,13 +14,13 @@ from ngnn.engine.evaluation import Batches
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.output_folder import refuse_to_replace
+from ngnn.prediction.saved_run import SavedRun, open_runs
 from ngnn.runs import identity, records
 from ngnn.runs.folder import is_record
 from ngnn.runs.records import ENSEMBLE_FILE, Ensemble, EnsembleFold
+from ngnn.scoring import results
+from ngnn.scoring.held_out import HeldOut
 from ngnn.settings.root import Config
-from ngnn.training import results
-from ngnn.training.saved import SavedRun, open_runs
-from ngnn.training.scoring import HeldOut
 
 log = logging.getLogger(__name__)
 

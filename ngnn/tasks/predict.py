@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from ngnn.data import NewGraphs, new_network
-from ngnn.data.text import some
+from ngnn.data import NewGraphs
+from ngnn.data.edge_list import new_network
+from ngnn.data.tabular.text import some
 from ngnn.errors import UserError
 from ngnn.files import write_json
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.output_folder import OutputFolder
-from ngnn.prediction import marking
+from ngnn.prediction import evaluate
 from ngnn.prediction.explanations import Explanation
 from ngnn.prediction.missing_links import LinkPredictor
 from ngnn.prediction.predictor import Predictor
+from ngnn.prediction.saved_run import SavedRun, open_runs
 from ngnn.prediction.sheet import Sheet, write_csv
 from ngnn.runs import identity
 from ngnn.settings.root import Config
-from ngnn.training.saved import SavedRun, open_runs
 
 TABLE_FILE = "predictions.csv"
 EMBEDDINGS_FILE, SCORES_FILE = "embeddings.npz", "scores.json"
@@ -69,7 +70,7 @@ def _predict(config: Config, predictor: Predictor) -> None:
     new = inputs[0]
     folder = _output_folder(config, predictor.runs, new.graphs.fingerprint + _names(new))
     table = folder.path / TABLE_FILE
-    truth = marking.read_truth(new, predictor.runs[0], config.dataset)
+    truth = evaluate.read_truth(new, predictor.runs[0], config.dataset)
     wanted = {
         SCORES_FILE: truth,
         SHARES_FILE: config.predict.explain,
@@ -84,7 +85,7 @@ def _predict(config: Config, predictor: Predictor) -> None:
         sheet.write(path)
     folder.remove(EXTRA_FILES)  # earlier ones would not match the new rows
     if truth:
-        _write_scores(folder, marking.marks(sheet, truth))
+        _write_scores(folder, evaluate.marks(sheet, truth))
     if config.predict.explain:
         _write_explanation(folder, predictor.explanation(inputs), sheet)
     if config.predict.embeddings:
@@ -138,11 +139,11 @@ def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -
     return OutputFolder(folder)
 
 
-def _write_scores(folder: OutputFolder, marks: marking.Marks) -> None:
+def _write_scores(folder: OutputFolder, marks: evaluate.Marks) -> None:
     with folder.writing(SCORES_FILE) as path:
         write_json(path, marks)
     for name, scores in marks.items():
-        log.info(marking.describe(name, scores))
+        log.info(evaluate.describe(name, scores))
     log.info(f"Wrote {folder.path / SCORES_FILE}")
 
 

@@ -13,15 +13,16 @@ from ngnn import data
 from ngnn.config.composer import Composer, parse
 from ngnn.data import splits
 from ngnn.errors import UserError
-from ngnn.launch import cells, costs, outputs, sweep
-from ngnn.launch.cells import TableJob
+from ngnn.launch import sweep
 from ngnn.launch.protocols import KnowsProgress, task_of
-from ngnn.launch.reuse import KeptResults
 from ngnn.runs import identity, receipts, records
 from ngnn.runs.records import RESULT_FILE
 from ngnn.settings.data import DatasetSettings
 from ngnn.settings.root import RUNS, Config, is_under
 from ngnn.settings.training import WandbSettings
+from ngnn.tables import cells, costs, outputs
+from ngnn.tables.cells import TableJob
+from ngnn.tables.reuse import KeptResults
 
 log = logging.getLogger(__name__)
 

@@ -17,11 +17,11 @@ from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
 from ngnn.reporting.run_page import write_run_page
 from ngnn.runs.folder import RunFolder
 from ngnn.runtime import devices
-from ngnn.runtime.processes import Processes
+from ngnn.runtime.allocations import Allocation
+from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime
-from ngnn.runtime.shares import Share
 from ngnn.settings.root import Config
-from ngnn.training.folds import TrainingJob, interleaves
+from ngnn.training.job import TrainingJob, interleaves
 from ngnn.training.tracking import Tracker
 from ngnn.training.workload import may_start_workers
 
@@ -44,12 +44,12 @@ def trained(config: Config) -> RunFolder:
             job.run()
         finally:  # or the next job of a sweep would find it taken
             release_freed_memory()
-    if runtime.processes.leads:
+    if runtime.processes.is_main:
         log.info(f"Wrote {write_run_page(job.folder.path)}")
     return job.folder
 
 
-def shares(configs: Sequence[Config]) -> list[Share]:
+def shares(configs: Sequence[Config]) -> list[Allocation]:
     """Whole jobs run side by side only if that is more at a time than each one's folds are."""
     first = configs[0]
     runtime = Runtime.start(first.device, first.precision)
@@ -67,7 +67,7 @@ def shares(configs: Sequence[Config]) -> list[Share]:
 def runs_together(config: Config) -> bool:
     device = devices.choose(config.device)
     alone = int(os.environ.get("WORLD_SIZE", 1)) == 1
-    return alone and interleaves(config, Runtime(device, config.precision, Processes()))
+    return alone and interleaves(config, Runtime(device, config.precision, Distributed()))
 
 
 def run_together(
@@ -88,7 +88,7 @@ def run_together(
             config: Config, turn: AbstractContextManager[object]
         ) -> Generator[Work, None, None]:
             job = TrainingJob(config, dataset, runtime)
-            if (missing := job.begin()) and job.bench_for(missing[0]).fast_paths.records:
+            if (missing := job.begin()) and job.setup_for(missing[0]).fast_paths.records:
                 wandb = stack.enter_context(job.tracker())
                 stack.callback(_log_if_finished, job, wandb)
                 for work in job.works(missing, wandb):

@@ -17,10 +17,10 @@ from ngnn.runs.folder import Manifest
 from ngnn.runs.held_out import HeldOutAnswers
 from ngnn.runtime.interruptions import ResumePoint
 from ngnn.runtime.progress import Progress
-from ngnn.training import baselines, results
-from ngnn.training.ledger import Ledger
+from ngnn.scoring import baselines, results
+from ngnn.training.fold_setup import FoldSetup
+from ngnn.training.repair import RunRepair
 from ngnn.training.tracking import RemoteTracker, Tracker
-from ngnn.training.workbench import Workbench
 
 log = logging.getLogger(__name__)
 
@@ -30,60 +30,60 @@ class FoldRun:
 
     def __init__(
         self,
-        bench: Workbench,
+        setup: FoldSetup,
         fold: int,
         manifest: Manifest,
-        ledger: Ledger,
+        repair: RunRepair,
         wandb: Tracker | RemoteTracker,
     ) -> None:
-        self.bench, self.fold, self.manifest, self.ledger = bench, fold, manifest, ledger
-        self.settings, self.dataset = bench.config.train, bench.dataset
-        self.processes, self.wandb = bench.runtime.processes, wandb
-        self.files, self.trainer = ledger.folder.fold(fold), bench.new_trainer(fold)
+        self.setup, self.fold, self.manifest, self.repair = setup, fold, manifest, repair
+        self.settings, self.dataset = setup.config.train, setup.dataset
+        self.processes, self.wandb = setup.runtime.processes, wandb
+        self.files, self.trainer = repair.folder.fold(fold), setup.new_trainer(fold)
 
     def run(self) -> Turns:
-        self._from_leader(self.ledger.begin)
+        self._from_main(self.repair.begin)
         with closing(self.trainer):
-            if state := self._from_leader(self.ledger.trained_state):
+            if state := self._from_main(self.repair.trained_state):
                 self.trainer.load_state(state)
                 self._finish()
             else:
                 self._resume()
-                on_gpu = self.bench.runtime.device.type == "cuda"
+                on_gpu = self.setup.runtime.device.type == "cuda"
                 point = ResumePoint(self.files.resume, self.settings.checkpoint_seconds, on_gpu)
                 with point.written_if_stopped():
                     yield from self._run_epochs(point)
                     point.wait()
                     self._finish()
-        if self.processes.leads:
+        if self.processes.is_main:
             self.files.resume.unlink(missing_ok=True)
 
     def _resume(self) -> None:
-        if state := self._from_leader(self.ledger.resumable_state):
+        if state := self._from_main(self.repair.resumable_state):
             self.trainer.load_state(state)
             for epoch in range(1, self.trainer.epoch + 1):
                 self.wandb.log_epoch(f"fold_{self.fold}", epoch, self.trainer.curves.at(epoch))
-            if self.processes.leads:
+            if self.processes.is_main:
                 log.info(f"Fold {self.fold} resumes after epoch {self.trainer.epoch}")
 
     def _run_epochs(self, point: ResumePoint) -> Turns:
-        trainer, leads, metric = self.trainer, self.processes.leads, self.dataset.metric
+        trainer, is_main, metric = self.trainer, self.processes.is_main, self.dataset.metric
         label, every = f"Fold {self.fold}", self.settings.ensemble_every
-        with Progress(label, trainer.epoch, self.settings.epochs, metric, leads) as progress:
+        with Progress(label, trainer.epoch, self.settings.epochs, metric, is_main) as progress:
             while not trainer.finished:
                 lr = trainer.schedule.lr
                 yield from trainer.run_epoch(progress.advance)
                 # Before the state, which would otherwise resume past a missing member.
-                if leads and every and trainer.epoch % every == 0:
+                if is_main and every and trainer.epoch % every == 0:
                     point.save(trainer.latest(), self.files.member(trainer.epoch))
-                if leads:
+                if is_main:
                     point.move_to(partial(self._marked, trainer.state()))
                 values = trainer.curves.at(trainer.epoch)
                 progress.finish_epoch(trainer.epoch, values)
                 self.wandb.log_epoch(f"fold_{self.fold}", trainer.epoch, values | {"lr": lr})
 
     def _marked(self, state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        return state() | self.ledger.mark(self.fold)
+        return state() | self.repair.mark(self.fold)
 
     def _finish(self) -> None:
         trainer = self.trainer
@@ -91,13 +91,13 @@ class FoldRun:
         run = trainer.result(selected)
         if ensemble is not None:
             _, run.valid_ensemble, run.test_ensemble = trainer.held_out.score(ensemble)
-        if self.processes.leads:
+        if self.processes.is_main:
             self._answers(selected, ensemble).write(self.files.held_out)
             run.baselines = baselines.scores(
-                self.bench.config, self.dataset, trainer.train_ids, trainer.held_out
+                self.setup.config, self.dataset, trainer.train_ids, trainer.held_out
             )
             checkpoints.save(trainer.selected() | self._about_data(), self.files.selected)
-            self.ledger.enter(self._record(run))
+            self.repair.enter(self._record(run))
             log.info(f"Fold {run.fold}, epoch {run.best_epoch}: {results.describe([run])}")
 
     def _ensemble_outputs(self) -> np.ndarray | None:
@@ -106,7 +106,7 @@ class FoldRun:
         if not paths:
             return None
         members = (
-            processes.from_leader(checkpoints.load(path) if processes.leads else {})
+            processes.from_main(checkpoints.load(path) if processes.is_main else {})
             for path in paths
         )
         return ensembles.mean(ensembles.outputs_of(members, trainer.model, trainer.batches))
@@ -131,14 +131,14 @@ class FoldRun:
             return {"sizing": self.dataset.sizing.model_dump_json()}
         return {"categories": unseen.trained_on(self.dataset, self.trainer.train_ids)}
 
-    def _record(self, run: records.Run) -> records.Record:
-        trainer, runtime = self.trainer, self.bench.runtime
+    def _record(self, run: records.FoldResult) -> records.Record:
+        trainer, runtime = self.trainer, self.setup.runtime
         return records.Record(
             **dict(self.manifest.job),
             metric=self.dataset.metric,
-            num_folds=self.bench.num_folds,
+            num_folds=self.setup.num_folds,
             num_parameters=sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
-            preprocess_seconds=self.bench.preprocess_seconds,
+            preprocess_seconds=self.setup.preprocess_seconds,
             peak_memory_mb=runtime.peak_memory_mb(),
             throughput=trainer.graphs_per_epoch * trainer.epoch / sum(run.epoch_seconds),
             config=self.manifest.config,
@@ -146,5 +146,5 @@ class FoldRun:
             runs=[run],
         )
 
-    def _from_leader(self, read: Callable[[int], Any]) -> Any:
-        return self.processes.from_leader(read(self.fold) if self.processes.leads else None)
+    def _from_main(self, read: Callable[[int], Any]) -> Any:
+        return self.processes.from_main(read(self.fold) if self.processes.is_main else None)

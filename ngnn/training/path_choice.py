@@ -15,8 +15,8 @@ from ngnn.batch.batcher import Batcher
 from ngnn.batch.feeding import Padder
 from ngnn.batch.memory import GB
 from ngnn.batch.packing import Unpackable
-from ngnn.config.blueprint import Blueprint
-from ngnn.engine import keyed_dropout, residence
+from ngnn.config.model_builder import ModelBuilder
+from ngnn.engine import keyed_dropout, residence, sharing_check
 from ngnn.engine.epochs import RecordedEpochs
 from ngnn.engine.fast_paths import FastPaths, Gradients, require_agreement, without_dropout
 from ngnn.engine.interleaving import run_alone
@@ -24,7 +24,6 @@ from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runtime.runtime import Runtime
 from ngnn.settings.model import EngineSettings
-from ngnn.training import preflight
 from ngnn.training.trainer import Trainer, batches_of_epochs, evaluated_weights
 
 log = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ class PathChoice:
     """Makes a training job's checks, on copies of its model.
 
     Args:
-        blueprint: The job's config and parts.
+        builder: The job's config and parts.
         model: An untrained model.
         batcher: Builds batches on the host.
         runtime: The device and the processes.
@@ -48,7 +47,7 @@ class PathChoice:
             processes, for a model and the paths to check.
     """
 
-    blueprint: Blueprint
+    builder: ModelBuilder
     model: Scheme
     batcher: Batcher
     runtime: Runtime
@@ -58,15 +57,15 @@ class PathChoice:
 
     def choose(self, used: np.ndarray) -> FastPaths:
         """Return the paths to train with, and say which they are. `used` is what may be packed."""
-        config, device = self.blueprint.config, self.runtime.device
+        config, device = self.builder.config, self.runtime.device
         if config.engine.compile and self.runtime.processes.size > 1:
             raise UserError("The step is not compiled under torchrun; leave engine.compile out.")
-        if self.runtime.processes.leads:
-            preflight.mention_unread_edges(self.blueprint, self.batcher)
+        if self.runtime.processes.is_main:
+            sharing_check.mention_unread_edges(self.builder, self.batcher)
         self._plain.check_kernels(self.model, self._first)
-        if not self.blueprint.ours:
-            preflight.check_sharing(self.model, self.batcher, self._first)
-        why_eager, cache = residence.why_eager(self.blueprint, device), self._cache_dir
+        if not self.builder.ours:
+            sharing_check.check_sharing(self.model, self.batcher, self._first)
+        why_eager, cache = residence.why_eager(self.builder, device), self._cache_dir
         fast, why_host = None, "the packed step failed its check"
         try:
             with self._preprocessing():
@@ -76,13 +75,13 @@ class PathChoice:
         else:
             fast = self._from_packs(packed, replay=not why_eager)
         fast = fast or self._from_host(replay=not why_eager)
-        if self.runtime.processes.leads:
+        if self.runtime.processes.is_main:
             log.info(_announcement(fast, why_host, why_eager or "the replay failed its check"))
         return fast
 
     def _from_packs(self, batcher: Batcher, replay: bool) -> FastPaths | None:
         assert batcher.packs is not None
-        fast, engine = self._paths(batcher), self.blueprint.config.engine
+        fast, engine = self._paths(batcher), self.builder.config.engine
         alone = self.runtime.processes.size == 1
         fast.records = replay and alone and batcher.packs.is_on_device and not engine.compile
         if not fast.records:  # a recorded step is judged by the memory that it is measured to take
@@ -92,7 +91,7 @@ class PathChoice:
                 self._check_recorded(fast)
             elif replay or engine.compile:
                 self._pad_and_check(fast, replay)
-            elif self.runtime.device.type != "cpu" or not self.blueprint.ours:
+            elif self.runtime.device.type != "cpu" or not self.builder.ours:
                 require_agreement(self._stepped(fast, self._reference[0]), self._reference[1])
             return fast
         return None
@@ -109,7 +108,7 @@ class PathChoice:
         return self._plain
 
     def _pad_and_check(self, fast: FastPaths, replay: bool) -> None:
-        size = -(-self.blueprint.config.train.batch_size // self.runtime.processes.size)
+        size = -(-self.builder.config.train.batch_size // self.runtime.processes.size)
         items = self.train_ids[min(self.train_ids)] if fast.batcher.packs else None
         fast.padder, fast.replays = Padder(fast.batcher, size, items), replay
         if self._engine.compile:
@@ -208,16 +207,16 @@ class PathChoice:
             starts = np.cumsum([0, *map(len, batches[:-1])])
             return batches[np.add.reduceat(rows[np.concatenate(batches)], starts).argmax()]
 
-        epochs = batches_of_epochs(self.train_ids[fold], self.blueprint.config, fold)
+        epochs = batches_of_epochs(self.train_ids[fold], self.builder.config, fold)
         return largest_of([largest_of(batches).copy() for batches in epochs])
 
     def _require_room(self) -> None:
         for fold in self.train_ids:
-            self.batcher.require_room(self._shards(fold), self.blueprint.config.train.batch_size)
+            self.batcher.require_room(self._shards(fold), self.builder.config.train.batch_size)
 
     def _shards(self, fold: int) -> Iterator[np.ndarray]:
         """Yield each process's shard of each batch that a fold will train on."""
-        size, config = self.runtime.processes.size, self.blueprint.config
+        size, config = self.runtime.processes.size, self.builder.config
         for batches in batches_of_epochs(self.train_ids[fold], config, fold, self.batcher.item_of):
             for batch in batches:
                 yield from (batch[rank::size] for rank in range(min(size, len(batch))))
@@ -243,11 +242,11 @@ class PathChoice:
 
     @property
     def _engine(self) -> EngineSettings:
-        return self.blueprint.config.engine
+        return self.builder.config.engine
 
     @property
     def _cache_dir(self) -> Path | None:
-        return self.blueprint.class_cache(self.blueprint.config.cache_dir)
+        return self.builder.class_cache(self.builder.config.cache_dir)
 
 
 def _announcement(fast: FastPaths, why_host: str, why_eager: str) -> str:

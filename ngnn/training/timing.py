@@ -1,13 +1,11 @@
 """How long training would take, from a step that is timed on a sample of the graphs."""
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data import splits
 from ngnn.data.dataset import Dataset, Split
 from ngnn.data.graphs import Graphs
@@ -17,10 +15,10 @@ from ngnn.engine import norm_statistics
 from ngnn.engine.fast_paths import offer_kernels
 from ngnn.engine.objective import output_widths
 from ngnn.engine.optimizers import build_optimizer
-from ngnn.runtime.runtime import Runtime, threads
+from ngnn.runtime.runtime import Runtime, seconds_of, threads
+from ngnn.scoring.held_out import training_ids
 from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
-from ngnn.training.scoring import training_ids
 from ngnn.training.trainer import draw_batches
 
 FIRST_SAMPLE = 8
@@ -64,18 +62,6 @@ def pace(config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
             count *= 4
 
 
-def seconds_of(work: Callable[[], object], device: torch.device) -> float:
-    """The second of two calls, since the first loads kernels. Other processes do not count."""
-    on_gpu = device.type == "cuda"
-    clock = time.perf_counter if on_gpu else time.process_time
-    for _ in range(2):
-        start = clock()
-        work()
-        if on_gpu:
-            torch.cuda.synchronize(device)
-    return clock() - start
-
-
 def _of_graphs(count: int, config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
     every, ids = dataset.graphs, np.arange(count)
     by_size = np.argsort(every.num_nodes, kind="stable")
@@ -100,10 +86,10 @@ class _Timer:
 
     def __init__(self, config: Config, dataset: Dataset, graphs: Graphs, runtime: Runtime) -> None:
         summary, outputs = dataset.graphs.summary, sum(output_widths(dataset.targets, config.train))
-        blueprint, self.runtime = Blueprint(config).fitted(summary, outputs), runtime
-        self.model = runtime.place(blueprint.model(summary, outputs))
+        builder, self.runtime = ModelBuilder(config).fitted(summary, outputs), runtime
+        self.model = runtime.place(builder.model(summary, outputs))
         self.optimizer = build_optimizer(self.model, config.optimizer, config.train.lr)
-        self.batcher = blueprint.batcher(graphs, summary, self.model, runtime.placement)
+        self.batcher = builder.batcher(graphs, summary, self.model, runtime.placement)
         self.batcher.prepare(None)
 
     def step(self, ids: np.ndarray) -> float:

@@ -11,8 +11,8 @@ from typing import Any, Self
 from ngnn.reporting import wandb_run
 from ngnn.runs.records import CURVES, Job, Record
 from ngnn.runtime import pool_worker
+from ngnn.scoring import results
 from ngnn.settings.root import Config
-from ngnn.training import results
 
 log = logging.getLogger(__name__)
 

@@ -20,16 +20,16 @@ from ngnn.engine.fast_paths import FastPaths, GradientPass
 from ngnn.engine.interleaving import Turns
 from ngnn.engine.objective import Objective
 from ngnn.engine.optimizers import build_optimizer
+from ngnn.engine.schedules import Schedule
 from ngnn.engine.snapshot import Snapshot
 from ngnn.errors import UserError
 from ngnn.ops import Bag
-from ngnn.runs.records import Run, Scores, is_error
+from ngnn.runs.records import FoldResult, Scores, is_error
 from ngnn.runtime.runtime import Runtime, derive_seed
+from ngnn.scoring import selection
+from ngnn.scoring.held_out import HeldOut, training_ids
 from ngnn.settings.root import Config
 from ngnn.settings.training import TrainSettings
-from ngnn.training import selection
-from ngnn.training.schedules import Schedule
-from ngnn.training.scoring import HeldOut, training_ids
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +154,7 @@ class Trainer:
     def review(self, loss_sum: Tensor) -> Snapshot:
         """Evaluate the model, and copy all that the host needs of the epoch into one buffer."""
         with norm_statistics.for_evaluation(self.model, self.norm_sample, self.runtime):
-            self.runtime.processes.adopt_leaders_statistics(self.model)
+            self.runtime.processes.adopt_main_statistics(self.model)
             entries: dict[str, Any] = {
                 "loss": loss_sum,
                 "outputs": self.batches.on_device(self.model),
@@ -211,9 +211,9 @@ class Trainer:
         self.model.load_state_dict(self.selected()["model"])
         return self.batches.run(self.model)
 
-    def result(self, selected_outputs: np.ndarray) -> Run:
+    def result(self, selected_outputs: np.ndarray) -> FoldResult:
         best = self.best_epoch
-        return Run(
+        return FoldResult(
             fold=self.fold,
             seed=self.seed,
             best_epoch=best,

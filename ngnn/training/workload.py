@@ -15,9 +15,9 @@ from ngnn.batch.memory import GB, budget
 from ngnn.engine import norm_statistics
 from ngnn.engine.evaluation import KEPT_BYTES
 from ngnn.runs import sources
-from ngnn.runtime import devices, pool, shares
+from ngnn.runtime import allocations, devices, pool
+from ngnn.runtime.allocations import Allocation
 from ngnn.runtime.runtime import Runtime
-from ngnn.runtime.shares import Share
 from ngnn.settings.root import Config
 
 # A step's size is the number of values that it keeps for its backward pass.
@@ -41,7 +41,7 @@ def cores() -> int:
 
 
 def may_start_workers(config: Config, runtime: Runtime) -> bool:
-    alone = shares.held.get() is None and runtime.processes.size == 1
+    alone = allocations.held.get() is None and runtime.processes.size == 1
     able = threading.current_thread() is threading.main_thread()
     able &= not multiprocessing.current_process().daemon
     able &= not any(map(sources.is_in_script, sources.targets(config)))  # no worker can import it
@@ -63,7 +63,7 @@ class Workload:
         unit = VALUES_FOR_A_THREAD_AMONG_FOLDS if self.num_folds > 1 else VALUES_FOR_A_THREAD
         return int(np.clip(self._step_values // unit, 1, torch.get_num_threads()))
 
-    def shares(self, tasks: int, folds: int, graphs: int) -> list[Share]:
+    def shares(self, tasks: int, folds: int, graphs: int) -> list[Allocation]:
         """Return a share for each worker, or none if these tasks are best done in this process.
 
         A GPU gets one worker, which trains its models together. In all they train `folds`
@@ -81,7 +81,9 @@ class Workload:
             if seconds * (1 - math.ceil(tasks / count) / tasks) < start:
                 break
             if room := self._room(count):
-                return [Share(threads, room / GB, gpus[i] if gpus else None) for i in range(count)]
+                return [
+                    Allocation(threads, room / GB, gpus[i] if gpus else None) for i in range(count)
+                ]
         return []
 
     def _room(self, workers: int) -> float:

@@ -31,9 +31,9 @@ from ngnn.runs.records import is_error
 from ngnn.runtime.runtime import derive_seed
 from ngnn.settings.root import RUNS, is_under
 from ngnn.settings.sweeper import Direction, SweeperSettings
-from ngnn.training.validation_job import ValidationJob
 from ngnn.tuning.space import Space
-from ngnn.tuning.trials import TrialFailure, Trials, score
+from ngnn.tuning.trials import TrialFactory, TrialFailure, score
+from ngnn.tuning.validation_job import ValidationJob
 
 RESULTS_FILE = "optimization_results.yaml"
 AFRESH = "To start afresh, set another hydra.sweeper.study_name."
@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
     settings = _settings(master)
     space = Space.of(composer, settings, typed)
-    trials = Trials(composer, space)
+    trials = TrialFactory(composer, space)
     example = trials.job(trials.example)
     name = settings.study_name or _name(example, space)
     folder = Path(master.hydra.sweep.dir)
@@ -89,11 +89,14 @@ class Search:
         study: optuna.Study,
         settings: SweeperSettings,
         space: Space,
-        trials: Trials,
+        trials: TrialFactory,
         example: ValidationJob,
     ) -> None:
         self.study, self.settings, self.space, self.trials = study, settings, space, trials
-        self.yardstick, self.metric = example.yardstick, example.dataset.metric
+        self.validation_fingerprint, self.metric = (
+            example.validation_fingerprint,
+            example.dataset.metric,
+        )
 
     def run(self) -> None:
         self._require_same_search()
@@ -143,7 +146,7 @@ class Search:
 
     def _score(self, trial: optuna.Trial) -> float:
         job = self.trials.job(self.trials.config(trial.params))
-        if job.yardstick != self.yardstick:
+        if job.validation_fingerprint != self.validation_fingerprint:
             raise UserError(
                 "This trial would be scored on other graphs, or by another metric, than the rest. "
                 "Take what decides those out of the space."
@@ -161,7 +164,10 @@ class Search:
 
     def _require_same_search(self) -> None:
         """An earlier trial's values must still mean its run: the same data, settings and code."""
-        same = self.study.user_attrs.get("yardstick", self.yardstick) == self.yardstick
+        same = (
+            self.study.user_attrs.get("yardstick", self.validation_fingerprint)
+            == self.validation_fingerprint
+        )
         for trial in self._in(TrialState.COMPLETE)[:1]:
             try:
                 run_id = self.trials.job(self.trials.config(trial.params)).manifest.job.run_id
@@ -174,7 +180,7 @@ class Search:
                 f"The trials of the study {self.study.study_name} had other data, settings, "
                 f"searched keys or code, so new ones could not be compared with them. {AFRESH}"
             )
-        self.study.set_user_attr("yardstick", self.yardstick)
+        self.study.set_user_attr("yardstick", self.validation_fingerprint)
 
     def _finished(self) -> list[FrozenTrial]:
         return [*self._in(TrialState.COMPLETE, TrialState.PRUNED), *self._failed()]

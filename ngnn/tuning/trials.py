@@ -17,8 +17,8 @@ from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
 from ngnn.runtime.runtime import Runtime
 from ngnn.settings.data import DatasetSettings
 from ngnn.settings.root import Config
-from ngnn.training.validation_job import ValidationJob
 from ngnn.tuning.space import Space
+from ngnn.tuning.validation_job import ValidationJob
 
 MOST_PROBES = 32
 
@@ -27,7 +27,7 @@ class TrialFailure(Exception):
     """The fault of one trial's values, after which the search goes on."""
 
 
-class Trials:
+class TrialFactory:
     """They share this process, its device and its data."""
 
     def __init__(self, composer: Composer, space: Space) -> None:

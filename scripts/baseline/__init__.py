@@ -1,1 +1,1 @@
-"""The same models in plain PyG, on materialised subgraphs: the yardstick for speed and tests."""
+"""The same models in plain PyG, on materialised subgraphs: the baseline for speed and tests."""

@@ -16,7 +16,7 @@ from torch_geometric.loader import DataLoader
 
 from ngnn import data
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data import splits
 from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.root import Config
@@ -34,7 +34,7 @@ def cross_validate(config: Config) -> list[dict[str, Any]]:
     runs = []
     for fold, split in splits.folds(dataset, config.split).items():
         torch.manual_seed(derive_seed(config.seed, fold))
-        ours = runtime.place(Blueprint(config).model(dataset.graphs.summary, num_classes))
+        ours = runtime.place(ModelBuilder(config).model(dataset.graphs.summary, num_classes))
         loaders = [
             DataLoader([bags[i] for i in ids], config.train.batch_size, shuffle=ids is split.train)
             for ids in (split.train, split.valid, split.test)

@@ -13,19 +13,19 @@ from ngnn import ragged
 from ngnn.engine.norm_statistics import SAMPLE_SIZE
 from ngnn.engine.objective import Objective, output_widths
 from ngnn.runtime.runtime import derive_seed
-from ngnn.training.scoring import HeldOut
+from ngnn.scoring.held_out import HeldOut
+from ngnn.training.fold_setup import FoldSetup
 from ngnn.training.trainer import draw_batches, epoch_order
-from ngnn.training.workbench import Workbench
 from scripts.baseline.central_marks import marked_bags
 from scripts.baseline.ego_pairs import pair_bags
 from scripts.baseline.models import in_plain_pyg
 from scripts.baseline.subgraphs import ego_bags
 
 
-def extract(bench: Workbench) -> list[Any]:
+def extract(setup: FoldSetup) -> list[Any]:
     """Return each graph's subgraphs as one PyG graph."""
-    graphs, config = bench.dataset.graphs, bench.config
-    extraction = bench.blueprint.extraction(bench.summary)
+    graphs, config = setup.dataset.graphs, setup.config
+    extraction = setup.builder.extraction(setup.summary)
     policy = extraction.policy
     if policy.picks_roots:
         return marked_bags(graphs, policy, config.encoder.encodings[0].size)
@@ -37,12 +37,12 @@ def extract(bench: Workbench) -> list[Any]:
 class PlainTrainer:
     """Trains fold 0 from the weights, and on the batches, that our trainer does."""
 
-    def __init__(self, bench: Workbench, bags: list[Any]) -> None:
-        config, dataset, split = bench.config, bench.dataset, bench.splits[0]
-        self.config, self.runtime, self.bags, self.ids = config, bench.runtime, bags, split.train
+    def __init__(self, setup: FoldSetup, bags: list[Any]) -> None:
+        config, dataset, split = setup.config, setup.dataset, setup.splits[0]
+        self.config, self.runtime, self.bags, self.ids = config, setup.runtime, bags, split.train
         torch.manual_seed(derive_seed(config.seed, 0))
         num_outputs = sum(output_widths(dataset.targets, config.train))
-        ours = self.runtime.place(bench.blueprint.model(bench.summary, num_outputs))
+        ours = self.runtime.place(setup.builder.model(setup.summary, num_outputs))
         self.model = in_plain_pyg(ours).to(self.runtime.device)
         self.optimizer = torch.optim.Adam(self.model.parameters(), config.train.lr)
         self.objective = Objective.fit(dataset.targets, config.train, dataset.y[self.ids])

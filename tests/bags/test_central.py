@@ -6,7 +6,7 @@ from ngnn import nn
 from ngnn.bags import Central
 from ngnn.bags.centrality import most_central
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.errors import UserError
 from ngnn.expressivity import separation
 from tests.helpers import assert_agree, assorted, batcher, flat, make, relabelled, trace
@@ -59,4 +59,4 @@ def test_one_mark_tells_a_ring_from_two_triangles():
 )
 def test_what_has_no_meaning_is_refused(line, message):
     with pytest.raises(UserError, match=message):
-        Blueprint(compose(line.split())).check()
+        ModelBuilder(compose(line.split())).check()

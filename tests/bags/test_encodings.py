@@ -10,7 +10,7 @@ import torch
 from ngnn.bags import encodings, spectra
 from ngnn.bags.encodings import encoded
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.errors import UserError
 from ngnn.settings.model import Encoding
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, labelled, relabelled, shaken, trace
@@ -71,11 +71,11 @@ def test_an_encoding_is_computed_once_for_its_graphs_and_size(tmp_path, monkeypa
     np.testing.assert_array_equal(columns(GRAPHS, "rwse", 4, tmp_path), first)
 
 
-def step(blueprint, graphs, share=True):
+def step(builder, graphs, share=True):
     torch.manual_seed(0)
     graphs = flat(graphs)
-    model = shaken(blueprint.model(graphs.summary, 2))
-    batcher = blueprint.batcher(graphs, graphs.summary, model, FLOAT64)
+    model = shaken(builder.model(graphs.summary, 2))
+    batcher = builder.batcher(graphs, graphs.summary, model, FLOAT64)
     batcher.prepare(None)
     return trace(model, model(batcher.batch(np.arange(len(graphs)), True, share=share)).prediction)
 
@@ -91,13 +91,13 @@ def step(blueprint, graphs, share=True):
 )
 def test_sharing_stays_exact_and_relabelling_changes_nothing(line):
     walks = "encoder.encodings=[{kind:rwse,size:5},{kind:cse,size:4,width:3},edge_rwse]"
-    blueprint = Blueprint(compose([*f"gnn=gine gnn.width=6 gnn.layers=2 {line}".split(), walks]))
-    shared = step(blueprint, GRAPHS)
+    builder = ModelBuilder(compose([*f"gnn=gine gnn.width=6 gnn.layers=2 {line}".split(), walks]))
+    shared = step(builder, GRAPHS)
     assert all(shared[name].any() for name in shared if "encodings" in name)
-    assert_agree(step(blueprint, GRAPHS, share=False), shared)
-    assert_agree(step(blueprint, [relabelled(graph, 1) for graph in GRAPHS]), shared)
+    assert_agree(step(builder, GRAPHS, share=False), shared)
+    assert_agree(step(builder, [relabelled(graph, 1) for graph in GRAPHS]), shared)
 
 
 def test_encodings_must_leave_room_for_the_categories():
     with pytest.raises(UserError, match="take 20 channels"):
-        step(Blueprint(compose(["encoder.encodings=[rwse]", "encoder.width=20"])), GRAPHS)
+        step(ModelBuilder(compose(["encoder.encodings=[rwse]", "encoder.width=20"])), GRAPHS)

@@ -12,7 +12,7 @@ from ngnn.batch import trees
 from ngnn.batch.feeding import Padder, ahead
 from ngnn.batch.writer import Placement
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.dataset import Target
 from ngnn.engine.objective import Objective
 from ngnn.ops import forms
@@ -145,10 +145,10 @@ def test_a_batch_reaches_its_device_in_one_copy(padded):
 @pytest.mark.parametrize("recipe", ["nested", "ds", "dss", "sun", "sswl"])
 def test_a_zinc_epoch_has_few_shapes_and_little_padding(recipe, data_dir, tmp_path_factory):
     config, cache = compose([f"experiment=zinc500k/{recipe}"]), tmp_path_factory.getbasetemp()
-    graphs, blueprint = data.load(config.dataset, data_dir, cache).graphs, Blueprint(config)
+    graphs, builder = data.load(config.dataset, data_dir, cache).graphs, ModelBuilder(config)
     graphs, size = graphs.take(np.arange(3000)), config.train.batch_size
-    model, place = blueprint.model(graphs.summary, 1), Placement(torch.device("cpu"), torch.float32)
-    batches = blueprint.batcher(graphs, graphs.summary, model, place)
+    model, place = builder.model(graphs.summary, 1), Placement(torch.device("cpu"), torch.float32)
+    batches = builder.batcher(graphs, graphs.summary, model, place)
     batches.prepare(None)
     steps = [(ids, 0) for ids in ragged.batched(np.random.default_rng(1).permutation(3000), size)]
     shapes, rows, real = set(), 0, 0

@@ -10,7 +10,7 @@ from ngnn.batch import shapes, trees
 from ngnn.batch.collation import Collator, Plan
 from ngnn.batch.writer import Dim, Placement
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.engine.epochs import shapes_of
 from ngnn.ops import forms
 from ngnn.training.trainer import batches_of_epochs
@@ -72,9 +72,9 @@ def test_tritons_collation_gives_the_hosts_gradients_and_numbas_tensors(monkeypa
 def test_a_zinc_schedule_has_under_15_percent_of_padding(recipe, data_dir, tmp_path_factory):
     config = compose([f"experiment={recipe}", "train.epochs=400"])
     graphs = data.load(config.dataset, data_dir, tmp_path_factory.getbasetemp()).graphs
-    graphs, blueprint, ids = graphs.take(np.arange(3000)), Blueprint(config), np.arange(3000)
-    model, place = blueprint.model(graphs.summary, 1), Placement(torch.device("cpu"), torch.float32)
-    packs = blueprint.batcher(graphs, graphs.summary, model, place).packed(ids, None).packs
+    graphs, builder, ids = graphs.take(np.arange(3000)), ModelBuilder(config), np.arange(3000)
+    model, place = builder.model(graphs.summary, 1), Placement(torch.device("cpu"), torch.float32)
+    packs = builder.batcher(graphs, graphs.summary, model, place).packed(ids, None).packs
     chosen, places, _ = shapes_of(packs, epochs := list(batches_of_epochs(ids, config, 0)))
     whole = [batch for batches in epochs for batch in batches[:-1]]
     lengths = packs.totals(packs.as_matrix(whole, places))

@@ -3,7 +3,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from ngnn import data
-from ngnn.data import download
+from ngnn.data.benchmarks import download
 from ngnn.settings.data import DatasetSettings
 
 

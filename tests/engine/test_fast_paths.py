@@ -9,7 +9,7 @@ import torch
 
 from ngnn.data.dataset import Target
 from ngnn.engine.fast_paths import GPU_OPTIONS
-from ngnn.engine.model_copy import trial_copy
+from ngnn.engine.model_copy import model_copy
 from ngnn.engine.objective import Objective, Scale
 from ngnn.ops import cpu, forms
 from ngnn.settings.training import TrainSettings
@@ -128,7 +128,7 @@ def test_trials_of_a_model_with_its_own_dropout_and_computed_weights_agree():
     model = torch.nn.utils.weight_norm(torch.nn.Linear(3, 50))
     before, outputs = torch.get_rng_state(), []
     for _ in range(2):
-        with trial_copy(model, torch.device("cpu")) as copy:
+        with model_copy(model, torch.device("cpu")) as copy:
             outputs.append(torch.nn.functional.dropout(copy(torch.ones(1, 3))))
             outputs[-1].sum().backward()
     assert torch.equal(*outputs)

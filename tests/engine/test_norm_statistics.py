@@ -12,14 +12,14 @@ from ngnn.batch.pieces import Pieces
 from ngnn.batch.writer import Placement
 from ngnn.engine.norm_statistics import for_evaluation, sample_of
 from ngnn.runs import checkpoints
-from ngnn.runtime.processes import Processes
+from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime
 from ngnn.settings.training import TrainSettings
 from tests.helpers import FLOAT64, assert_agree, assorted, batcher, flat, make
 from tests.training import toy
 
 GRAPHS, ALL, POLICY = flat(assorted()), np.arange(7), bags.EgoPlus(2)
-RUNTIME = Runtime(FLOAT64.device, "float64", Processes())
+RUNTIME = Runtime(FLOAT64.device, "float64", Distributed())
 
 
 class WithTorchsNorm(nn.Conv):
@@ -83,7 +83,7 @@ def test_rounding_is_not_magnified_on_csl(policy, gnn, precision, memory_gb, tol
 
     batches = batcher(model, graphs, policy, place=place, memory_gb=memory_gb, share=not memory_gb)
     assert isinstance(batches.batch(ids, training=False), Pieces) == bool(memory_gb)
-    runtime = Runtime(place.device, precision, Processes())
+    runtime = Runtime(place.device, precision, Distributed())
     with for_evaluation(model, sample_of(batches, ids, TrainSettings(), 0), runtime):
         found = [model(batches.batch(ids[[i]], training=False)).prediction for i in ids]
     torch.testing.assert_close(torch.cat(found).double(), expected, rtol=0, atol=tolerance)

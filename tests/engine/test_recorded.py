@@ -26,8 +26,9 @@ from ngnn.training.trainer import Trainer
 from tests.engine.conftest import play_a_gpu
 from tests.engine.graph_stand_in import Stream
 from tests.engine.test_resident import MODELS, RECIPE, assert_same_numbers
-from tests.training import test_processes, toy
-from tests.training.teams import LOOPBACK, free_port
+from tests.runtime import test_processes
+from tests.runtime.teams import LOOPBACK, free_port
+from tests.training import toy
 
 DROPOUT = "gnn.dropout=0.3", "train.checkpoint_seconds=0", "train.ensemble_every=2"
 HOST = "engine.resident=false", "engine.replay=false"

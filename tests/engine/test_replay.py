@@ -56,7 +56,7 @@ def test_a_padded_step_can_be_recorded_and_freezes_nothing(cuda, molecules, tmp_
 @pytest.mark.parametrize("source", ["network", "several"])
 @pytest.mark.parametrize("model", ["policy=ego", "policy=none policy.hops=", "aggregation=dss"])
 def test_so_can_one_on_nodes(cuda, graphs, tmp_path, source, model):
-    data = "dataset=pyg dataset.path= dataset.level=node dataset._target_=tests.nodes.networks"
+    data = "dataset=pyg dataset.path= dataset.level=node dataset._target_=tests.data.networks"
     changes = f"{data}.{source} {model} train.batch_size={8 if source == 'network' else 2}"
     assert_replay_changes_nothing(cuda, graphs, tmp_path, *changes.split(), "train.epochs=4")
 

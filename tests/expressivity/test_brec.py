@@ -16,8 +16,8 @@ from ngnn.expressivity.paired_test import THRESHOLD, Outcome, statistic
 from ngnn.tasks import brec
 from tests.expressivity.witnesses import ROOK_SHRIKHANDE, rings
 from tests.helpers import relabelled
+from tests.runtime.teams import LOOPBACK, free_port, print_to
 from tests.training import toy
-from tests.training.teams import LOOPBACK, free_port, print_to
 
 SMALL = "gnn.layers=3", "train.epochs=1", "train.lr=0.01", "device=cpu"
 

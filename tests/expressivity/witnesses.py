@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.joining import join
 from ngnn.expressivity import separation
 from ngnn.ops.plain import MOMENTUM
@@ -73,11 +73,11 @@ def by_network(graphs, command):
     smooth = " ".join(f"{key}=[linear,sigmoid,linear]" for key in keys)
     config = config_of(f"gnn.width=16 {smooth} {command}")
     torch.manual_seed(0)
-    model = shaken(Blueprint(config).model(graphs.summary, 4))
+    model = shaken(ModelBuilder(config).model(graphs.summary, 4))
     for name, parameter in model.named_parameters():
         if ".blocks." in name and name.endswith("bias"):  # summed over all pairs, it drowns walks
             parameter.zero_()
-    batcher = Blueprint(config).batcher(graphs, graphs.summary, model, FLOAT64)
+    batcher = ModelBuilder(config).batcher(graphs, graphs.summary, model, FLOAT64)
     bag = batcher.batch(np.arange(len(graphs)), training=False)
     start = deepcopy(dict(model.named_buffers()))
     model.train()(bag)

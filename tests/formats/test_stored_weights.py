@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import Composer
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Summary
 
 STORED = {
@@ -21,7 +21,7 @@ SUMMARY = Summary(
 
 
 def weights(line):
-    model = Blueprint(compose([*line.split(), "gnn.layers=2"])).model(SUMMARY, 1)
+    model = ModelBuilder(compose([*line.split(), "gnn.layers=2"])).model(SUMMARY, 1)
     return {name: list(weight.shape) for name, weight in model.state_dict().items()}
 
 

@@ -15,7 +15,7 @@ from ngnn.batch.feeding import Padder
 from ngnn.batch.packing import Unpackable, cut
 from ngnn.batch.writer import Placement
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.engine.fast_paths import offer_kernels
 from ngnn.errors import UserError
 from ngnn.ops import forms
@@ -64,15 +64,15 @@ def configure():
 
 
 def step(config, device="cpu", dtype=torch.float64, share=True):
-    Blueprint(config).check()
+    ModelBuilder(config).check()
     torch.manual_seed(0)
-    model = Blueprint(config).model(GRAPHS.summary, 2).to(device, dtype)
+    model = ModelBuilder(config).model(GRAPHS.summary, 2).to(device, dtype)
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0
     place = Placement(torch.device(device), dtype)
     offer_kernels(place.device)
-    batcher = Blueprint(config).batcher(GRAPHS, GRAPHS.summary, model, place)
+    batcher = ModelBuilder(config).batcher(GRAPHS, GRAPHS.summary, model, place)
     return trace(model, model(batcher.batch(np.arange(7), True, share=share)).prediction)
 
 
@@ -87,7 +87,7 @@ def test_cell(configure, axis, scheme, option, works):
     config = configure(scheme, axis, option)
     if not works:
         with pytest.raises(UserError, match=rf"{axis}={option}\b"):
-            Blueprint(config).check()
+            ModelBuilder(config).check()
         return
     shared = step(config)
     assert all(tensor.isfinite().all() for tensor in shared.values())
@@ -107,11 +107,11 @@ def test_the_plain_forms_give_the_same(configure, choice, monkeypatch):
 
 @pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
 def test_every_model_pads_and_packs_all_graphs_in_one_pass(configure, choice, monkeypatch):
-    blueprint, counts = Blueprint(configure(*choice)), []
-    assert blueprint.pads
-    model = blueprint.model(GRAPHS.summary, 2).double().eval()
-    batcher, ids = blueprint.batcher(GRAPHS, GRAPHS.summary, model, FLOAT64), np.arange(7)
-    if blueprint.policy.cls.random:
+    builder, counts = ModelBuilder(configure(*choice)), []
+    assert builder.pads
+    model = builder.model(GRAPHS.summary, 2).double().eval()
+    batcher, ids = builder.batcher(GRAPHS, GRAPHS.summary, model, FLOAT64), np.arange(7)
+    if builder.policy.cls.random:
         with pytest.raises(Unpackable, match="drawn anew"):
             batcher.packed(ids, None)
         return
@@ -169,9 +169,9 @@ BUILD_INDICES = ("sort", "searchsorted", "repeat_interleave", "nonzero", "unique
 
 @pytest.mark.parametrize("choice", ON_A_DEVICE, ids="-".join)
 def test_a_batch_is_data_and_a_pass_neither_adds_to_it_nor_builds_an_index(configure, choice):
-    blueprint = Blueprint(configure(*choice))
-    model = blueprint.model(GRAPHS.summary, 2).double()
-    bag = blueprint.batcher(GRAPHS, GRAPHS.summary, model, FLOAT64).batch(np.arange(7), True)
+    builder = ModelBuilder(configure(*choice))
+    model = builder.model(GRAPHS.summary, 2).double()
+    bag = builder.batcher(GRAPHS, GRAPHS.summary, model, FLOAT64).batch(np.arange(7), True)
     leaves = []
     trees.mapped(bag, leaves.append)
     assert all(isinstance(leaf, torch.Tensor | int) for leaf in leaves)

@@ -14,7 +14,7 @@ from torch_geometric.data import Batch
 from ngnn.bags import Central, Whole
 from ngnn.batch.feeding import Padder
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Summary
 from ngnn.errors import UserError
 from ngnn.nn import GatedGCN, Nested
@@ -29,15 +29,15 @@ CSE = f"encoder.encodings=[{{kind:cse,size:{STEPS},width:3}}]"
 
 
 @cache
-def blueprint(line):
-    return Blueprint(compose(f"experiment={line}".split()))
+def builder(line):
+    return ModelBuilder(compose(f"experiment={line}".split()))
 
 
 def built(line, graphs=GRAPHS):
     torch.manual_seed(0)
     graphs = flat(graphs)
-    model = shaken(blueprint(line).model(graphs.summary, 2))
-    batcher = blueprint(line).batcher(graphs, graphs.summary, model, FLOAT64)
+    model = shaken(builder(line).model(graphs.summary, 2))
+    batcher = builder(line).batcher(graphs, graphs.summary, model, FLOAT64)
     batcher.prepare(None)
     return model, batcher
 
@@ -199,7 +199,7 @@ UNUSED_ATOM_ROWS = (28 - 21) * (148 - 28)
 def test_a_recipe_has_the_size_of_its_authors(recipe, expected):
     folder = recipe.split("/")[0]
     summary = Summary(*FEATURES.get(folder, FEATURES["molhiv"]), 20, 4, 2, 1)
-    model = blueprint(recipe).model(summary, 10 if folder == "peptides" else 1)
+    model = builder(recipe).model(summary, 10 if folder == "peptides" else 1)
     assert sum(each.numel() for each in model.parameters() if each.requires_grad) == expected
 
 

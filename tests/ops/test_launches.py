@@ -14,7 +14,7 @@ from ngnn.ops import forms, hubs, triton
 from scripts import launches
 from scripts.benchmark import CASES
 from scripts.launch_counter import LaunchCounter
-from scripts.measure import bench_of
+from scripts.measure import setup_of
 from tests.helpers import assorted, batcher, flat, make
 from tests.ops.indices import relation
 
@@ -40,7 +40,7 @@ def test_the_same_model_on_a_few_molecules(name, tmp_path):
     (path := tmp_path / "molecules.csv").write_text("smiles,y\n" + "".join(rows))
     table = "dataset=smiles", f"dataset.path={path}", "dataset.targets=[y]"
     overrides = [*CASES[name].overrides.split(), *table]
-    counter = launches.count(bench_of([*overrides, "device=cpu"], None, tmp_path))
+    counter = launches.count(setup_of([*overrides, "device=cpu"], None, tmp_path))
     assert MOST[name] / 2 < counter.launches.total() <= MOST[name]
     assert counter.launches["triton collate"] == 1
 

@@ -11,11 +11,11 @@ from torch_geometric.utils import k_hop_subgraph
 
 from ngnn.bags import Ego, Whole
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.pyg import to_pyg
+from ngnn.engine.sharing_check import check_sharing
 from ngnn.errors import UserError
 from ngnn.nn import Nest
-from ngnn.training.preflight import check_sharing
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, shaken
 
 GRAPHS = flat(assorted())
@@ -56,8 +56,8 @@ def built(layer, line=""):
     target = layer if isinstance(layer, str) else f"{__name__}.{layer.__name__}"
     config = compose([f"gnn._target_={target}", "gnn.layers=2", "gnn.width=6", *line.split()])
     torch.manual_seed(0)
-    model = shaken(Blueprint(config).model(GRAPHS.summary, 2)).eval()
-    return model, Blueprint(config).batcher(GRAPHS, GRAPHS.summary, model, FLOAT64)
+    model = shaken(ModelBuilder(config).model(GRAPHS.summary, 2)).eval()
+    return model, ModelBuilder(config).batcher(GRAPHS, GRAPHS.summary, model, FLOAT64)
 
 
 class Hopeful(GraphConv):

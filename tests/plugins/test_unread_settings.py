@@ -6,7 +6,7 @@ import pytest
 from torch import nn
 
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.errors import UserError
 from ngnn.nn import DSS, Conv, Encoder, Nested, Scheme
 from ngnn.ops import State
@@ -110,7 +110,7 @@ def test_only_what_is_never_read_is_refused(part, read, unread):
 
 
 def test_what_is_observed_of_a_subclass_is_what_its_parent_declares():
-    unused = Blueprint(config_of(Twin)).unused
+    unused = ModelBuilder(config_of(Twin)).unused
     observed = {key for key, reason in unused.items() if "never reads" in reason}
     declared = {f"gnn.{key}" for key in DSS.ignores - {"first_width", "triple_type"}}
     assert observed == {*declared, "encoder.distance_width"}
@@ -129,6 +129,8 @@ def test_a_plug_ins_changes_to_a_recipe_are_listed():
     experiment, changes = "ngnn/tu", ["gnn.layers=7", "gnn.width=5", "train.epochs=3"]
     lines = f"experiment={experiment}", "dataset=mutag", "gnn.name=own", *changes
     config = config_of(Layer, *lines)
-    job = SimpleNamespace(settings=identity.settings(config), defaults=Blueprint(config).defaults)
+    job = SimpleNamespace(
+        settings=identity.settings(config), defaults=ModelBuilder(config).defaults
+    )
     found = recipes.departures(job, recipes.own_recipe(job.settings, experiment, []))
     assert sorted(found) == sorted(["gnn=own", *changes])

@@ -8,8 +8,8 @@ from rdkit import Chem
 
 import ngnn
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
-from ngnn.data.molecules import from_smiles
+from ngnn.config.model_builder import ModelBuilder
+from ngnn.data.chem.molecules import from_smiles
 from ngnn.errors import UserError
 from ngnn.prediction.attribution import credit
 from ngnn.runtime.runtime import Runtime
@@ -118,7 +118,7 @@ def test_what_a_descriptor_causes_is_not_put_on_the_atoms(tmp_path):
 )
 def test_shares_add_up_to_what_the_features_add(model, monkeypatch):
     monkeypatch.setattr("ngnn.prediction.attribution.STEPS", 48)
-    blueprint = Blueprint(
+    builder = ModelBuilder(
         compose([*model.split(), "dataset=chembl", "gnn.layers=2", "gnn.width=8"])
     )
     graphs, runtime = (
@@ -126,8 +126,8 @@ def test_shares_add_up_to_what_the_features_add(model, monkeypatch):
         Runtime.start("cpu", "float64"),
     )
     torch.manual_seed(0)
-    network = runtime.place(blueprint.model(graphs.summary, 1)).eval()
-    batcher = blueprint.batcher(graphs, graphs.summary, network, runtime.placement, None)
+    network = runtime.place(builder.model(graphs.summary, 1)).eval()
+    batcher = builder.batcher(graphs, graphs.summary, network, runtime.placement, None)
     bag = batcher.batch(np.arange(2), training=False, share=False)
     shares, whole = credit(network, bag, np.ones((1, 2, 1))).nodes, network(bag).prediction
     network.encoder.register_forward_hook(lambda module, arguments, x: 0 * x)

@@ -14,8 +14,8 @@ from ngnn.engine.objective import Objective
 from ngnn.errors import UserError
 from ngnn.reporting.diagnosis import diagnose
 from ngnn.runs import records
+from ngnn.scoring import forest
 from ngnn.settings.training import TrainSettings
-from ngnn.training import forest
 from tests.prediction.test_explanations import chains
 from tests.training import toy
 

@@ -21,7 +21,7 @@ class Runs:
         each = {"valid": [0.5] * len(test), "test": test, "test_last": test} | (each or {})
         curve = [0.9, 0.6, 0.3]
         runs = [
-            records.Run(
+            records.FoldResult(
                 **{"train_loss": curve, "valid_score": curve, "epoch_seconds": [9.0, 2.0, 2.0]}
                 | {name: values[fold] for name, values in each.items()},
                 fold=fold,

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from ngnn.runs import records
-from ngnn.training import results
+from ngnn.scoring import results
 
 
 def forest(*tests, metric="accuracy"):

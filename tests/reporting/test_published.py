@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ngnn.config.blueprint import Blueprint
 from ngnn.config.composer import Composer
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.launch import checks
 from ngnn.reporting import published
 from ngnn.reporting.records import Missing
@@ -21,8 +21,8 @@ def compose(overrides):
 def add(runs, command, test=SCORES, targets=(), **fields):
     config = compose(command.split())
     dataset = {"name": config.dataset.name, "targets": list(targets)}
-    method, settings = Blueprint(config).method, identity.settings(config)
-    fields["defaults"] = Blueprint(config).defaults
+    method, settings = ModelBuilder(config).method, identity.settings(config)
+    fields["defaults"] = ModelBuilder(config).defaults
     runs.add(test, method, settings, experiment=config.experiment, dataset=dataset, **fields)
 
 
@@ -89,8 +89,8 @@ def test_the_target_and_the_encodings_pick_the_figure(runs):
 def test_figures_for_another_number_of_training_graphs_stay_out(runs, limit, section, sun):
     as_published = ["train.limit_to=first", "train.norm_statistics=running"] * (limit != "null")
     config = compose(["experiment=zinc500k/ds", f"train.limit={limit}", *as_published])
-    name, settings = Blueprint(config).method, identity.settings(config)
-    known = {"settings": settings, "defaults": Blueprint(config).defaults}
+    name, settings = ModelBuilder(config).method, identity.settings(config)
+    known = {"settings": settings, "defaults": ModelBuilder(config).defaults}
     lines = runs.report([Missing(name, "zinc", experiment=config.experiment, **known)])
     assert [line["section"] for line in ours(lines)] == [section]
     suns = [line for line in lines if line["method"].startswith("SUN (EGO)")]
@@ -107,7 +107,7 @@ def test_every_recipe_composes_into_the_method_that_it_is_filed_under():
     recipes = {(id(f.table), f.method): f for f in published.figures() if f.recipe}
     for figure in recipes.values():
         config = compose(figure.recipe)
-        assert Blueprint(config).method == figure.method, figure.recipe
+        assert ModelBuilder(config).method == figure.method, figure.recipe
         assert figure.is_listed_with(config.experiment), figure.recipe
 
 

@@ -12,12 +12,13 @@ import ngnn
 from ngnn import data
 from ngnn.batch.feeding import Padder
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
-from ngnn.data import descriptors, splits
+from ngnn.config.model_builder import ModelBuilder
+from ngnn.data import splits
+from ngnn.data.chem import descriptors
 from ngnn.errors import UserError
 from ngnn.nn.descriptor_scale import DescriptorScale
 from ngnn.runs import checkpoints
-from ngnn.training import forest
+from ngnn.scoring import forest
 from tests import helpers
 from tests.training import toy
 
@@ -180,9 +181,9 @@ def test_gaps_constants_and_outliers_are_harmless():
 def test_other_schemes_read_them_too(table, scheme):
     policy = {"drop_gnn": "node_dropped", "i2": "ego_pair"}.get(scheme, "ego")
     config, dataset = load(table, f"aggregation={scheme}", f"policy={policy}", "policy.hops=")
-    blueprint, graphs = Blueprint(config), dataset.graphs
-    model = blueprint.model(graphs.summary, 1).double().eval()
-    bag = blueprint.batcher(graphs, graphs.summary, model, helpers.FLOAT64).batch([0, 1], False)
+    builder, graphs = ModelBuilder(config), dataset.graphs
+    model = builder.model(graphs.summary, 1).double().eval()
+    bag = builder.batcher(graphs, graphs.summary, model, helpers.FLOAT64).batch([0, 1], False)
     before = model(bag).prediction
     bag.descriptors[0] = 0
     assert (model(bag).prediction != before).flatten().tolist() == [True, False]
@@ -194,11 +195,11 @@ def test_they_reach_a_padded_batch_and_one_in_pieces(table):
         config, dataset = load(
             table, f"engine.piece_size={size}", "gnn.after=[relu]", "gnn.mlp=[linear]"
         )
-        blueprint, graphs = Blueprint(config), dataset.graphs
+        builder, graphs = ModelBuilder(config), dataset.graphs
         torch.manual_seed(0)
-        model = blueprint.model(graphs.summary, 1).double()
+        model = builder.model(graphs.summary, 1).double()
         model.descriptor_scale.fit(torch.from_numpy(graphs.descriptors))
-        batcher = blueprint.batcher(graphs, graphs.summary, model, helpers.FLOAT64)
+        batcher = builder.batcher(graphs, graphs.summary, model, helpers.FLOAT64)
         bags = [batcher.batch(ids, True)]
         bags += [] if size else Padder(batcher, 8).batches([(ids, 0)], workers=0)
         for bag in bags:
@@ -210,7 +211,7 @@ def test_they_reach_a_padded_batch_and_one_in_pieces(table):
 def test_a_rare_descriptor_is_not_magnified_by_a_norm_that_never_saw_it(table):
     config, dataset = load(table, "aggregation.head=[norm,linear,relu]")
     torch.manual_seed(0)
-    head = Blueprint(config).model(dataset.graphs.summary, 1).head
+    head = ModelBuilder(config).model(dataset.graphs.summary, 1).head
     usual = torch.cat([torch.randn(64, config.gnn.width), torch.zeros(64, 1)], dim=1)
     for _ in range(200):
         head(usual)

@@ -13,7 +13,7 @@ from ngnn.bags.density import densest_degrees
 from ngnn.bags.store import BagStore
 from ngnn.batch.memory import GB
 from ngnn.cli import compose
-from ngnn.data.molecules import scaffolds
+from ngnn.data.chem.molecules import scaffolds
 from ngnn.data.naming import graph_name
 from ngnn.errors import UserError
 from tests.helpers import batcher, flat, make
@@ -136,7 +136,7 @@ def test_so_it_does_in_predicting_for_nodes(tmp_path, monkeypatch, model, leaves
             return list(csv.DictReader(file))
 
     monkeypatch.setattr("ngnn.batch.node_batcher.MOST_COPIES_IN_EVERY_STEP", 30_000)
-    own = "dataset=pyg dataset.path= dataset.level=node dataset._target_=tests.nodes.networks"
+    own = "dataset=pyg dataset.path= dataset.level=node dataset._target_=tests.data.networks"
     toy.train(tmp_path, tmp_path / "run", *BRIEFLY, *f"{own}.several {model}".split())
     *rows, refused = predict([*SMALL[:3], nx.star_graph(leaves)])
     assert rows == predict(SMALL[:3]) and not any(row["problem"] for row in rows)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ngnn.cli import compose
-from ngnn.config.blueprint import Blueprint
+from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Summary
 from ngnn.errors import UserError
 from ngnn.runs import identity
@@ -13,7 +13,7 @@ ZINC = Summary(Columns((21,)), Columns((4,)), 20, 4, 2, 1)
 
 def fitted(budget):
     config = compose(["experiment=zinc500k/gin_plus", "gnn.layers=12", f"gnn.parameters={budget}"])
-    return Blueprint(config).fitted(ZINC, 1).config
+    return ModelBuilder(config).fitted(ZINC, 1).config
 
 
 @pytest.mark.parametrize(("budget", "width"), [(477_241, 80), (477_240, 79)])

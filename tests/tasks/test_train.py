@@ -11,7 +11,7 @@ from ngnn.cli import compose
 from ngnn.data.splits import folds
 from ngnn.errors import UserError
 from ngnn.runs import checkpoints
-from ngnn.training.scoring import training_ids
+from ngnn.scoring.held_out import training_ids
 from tests.training import toy
 
 ONE_FOLD = "split.only=0"

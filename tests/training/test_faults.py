@@ -14,7 +14,7 @@ import torch
 from ngnn.errors import UserError
 from ngnn.output_folder import LIST_FILE
 from ngnn.runs import checkpoints, records
-from ngnn.training import forest
+from ngnn.scoring import forest
 from ngnn.training.trainer import Trainer
 from tests.training import toy
 
@@ -181,7 +181,7 @@ def test_every_file_with_every_damage(damage, undamaged, epochs_run):
     "line",
     [
         "experiment=link/seal dataset=graph6 dataset.path=net.g6 dataset.hops=1",
-        "dataset=pyg dataset.level=node dataset._target_=tests.nodes.networks.network "
+        "dataset=pyg dataset.level=node dataset._target_=tests.data.networks.network "
         "+dataset.nodes=60 policy.hops=1",
     ],
     ids=["links", "nodes"],
@@ -273,11 +273,11 @@ def test_a_repair_with_other_digits_keeps_the_first_ones(monkeypatch):
     before = (RUN / "fold-1/selected.pt").read_bytes(), records.read(RUN / "result.json").runs[1]
     (RUN / "fold-1/epoch-0001.pt").unlink()
     monkeypatch.setattr(
-        "ngnn.training.workbench.derive_seed", lambda *_: 7
+        "ngnn.training.fold_setup.derive_seed", lambda *_: 7
     )  # as on another machine
     assert train().runs[1].test != before[1].test
     [kept] = RUN.glob("fold-1/*/")
-    scores = records.Run.model_validate_json((kept / "scores.json").read_bytes())
+    scores = records.FoldResult.model_validate_json((kept / "scores.json").read_bytes())
     assert ((kept / "selected.pt").read_bytes(), scores) == before
 
 

@@ -8,15 +8,15 @@ import torch
 
 from ngnn import cli, data
 from ngnn.batch.memory import GB
-from ngnn.runtime import pool, pool_worker, shares
-from ngnn.runtime.processes import Processes
+from ngnn.runtime import allocations, pool, pool_worker
+from ngnn.runtime.allocations import Allocation
+from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime
-from ngnn.runtime.shares import Share
 from ngnn.training import workload
-from ngnn.training.folds import TrainingJob
+from ngnn.training.job import TrainingJob
 from tests.training import toy
 
-CPU = Runtime(torch.device("cpu"), "float32", Processes())
+CPU = Runtime(torch.device("cpu"), "float32", Distributed())
 LONG = "train.epochs=10000"
 
 
@@ -51,34 +51,34 @@ def test_only_a_long_job_gets_workers_and_no_more_than_the_cap(job):
 
 
 def test_threads_follow_the_step_and_not_the_seed_or_the_fold(job, monkeypatch):
-    unit = job().bench_for(0).workload._step_values / 3.5
+    unit = job().setup_for(0).workload._step_values / 3.5
     monkeypatch.setattr(workload, "VALUES_FOR_A_THREAD_AMONG_FOLDS", unit)
     assert [share.threads for share in job(LONG).shares(10, 10)] == [3, 3]
-    assert job("seed=5", "split.only=1", "engine.memory_gb=1").bench_for(1).workload.threads == 3
-    assert job("gnn.width=256").bench_for(1).workload.threads == 8
+    assert job("seed=5", "split.only=1", "engine.memory_gb=1").setup_for(1).workload.threads == 3
+    assert job("gnn.width=256").setup_for(1).workload.threads == 8
     assert job(LONG, "gnn.width=256").shares(10, 10) == []
 
 
 def test_workers_divide_the_memory_and_each_has_room_for_whole_batches(job, free):
-    needed = workload.HEADROOM * job().bench_for(0).workload._most_bytes / GB
+    needed = workload.HEADROOM * job().setup_for(0).workload._most_bytes / GB
     offered = job(LONG, f"engine.memory_gb={3.3 * needed}").shares(10, 10)
     assert [share.memory_gb for share in offered] == pytest.approx([1.1 * needed] * 3)
-    with shares.holding(offered[0]):
+    with allocations.holding(offered[0]):
         in_worker = job(LONG)
-        assert in_worker.bench_for(0).workload.batcher.budget == pytest.approx(1.1 * needed * GB)
+        assert in_worker.setup_for(0).workload.batcher.budget == pytest.approx(1.1 * needed * GB)
     assert in_worker.manifest.config["engine"]["memory_gb"] is None
     free["cpu"] = 0.1 * GB  # less than torch itself takes
     assert job(LONG).shares(10, 10) == []
 
 
 def test_no_workers_under_torchrun_or_within_a_worker(job):
-    assert job(LONG, runtime=replace(CPU, processes=Processes(0, 2))).shares(10, 10) == []
-    with shares.holding(Share()):
+    assert job(LONG, runtime=replace(CPU, processes=Distributed(0, 2))).shares(10, 10) == []
+    with allocations.holding(Allocation()):
         assert job(LONG).shares(10, 10) == []
 
 
 def test_each_gpu_of_one_model_gets_one_worker_with_its_part_of_the_folds(job, free, monkeypatch):
-    load = job(LONG).bench_for(0).workload
+    load = job(LONG).setup_for(0).workload
     assert load._most_bytes and load._step_values
     monkeypatch.setattr(workload.Workload, "_device", torch.device("cuda", 0))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")
@@ -86,7 +86,7 @@ def test_each_gpu_of_one_model_gets_one_worker_with_its_part_of_the_folds(job, f
     names = ["A100", "T400", "A100"]
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda i: names[getattr(i, "index", i)])
     first, second = load.shares(5, 5, 40)
-    assert [first, second] == [Share(4, 18, "4"), Share(4, 18, "7")]
+    assert [first, second] == [Allocation(4, 18, "4"), Allocation(4, 18, "7")]
     assert pool.groups(range(5), [first, second]) == [[0, 2, 4], [1, 3]]
 
     assert pool_worker._take_gpu(second)

@@ -13,8 +13,8 @@ from ngnn.config.composer import shipped
 from ngnn.engine.evaluation import Batches
 from ngnn.runs import records
 from ngnn.settings.sweeper import SweeperSettings
-from ngnn.training.validation_job import ValidationJob
 from ngnn.tuning.space import Space
+from ngnn.tuning.validation_job import ValidationJob
 
 TINY = shlex.split(
     "dataset=smiles dataset.path=mine.csv dataset.targets=[y] dataset.split_column=part "

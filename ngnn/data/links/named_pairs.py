@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ngnn.data.named import headers, listings
-from ngnn.data.named.raw_table import RawTable, as_name
-from ngnn.data.text import plain
+from ngnn.data.edge_list import headers, listings
+from ngnn.data.edge_list.raw_table import RawTable, as_name
+from ngnn.data.tabular.text import plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 

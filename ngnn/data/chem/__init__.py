@@ -1,0 +1,1 @@
+"""Reading molecules, and computing their features."""

@@ -1,0 +1,1 @@
+"""Reading a user's network from an edge list or a network file."""

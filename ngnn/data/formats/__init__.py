@@ -1,0 +1,1 @@
+"""One reader for each format that a user's data may have."""

@@ -1,0 +1,1 @@
+"""Reading tables of text: their cells, numbers, labels and units."""

@@ -1,0 +1,144 @@
+"""What runs kept of their data: held-out predictions, and the molecules that they trained on."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ngnn.data import censoring
+from ngnn.data.tabular import stored_tables
+from ngnn.errors import UserError
+from ngnn.prediction.calibration import HeldOutErrors, Platt
+from ngnn.prediction.saved_run import SavedRun
+from ngnn.runs import training_set
+from ngnn.runs.held_out import FOLD_FILE, HeldOutAnswers
+from ngnn.runs.receipts import Receipt
+from ngnn.runs.training_set import TrainingSet
+
+MOST_ERRORS = 5000
+"""For one target. Each needs a search of the training set; these fix 90% to within 1%."""
+
+
+class _Tested(NamedTuple):
+    """The examples that one fold tested, for one target, on its fitted scale."""
+
+    run: int
+    fold: int
+    ids: np.ndarray
+    y: np.ndarray
+    answers: np.ndarray
+    bounds: np.ndarray
+
+
+class CalibrationSet:
+    """Only test examples count. Validation examples chose the epoch, so their errors flatter it."""
+
+    def __init__(self, runs: Sequence[SavedRun]) -> None:
+        self.runs = runs
+        self._held_out = [saved.folder.held_out() for saved in runs]
+        self._training_sets = [TrainingSet.read(saved.folder.path) for saved in runs]
+        for kept in zip(runs, self._held_out, self._training_sets, strict=True):
+            _require_complete(*kept)
+        self._similarities: dict[tuple[int, int, int], float] = {}
+
+    @property
+    def has_errors(self) -> bool:
+        return all(self._held_out)
+
+    @property
+    def has_molecules(self) -> bool:
+        return all(self._training_sets)
+
+    def platt(self, column: int) -> Platt:
+        if not self.has_errors:
+            return Platt()
+        tested = list(self._tested(column))
+        return Platt.fit(np.vstack([t.answers for t in tested]), np.hstack([t.y for t in tested]))
+
+    def errors(self, column: int) -> HeldOutErrors:
+        tested = list(self._tested(column))
+        kept = np.s_[:: max(-(-sum(len(each.ids) for each in tested) // MOST_ERRORS), 1)]
+        parts = [
+            (y[kept], answers[kept], self._similarity(run, fold, ids[kept].tolist()), bounds[kept])
+            for run, fold, ids, y, answers, bounds in tested
+        ]
+        return HeldOutErrors(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def limits(self, column: int) -> tuple[float, float]:
+        """Returns the values below and above which a target's labels are mostly just bounds."""
+        folds = [held_out for run in self._held_out for held_out in run.values()]
+        y = np.concatenate([[], *(held_out.y[:, column] for held_out in folds)])
+        bounds = np.concatenate([[], *(held_out.sides(column) for held_out in folds)])
+        return censoring.limit(y, bounds, -1), censoring.limit(y, bounds, 1)
+
+    def nearest(self, smiles: Sequence[str]) -> tuple[list[str], np.ndarray]:
+        """For each, the most similar molecule that any fold trained on, and the similarity."""
+        from ngnn.prediction import neighbours
+
+        known = {
+            molecules.smiles[i]: None
+            for saved, molecules in zip(self.runs, self._training_sets, strict=True)
+            if molecules
+            for i in np.flatnonzero(molecules.trained[saved.folds].any(axis=0))
+        }
+        names, among = list(known), [self._fingerprints[name] for name in known]
+        place, similarity = neighbours.nearest(neighbours.fingerprints(smiles), among)
+        return [names[i] for i in place], similarity
+
+    def _tested(self, column: int) -> Iterator[_Tested]:
+        for run, (saved, folds) in enumerate(zip(self.runs, self._held_out, strict=True)):
+            for fold, held_out in folds.items():
+                by_ensemble = held_out.ensemble and saved.settings.members != "selected"
+                answers = (held_out.ensemble if by_ensemble else held_out.selected)[column]
+                y, bounds = held_out.y[:, column], held_out.sides(column)
+                rows = held_out.test & ~np.isnan(y)
+                y, answers = map(saved.manifest.targets[column].to_fitted, (y[rows], answers[rows]))
+                yield _Tested(run, fold, held_out.ids[rows], y, answers, bounds[rows])
+
+    def _similarity(self, run: int, fold: int, ids: list[int]) -> np.ndarray:
+        """Of held-out examples to the training set of their own fold."""
+        if not (self.has_molecules and (molecules := self._training_sets[run])):
+            return np.ones(len(ids))
+        from ngnn.prediction import neighbours
+
+        missing = [i for i in ids if (run, fold, i) not in self._similarities]
+        queries, among = (
+            [self._fingerprints[molecules.smiles[i]] for i in chosen]
+            for chosen in (missing, np.flatnonzero(molecules.trained[fold]))
+        )
+        for i, found in zip(missing, neighbours.nearest(queries, among).similarity, strict=True):
+            self._similarities[run, fold, i] = found
+        return np.array([self._similarities[run, fold, i] for i in ids])
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, Any]:
+        from ngnn.prediction import neighbours
+
+        names = list({name for each in self._training_sets if each for name in each.smiles})
+        return dict(zip(names, neighbours.fingerprints(names), strict=True))
+
+
+def _require_complete(
+    saved: SavedRun, held_out: dict[int, HeldOutAnswers], molecules: TrainingSet | None
+) -> None:
+    """Stops if a run has lost a file without which it would silently give other intervals."""
+    if not held_out:  # such a run gives no intervals at all, and the predictor says so
+        return
+    lost = [
+        files.held_out
+        for files in map(saved.folder.fold, sorted(set(saved.folds) - held_out.keys()))
+        if (receipt := Receipt.read(files.path)) and FOLD_FILE in receipt.checksums
+    ]
+    if molecules is None and saved.config.dataset.reader in ("smiles", "chembl"):
+        lost.append(saved.folder.path / training_set.FILE)
+    if lost:
+        old = (
+            " If this version refuses that command, run it with ngnn 0.2.0, which trained the run."
+        )
+        raise UserError(
+            f"{lost[0]} is missing, and this run's predictions need it. Restore it from a copy, or "
+            "repeat the command that trained the run, which writes it again without retraining."
+            + old
+            * stored_tables.is_old(saved.manifest.encoding)
+        )

@@ -1,0 +1,1 @@
+"""Metrics, the choice of an epoch, baselines and held-out predictions."""

@@ -1,0 +1,76 @@
+"""What a chemist would try first: a random forest on Morgan counts and RDKit's descriptors."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ngnn.data import censoring
+from ngnn.data.cache import folder_for
+from ngnn.data.chem import descriptors
+from ngnn.data.dataset import Dataset, Target, on_fitted_scale
+from ngnn.files import cached_arrays
+from ngnn.scoring.metrics import Prediction, constant
+from ngnn.settings.root import Config
+
+NAME = "Random forest"
+TREES = 200
+FEATURES_FOR_VALUES = 1 / 3
+"""Breiman's share of the features for each split. For classes it is their square root."""
+
+
+def is_wanted(config: Config) -> bool:
+    return config.dataset.baseline and "baseline" not in config.dataset.unused()
+
+
+def predictions(
+    config: Config, dataset: Dataset, train_ids: np.ndarray, ids: np.ndarray
+) -> dict[str, list[Prediction]]:
+    """One forest for each target. A forest has no one-sided loss, so bounds are filled in."""
+    if not is_wanted(config):
+        return {}
+    y = on_fitted_scale(dataset.targets, dataset.y[train_ids])
+    y = censoring.filled(y, dataset.bounds_of(train_ids))
+
+    def compute() -> dict[str, np.ndarray]:
+        known, new = (_features(dataset, rows, config.cache_dir) for rows in (train_ids, ids))
+        varies = np.fmax.reduce(known) > np.fmin.reduce(known)
+        known, new = known[:, varies], new[:, varies]
+        each = [_fit(t, known, own, new) for t, own in zip(dataset.targets, y.T, strict=True)]
+        return {"predictions": np.array(each, np.float64)}
+
+    # Every model and seed of a sweep is set beside the same forest.
+    rows = hashlib.sha256(np.r_[train_ids, -1, ids].astype(np.int64).tobytes()).hexdigest()
+    recipe = TREES, FEATURES_FOR_VALUES, version("scikit-learn"), version("rdkit")
+    folder = folder_for(config.cache_dir, [], (NAME, recipe, dataset.fingerprint, rows))
+    return {NAME: [Prediction(*each) for each in cached_arrays(folder, compute)["predictions"]]}
+
+
+def _features(dataset: Dataset, ids: np.ndarray, cache_dir: Path) -> np.ndarray:
+    """With the user's own descriptors too, since the model has them."""
+    assert dataset.smiles is not None
+    smiles = dataset.smiles.tolist()
+    counts = descriptors.morgan_counts(smiles, cache_dir)
+    described = descriptors.rdkit_descriptors(smiles, descriptors.rdkit_names(), cache_dir)
+    return np.hstack([part[ids] for part in (counts, described, dataset.own_descriptors)])
+
+
+def _fit(target: Target, known: np.ndarray, y: np.ndarray, new: np.ndarray) -> Prediction:
+    """Fits a forest to `y`, which is on the fitted scale, and answers in the user's units."""
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    known, y = known[~np.isnan(y)], y[~np.isnan(y)]
+    if not known.size:
+        answer = target.from_fitted(np.array(constant(target, "rmse", y)))
+        return Prediction.always(float(answer), len(new))
+    common = {"n_estimators": TREES, "random_state": 0, "n_jobs": torch.get_num_threads()}
+    if not target.classes:
+        regressor = RandomForestRegressor(max_features=FEATURES_FOR_VALUES, **common)
+        values = regressor.fit(known, y).set_params(n_jobs=1).predict(new)  # sums in one order
+        return Prediction(target.from_fitted(values), values)
+    forest = RandomForestClassifier(**common).fit(known, y).set_params(n_jobs=1)
+    votes = np.zeros((len(new), len(target.classes)))
+    votes[:, forest.classes_.astype(int)] = forest.predict_proba(new)
+    return Prediction(votes.argmax(axis=1), votes[:, -1])

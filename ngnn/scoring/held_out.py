@@ -1,0 +1,142 @@
+"""Which graphs of a fold train and are scored, and the scores of a model's outputs for them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ngnn.data import censoring
+from ngnn.data.dataset import Dataset, Split
+from ngnn.engine.objective import Objective, Scale
+from ngnn.runs.records import Score, Scores, has_unit
+from ngnn.scoring import metrics
+from ngnn.scoring.metrics import Prediction
+from ngnn.settings.data import RELATIVE_ERROR
+from ngnn.settings.training import TrainSettings
+
+STANDARD_UNIT = "standard deviations"
+"""Errors of several targets are averaged in this unit, so that none outweighs the others."""
+
+
+def training_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> np.ndarray:
+    """Like the folds, they do not depend on the run's seed."""
+    if settings.limit_to == "first" or len(split.train) <= (settings.limit or np.inf):
+        return split.train[: settings.limit]
+    # NumPy promises the same stream in all versions for RandomState, but not for Generator.
+    shuffled = np.random.RandomState(np.random.PCG64(0)).permutation(split.train)
+    if not any(target.classes for target in dataset.targets):
+        return np.sort(shuffled[: settings.limit])
+    return np.sort(_spread(shuffled, dataset.y[shuffled], settings.limit))
+
+
+def held_out_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> list[np.ndarray]:
+    """Return the validation examples and the test examples that are scored."""
+    return [
+        _spread(ids, dataset.y[ids, :1], settings.eval_limit) for ids in (split.valid, split.test)
+    ]
+
+
+def _spread(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
+    """At most `limit` graphs from the lowest labels to the highest, so that a rare class stays."""
+    if limit is None or limit >= len(ids):
+        return ids
+    return ids[np.lexsort(labels.T[::-1])[np.linspace(0, len(ids) - 1, limit, dtype=int)]]
+
+
+class EpochScores(NamedTuple):
+    valid_loss: float
+    valid_score: float
+    test_score: float
+
+
+class HeldOut:
+    """A fold's validation and test graphs. They share batches, and may be the same graphs.
+
+    A model's outputs come as `[votes, graphs, outputs]`, in the order of `ids`.
+    """
+
+    def __init__(self, dataset: Dataset, split: Split, objective: Objective) -> None:
+        settings = objective.settings
+        valid, test = held_out_ids(dataset, split, settings)
+        self.ids, rows = np.unique(np.concatenate([valid, test]), return_inverse=True)
+        self.valid, self.test = np.split(rows, [len(valid)])
+        self.y, self.metric, self.objective = dataset.y[self.ids], dataset.metric, objective
+        self.bounds, trained = dataset.bounds_of(self.ids), training_ids(dataset, split, settings)
+        y, bounds = dataset.y[trained], dataset.bounds_of(trained)
+        self._error_units = Scale.of(censoring.filled(y, bounds), len(dataset.targets) > 1).spread
+        self._constants = [
+            {
+                name: metrics.constant(t, name, y[:, i], None if bounds is None else bounds[:, i])
+                for name in metrics.applicable(t)
+            }
+            for i, t in enumerate(dataset.targets)
+        ]
+
+    @property
+    def has_valid_score(self) -> bool:
+        return not np.isnan(self._by_target(self.metric, None, self.valid)).all()
+
+    def score(self, outputs: np.ndarray) -> EpochScores:
+        mean = torch.from_numpy(outputs[:, self.valid].mean(axis=0))
+        loss = self.objective.loss(mean, self.objective.labels(self.y, self.bounds)[self.valid])
+        predicted = metrics.predictions(self.objective, outputs)
+        valid, test = (
+            self._mean(self.metric, self._by_target(self.metric, predicted, rows))
+            for rows in (self.valid, self.test)
+        )
+        return EpochScores(loss.item(), valid, test)
+
+    def all_scores(self, outputs: np.ndarray) -> Scores:
+        return self.scores_of(metrics.predictions(self.objective, outputs))
+
+    def scores_of(self, predicted: list[Prediction]) -> Scores:
+        """From one prediction for each target, in the order of `ids`."""
+        targets = self.objective.targets
+        mixed = self.metric == RELATIVE_ERROR
+        names = (RELATIVE_ERROR,) if mixed else min(map(metrics.applicable, targets), key=len)
+        parts: dict[str, tuple[list[Prediction] | None, np.ndarray]] = {
+            "valid": (predicted, self.valid),
+            "test": (predicted, self.test),
+            "constant": (None, self.test),
+        }
+        found = {
+            part: {name: self._by_target(name, *arguments) for name in names}
+            for part, arguments in parts.items()
+        }
+        means = {
+            part: {name: self._mean(name, values) for name, values in scores.items()}
+            for part, scores in found.items()
+        }
+        each = {
+            target.name: {
+                part: {name: found[part][name][i] for name in names}
+                | {m: self._score(m, i, *parts[part]) for m in metrics.applicable(target) if mixed}
+                for part in parts
+            }
+            for i, target in enumerate(targets if len(targets) > 1 else ())
+        }
+        return Scores.model_validate({**means, "targets": each})
+
+    def _by_target(
+        self, metric: str, predicted: list[Prediction] | None, rows: np.ndarray
+    ) -> list[float]:
+        return [self._score(metric, column, predicted, rows) for column in range(self.y.shape[1])]
+
+    def _score(
+        self, metric: str, column: int, predicted: list[Prediction] | None, rows: np.ndarray
+    ) -> float:
+        """Scores one target's predictions or, without any, the best constant for the metric."""
+        target, y = self.objective.targets[column], self.y[rows, column]
+        bounds = None if self.bounds is None else self.bounds[rows, column]
+        own_metric = metrics.applicable(target)[0] if metric == RELATIVE_ERROR else metric
+        constant = Prediction.always(self._constants[column][own_metric], len(rows))
+        ours = constant if predicted is None else predicted[column].take(rows)
+        if metric == RELATIVE_ERROR:
+            return metrics.relative_error(target, ours, constant, y, bounds)
+        return metrics.score(metric, ours, y, bounds)
+
+    def _mean(self, metric: str, scores: list[float]) -> float:
+        """Over the targets whose score is defined."""
+        return Score.of(
+            np.divide(scores, self._error_units if has_unit(metric) else 1).tolist()
+        ).mean

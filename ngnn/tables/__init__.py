@@ -1,0 +1,1 @@
+"""A paper's table: its jobs, their cost, and the records that it keeps."""
