@@ -1,4 +1,4 @@
-"""From graphs to bags of subgraphs, in NumPy and Numba."""
+"""Policies, which turn a graph into a bag of subgraphs, and what a model declares it reads."""
 
 from ngnn.bags.central import Central
 from ngnn.bags.ego_pair import EgoPair

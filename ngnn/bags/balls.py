@@ -18,10 +18,11 @@ def balls(
     max_per_hop: int,
     keep: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each root's ball, shell by shell, as `ptr` and members; without `keep`, only the `ptr`.
+    """Return the nodes within `hops` of each root, nearest first, as `ptr` and members.
 
-    Roots are numbered within their graph. The draw from a shell that is too large follows the
-    root's `key` alone, so that it gets the same ball in any company.
+    Roots are numbered within their graph. If more than `max_per_hop` nodes lie at one distance, a
+    random subset stays. That draw depends only on the root's `key`, so a root gets the same ball in
+    every batch. Without `keep`, only `ptr` is filled.
     """
     most_nodes = 0
     for p in parent:

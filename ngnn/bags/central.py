@@ -14,8 +14,15 @@ from ngnn.data.graphs import Graphs
 
 
 class Central(Policy):
-    """Southern et al., "Balancing Efficiency and Expressiveness: Subgraph GNNs with Walk-Based
-    Centrality" (2025): the whole graph once for each of its most central nodes, which is marked."""
+    """Gives a marked copy of the whole graph to each of its most central nodes.
+
+    This is the policy of Southern et al., "Balancing Efficiency and Expressiveness: Subgraph GNNs
+    with Walk-Based Centrality". The centrality of node v is Σ (Aᵏ)_vv / k!.
+
+    Args:
+        copies: The number of nodes that get a subgraph. A smaller graph gives one to every node.
+        walk_length: The largest k in the centrality's sum.
+    """
 
     title = "central"
     node_based = False
@@ -42,7 +49,7 @@ class Central(Policy):
 
 
 class CentralAndUnmarked(Central):
-    """The graph itself, and then the subgraphs of `Central`."""
+    """Gives the unmarked graph first, and then the subgraphs of `Central`."""
 
     keeps_root = False
 

@@ -1,4 +1,4 @@
-"""The most central nodes of each graph."""
+"""Ranking the nodes of each graph by walk-based centrality."""
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from ngnn.jit import jit
 
 SIGNIFICANT_BITS = 40
 MOST_ROUNDS = 64
-"""Of refinement for one tie. A long path would take a round for every other node."""
+"""The most rounds of refinement spent on one tie. A path of n nodes would need n / 2."""
 
 
 def most_central(graphs: Graphs, count: int, steps: int, threads: int = 1) -> np.ndarray:
-    """`[graphs, count]` nodes, numbered within their graph, by falling Σ (Aᵏ)_vv / k!; then -1.
+    """Return each graph's `count` most central nodes, by falling Σ (Aᵏ)_vv / k!.
 
-    Ties go by refined colour, with the nodes already taken told apart, and only then by number.
+    The result is `[graphs, count]`, numbered within each graph and padded with -1. Ties are broken
+    by colour refinement, in which the nodes already chosen are marked, and then by node number.
     """
 
     def rank(part: slice) -> np.ndarray:

@@ -15,23 +15,29 @@ ONCE = np.empty(0, np.float32)
 
 
 class ClassTable(NamedTuple):
-    """Row `r` reads the earlier row `own[r]`, and the entries `ptr[r]:ptr[r + 1]`."""
+    """Lists, for each row, the rows of the previous depth that it is computed from.
+
+    Row `r` reads its own earlier row `own[r]`, and the rows `source[ptr[r]:ptr[r + 1]]`.
+    """
 
     own: np.ndarray
     ptr: np.ndarray
     source: np.ndarray
     edge: np.ndarray = NO_INDEX
-    """An original edge with the features of each entry; empty if the model reads none."""
+    """For each entry, an original edge with its features. Empty if the model reads none."""
     repeats: np.ndarray = ONCE
-    """How often each entry occurs; empty for once."""
+    """How often each entry occurs. Empty if each occurs once."""
 
     def select(self, rows: np.ndarray, renumber: np.ndarray, merge: bool = False) -> ClassTable:
-        """The given rows, with the earlier rows renumbered; `merge` joins entries made equal."""
+        """Return the given rows, with the earlier rows renumbered by `renumber`.
+
+        With `merge`, entries that become equal are joined and their repeats are added.
+        """
         places = np.full(renumber.max() + 1, -1, np.int32) if merge else NO_INDEX
         return ClassTable(*_select(*self, rows, renumber, places))
 
     def take(self, rows: np.ndarray) -> ClassTable:
-        """The given rows, which still refer to the earlier rows by their old numbers."""
+        """Return the given rows, which still refer to the earlier rows by their old numbers."""
         return ClassTable(*_take(*self, rows))
 
     @classmethod
@@ -96,7 +102,7 @@ def _take(
     repeats: np.ndarray,
     rows: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """No loop here branches on what it loads, so many loads can wait for memory at once."""
+    """Copy rows without branching on loaded values, so that the memory reads can overlap."""
     new_own, new_ptr = np.empty(len(rows), np.int32), np.zeros(len(rows) + 1, np.int64)
     starts = np.empty(len(rows), np.int64)
     for i, row in enumerate(rows):

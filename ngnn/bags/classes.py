@@ -21,14 +21,16 @@ from ngnn.jit import jit
 
 @dataclass(frozen=True, eq=False)
 class Classes:
-    """A bag with one row per class. Depth 0 is the input, and each table adds a layer."""
+    """Holds a bag with one row for each class. Depth 0 is the input, and depth d follows d
+    layers."""
 
     node: np.ndarray
-    """An original node that has the features of each input class."""
+    """For each input class, an original node that has its features."""
     labels: Labels
     layers: tuple[ClassTable, ...]
     subgraphs: ClassTable
-    """The classes of subgraphs: each one's root as `own`, and its members, at the last depth."""
+    """A row for each class of subgraphs: `own` is its root, and the entries are its members. Both
+    are classes of the last depth."""
     subgraph_class: np.ndarray
     nesting: tuple[np.ndarray, ...]
 
@@ -37,7 +39,7 @@ class Classes:
         return [len(self.node), *(len(table.own) for table in self.layers)]
 
     def sizes(self) -> list[np.ndarray]:
-        """The copies in each class, at each depth."""
+        """Return, for each depth, the number of copies in each class."""
         _, ptr, source, _, repeats = self.subgraphs
         *rows, last = self.num_rows
         sizes = [_member_sizes(self.subgraph_class, ptr, source, repeats, last)]
@@ -46,7 +48,7 @@ class Classes:
         return sizes[::-1]
 
     def take(self, subgraphs: np.ndarray) -> Classes:
-        """The classes that occur in the given outermost subgraphs."""
+        """Return the classes that occur in the given outermost subgraphs."""
         nesting = []
         for ptr in self.nesting:
             new_ptr, subgraphs = ragged.gather(ptr, subgraphs)
@@ -122,8 +124,8 @@ def _member_sizes(
 
 
 @dataclass(eq=False)
-class Coloured:
-    """The classes of one chunk, with the colours by which chunks are merged."""
+class ColouredChunk:
+    """Holds the classes of one chunk of subgraphs, with the colours that `merge` matches."""
 
     node: np.ndarray
     labels: Labels
@@ -140,9 +142,9 @@ class Coloured:
 
 
 class Classifier:
-    """Finds the classes among copies of `graphs` for a model of `depth` layers.
+    """Finds the classes among copies of `graphs`, for a model of `depth` layers.
 
-    With `apart`, no class spans graphs or refers to another graph's edge.
+    With `apart`, no class spans two graphs or refers to another graph's edge.
     """
 
     def __init__(self, graphs: Graphs, reads: Reads, depth: int, apart: bool = False) -> None:
@@ -161,8 +163,8 @@ class Classifier:
             kind, first = hashing.number(self.edge_colours)
             self.like_edge = first[kind]
 
-    def classify(self, copies: Copies) -> tuple[Coloured, np.ndarray]:
-        """The classes of a chunk, and each copy's class at the last depth."""
+    def classify(self, copies: Copies) -> tuple[ColouredChunk, np.ndarray]:
+        """Return the classes of a chunk, and each copy's class at the last depth."""
         colours = self.node_colours.take(copies.node, axis=0)
         for name in sorted(copies.labels):
             hashing.absorb(colours, copies.labels[name])
@@ -189,18 +191,18 @@ class Classifier:
         else:
             roots, root_colours = copies.root, colours.take(copies.root, axis=0)
         _, subgraph_class = add_table(ClassTable(roots, copies.ptr, every), root_colours)
-        chunk = Coloured(node, labels, tables, class_colours, subgraph_class, copies.nesting)
+        chunk = ColouredChunk(node, labels, tables, class_colours, subgraph_class, copies.nesting)
         return chunk, numbers
 
 
-def merge(chunks: list[Coloured]) -> Coloured:
-    """Join the classes of equal colour. The chunks are emptied on the way, to bound the memory."""
+def merge(chunks: list[ColouredChunk]) -> ColouredChunk:
+    """Join the chunks' classes of equal colour. This empties the chunks, to save memory."""
     if len(chunks) == 1:
         return chunks[0]
     colours = []
 
     def next_depth() -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """For each chunk, the common number of each class, and the classes that it adds."""
+        """Return, for each chunk, its classes' merged numbers and those that are new."""
         starts = ragged.pointers(np.array([len(chunk.colours[0]) for chunk in chunks]))
         every = np.concatenate([chunk.colours.pop(0) for chunk in chunks])
         numbers, first = hashing.number(every)
@@ -231,4 +233,4 @@ def merge(chunks: list[Coloured]) -> Coloured:
         ragged.pointers(np.concatenate([np.diff(ptr) for ptr in level]))
         for level in zip(*(chunk.nesting for chunk in chunks), strict=True)
     )
-    return Coloured(node, labels, tables, colours, np.concatenate(subgraph_class), nesting)
+    return ColouredChunk(node, labels, tables, colours, np.concatenate(subgraph_class), nesting)

@@ -15,18 +15,21 @@ Labels = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """What a policy keeps of some graphs, in the row numbers of their `Copies`."""
+    """Lists the nodes and edges that a policy keeps, as row numbers of the parent `Copies`."""
 
     ptr: np.ndarray
     members: np.ndarray
-    """Subgraph `s` is induced by `members[ptr[s]:ptr[s + 1]]`..."""
+    """Subgraph `s` holds the nodes `members[ptr[s]:ptr[s + 1]]` and the edges among them."""
     cuts: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
-    """...less the edges given by rows of (s, one end, other end), sorted by `s`."""
+    """The edges that are removed, as rows of (subgraph, one end, other end), sorted by subgraph."""
 
 
 @dataclass(frozen=True, eq=False)
 class Copies:
-    """Subgraphs as one disjoint graph. A policy maps this type to itself, so policies nest."""
+    """Holds subgraphs as one disjoint graph, with a row for each copy.
+
+    A policy maps `Copies` to `Copies`, so it can be applied again inside its own subgraphs.
+    """
 
     ptr: np.ndarray
     """Subgraph `s` holds the copies `ptr[s]:ptr[s + 1]`."""
@@ -40,20 +43,20 @@ class Copies:
     root: np.ndarray | None = None
     """The root copy of each subgraph, if all have one."""
     labels: Labels = field(default_factory=dict)
-    """Integers that describe a copy's place in its subgraph, one column per level of nesting.
-    Where subgraphs have partners, the partner's column comes before the root's."""
+    """Integer labels of each copy, such as its distance from the root. Each level of nesting adds a
+    column. If subgraphs have partners, the partner's column comes before the root's."""
     nesting: tuple[np.ndarray, ...] = ()
-    """From the outermost level inwards, the `ptr` from a subgraph to those inside it."""
+    """For each level of nesting, outermost first, the `ptr` from a subgraph to those inside it."""
     picked: np.ndarray | None = None
-    """`Graphs.picked`, in the bag that holds each graph once."""
+    """The value of `Graphs.picked`. Only the bag that holds each graph once has it."""
     numbers: np.ndarray | None = None
-    """Likewise, `Graphs.numbers`."""
+    """The value of `Graphs.numbers`. Only the bag that holds each graph once has it."""
 
     @classmethod
     def of(cls, graphs: Graphs) -> Copies:
-        """The bag that holds each graph once."""
+        """Return the bag that holds each graph once."""
         if not graphs.num_nodes.all():
-            raise UserError(f"Graph {graphs.num_nodes.argmin()} has no nodes; remove it.")
+            raise UserError(f"Graph {graphs.num_nodes.argmin()} has no nodes. Remove it.")
         return cls(
             graphs.node_ptr,
             graphs.edge_ptr,
@@ -74,7 +77,11 @@ class Copies:
     def induce(
         self, parent: np.ndarray, selection: Selection, root: np.ndarray | None, aligned: bool
     ) -> Copies:
-        """The selected subgraphs of the subgraphs `parent`, with the given rows as their roots."""
+        """Extract the selected subgraphs, each from its `parent` and with the row `root` as its
+        root.
+
+        With `aligned`, the nodes that are not selected stay in the subgraph without edges.
+        """
         ptr, edge_ptr, neighbour, origin, edge, new_root = _induce(
             self.ptr,
             self.edge_ptr,

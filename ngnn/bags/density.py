@@ -1,4 +1,4 @@
-"""How many edges the subgraphs of a graph can be expected to have, without extracting them."""
+"""Estimating how dense a graph's subgraphs can be, without extracting them."""
 
 import numpy as np
 
@@ -6,13 +6,14 @@ from ngnn.data.graphs import Graphs
 from ngnn.jit import jit
 
 SPARSE_DEGREE = 8
-"""Where no node has more neighbours, the graph's mean degree is near enough."""
+"""If no node has a higher degree than this, the graph's mean degree serves as the estimate."""
 
 
 def densest_degrees(graphs: Graphs) -> np.ndarray:
-    """For each graph, the mean degree of the densest part that peeling it finds.
+    """Return, for each graph, the mean degree of the densest subgraph that peeling finds.
 
-    Each round drops the nodes that are not well above the mean, so at least a fifth of them.
+    Each round removes the nodes of at most 1.25 times the mean degree, which is at least a fifth of
+    them.
     """
     densest = np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes
     has_hub = np.maximum.reduceat(graphs.degree, graphs.node_ptr[:-1]) > SPARSE_DEGREE
@@ -31,7 +32,7 @@ def _peel(
     edge_ptr: np.ndarray,
     neighbour: np.ndarray,
 ) -> None:
-    """Raise `densest` for the chosen graphs. `degree` ends up as zeros for their nodes."""
+    """Update `densest` in place for the chosen graphs. This overwrites `degree`."""
     for graph in range(len(densest)):
         first, last = node_ptr[graph], node_ptr[graph + 1]
         while chosen[graph]:

@@ -6,14 +6,15 @@ from ngnn.jit import jit
 
 UNREACHABLE = -1
 RESISTANCE_GRID = 2**20
-"""Resistances are multiples of 1 / this. Rounding to decimals would flip with the node order."""
+"""Resistances are stored as multiples of 1 / RESISTANCE_GRID. With decimal rounding, the result
+could depend on the order of the nodes."""
 
 
 @jit
 def distances(
     edge_ptr: np.ndarray, neighbour: np.ndarray, roots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Per copy: hops, and whether two neighbours are a hop closer."""
+    """Return each copy's hops from its root, and whether two of its neighbours are a hop closer."""
     count = len(edge_ptr) - 1
     hop, forked = np.full(count, UNREACHABLE, np.int32), np.zeros(count, np.int32)
     order = np.empty(count, np.int32)

@@ -1,4 +1,4 @@
-"""The bag of I²-GNN."""
+"""The policy of I²-GNN, which marks two nodes in each subgraph."""
 
 import numpy as np
 from pydantic import PositiveInt
@@ -10,9 +10,14 @@ from ngnn.bags.policies import Policy
 
 
 class EgoPair(Policy):
-    """For each node and each of its neighbours, the node's ego network with both marked.
+    """Gives, for each node and each of its neighbours, the node's ego network with both marked.
 
-    The node is the root, and the neighbour its partner. An isolated node is its own partner.
+    This is the policy of Huang et al., "Boosting the Cycle Counting Power of Graph Neural Networks
+    with I²-GNNs". The node is the subgraph's root, and the neighbour is its partner. An isolated
+    node is its own partner.
+
+    Args:
+        hops: The radius of an ego network.
     """
 
     title = "EGO pairs"
@@ -28,7 +33,7 @@ class EgoPair(Policy):
         return self.settings.hops if type(self).select is EgoPair.select else None
 
     def count(self, graphs: Copies) -> np.ndarray:
-        return np.diff(_pair_ptr(graphs)[graphs.ptr])
+        return np.diff(ragged.pointers(np.maximum(np.diff(graphs.edge_ptr), 1))[graphs.ptr])
 
     def roots(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
         return _locate(graphs, parent, number)[0]
@@ -52,7 +57,7 @@ class EgoPair(Policy):
     def _search(
         self, graphs: Copies, parent: np.ndarray, number: np.ndarray, keep: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ball of each distinct root, and the ball of each subgraph."""
+        """Return the distinct roots' balls as `ptr` and members, and each subgraph's ball."""
         root, first, ball = np.unique(self.roots(graphs, parent, number), True, True)
         structure, parent = (graphs.ptr, graphs.edge_ptr, graphs.neighbour), parent[first]
         local = root - graphs.ptr[parent]
@@ -61,16 +66,11 @@ class EgoPair(Policy):
         return ptr, members, ball
 
 
-def _pair_ptr(graphs: Copies) -> np.ndarray:
-    """From each node to its subgraphs."""
-    return ragged.pointers(np.maximum(np.diff(graphs.edge_ptr), 1))
-
-
 def _locate(
     graphs: Copies, parent: np.ndarray, number: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The root of each subgraph, and its rank among those of that root."""
-    # A chunk of a large data set must not take time in proportion to all of it.
+    """Return each subgraph's root, and its position among the subgraphs of that root."""
+    # Look only at the graphs in this chunk, so that the time does not grow with the data set.
     present, parent_rank = np.unique(parent, return_inverse=True)
     node_ptr, nodes = ragged.gather(graphs.ptr, present)
     ptr = ragged.pointers(np.maximum(graphs.edge_ptr[nodes + 1] - graphs.edge_ptr[nodes], 1))

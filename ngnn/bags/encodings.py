@@ -1,4 +1,4 @@
-"""Positional encodings, as further real columns. Colours cover those, so sharing stays exact."""
+"""Positional encodings. They become real-valued features, so sharing stays exact."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,13 +14,13 @@ from ngnn.settings.model import Encoding
 
 CACHE_VERSION = 1
 LARGEST_CSE = 1e16
-"""Beyond it, the squares that a batch norm adds up would overflow."""
+"""Larger values are clipped, since batch norm's sum of their squares would overflow."""
 
 
 def encoded(
     graphs: Graphs, encodings: Sequence[Encoding], cache_dir: Path | None = None, threads: int = 1
 ) -> Graphs:
-    """The graphs with each encoding's columns after those that their nodes or edges have."""
+    """Return the graphs with each encoding's columns appended to the node or edge features."""
     features = {"nodes": graphs.nodes, "edges": graphs.edges}
     for each in encodings:
         name, of = f"{each.kind}{each.size}", "edges" if each.on_edges else "nodes"
@@ -40,7 +40,8 @@ def cached(
     compute: Callable[..., np.ndarray],
     *arguments: object,
 ) -> np.ndarray:
-    """`compute(graphs, *arguments)`, which must follow from the graphs and the name."""
+    """Return `compute(graphs, *arguments)`, cached on disk under the graphs' fingerprint and
+    `name`."""
     if cache_dir is None:
         return compute(graphs, *arguments)
     folder = cache_dir / "encodings" / f"{graphs.fingerprint}-{name}-v{CACHE_VERSION}"

@@ -22,21 +22,21 @@ from ngnn.errors import UserError
 T = TypeVar("T")
 DISTANCE_LABELS = ("hop", "forked", "resistance")
 MOST_THREADS = 8  # each holds a chunk in memory
-SECONDS_OF_SILENCE = 10
+SECONDS_BETWEEN_LOGS = 10
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Slots:
-    """Subgraphs not yet extracted, each named by its graph and its number in that graph's bag."""
+    """Identifies subgraphs before extraction, by their graph and their number in its bag."""
 
     graph: np.ndarray
     number: np.ndarray
 
     @classmethod
     def of(cls, counts: np.ndarray) -> Slots:
-        """All the subgraphs of bags of these sizes."""
+        """Return every subgraph of bags that have the given sizes."""
         ptr = ragged.pointers(counts)
         graph = ragged.owners(ptr)
         return cls(graph, np.arange(ptr[-1]) - ptr[graph])
@@ -48,7 +48,7 @@ class Slots:
         return Slots(self.graph[chosen], self.number[chosen])
 
     def sample(self, fraction: float, seed: int) -> Slots:
-        """From whole bags, ⌈fraction × size⌉ subgraphs of each, without replacement."""
+        """Draw ⌈fraction × size⌉ subgraphs from each complete bag, without replacement."""
         # The slack keeps 0.2 × 15 = 3.0000000000000004 from rounding up.
         quota = np.ceil(fraction * np.bincount(self.graph) * (1 - 1e-12))
         shuffled = np.lexsort((np.random.default_rng(seed).random(len(self)), self.graph))
@@ -57,26 +57,27 @@ class Slots:
 
 @dataclass(frozen=True)
 class Extraction:
-    """A policy, and all else that decides the copies it gives."""
+    """Applies a policy, with the layout, depth of nesting and labels that a model asks for."""
 
     policy: Policy
     aligned: bool = False
-    """Nodes outside a subgraph stay in it, isolated."""
+    """If true, the nodes outside a subgraph stay in it, without edges."""
     order: int = 1
+    """How many times the policy is applied, each time inside the subgraphs of the last."""
     labels: frozenset[str] = frozenset()
-    """Out of `root`, `hop`, `forked`, `resistance` and `degree`."""
+    """The labels to compute: any of `root`, `hop`, `forked`, `resistance` and `degree`."""
 
     def slots(self, graphs: Copies) -> Slots:
         return Slots.of(self.policy.count(graphs))
 
     def nodes(self, graphs: Copies, slots: Slots) -> np.ndarray:
-        """The copies in each outermost subgraph, at most."""
+        """Return an upper bound on the nodes of each outermost subgraph."""
         if self.aligned:
             return graphs.sizes[slots.graph]
         return self.policy.sizes(graphs, slots.graph, slots.number)
 
     def sizes(self, graphs: Copies, slots: Slots) -> np.ndarray:
-        """The copies that each slot leads to through all levels, at most, in floating point."""
+        """Return an upper bound on each slot's copies, nested ones included, as floats."""
         nodes = self.nodes(graphs, slots).astype(np.float64)
         if self.order == 1:
             return nodes
@@ -109,12 +110,13 @@ class Extraction:
         return policy.finish(copies, slots.number, seed)
 
     def _labels_from(self, nodes: np.ndarray | None, copies: Copies) -> Labels:
-        """The mark of one node in each subgraph, and the distances from it."""
+        """Return the labels that mark one node in each subgraph, or measure distance from it."""
         measured = self.labels.intersection(DISTANCE_LABELS)
         if not measured and "root" not in self.labels:
             return {}
         if nodes is None or (measured and copies.root is None):
-            raise UserError(f"{type(self.policy).__name__} has no roots to mark or measure from.")
+            name = type(self.policy).__name__
+            raise UserError(f"Marks and distances need roots, and {name} has none. Try Ego.")
         marked = copies.node == np.repeat(nodes, copies.sizes)
         labels: Labels = {"root": marked.astype(np.int32)} if "root" in self.labels else {}
         if measured:
@@ -128,7 +130,10 @@ class Extraction:
 
 
 def chunks(sizes: np.ndarray, limit: float) -> list[slice]:
-    """Cut items into runs of about equal total size, each under `limit` but for its last item."""
+    """Cut items into consecutive chunks of about equal total size.
+
+    Without its last item, each chunk is smaller than `limit`.
+    """
     starts = np.cumsum(sizes) - sizes
     total = starts[-1] + sizes[-1]
     chunk = starts // (total / np.ceil(total / limit))
@@ -137,24 +142,24 @@ def chunks(sizes: np.ndarray, limit: float) -> list[slice]:
 
 
 def in_parallel(work: Callable[[slice], T], parts: Sequence[slice], threads: int) -> list[T]:
-    """Map over threads, which run side by side because the kernels release the GIL."""
+    """Apply `work` to each part on threads. The kernels release the GIL, so these overlap."""
     if min(len(parts), threads) == 1:
         return [work(part) for part in parts]
     with ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool:
         return list(pool.map(work, parts))
 
 
-def announced(
+def with_progress(
     work: Callable[[slice], T], activity: str, total: int, items: str = "subgraphs"
 ) -> Callable[[slice], T]:
-    """The same work on parts of `total` items, which now and then says how far it has come."""
-    said_at = time.monotonic()
+    """Wrap `work` so that it logs its progress through `total` items every few seconds."""
+    logged_at = time.monotonic()
 
-    def announce(part: slice) -> T:
-        nonlocal said_at
-        if time.monotonic() - said_at >= SECONDS_OF_SILENCE:
-            said_at = time.monotonic()
+    def logged(part: slice) -> T:
+        nonlocal logged_at
+        if time.monotonic() - logged_at >= SECONDS_BETWEEN_LOGS:
+            logged_at = time.monotonic()
             log.info(f"{activity}: {part.start:,} of {total:,} {items}")
         return work(part)
 
-    return announce
+    return logged

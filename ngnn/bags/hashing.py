@@ -1,4 +1,4 @@
-"""128-bit colours, held as `[rows, 2]` uint64, and the round of refinement that updates them."""
+"""Colour refinement on 128-bit hashes. An array of colours is uint64 `[rows, 2]`."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ NO_COLOURS = np.empty((0, 2), np.uint64)
 NO_INDEX = np.empty(0, np.int32)
 _SEEDS = np.array([0x243F6A8885A308D3, 0x13198A2E03707344], np.uint64)
 _SALT = np.uint64(0xA4093822299F31D0)
-"""Without it, a node's colour cancels that of an edge whose features are the node's and a 0."""
+"""Keeps a node's colour from cancelling that of an edge whose features are the node's plus a 0."""
 
 
 @jit
 def mix(x: Any) -> Any:
-    """SplitMix64's scrambler, for one uint64 or an array of them."""
+    """Apply SplitMix64's scrambler to a uint64, or to an array of them."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -24,13 +24,13 @@ def mix(x: Any) -> Any:
 
 
 def blank(rows: int) -> np.ndarray:
-    """One colour for all rows."""
+    """Return the same starting colour for every row."""
     return np.tile(_SEEDS, (rows, 1))
 
 
 @jit
 def absorb(colours: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Split `colours` in place by the rows of an integer matrix, and return them."""
+    """Hash each row of the integer matrix `columns` into its colour, in place. Return `colours`."""
     for row in range(len(columns)):
         for column in range(columns.shape[1]):
             value = np.uint64(columns[row, column])
@@ -74,7 +74,10 @@ def refine(
 
 @jit
 def number(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct colours as they appear: each row's number, each number's first row."""
+    """Number the distinct colours in order of appearance.
+
+    Return the number of each row, and the first row that has each number.
+    """
     capacity = 1
     while capacity < 2 * len(colours):
         capacity *= 2
@@ -98,6 +101,6 @@ def number(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def uniform(seed: int, *keys: np.ndarray) -> np.ndarray:
-    """Draws from [0, 1) that depend on their keys alone, however the work is cut into chunks."""
+    """Return numbers in [0, 1) that depend only on the seed and the keys, not on the batch."""
     columns = np.stack([np.full(len(keys[0]), seed % 2**63), *keys], axis=1)
     return (absorb(blank(len(columns)), columns)[:, 0] >> np.uint64(11)) / 2**53

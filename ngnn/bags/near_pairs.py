@@ -12,7 +12,11 @@ from ngnn.jit import jit
 
 
 class NearPairs(NamedTuple):
-    """The pair (u, v) has a message for each a next to v and b next to u, if all four are near."""
+    """Holds the pairs of nodes within some hops of each other, and their messages.
+
+    The pair (u, v) gets a message for each neighbour a of v and each neighbour b of u, if all four
+    nodes are near each other.
+    """
 
     node: np.ndarray
     """The v of each pair. Pairs are sorted by u."""
@@ -20,15 +24,15 @@ class NearPairs(NamedTuple):
     """The pair (v, v) of each node."""
     hop: np.ndarray
     target: np.ndarray
-    """The pair (u, v) of each message."""
+    """The pair (u, v) that each message goes to."""
     sources: np.ndarray
-    """`[5, messages]`: its pairs (u, a), (b, v), (u, b), (a, v) and (a, b)."""
+    """`[5, messages]`: the pairs (u, a), (b, v), (u, b), (a, v) and (a, b) of each message."""
     edges: np.ndarray
-    """`[2, messages]`: its original edges from a to v and from b to u."""
+    """`[2, messages]`: the original edges from a to v and from b to u of each message."""
 
 
 def near_pairs(graphs: Copies, hops: int) -> NearPairs:
-    """The pair (u, v) is found as the copy of v in the ball of u."""
+    """Find the near pairs. The pair (u, v) is the copy of v in the ego network of u."""
     numbered = Copies(
         graphs.ptr,
         graphs.edge_ptr,
@@ -49,7 +53,10 @@ def near_pairs(graphs: Copies, hops: int) -> NearPairs:
 
 
 def count_near_pairs(graphs: Copies, hops: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each graph's near pairs, and a bound on its messages that is exact if all pairs are near."""
+    """Return each graph's number of near pairs, and an upper bound on its messages.
+
+    The bound is exact if all pairs are near.
+    """
     return _counts(graphs.ptr, graphs.edge_ptr, graphs.neighbour, hops)
 
 

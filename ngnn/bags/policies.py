@@ -22,28 +22,38 @@ from ngnn.settings.parts import Part, Probability
 if TYPE_CHECKING:
     import networkx as nx
 
-MOST_REMEMBERED_BYTES = 2**28
+MOST_CACHED_BYTES = 2**28
+"""The most memory that a `CustomPolicy` uses to cache the bags that it has extracted."""
 
 
 class Policy(Part):
-    """Unless a subclass says otherwise, the bag holds the whole graph once for each node.
+    """The base class of the rules that turn a graph into a bag of subgraphs.
 
-    A subgraph is named by its `parent` graph and its `number` in that graph's bag.
+    By default, the bag holds the whole graph once for each node. The methods work on arrays and on
+    many subgraphs at once: a subgraph is identified by its `parent` graph and its `number` in that
+    graph's bag. To write a policy of your own, subclass `CustomPolicy`.
+
+    Args:
+        *values: The policy's settings, in the order of the fields of its `Settings` class.
+        **settings: The policy's settings, by name.
     """
 
     node_based: ClassVar[bool] = True
-    """Subgraph `i` belongs to node `i`, its root."""
+    """True if there is one subgraph for each node. Node `i` is then the root of subgraph `i`."""
     keeps_root: ClassVar[bool] = True
-    """The root is a member of its subgraph, so that distances from it mean something."""
+    """True if each subgraph contains its root, so that distances from the root are defined."""
     marks_root: ClassVar[bool] = False
+    """True if the model's input marks the root of each subgraph."""
     picks_roots: ClassVar[bool] = False
-    """Only some nodes get a subgraph: those that `prepared` lists in `Graphs.picked`."""
+    """True if only the nodes that `prepared` lists in `Graphs.picked` get a subgraph."""
     paired: ClassVar[bool] = False
-    """Each subgraph has a partner: a second node that is marked and measured from."""
+    """True if each subgraph has a partner: a second marked node, with distances of its own."""
     keeps_every_node: ClassVar[bool] = False
+    """True if each subgraph contains all the nodes of its graph."""
     plain: ClassVar[bool] = False
-    """It makes no subgraphs."""
+    """True if the bag is just the graph itself."""
     random: ClassVar[bool] = False
+    """True if the bag is drawn anew at every pass, so that it cannot be cached."""
 
     def __init__(self, *values: Any, **settings: Any) -> None:
         names = list(self.Settings.model_fields)[: len(values)]
@@ -54,48 +64,52 @@ class Policy(Part):
 
     @property
     def roots_every_node(self) -> bool:
-        """Whether each node has one or more subgraphs of its own."""
+        """True if every node is the root of at least one subgraph."""
         return self.node_based or self.paired
 
     @property
     def reach(self) -> int | None:
-        """The hops from its root that decide a subgraph, if the rest of the graph does not."""
+        """The radius around a root that determines its subgraph, or None if there is no limit."""
         return None
 
     def for_data(self, summary: Summary) -> Policy:
-        """The policy with the settings filled in that follow from the data set."""
+        """Return the policy with the settings that depend on the data set filled in."""
         return self
 
     def prepared(self, graphs: Graphs, cache_dir: Path | None = None, threads: int = 1) -> Graphs:
-        """The graphs with what the policy computes once for each."""
+        """Return the graphs with whatever the policy precomputes, such as its choice of roots."""
         return graphs
 
     def count(self, graphs: Copies) -> np.ndarray:
-        """The number of subgraphs of each graph."""
+        """Return the number of subgraphs of each graph."""
         return graphs.sizes
 
     def sizes(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
-        """An upper bound on the members of each subgraph."""
+        """Return an upper bound on the number of nodes in each subgraph."""
         return graphs.ptr[parent + 1] - graphs.ptr[parent]
 
     def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
+        """Return the nodes that each subgraph keeps, and the edges that it removes."""
         return Selection(*ragged.gather(graphs.ptr, parent))
 
     def roots(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray | None:
-        """The row of `graphs` that each subgraph belongs to, its root; -1 where one has none."""
+        """Return each subgraph's root as a row of `graphs`, or -1 if it has none.
+
+        Return None if the policy has no roots at all.
+        """
         return graphs.ptr[parent] + number if self.node_based else None
 
     def partners(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> np.ndarray:
-        """The row of `graphs` that is each subgraph's partner, if the policy is `paired`."""
+        """Return each subgraph's partner as a row of `graphs`. Only `paired` policies have one."""
         raise NotImplementedError
 
     def finish(self, copies: Copies, number: np.ndarray, seed: int) -> Copies:
-        """A last change to the subgraphs, such as a label of the policy's own."""
+        """Return the extracted subgraphs after any last change, such as adding a label."""
         return copies
 
 
 class Whole(Policy):
-    """The graph itself, once: a plain GNN."""
+    """Gives the graph itself, once. This turns the model into a plain GNN."""
 
     node_based = keeps_root = False
     plain = keeps_every_node = True
@@ -105,21 +119,38 @@ class Whole(Policy):
 
 
 class Identity(Policy):
-    """The whole graph once for each node, unmarked: the papers' NULL."""
+    """Gives the whole graph, unmarked, once for each node.
+
+    This is the NULL policy of Frasca et al., "Understanding and Extending Subgraph GNNs by
+    Rethinking Their Symmetries". It helps only a scheme that treats roots specially, such as SUN.
+    """
 
     title = "NULL"
     keeps_every_node = True
 
 
 class NodeMarked(Policy):
-    """The whole graph once for each node, with that node marked."""
+    """Gives the whole graph once for each node, with that node marked.
+
+    This is the NM policy of Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking
+    Their Symmetries".
+    """
 
     title = "NM"
     marks_root = keeps_every_node = True
 
 
 class Ego(Policy):
-    """For each node, the subgraph induced by the nodes at most `hops` away."""
+    """Gives, for each node, the subgraph induced by the nodes at most `hops` away.
+
+    This is the policy of Zhang and Li, "Nested Graph Neural Networks", and the EGO policy of
+    Bevilacqua et al., "Equivariant Subgraph Aggregation Networks".
+
+    Args:
+        hops: The radius of an ego network.
+        max_per_hop: If given, at most this many nodes are kept at each distance from the root. They
+            are drawn at random, but a graph always gets the same draw.
+    """
 
     title = "EGO"
 
@@ -149,14 +180,25 @@ class Ego(Policy):
 
 
 class EgoPlus(Ego):
-    """Ego networks with their roots marked."""
+    """Gives each node's ego network, with its root marked.
+
+    This is the EGO+ policy of Bevilacqua et al., "Equivariant Subgraph Aggregation Networks".
+
+    Args:
+        hops: The radius of an ego network.
+        max_per_hop: If given, at most this many nodes are kept at each distance from the root.
+    """
 
     title = "EGO+"
     marks_root = True
 
 
 class NodeDeleted(Policy):
-    """For each node, the graph without it. A graph's only node stays."""
+    """Gives, for each node, the graph without that node. A graph of one node gives itself.
+
+    This is the ND policy of Bevilacqua et al., "Equivariant Subgraph Aggregation Networks". It is
+    also used by Cotta et al., "Reconstruction for Powerful Graph Representations".
+    """
 
     title = "ND"
     keeps_root = False
@@ -169,7 +211,10 @@ class NodeDeleted(Policy):
 
 
 class EdgeDeleted(Policy):
-    """For each edge, the graph without it. A graph with no edges gives itself."""
+    """Gives, for each edge, the graph without that edge. A graph with no edges gives itself.
+
+    This is the ED policy of Bevilacqua et al., "Equivariant Subgraph Aggregation Networks".
+    """
 
     title = "ED"
     keeps_every_node = True
@@ -190,7 +235,18 @@ class EdgeDeleted(Policy):
 
 
 class NodeDropped(Policy):
-    """DropGNN's bag: whole graphs in which random nodes lose their input, or their edges too."""
+    """Gives several copies of the whole graph, in each of which random nodes are dropped.
+
+    This is the policy of Papp et al., "DropGNN: Random Dropouts Increase the Expressiveness of
+    Graph Neural Networks". A dropped node's input is set to zero. The nodes are drawn anew at every
+    pass.
+
+    Args:
+        copies: The number of subgraphs of each graph. It defaults to the data set's mean number of
+            nodes. `Nest` sees no data set, so it needs a value.
+        probability: The chance that a node is dropped. It defaults to 2 / (1 + copies).
+        delete: If true, a dropped node also loses its edges.
+    """
 
     node_based = keeps_root = False
     random = keeps_every_node = True
@@ -214,11 +270,11 @@ class NodeDropped(Policy):
         return np.full_like(graphs.sizes, self.settings.copies)
 
     def kept(self, seed: int, number: np.ndarray, node: np.ndarray) -> np.ndarray:
-        """Whether each `node` survives in the subgraph of that `number`."""
+        """Return whether each `node` is kept in the subgraph with the matching `number`."""
         given = self.settings.probability
         probability = 2 / (1 + self.settings.copies) if given is None else given
         if probability >= 1:
-            raise UserError("With one copy every node would be dropped; set policy.probability.")
+            raise UserError("With one copy, every node would be dropped. Set policy.probability.")
         return hashing.uniform(seed, number, node) >= probability
 
     def finish(self, copies: Copies, number: np.ndarray, seed: int) -> Copies:
@@ -234,21 +290,34 @@ class NodeDropped(Policy):
 
 
 class CustomPolicy(Policy):
-    """A policy written with networkx: subclass it and define `subgraphs`."""
+    """The base class for a policy written with networkx. Subclass it and define `subgraphs`.
+
+    Set `node_based = True` if it gives one subgraph for each node, in the order of the nodes. Also
+    set `keeps_root = True` if each subgraph contains its node, which makes root marks and distances
+    available. The policy must give the same bag each time, since its results are cached.
+    """
 
     node_based = keeps_root = False
-    _kept_bags: dict[tuple[bytes, bytes], Selection] | None = None
+    _cached_bags: dict[tuple[bytes, bytes], Selection] | None = None
     _bag_bytes = 0
 
     def subgraphs(self, graph: nx.Graph) -> Iterable[nx.Graph]:
-        """The bag of a graph on the nodes 0, 1, ...; if `node_based`, one for each in turn."""
+        """Return the subgraphs of one graph.
+
+        Args:
+            graph: An undirected graph on the nodes 0, 1, ..., without features.
+
+        Returns:
+            Non-empty subgraphs that use only the nodes and edges of `graph`. If there are none, the
+            bag holds the graph itself.
+        """
         raise NotImplementedError
 
     def for_data(self, summary: Summary) -> Policy:
-        """Return a copy that remembers its bags, since checks and steps ask for them again."""
-        remembering = copy(self)
-        vars(remembering)["_kept_bags"] = None if self.random else {}  # a subclass may be frozen
-        return remembering
+        """Return a copy that caches its bags, since checks and steps ask for them repeatedly."""
+        caching = copy(self)
+        vars(caching)["_cached_bags"] = None if self.random else {}  # a subclass may be frozen
+        return caching
 
     def count(self, graphs: Copies) -> np.ndarray:
         if self.node_based:
@@ -278,16 +347,16 @@ class CustomPolicy(Policy):
         edge_ptr = graphs.edge_ptr[first : last + 1]
         sources = graphs.neighbour[edge_ptr[0] : edge_ptr[-1]] - first
         key = np.diff(edge_ptr).tobytes(), sources.tobytes()
-        if self._kept_bags and key in self._kept_bags:
-            return self._kept_bags[key]
-        bag = self._extracted(edge_ptr, sources)
-        if self._kept_bags is not None and self._bag_bytes < MOST_REMEMBERED_BYTES:
-            self._kept_bags[key] = bag
+        if self._cached_bags and key in self._cached_bags:
+            return self._cached_bags[key]
+        bag = self._extract_bag(edge_ptr, sources)
+        if self._cached_bags is not None and self._bag_bytes < MOST_CACHED_BYTES:
+            self._cached_bags[key] = bag
             size = sum(map(len, key)) + sum(array.nbytes for array in vars(bag).values())
             vars(self)["_bag_bytes"] = self._bag_bytes + size
         return bag
 
-    def _extracted(self, edge_ptr: np.ndarray, sources: np.ndarray) -> Selection:
+    def _extract_bag(self, edge_ptr: np.ndarray, sources: np.ndarray) -> Selection:
         import networkx as nx
 
         graph = nx.empty_graph(len(edge_ptr) - 1)
@@ -306,5 +375,5 @@ class CustomPolicy(Policy):
             cuts += [(i, *edge) for edge in sorted(among - kept)]
         if self.node_based and len(sizes) != len(graph):
             raise UserError(f"{name} is node-based, so it must give one subgraph for each node.")
-        lost = np.array(cuts, np.int32).reshape(-1, 3)
-        return Selection(ragged.pointers(np.array(sizes)), np.array(members, np.int32), lost)
+        removed = np.array(cuts, np.int32).reshape(-1, 3)
+        return Selection(ragged.pointers(np.array(sizes)), np.array(members, np.int32), removed)

@@ -9,19 +9,21 @@ from ngnn.bags.hashing import mix
 from ngnn.jit import jit
 
 LINKS_WORTH_REUSING = 8
-"""For each node. With fewer, solving a subgraph anew is as quick as recognising it."""
+"""An elimination is reused only if it has more links per node than this. A sparser subgraph is
+solved again as quickly as it is recognised."""
 
 
 class Elimination(NamedTuple):
-    """A Laplacian with node 0 grounded, after the star-mesh transform of each node from the last.
+    """Holds a Laplacian after Gaussian elimination, with node 0 as the ground.
 
-    At its turn node `k` has the conductance `total[k]`, of which `share[e]` goes to the earlier
-    node `link[e]`, for `e` in `ptr[k + 1]:ptr[k]`.
+    Nodes are eliminated from last to first, by the star-mesh transform. When node `k` is
+    eliminated, its total conductance is `total[k]`. For each `e` in `ptr[k + 1]:ptr[k]`, the part
+    `fraction[e]` of that leads to the earlier node `link[e]`.
     """
 
     ptr: np.ndarray
     link: np.ndarray
-    share: np.ndarray
+    fraction: np.ndarray
     total: np.ndarray
 
 
@@ -29,10 +31,10 @@ class Elimination(NamedTuple):
 def resistances(
     edge_ptr: np.ndarray, neighbour: np.ndarray, node: np.ndarray, roots: np.ndarray
 ) -> np.ndarray:
-    """In grid units, and 0 where the root is out of reach.
+    """Return each copy's resistance to its root, times `RESISTANCE_GRID`; 0 if unconnected.
 
-    Time and memory follow the links that elimination makes, which on a tree are its edges.
-    A dense subgraph that repeats with other roots is eliminated once.
+    Time and memory grow with the links that elimination creates, which on a tree are its edges. A
+    dense subgraph that recurs with other roots is eliminated only once.
     """
     resistance, rank = np.zeros(len(node), np.int64), np.full(len(node), -1, np.int32)
     queue = np.empty(len(node), np.int32)
@@ -40,7 +42,7 @@ def resistances(
     solved_order, to_ground, kept = queue[:0], np.zeros(0), np.uint64(0)
     for root in roots:
         order = _component(edge_ptr, neighbour, root, rank, queue)
-        if len(order) == len(solved_order) and _name(edge_ptr, neighbour, node, order) == kept:
+        if len(order) == len(solved_order) and _edge_hash(edge_ptr, neighbour, node, order) == kept:
             ranks = np.argsort(node[solved_order])
             by_node = order[np.argsort(node[order])]
             source = ranks[np.argmax(by_node == root)]
@@ -54,7 +56,7 @@ def resistances(
         for k, copy in enumerate(order):
             resistance[copy] = np.rint(to_ground[k] * RESISTANCE_GRID)
         if len(solved.link) > LINKS_WORTH_REUSING * len(order):
-            solved_order, kept = order.copy(), _name(edge_ptr, neighbour, node, order)
+            solved_order, kept = order.copy(), _edge_hash(edge_ptr, neighbour, node, order)
     return resistance
 
 
@@ -62,7 +64,10 @@ def resistances(
 def _component(
     edge_ptr: np.ndarray, neighbour: np.ndarray, root: int, rank: np.ndarray, queue: np.ndarray
 ) -> np.ndarray:
-    """The root, the hubs, then the rest breadth first. Eliminating a hub would link them all."""
+    """Return the root's component in order: the root, the hubs, and the rest breadth first.
+
+    This puts hubs last in the elimination, where they no longer link all their neighbours.
+    """
     queue[0], rank[root], visited, reached, top_degree = root, 0, 0, 1, 0
     while visited < reached:
         v = queue[visited]
@@ -84,32 +89,36 @@ def _component(
 
 
 @jit
-def _name(
+def _edge_hash(
     edge_ptr: np.ndarray, neighbour: np.ndarray, node: np.ndarray, copies: np.ndarray
 ) -> np.uint64:
-    """A hash of the original edges among these copies, in any order."""
-    name = np.uint64(0)
+    """Hash the original edges among these copies, whatever their order."""
+    digest = np.uint64(0)
     for v in copies:
         own = mix(np.uint64(node[v]))
         for e in range(edge_ptr[v], edge_ptr[v + 1]):
-            name += mix(own + np.uint64(node[neighbour[e]]))
-    return name
+            digest += mix(own + np.uint64(node[neighbour[e]]))
+    return digest
 
 
 @jit
 def _eliminate(
     edge_ptr: np.ndarray, neighbour: np.ndarray, order: np.ndarray, rank: np.ndarray
 ) -> Elimination:
-    """Each node collects what the later ones left it. Those wait in a list at their next link."""
+    """Eliminate the nodes of `order`, from last to first.
+
+    Each node collects the conductances that the nodes eliminated before it have passed on. Until
+    then, those nodes wait in a linked list at the next node that they are linked to.
+    """
     size = len(order)
     ptr, total, conductance = np.zeros(size + 1, np.int64), np.zeros(size), np.zeros(size)
-    link, share = np.empty(4 * size, np.int32), np.empty(4 * size)
+    link, fraction = np.empty(4 * size, np.int32), np.empty(4 * size)
     lists = np.full((4, size), -1, np.int64)
     first_waiting, next_waiting, cursor, linked_to = lists[0], lists[1], lists[2], lists[3]
     for k in range(size - 1, -1, -1):
         start = end = ptr[k + 1]
         if start + k > len(link):
-            link, share = np.concatenate((link, link)), np.concatenate((share, share))
+            link, fraction = np.concatenate((link, link)), np.concatenate((fraction, fraction))
         for e in range(edge_ptr[order[k]], edge_ptr[order[k] + 1]):
             i = rank[neighbour[e]]
             if i < k:
@@ -117,14 +126,14 @@ def _eliminate(
                 end += 1
         later = first_waiting[k]
         while later >= 0:
-            following, passed = next_waiting[later], share[cursor[later]] * total[later]
+            following, passed = next_waiting[later], fraction[cursor[later]] * total[later]
             cursor[later] += 1
             for e in range(cursor[later], ptr[later]):
                 i = link[e]
                 if linked_to[i] != k:
                     link[end], linked_to[i], conductance[i] = i, k, 0.0
                     end += 1
-                conductance[i] += passed * share[e]
+                conductance[i] += passed * fraction[e]
             if cursor[later] < ptr[later]:
                 i = link[cursor[later]]
                 next_waiting[later], first_waiting[i] = first_waiting[i], later
@@ -137,46 +146,49 @@ def _eliminate(
                 place -= 1
             link[place] = i
         for e in range(start, end):
-            share[e] = conductance[link[e]] / total[k]
+            fraction[e] = conductance[link[e]] / total[k]
         ptr[k], cursor[k] = end, start
         if start < end:
             next_waiting[k], first_waiting[link[start]] = first_waiting[link[start]], k
-    return Elimination(ptr, link[: ptr[0]], share[: ptr[0]], total)
+    return Elimination(ptr, link[: ptr[0]], fraction[: ptr[0]], total)
 
 
 @jit
 def _inverse_diagonal(solved: Elimination) -> np.ndarray:
-    """By Takahashi's recurrence, which needs the inverse only on the links."""
-    ptr, link, share, total = solved
+    """Return the diagonal of the inverse Laplacian, which is each node's resistance to ground.
+
+    Takahashi's recurrence needs the other entries of the inverse only on the links.
+    """
+    ptr, link, fraction, total = solved
     diagonal, inverse, entry_of = np.zeros(len(total)), np.zeros(len(link)), np.full(len(total), -1)
     for k in range(1, len(total)):
         start, end = ptr[k + 1], ptr[k]
         for e in range(start, end):
             entry_of[link[e]] = e
         for e in range(start, end):
-            inverse[e] += share[e] * diagonal[link[e]]
+            inverse[e] += fraction[e] * diagonal[link[e]]
             for between in range(ptr[link[e] + 1], ptr[link[e]]):
                 other = entry_of[link[between]]
                 if start <= other < end:
-                    inverse[e] += share[other] * inverse[between]
-                    inverse[other] += share[e] * inverse[between]
+                    inverse[e] += fraction[other] * inverse[between]
+                    inverse[other] += fraction[e] * inverse[between]
         diagonal[k] = 1 / total[k]
         for e in range(start, end):
-            diagonal[k] += share[e] * inverse[e]
+            diagonal[k] += fraction[e] * inverse[e]
     return diagonal
 
 
 @jit
 def _potentials(solved: Elimination, source: int) -> np.ndarray:
-    """When a unit current flows from `source` to the ground."""
-    ptr, link, share, total = solved
+    """Return each node's potential when a unit current flows from `source` to the ground."""
+    ptr, link, fraction, total = solved
     current, potential = np.zeros(len(total)), np.zeros(len(total))
     current[source] = 1
     for k in range(source, 0, -1):
         for e in range(ptr[k + 1], ptr[k]):
-            current[link[e]] += share[e] * current[k]
+            current[link[e]] += fraction[e] * current[k]
     for k in range(1, len(total)):
         potential[k] = current[k] / total[k]
         for e in range(ptr[k + 1], ptr[k]):
-            potential[k] += share[e] * potential[link[e]]
+            potential[k] += fraction[e] * potential[link[e]]
     return potential

@@ -10,10 +10,13 @@ from ngnn.jit import jit
 
 @dataclass(frozen=True, eq=False)
 class Sets:
-    """Two sets are neighbours if one member of the first gives way to a neighbour of its own."""
+    """Holds a graph whose nodes are sets of copies.
+
+    Two sets are adjacent if replacing one member by one of its neighbours turns one into the other.
+    """
 
     members: np.ndarray
-    """`[sets, order]`, ascending within a set and from set to set."""
+    """`[sets, order]`. Each row is ascending, and the rows are sorted."""
     linked: np.ndarray
     """For each set, whether each of its pairs is an edge: (0, 1), then (0, 2) and (1, 2)."""
     edge_ptr: np.ndarray
@@ -21,7 +24,7 @@ class Sets:
 
 
 def node_sets(copies: Copies, order: int) -> Sets:
-    """All the pairs within each subgraph, or all its connected triples."""
+    """Return the graph on each subgraph's pairs (`order` 2) or connected triples (`order` 3)."""
     if order == 2:
         members = _pairs(copies.ptr)
     else:
@@ -54,7 +57,7 @@ def _adjacent(edge_ptr: np.ndarray, neighbour: np.ndarray, v: int, w: int) -> bo
 
 @jit
 def _triples(edge_ptr: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
-    """Each path once, from its middle, and each triangle once, from its lowest node."""
+    """List each path of three nodes from its middle, and each triangle from its lowest node."""
     degree = edge_ptr[1:] - edge_ptr[:-1]
     triples = np.empty(((degree * (degree - 1) // 2).sum(), 3), np.int32)
     count = 0
@@ -101,7 +104,7 @@ def _connect(
 
 @jit
 def _find(members: np.ndarray, start: int, stop: int, second: int, last: int) -> int:
-    """Binary search among the sets that share their first member; -1 if there is none."""
+    """Find a set by binary search among those with the same first member. Return -1 if absent."""
     while start < stop:
         middle = (start + stop) // 2
         here = (np.int64(members[middle, 1]), np.int64(members[middle, -1]))

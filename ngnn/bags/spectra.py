@@ -1,4 +1,4 @@
-"""The low end of the spectrum of each graph's Laplacian."""
+"""The smallest eigenvalues of each graph's Laplacian, and their eigenvectors."""
 
 from itertools import pairwise
 from typing import Any
@@ -11,11 +11,11 @@ MOST_DENSE_NODES = 600
 
 
 def laplacian_spectra(graphs: Graphs, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues `[graphs, count]` and unit eigenvectors `[nodes, count]` of D - A.
+    """Return eigenvalues `[graphs, count]` and unit eigenvectors `[nodes, count]` of D - A.
 
-    They rise from the second, and zeros pad those of a small graph. A vector's sign makes the sum
-    of its cubes positive. Where that sum is 0, or an eigenvalue repeats, the vectors depend on how
-    the nodes are numbered.
+    They start at the second smallest eigenvalue, and are padded with zeros for a small graph. Each
+    vector's sign makes the sum of its cubes positive. If that sum is 0, or an eigenvalue repeats,
+    the vectors depend on how the nodes are numbered.
     """
     from scipy import sparse
 

@@ -1,4 +1,4 @@
-"""The bags of a data set: their classes found once and cached, their copies made on demand."""
+"""The bags of a data set. Their classes are cached, and their copies are extracted on demand."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ngnn import ragged
-from ngnn.bags.classes import Classes, Classifier, Coloured, merge
+from ngnn.bags.classes import Classes, Classifier, ColouredChunk, merge
 from ngnn.bags.copies import Copies
 from ngnn.bags.density import densest_degrees
-from ngnn.bags.extraction import Extraction, Slots, announced, chunks, in_parallel
+from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel, with_progress
 from ngnn.bags.hashing import NO_INDEX
 from ngnn.bags.policies import CustomPolicy, Policy
 from ngnn.bags.reads import Reads, Tie
-from ngnn.bags.remembering import Remembering
+from ngnn.bags.resistance_cache import ResistanceCache
 from ngnn.bags.subsets import looked_up, ranks_in, subset_of
 from ngnn.data.graphs import Features, Graphs
 from ngnn.files import cached_arrays, intact_arrays
@@ -31,17 +31,17 @@ T = TypeVar("T")
 CACHE_VERSION = 2
 PROBED_GRAPHS, PROBED_SUBGRAPHS = 8, 256
 CACHE_LIMIT_BYTES = 2.5 * 2**30
-"""Larger sets of classes are found again for each batch. The two ways order their sums
-differently, so only a budget too small for the classes lowers this limit."""
-# Of the budget of memory: for a data set's classes, the chunks under way, and its resistances.
+"""Classes that take more than this are not cached, but found again for each batch. The two ways
+round their sums differently, so the limit is fixed unless the memory budget is too small for it."""
+# The fractions of the memory budget for cached classes, chunks in progress and cached resistances.
 FOR_CLASSES, FOR_CHUNKS, FOR_RESISTANCES = 0.6, 0.25, 0.05
 LARGEST_CHUNK_BYTES = 2**31
 COPY_BYTES, ENTRY_BYTES = 150, 40
-"""What extracting and refining take for a copy and for each of its neighbours, beside tables."""
+"""The bytes that extraction and refinement need for a copy and for each of its neighbours."""
 
 
 class Sizes(NamedTuple):
-    """Of each slot: its copies at most, and about how many neighbours each has."""
+    """Holds, for each slot, an upper bound on its copies and an estimate of their mean degree."""
 
     copies: np.ndarray
     degree: np.ndarray
@@ -51,12 +51,12 @@ class Sizes(NamedTuple):
 
 
 class _OverBudget(Exception):
-    """The classes are more than a sample of them suggested."""
+    """The classes take more memory than the estimate from a sample allowed for."""
 
 
 @dataclass(frozen=True, eq=False)
 class ChosenSubgraphs:
-    """Some outermost subgraphs of some graphs: a batch, or a piece of one."""
+    """Identifies the outermost subgraphs of a batch, or of a piece of one."""
 
     ids: np.ndarray
     """The graphs' numbers in the data set."""
@@ -65,9 +65,9 @@ class ChosenSubgraphs:
     seed: int
     policy: Policy
     examples: np.ndarray | None = None
-    """The nodes of `graphs` that get a prediction, unless the graphs do."""
+    """The nodes of `graphs` that get a prediction, or None if the graphs do."""
     cut_out: bool = False
-    """`graphs` is only a part of the graph, so the slots' numbers are not the data set's."""
+    """True if `graphs` is only a part of a graph. The slots' numbers then refer to that part."""
 
     @cached_property
     def whole(self) -> Copies:
@@ -75,11 +75,11 @@ class ChosenSubgraphs:
 
     @cached_property
     def root_nodes(self) -> np.ndarray | None:
-        """The node that each subgraph belongs to, or -1."""
+        """The root of each subgraph, or -1 if it has none."""
         return self.policy.roots(self.whole, self.slots.graph, self.slots.number)
 
     def trimmed(self) -> ChosenSubgraphs:
-        """The same subgraphs, without the graphs that have none among them."""
+        """Return the same subgraphs, without the graphs of which none is chosen."""
         present, graph = np.unique(self.slots.graph, return_inverse=True)
         slots = Slots(graph, self.slots.number)
         return replace(self, ids=self.ids[present], graphs=self.graphs.take(present), slots=slots)
@@ -87,17 +87,29 @@ class ChosenSubgraphs:
 
 @dataclass(frozen=True, eq=False)
 class BagArrays:
-    """Chosen subgraphs as arrays: classes, copies, or classes first and copies from there on."""
+    """Holds chosen subgraphs as classes, as copies, or as classes for only the first layers."""
 
     nodes: Features
     edges: Features
-    """The rows that the node and edge numbers of the classes and copies refer to."""
+    """The features that the node and edge numbers of the classes and copies refer to."""
     classes: Classes | None = None
     copies: Copies | None = None
     copy_class: np.ndarray | None = None
+    """If there are both classes and copies, the class of each copy at the last shared depth."""
 
 
 class BagStore:
+    """Provides the classes or the copies of any subgraphs of a data set.
+
+    Args:
+        graphs: The data set.
+        extraction: The policy, and the layout and labels of its subgraphs.
+        reads: What the model reads, which decides the classes.
+        depth: The model's number of layers.
+        threads: The number of threads that find classes.
+        budget: The host memory that may be used, in bytes.
+    """
+
     def __init__(
         self,
         graphs: Graphs,
@@ -112,22 +124,26 @@ class BagStore:
         self.graphs, self.extraction, self.reads, self.depth = graphs, extraction, reads, depth
         self.threads, self.budget = threads, budget
         self.used = np.arange(len(graphs))
-        """The graphs whose classes `prepare` finds. Those of others are found for each batch."""
+        """The graphs whose classes `prepare` finds. Any others are classified for each batch."""
         self._counts_dir: Path | None = None
         self._classes: Classes | None = None
         self._apart = False
 
     def restrict(self, used: np.ndarray, cache_dir: Path | None) -> None:
-        """Name the only graphs to extract ahead of time, in rising order. Call this first.
+        """Limit `prepare` to the graphs `used`, given in rising order. Call this first.
 
-        If the policy must extract a bag to count its subgraphs, `cache_dir` keeps the counts.
+        If the policy must extract a bag to count its subgraphs, the counts are cached in
+        `cache_dir`.
         """
         assert "counts" not in vars(self)
         self.used, self._counts_dir = used, cache_dir
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """The subgraphs of each graph; 1 for an unused graph that only extraction could count."""
+        """The number of subgraphs of each graph.
+
+        An unused graph gets 1 if counting its subgraphs would mean extracting them.
+        """
         if not self._counts_by_extracting:
             return self.extraction.policy.count(Copies.of(self.graphs))
 
@@ -149,7 +165,7 @@ class BagStore:
 
     @cached_property
     def _used_graphs(self) -> Graphs:
-        """The graphs whose node and edge numbers the prepared classes hold."""
+        """The graphs that the node and edge numbers of the prepared classes refer to."""
         return self.graphs if len(self.used) == len(self.graphs) else self.graphs.take(self.used)
 
     @cached_property
@@ -161,10 +177,11 @@ class BagStore:
         return ragged.pointers(self.counts * self._is_used)
 
     @cached_property
-    def _remembering(self) -> Remembering:
-        return Remembering(self.extraction, self._slot_ptr[-1], FOR_RESISTANCES * self.budget)
+    def _resistance_cache(self) -> ResistanceCache:
+        return ResistanceCache(self.extraction, self._slot_ptr[-1], FOR_RESISTANCES * self.budget)
 
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
+        """Return the subgraphs of the graphs `ids`, or a random `fraction` of each bag."""
         counts = self.counts[ids]
         if self._counts_by_extracting and (unused := ~self._is_used[ids]).any():
             counts[unused] = self._count(ids[unused])
@@ -173,7 +190,7 @@ class BagStore:
         return ChosenSubgraphs(ids, self.graphs.take(ids), slots, seed, self.extraction.policy)
 
     def sizes(self, chosen: ChosenSubgraphs) -> np.ndarray:
-        """The copies of each slot, at most."""
+        """Return an upper bound on the copies of each slot."""
         return self.extraction.sizes(chosen.whole, chosen.slots)
 
     def measure(self, chosen: ChosenSubgraphs) -> Sizes:
@@ -188,7 +205,10 @@ class BagStore:
         return densest_degrees(self.graphs)
 
     def can_take(self, chosen: ChosenSubgraphs) -> bool:
-        """Whether their classes are at hand, and sure to fit. A larger job may have cached them."""
+        """Return whether the subgraphs' classes are prepared, and certain to fit the budget.
+
+        The cache may have been written by a job with a larger budget.
+        """
         if self._classes is None or not self._is_used[chosen.ids].all():
             return False
         if _bytes_of(self._classes) <= (room := FOR_CLASSES * self.budget):
@@ -201,9 +221,9 @@ class BagStore:
         return self._classes is not None
 
     def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
-        """Find the classes of the used graphs, or load them, unless they are too many.
+        """Find the classes of the used graphs, or load them. Do nothing if they would not fit.
 
-        If every graph is a relabelling of one of the first few, `originals` says how many.
+        If every graph is a relabelling of one of the first few, `originals` gives their number.
         """
         if self.extraction.policy.random:
             return
@@ -219,7 +239,8 @@ class BagStore:
         needed = (sizes.copies * self.class_bytes(sizes.degree)).sum()
         if needed > min(CACHE_LIMIT_BYTES, room):
             needed *= self.estimate_fraction(first, sizes)
-        # The estimate takes seconds at this size. A small budget's chunks would inflate it.
+        # Record the verdict, since the estimate takes seconds. A small budget inflates the
+        # estimate, so its verdict is not recorded.
         if too_many and min(needed, room) > CACHE_LIMIT_BYTES:
             too_many.parent.mkdir(parents=True, exist_ok=True)
             too_many.touch()
@@ -237,13 +258,13 @@ class BagStore:
             self._classes = Classes.from_arrays(cached_arrays(folder, find) if folder else find())
 
     def within_graphs(self) -> BagStore:
-        """Return a store whose classes never span graphs. It works on the caller's thread."""
+        """Return a store whose classes never span two graphs, and which starts no threads."""
         store = copy(self)
         store._apart, store._classes, store.threads = True, None, 1
         return store
 
     def shared(self, chosen: ChosenSubgraphs) -> BagArrays:
-        """The classes of the subgraphs through all layers."""
+        """Return the classes of the subgraphs, for all layers."""
         tied_twice = self.reads.tie and len(np.unique(chosen.ids)) < len(chosen.ids)
         if self._classes is None or tied_twice or not self._is_used[chosen.ids].all():
             classes = self._classify(chosen, self.measure(chosen))
@@ -251,7 +272,7 @@ class BagStore:
         return self._take(self._classes, chosen)
 
     def unshared(self, chosen: ChosenSubgraphs, shared_depth: int = 0) -> BagArrays:
-        """The copies of the subgraphs, with the classes of the first `shared_depth` layers."""
+        """Return the subgraphs' copies, and their classes for the first `shared_depth` layers."""
         copies = self._extract(chosen, chosen.slots)
         arrays = BagArrays(chosen.graphs.nodes, chosen.graphs.edges, copies=copies)
         if not shared_depth:
@@ -261,20 +282,20 @@ class BagStore:
         return replace(arrays, classes=chunk.classes(), copy_class=copy_class)
 
     def class_bytes(self, degree: np.ndarray) -> np.ndarray:
-        """The memory that one class at each depth takes, with its colour."""
+        """Return the bytes that one class at each depth takes, its colour included."""
         return self.depth * (28 + degree * (12 if self.reads.edges else 8))
 
     def work_bytes(self, sizes: Sizes) -> np.ndarray:
-        """The memory that it takes to find the classes of each slot."""
+        """Return the bytes that are needed to find the classes of each slot."""
         each = COPY_BYTES + ENTRY_BYTES * sizes.degree + self.class_bytes(sizes.degree)
         return sizes.copies * each
 
     def estimate_fraction(self, chosen: ChosenSubgraphs, sizes: Sizes) -> float:
-        """The classes of a layer for each copy, from a few chunks."""
+        """Estimate the ratio of a layer's classes to its copies, from a few chunks."""
         parts, weights = self._parts(sizes), self.work_bytes(sizes)
         probes = parts[len(parts) // 16 :: -(-len(parts) // 8)]
 
-        def fraction(chunk: Coloured, part: slice) -> float:
+        def fraction(chunk: ColouredChunk, part: slice) -> float:
             return np.mean([len(t.own) for t in chunk.tables[:-1]]) / sizes.copies[part].sum()
 
         found = self._classify_chunks(chosen, sizes, probes, fraction)
@@ -288,7 +309,7 @@ class BagStore:
         if chosen.cut_out or not self._is_used[chosen.ids].all():
             return self.extraction.extract(chosen.whole, slots, chosen.seed)
         numbers = self._numbers(chosen, slots)
-        return self._remembering.extract(chosen.whole, slots, chosen.seed, numbers)
+        return self._resistance_cache.extract(chosen.whole, slots, chosen.seed, numbers)
 
     def _take(self, every: Classes, chosen: ChosenSubgraphs) -> BagArrays:
         classes = every.take(self._numbers(chosen, chosen.slots))
@@ -311,13 +332,17 @@ class BagStore:
     def _classify(
         self, chosen: ChosenSubgraphs, sizes: Sizes, room: float = math.inf, rounds: int = 1
     ) -> Classes:
-        """Merging after each of several rounds keeps repeated classes from piling up."""
+        """Find the subgraphs' classes, or raise `_OverBudget` if they exceed `room` bytes.
+
+        The chunks are merged after each of `rounds` rounds, so that duplicate classes do not pile
+        up.
+        """
         parts = self._parts(sizes)
         step = max(-(-len(parts) // rounds), self.threads)
-        found: list[Coloured] = []
+        found: list[ColouredChunk] = []
         held: list[int] = []
 
-        def keep(chunk: Coloured, part: slice) -> Coloured:
+        def keep(chunk: ColouredChunk, part: slice) -> ColouredChunk:
             held.append(_bytes_of(chunk.classes()))
             if sum(held) > room:
                 raise _OverBudget
@@ -330,7 +355,7 @@ class BagStore:
         return found[0].classes()
 
     def _parts(self, sizes: Sizes) -> list[slice]:
-        """Chunks of about equally many copies, cut further where the graphs are dense."""
+        """Cut the slots into chunks of about equally many copies, or fewer in dense graphs."""
         work, limit = self.work_bytes(sizes), min(FOR_CHUNKS * self.budget, LARGEST_CHUNK_BYTES)
         return [
             slice(part.start + inner.start, part.start + inner.stop)
@@ -343,7 +368,7 @@ class BagStore:
         chosen: ChosenSubgraphs,
         sizes: Sizes,
         parts: list[slice],
-        keep: Callable[[Coloured, slice], T],
+        keep: Callable[[ColouredChunk, slice], T],
     ) -> list[T]:
         classifier = Classifier(chosen.graphs, self.reads, self.depth, self._apart)
 
@@ -353,44 +378,45 @@ class BagStore:
 
         largest = max(self.work_bytes(sizes.of(part)).sum() for part in parts)
         threads = int(np.clip(FOR_CHUNKS * self.budget / largest, 1, self.threads))
-        work = announced(classify, "Finding the copies' classes", len(chosen.slots))
+        work = with_progress(classify, "Finding the copies' classes", len(chosen.slots))
         return in_parallel(work, parts, threads)
 
     def key(self) -> str:
-        """Return a hash of all that decides the classes."""
+        """Return a hash of everything that determines the classes."""
         extraction, reads = self.extraction, self.reads
         settings: tuple[object, ...] = (
             (CACHE_VERSION, self.graphs.fingerprint, extraction.policy, extraction.aligned),
             (extraction.order, sorted(extraction.labels), reads.edges, reads.tie.name, self.depth),
         )
         if len(self.used) < len(self.graphs):
-            settings += (_digest(self.used),)
+            settings += (digest(self.used),)
         if not type(extraction.policy).__module__.startswith("ngnn."):
-            settings += (self._probe,)
+            settings += (self._sample_hash,)
         return hashlib.sha256(repr(settings).encode()).hexdigest()[:32]
 
     @cached_property
-    def _probe(self) -> str:
-        """A hash of a few subgraphs. A user's policy may depend on a file, which no code shows."""
+    def _sample_hash(self) -> str:
+        """A hash of a few subgraphs, which reveals changes in a file that a user's policy reads."""
         policy, picked = self.extraction.policy, self.graphs.picked
         whole = Copies.of(self.graphs.take(self.used[_spaced(len(self.used), PROBED_GRAPHS)]))
         slots = Slots.of(counts := policy.count(whole))
         slots = slots[_spaced(len(slots), PROBED_SUBGRAPHS)]
         found = policy.select(whole, slots.graph, slots.number)
         roots = NO_INDEX if picked is None else picked
-        return _digest(counts, found.ptr, found.members, found.cuts, roots)
+        return digest(counts, found.ptr, found.members, found.cuts, roots)
 
 
 def _spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most), dtype=int)
 
 
-def _digest(*arrays: np.ndarray) -> str:
+def digest(*arrays: np.ndarray) -> str:
     return " ".join(hashlib.sha256(array.tobytes()).hexdigest() for array in arrays)
 
 
 def _chunks(sizes: np.ndarray) -> list[slice]:
-    """Small chunks stay in the processor's cache; large ones repeat fewer classes."""
+    """Cut into chunks that balance two gains: small ones fit the CPU's cache, and large ones repeat
+    fewer classes."""
     return chunks(sizes, np.clip(sizes.sum() / 256, 2**16, 2**21))
 
 

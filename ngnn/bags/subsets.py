@@ -1,4 +1,4 @@
-"""Numbering the few classes of a batch among the many of its data set."""
+"""Renumbering the few classes that a batch uses out of the many in its data set."""
 
 from typing import Any, NamedTuple
 
@@ -9,36 +9,36 @@ from ngnn.jit import compiler, jit
 
 
 class Subset(NamedTuple):
-    """A bit for each possible member. Unlike an array of new numbers, that stays in the cache."""
+    """Holds a set of integers as a bit mask, which fits the CPU's cache better than an array."""
 
     members: np.ndarray
-    """Ascending, so that reading their rows moves through memory one way."""
+    """The members in rising order, so that their rows are read sequentially."""
     bits: np.ndarray
     before: np.ndarray
-    """For each word of bits, the members in earlier words."""
+    """For each word of `bits`, the number of members in earlier words."""
 
 
 @intrinsic
-def _ones(context: Any, word: Any) -> Any:
+def _popcount(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
 @compiler(nogil=True, inline="always")
 def rank(subset: Subset, member: int) -> int:
     word, below = np.uint64(member >> 6), (np.uint64(1) << np.uint64(member & 63)) - np.uint64(1)
-    return subset.before[word] + np.int32(_ones(subset.bits[word] & below))  # type: ignore[call-arg]
+    return subset.before[word] + np.int32(_popcount(subset.bits[word] & below))  # type: ignore[call-arg]
 
 
 @jit
 def subset_of(values: np.ndarray, bound: int) -> tuple[Subset, np.ndarray]:
-    """The distinct values, which lie under `bound`, and the rank of each value among them."""
+    """Return the set of the values, all below `bound`, and each value's rank in that set."""
     bits = np.zeros(bound // 64 + 1, np.uint64)
     for value in values:
         bits[np.uint64(value >> 6)] |= np.uint64(1) << np.uint64(value & 63)
     before, count = np.empty(len(bits), np.int32), np.int64(0)
     for place, word in enumerate(bits):
         before[place] = count
-        count += np.int64(_ones(word))  # type: ignore[call-arg]
+        count += np.int64(_popcount(word))  # type: ignore[call-arg]
     subset, ranks = Subset(np.empty(count, np.int32), bits, before), np.empty(len(values), np.int32)
     for place, value in enumerate(values):
         ranks[place] = rank(subset, value)
@@ -56,7 +56,7 @@ def ranks_in(subset: Subset, values: np.ndarray) -> np.ndarray:
 
 @jit
 def looked_up(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """`values[index]` as int32. NumPy would first widen the index, and take four times as long."""
+    """Return `values[index]` as int32. NumPy widens the index first, and is four times slower."""
     found = np.empty(len(index), np.int32)
     for place, row in enumerate(index):
         found[place] = values[np.uint32(row)]

@@ -1,4 +1,4 @@
-"""Walks that return to their start, or end next to it."""
+"""Counting the walks that return to their start or end next to it, for positional encodings."""
 
 import numpy as np
 
@@ -13,13 +13,16 @@ NODES_PER_CHUNK = 2**16
 def random_walks(
     graphs: Graphs, steps: int, on_edges: bool = False, threads: int = 1
 ) -> np.ndarray:
-    """(Pᵏ)_vv for each node, or (Pᵏ)_wv for each edge w → v, with P = D⁻¹A and k = 1…`steps`."""
+    """Return (Pᵏ)_vv for each node, with P = D⁻¹A and k = 1…`steps`.
+
+    With `on_edges`, return (Pᵏ)_wv for each edge w → v.
+    """
     out = np.zeros((len(graphs.neighbour if on_edges else graphs.degree), steps), np.float32)
     return _filled(out, graphs, True, on_edges, threads)
 
 
 def closed_walks(graphs: Graphs, steps: int, threads: int = 1) -> np.ndarray:
-    """(Aᵏ)_vv / k! for each node and k = 1…`steps`, in float64."""
+    """Return (Aᵏ)_vv / k! for each node and k = 1…`steps`, in float64."""
     return _filled(np.zeros((len(graphs.degree), steps)), graphs, False, False, threads)
 
 
@@ -36,7 +39,7 @@ def _filled(
 
 
 def _twins(graphs: Graphs) -> np.ndarray:
-    """For each node, the first with the same neighbours. A hub's leaves then cost as one."""
+    """Return, for each node, the first node with the same neighbours, whose walks it reuses."""
     blank, no_edges = hashing.blank(len(graphs.degree)), (hashing.NO_INDEX, hashing.NO_COLOURS)
     names = hashing.absorb(blank.copy(), np.arange(len(blank))[:, None])
     colours = hashing.refine(blank, names, graphs.edge_ptr, graphs.neighbour, *no_edges)
@@ -53,9 +56,10 @@ def _walk(
     random: bool,
     on_edges: bool,
 ) -> None:
-    """Column v of each power, on only the nodes from which a walk can still get back in time.
+    """Fill `out` from column v of each matrix power, for every node v.
 
-    All terms are whole numbers, so that below 2⁵³ no sum depends on how the nodes are numbered.
+    Only the nodes from which a walk can still return in time are visited. All terms are whole
+    numbers, so a sum below 2⁵³ does not depend on how the nodes are numbered.
     """
     steps = out.shape[1]
     reach = steps + on_edges

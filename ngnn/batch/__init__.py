@@ -1,1 +1,1 @@
-"""From cached classes to one frozen tree of tensors, within a budget of memory."""
+"""Turning the classes and copies of some graphs into a `Bag` of tensors, within a memory budget."""

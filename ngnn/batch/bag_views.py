@@ -17,13 +17,17 @@ from ngnn.ops.sparse import Grouping, Relation
 
 @dataclass(frozen=True)
 class Hops:
-    """Each row's distance from its root, as a row of an embedding whose last is for unreachable."""
+    """Builds the lookup from each row to the embedding of its distance from the root.
+
+    The embedding's last row stands for unreachable copies.
+    """
 
     vocabulary: int
     depth: int = 0
     level: int = 0
     forks: bool = False
-    """Nested GNN's `spd`, of two codes: hops + 1, and the same again if paths fork, else 0."""
+    """Use Nested GNN's `spd` label, which has two codes. The first is hops + 1. The second repeats
+    it if two neighbours are a hop closer to the root, and is 0 otherwise."""
 
     def __call__(self, bag: BagBuilder) -> Relation:
         hop, last = bag.label("hop", self.depth)[:, [self.level]], self.vocabulary - 1
@@ -34,19 +38,19 @@ class Hops:
 
 
 def node_size(bag: BagBuilder) -> Tensor | None:
-    """In a padded batch, 1 for an original node and 0 for padding."""
+    """Return 1 for each original node and 0 for padding, or None if the batch is not padded."""
     return bag.writer.size(None, bag.nodes)
 
 
 def transposed(bag: BagBuilder) -> Relation:
-    """On the grid of an aligned, node-based bag: from each copy (s, v) to (v, s)."""
+    """Build the map between each copy (s, v) and (v, s), in an aligned, node-based bag."""
     other, rows = _cell(bag, bag.copies.node, _root_of_copy(bag)), bag.copy_dim
     drawn = other >= 0
     return bag.writer.relation("transposed", ragged.pointers(drawn), other[drawn], rows, rows)
 
 
 def vertical(bag: BagBuilder) -> Block:
-    """The block in which the neighbours of (s, v) are the (u, v) with u next to s in the graph."""
+    """Build the block that links the copy (s, v) to each (u, v) for which u is adjacent to s."""
     graphs, rows = bag.chosen.graphs, bag.copy_dim
     ptr, edge = ragged.gather(graphs.edge_ptr, _root_of_copy(bag))
     other = _cell(bag, graphs.neighbour[edge], np.repeat(bag.copies.node, np.diff(ptr)))
@@ -57,7 +61,7 @@ def vertical(bag: BagBuilder) -> Block:
 
 
 def _cell(bag: BagBuilder, root: np.ndarray, node: np.ndarray) -> np.ndarray:
-    """The copy of `node` in the subgraph of `root`; negative if that subgraph was not drawn."""
+    """Return the copy of `node` in the subgraph of `root`; negative if that was not sampled."""
     copies = bag.copies
     shift = np.full(bag.nodes, -len(copies) - bag.nodes)
     shift[bag.root_nodes] = copies.ptr[:-1] - copies.node[copies.ptr[:-1]]
@@ -69,7 +73,7 @@ def _root_of_copy(bag: BagBuilder) -> np.ndarray:
 
 
 def summed_adjacency(bag: BagBuilder) -> Block:
-    """The block on the original nodes that has an edge as often as the subgraphs have it."""
+    """Build the block on the original nodes that counts an edge once for each subgraph with it."""
     if bag.classes:
         _, ptr, source, edge, repeats = bag.classes.layers[0]
         weight = repeats * np.repeat(bag.classes.sizes()[1], np.diff(ptr))
@@ -89,6 +93,8 @@ def summed_adjacency(bag: BagBuilder) -> Block:
 
 @dataclass(frozen=True, eq=False)
 class SetGraph:
+    """Holds the graph of a k-GNN, whose nodes are sets of copies."""
+
     members: Relation
     types: Tensor
     block: Block
@@ -97,7 +103,7 @@ class SetGraph:
 
 @dataclass(frozen=True)
 class NodeSets:
-    """The pairs or the connected triples of each subgraph, as the nodes of a graph."""
+    """Builds the graph on the pairs, or on the connected triples, of each subgraph."""
 
     order: int
     num_labels: int
@@ -107,7 +113,7 @@ class NodeSets:
         copies, writer, name = bag.copies, bag.writer, f"sets of {self.order}"
         sets = node_sets(copies, self.order)
         rows = Dim(len(sets.members), name)
-        # A type is whether the set is a clique, and the rank of its labels among all multisets.
+        # A set's type encodes whether it is a clique, and the multiset of its nodes' labels.
         index_rule = self.by_index and self.order == 3
         types = np.array(sets.linked[:, 1] if index_rule else sets.linked.all(axis=1), np.int64)
         if self.num_labels > 1:

@@ -1,4 +1,4 @@
-"""From graph numbers to the bag that a model asks for, within a budget of memory."""
+"""Building the `Bag` that a model needs from the numbers of some graphs, within a memory budget."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ import torch
 
 from ngnn.bags import Reads, Tie
 from ngnn.bags.extraction import Extraction
-from ngnn.bags.store import BagArrays, BagStore, ChosenSubgraphs
+from ngnn.bags.store import BagArrays, BagStore, ChosenSubgraphs, digest
 from ngnn.batch import packs, refusals, transfer
 from ngnn.batch.builder import BagBuilder, BatchBuilder
 from ngnn.batch.collation import PackedBatch
-from ngnn.batch.memory import Growth, budget, more_memory
+from ngnn.batch.memory import HeapLimit, budget, more_memory
 from ngnn.batch.packing import Layout, Unpackable
 from ngnn.batch.packs import Packs
 from ngnn.batch.pieces import Pieces
@@ -29,21 +29,34 @@ from ngnn.errors import UserError
 from ngnn.ops import Bag
 
 SAMPLED_GRAPHS, SAMPLED_COPIES = 64, 300_000
-MOST_FURTHER_ROWS = 1.15
-"""Building a batch takes up to about this share of a CPU's step."""
+MOST_ROW_RATIO = 1.15
+"""A CPU uses packs only if they multiply the rows by at most this factor. Building a batch, which
+packs avoid, takes up to about 15% of a CPU's step."""
 MOST_BYTES_ON_A_CPU = 2.5 * 2**30
 
 
 class Batcher:
-    """An example is what gets a prediction, and an item what `train.batch_size` counts.
+    """Builds the batches of a data set for one model.
 
-    Here both are graphs.
+    An example is what gets a prediction, and an item is what `train.batch_size` counts. Both are
+    graphs here, but not always in `NodeBatcher`.
+
+    Args:
+        graphs: The data set.
+        extraction: The policy, and the layout of its subgraphs.
+        needs: What the model reads, and how much memory it takes.
+        place: The model's device and precision.
+        sample: The fraction of each bag's subgraphs that a pass uses.
+        votes: The number of sampled bags that an evaluation uses, if `sample` is below 1.
+        share: If false, each copy gets a row of its own.
+        memory_gb: The memory budget of a step. By default it is most of the free memory.
+        piece_size: If given, training batches are cut into pieces of about this many copies.
     """
 
     item_of: np.ndarray | None = None
-    """The item of each example, if they differ."""
+    """The item of each example, or None if items and examples are the same."""
     packs: Packs | None = None
-    """If it has these, it collates their graphs' batches on the device, and builds none."""
+    """If set, batches of the packed graphs are collated on the device instead of being built."""
 
     def __init__(
         self,
@@ -67,9 +80,9 @@ class Batcher:
         threads = torch.get_num_threads()
         self.store = BagStore(graphs, extraction, needs.reads, needs.depth, threads, on_host)
         self.name_of: Callable[[int], str] = "Graph {}".format
-        """What a refusal calls a graph."""
-        self._vetted: set[bool] = set()
-        self._growth = Growth(on_host)
+        """Gives the name of a graph for error messages."""
+        self._checked_modes: set[bool] = set()
+        self._heap_limit = HeapLimit(on_host)
 
     @property
     def planner(self) -> Planner:
@@ -84,36 +97,37 @@ class Batcher:
         return items
 
     def examples_in(self, items: int) -> int:
-        """About how many examples cost as much as so many items."""
+        """Return about how many examples cost as much as the given number of items."""
         return items
 
     def choose(self, ids: np.ndarray, seed: int = 0) -> ChosenSubgraphs:
-        """The subgraphs that these examples need."""
+        """Return the subgraphs that these examples need."""
         return self.store.choose(ids, self.sample, seed)
 
     def within_copies(self, ids: np.ndarray, most: int) -> np.ndarray:
-        """Some of the examples, and at least one."""
+        """Return examples that have at most `most` copies in all, but at least one example."""
         chosen = self.store.choose(ids)
         copies = np.bincount(chosen.slots.graph, self.store.sizes(chosen))
         by_size = np.argsort(copies, kind="stable")
         return ids[by_size[: max((copies[by_size].cumsum() <= most).sum(), 1)]]
 
     def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
-        """Find all copy classes now, or load them, rather than for each batch."""
-        self._vet(training=False)
+        """Find or load the classes of all copies now, instead of finding them for each batch."""
+        self._check_largest(training=False)
         if self._shared_depth(training=False) is None:
             self.store.prepare(cache_dir, originals)
 
     def packed(self, ids: np.ndarray, cache_dir: Path | None) -> Batcher:
         """Return a batcher with the packs of these graphs, or raise `Unpackable`.
 
-        The packs share rows as far as training can, and serve for evaluation too.
+        The packs share rows through as many layers as training allows, and evaluation uses them
+        too.
         """
         if self.sample < 1 or self.store.extraction.policy.random:
             raise Unpackable("the subgraphs are drawn anew for every step")
         if self.piece_size:
             raise Unpackable("engine.piece_size cuts each batch into pieces")
-        self._vet(training=False)
+        self._check_largest(training=False)
         store, reads, depth = self.store.within_graphs(), self.needs.reads, self._shared_depth(True)
         build = partial(self._layout, apart=True)
 
@@ -126,10 +140,8 @@ class Batcher:
             return np.bincount(chosen.slots.graph, sizes.copies)
 
         views = [getattr(view, "__name__", view) for view in (*reads.views, *reads.block_views)]
-        extras = [
-            each for each in (store.graphs.descriptors, store.graphs.picked) if each is not None
-        ]
-        key = store.key(), depth, views, *map(packs.digest, extras)
+        extras = [a for a in (store.graphs.descriptors, store.graphs.picked) if a is not None]
+        key = store.key(), depth, views, *map(digest, extras)
         cache = (cache_dir, key) if cache_dir else None
         batcher = copy(self)
         batcher.packs = packs.load(
@@ -139,17 +151,18 @@ class Batcher:
 
     @cached_property
     def packs_suit_a_cpu(self) -> bool:
-        """Whether packs would save a CPU time. It is judged on a fixed sample of the graphs.
+        """True if packs would make training faster on a CPU, judging by a fixed sample of graphs.
 
-        They spare it the building of batches, but lose the rows that graphs have in common. They
-        also share no more rows in evaluation than in training, and a layer with views of its own
-        may work on each kind of edge, which packs repeat for every graph.
+        Packs save the time of building batches, but different graphs no longer share rows. They are
+        not used if evaluation could share more layers than training. Nor are they used with block
+        views, which may do work for each kind of edge, since packs repeat the kinds for every
+        graph.
         """
         store, depth = self.store, self._shared_depth(training=True)
         drawn = self.sample < 1 or store.extraction.policy.random or self.piece_size
         if drawn or self.needs.reads.block_views or depth != self._shared_depth(training=False):
             return False
-        self._vet(training=False)
+        self._check_largest(training=False)
         ids = np.random.RandomState(0).permutation(store.used)[:SAMPLED_GRAPHS]
         copies = np.bincount((chosen := store.choose(ids)).slots.graph, store.sizes(chosen))
         if not len(ids := ids[copies.cumsum() <= SAMPLED_COPIES]):
@@ -160,10 +173,10 @@ class Batcher:
             for each in (apart, together)
         ]
         values = sum(field.array.size for field in apart.fields) / len(ids) * len(store.used)
-        return rows[0] <= MOST_FURTHER_ROWS * rows[1] and 2 * values <= MOST_BYTES_ON_A_CPU
+        return rows[0] <= MOST_ROW_RATIO * rows[1] and 2 * values <= MOST_BYTES_ON_A_CPU
 
     def _layout(self, ids: np.ndarray, apart: bool) -> Layout:
-        """Build a training batch with all its weights. With `apart`, graphs share no row."""
+        """Build a training batch with explicit row weights. With `apart`, graphs share no row."""
         store = self.store.within_graphs() if apart else self.store
         chosen, depth = store.choose(ids), self._shared_depth(training=True)
         arrays = store.shared(chosen) if depth is None else store.unshared(chosen, depth)
@@ -191,35 +204,43 @@ class Batcher:
         share: bool = True,
         writer: Writer | None = None,
     ) -> Bag | Pieces:
-        """Without `share`, its rows are single copies, with all their groupings.
+        """Return the batch of the examples `ids`, on the model's device.
 
-        A bag that goes to the caller's own `writer` stays on the host.
+        Args:
+            ids: The examples.
+            training: Whether the batch is for training, where dropout ends the sharing of rows.
+            seed: The seed for sampled or random subgraphs.
+            share: If false, each row is a single copy, and all groupings are built.
+            writer: If given, a `Bag` is written to it and stays on the host.
+
+        Returns:
+            A `Bag`, or `Pieces` if the batch is too large for one pass.
         """
-        self._growth.curb()
+        self._heap_limit.enforce()
         if self.packs and share and not writer and self.collates(ids, training):
             return PackedBatch.of(self.packs, np.asarray(ids)).collate()
-        self._vet(training)
+        self._check_largest(training)
         chosen = self.choose(np.asarray(ids), seed)
         depth = self._shared_depth(training) if share else 0
         reads = self.needs.reads if share else self.needs.reads | Reads(tie=Tie.COPY)
         if cached := self._cached(chosen, training, depth):
             return self._bag(chosen, reads, depth, cached, writer)
-        parts, rows = self._cut(chosen, training, depth)
+        parts, rows = self._plan_pieces(chosen, training, depth)
         if len(parts) == 1:
             return self._bag(chosen, reads, depth, None, writer)
         pieces = [replace(chosen, slots=chosen.slots[part], examples=None) for part in parts]
-        if not self.needs.independent:  # other graphs stay out of a piece's statistics
+        if not self.needs.independent:  # keep other graphs out of a piece's batch norm
             pieces = [piece.trimmed() for piece in pieces]
         writer = Writer(self.place)
         outer = BatchBuilder(chosen, reads, writer).outer_fields()
         return Pieces(
             *transfer.send(outer, writer, self.place.device),
             pieces=[partial(self._bag, piece, reads, depth) for piece in pieces],
-            shares=[float(rows[part].sum() / rows.sum()) for part in parts],
+            weights=[float(rows[part].sum() / rows.sum()) for part in parts],
         )
 
     def require_room(self, batches: Iterable[np.ndarray], batch_size: int) -> None:
-        """Refuse now, rather than hours into a run, if its largest training batches do not fit."""
+        """Raise an error now, not hours into a run, if the largest training batches do not fit."""
         if self.planner.bounds(training=True).max() * batch_size <= self.budget:
             return
         every = self.store.choose(np.arange(len(self.store.graphs)))
@@ -227,10 +248,10 @@ class Batcher:
         for ids in heapq.nlargest(BATCHES_TRIED, batches, lambda ids: sizes[ids].sum()):
             chosen, depth = self.store.choose(ids, self.sample), self._shared_depth(training=True)
             if not self._cached(chosen, True, depth):
-                self._cut(chosen, True, depth)
+                self._plan_pieces(chosen, True, depth)
 
     def too_large(self, share: bool = True) -> dict[int, str]:
-        """The graphs that cannot be evaluated even alone, each with the reason."""
+        """Return the graphs that are too large to evaluate even alone, each with the reason."""
         depth, reasons = self._shared_depth(training=False) if share else 0, {}
         for graph in np.flatnonzero(self.planner.bounds(training=False) > self.budget):
             chosen = self.store.choose(np.array([graph]), self.sample)
@@ -239,11 +260,11 @@ class Batcher:
                 _, problem = refusals.heaviest(self.planner, chosen, load, needed)
                 reasons[int(graph)] = f"The graph {problem}."
                 if np.isfinite(needed):
-                    reasons[int(graph)] += f" To go on: {more_memory(needed, self.place.device)}."
+                    reasons[int(graph)] += f" To fit it, {more_memory(needed, self.place.device)}."
         return reasons
 
     def size(self, ids: np.ndarray, training: bool) -> tuple[float, float]:
-        """The rows that a layer computes for these graphs in one pass, and the bytes of a step."""
+        """Return the rows that a layer computes for these graphs, and the bytes of a step."""
         chosen = self.choose(ids)
         if self._shared_depth(training) is None and self.store.can_take(chosen):
             return self.planner.size_of(self.store.shared(chosen), training)
@@ -265,7 +286,7 @@ class Batcher:
         return {mode: rows * self.planner.row_bytes(degree, mode) for mode in (False, True)}
 
     def _shared_depth(self, training: bool) -> int | None:
-        """The number of layers that run on classes; None for all."""
+        """Return the number of layers that run on classes, or None if all do."""
         if not self.shares:
             return 0
         return (training and self.needs.shared_in_training) or self.needs.shared_layers
@@ -273,7 +294,7 @@ class Batcher:
     def _cached(
         self, chosen: ChosenSubgraphs, training: bool, depth: int | None
     ) -> BagArrays | None:
-        """The stored classes of the subgraphs, if they serve and fit in one pass."""
+        """Return the subgraphs' prepared classes, if they can be used and fit in one pass."""
         if depth is not None or (training and self.piece_size) or not self.store.can_take(chosen):
             return None
         arrays = self.store.shared(chosen)
@@ -291,16 +312,17 @@ class Batcher:
             arrays = (
                 self.store.shared(chosen) if depth is None else self.store.unshared(chosen, depth)
             )
-        if writer:
-            return BagBuilder(chosen, reads, writer, arrays, self.needs.unread).bag()
-        writer = Writer(self.place)
-        bag = BagBuilder(chosen, reads, writer, arrays, self.needs.unread).bag()
-        return transfer.send(bag, writer, self.place.device)
+        used = writer or Writer(self.place)
+        bag = BagBuilder(chosen, reads, used, arrays, self.needs.unread).bag()
+        return bag if writer else transfer.send(bag, used, self.place.device)
 
-    def _cut(
+    def _plan_pieces(
         self, chosen: ChosenSubgraphs, training: bool, depth: int | None
     ) -> tuple[list[slice], np.ndarray]:
-        """The slots of each piece, and the rows of each slot if nothing were shared."""
+        """Return the slots of each piece, and the unshared rows of each slot.
+
+        Raise a `UserError` if some piece exceeds the budget.
+        """
         load = self.planner.load(chosen, training)
         parts, needed = self.planner.plan(chosen, load, training, depth)
         if needed > self.budget:
@@ -313,13 +335,13 @@ class Batcher:
         worst, problem = refusals.heaviest(self.planner, chosen, load, needed)
         advice = refusals.remedies(self.planner, chosen, load, worst, needed, training, depth)
         name = self.name_of(int(chosen.ids[worst]))
-        return UserError(f"{name} {problem}. To go on: {'; '.join(advice)}; or leave it out.")
+        return UserError(f"{name} {problem}. To fit it: {'; '.join(advice)}; or leave it out.")
 
-    def _vet(self, training: bool) -> None:
-        """Try the plan on the largest graphs once, so that a refusal does not come hours later."""
-        if training in self._vetted:
+    def _check_largest(self, training: bool) -> None:
+        """Check once that the largest graphs fit, so that the error does not come hours later."""
+        if training in self._checked_modes:
             return
         for largest in sorted({self.item_sizes.argmax(), self.planner.bounds(training).argmax()}):
             chosen = self.store.choose(np.array([largest]), self.sample)
-            self._cut(chosen, training, self._shared_depth(training))
-        self._vetted.add(training)
+            self._plan_pieces(chosen, training, self._shared_depth(training))
+        self._checked_modes.add(training)

@@ -15,7 +15,7 @@ TILE = 16
 
 @dataclass(frozen=True)
 class Degrees:
-    """Each output row's degree, as a row of an embedding."""
+    """Builds the lookup from each output row to the embedding of its degree."""
 
     vocabulary: int
 
@@ -30,7 +30,7 @@ class Degrees:
 
 @dataclass(frozen=True, eq=False)
 class RowGraphs:
-    """PyG's `batch`: the graphs that a block's rows form, which are usually the subgraphs."""
+    """Holds PyG's `batch` vector for a block's rows. Its graphs are usually the subgraphs."""
 
     graph: Grouping
     is_sorted: bool
@@ -47,14 +47,14 @@ def row_graphs(block: BlockOnHost) -> RowGraphs | None:
 
 @dataclass(frozen=True, eq=False)
 class EdgeTiles:
-    """Entries in tiles of one kind of edge, so that a kind's matrix is read once for each tile."""
+    """Holds a block's entries in tiles of one kind of edge, so each tile reads one matrix."""
 
     source: Grouping
-    """The input row of each place in the tiles."""
+    """The input row of each position in the tiles."""
     kind: Grouping
-    """The kind of each tile."""
+    """The kind of edge of each tile."""
     neighbours: Relation
-    """From each output row to the places of its entries."""
+    """Leads from each output row to the positions of its entries."""
 
 
 def edge_tiles(block: BlockOnHost) -> EdgeTiles:
@@ -73,7 +73,7 @@ def edge_tiles(block: BlockOnHost) -> EdgeTiles:
     )
     sources = np.empty(places, np.int32)
     sources[place] = source.index.numpy()
-    # A tile's spare places read its first source, which lies in the same graph.
+    # A tile's unused positions read its first source, which lies in the same graph.
     sources = sources[::TILE].repeat(TILE)
     sources[place] = source.index.numpy()
     return EdgeTiles(
@@ -85,7 +85,7 @@ def edge_tiles(block: BlockOnHost) -> EdgeTiles:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """The ordered pairs within each subgraph, one row each."""
+    """Holds one row for each ordered pair of copies within a subgraph, as PPGN needs."""
 
     matrices: Matrices
     diagonal: Grouping
@@ -102,7 +102,7 @@ def pairs(block: BlockOnHost) -> Pairs:
     total, places = Dim(len(columns), f"{block.name} pairs"), np.empty((len(columns), 3), np.int32)
     places[:, 0], places[:, 1], places[:, 2] = local.repeat(size), local[columns], size.repeat(size)
     edge_pairs = row_ptr[ragged.owners(copies.edge_ptr)] + local[copies.neighbour]
-    # Collation adds lengths up, so for packs the bound cannot be a maximum.
+    # Collation sums the graphs' lengths and cannot take a maximum, so packs use the row count.
     largest = rows if writer.apart else Dim(size.max(initial=0), f"{block.name} largest subgraph")
     writer.size(None, largest)  # only a dimension that has a field is padded
     return Pairs(

@@ -26,7 +26,7 @@ from ngnn.ops.sparse import Grouping, Relation, declared
 
 
 class BlockOnHost(NamedTuple):
-    """What a block view is made from."""
+    """Holds the arrays of a block, from which a block view is built."""
 
     name: str
     neighbours: Relation
@@ -34,22 +34,23 @@ class BlockOnHost(NamedTuple):
     """The subgraphs, if the block's rows are their copies."""
     writer: Writer
     graph: np.ndarray | None = None
-    """If the rows form other graphs than those subgraphs, the graph of each row."""
+    """The graph of each row, if the rows form other graphs than the subgraphs."""
 
 
 class Unread(NamedTuple):
-    """What a model's `reads` would allow, but it has no use for."""
+    """Lists the indices that a model's `reads` implies but that it never uses, to skip them."""
 
     early_members: int = 0
-    """The first depths, whose rows it never pools over subgraphs."""
+    """The model never pools the rows of a smaller depth than this over subgraphs."""
     by_graph: bool = False
+    """True if the model never uses `Rows.by_graph`."""
 
 
 ALL_READ = Unread()
 
 
 class BatchBuilder:
-    """Builds a batch down to its outermost subgraphs."""
+    """Builds the fields of a `Batch`, which describe graphs and their outermost subgraphs."""
 
     def __init__(self, chosen: ChosenSubgraphs, reads: Reads, writer: Writer) -> None:
         self.chosen, self.reads, self.writer, self.prefix = chosen, reads, writer, ""
@@ -69,7 +70,7 @@ class BatchBuilder:
     ) -> tuple[
         Grouping, Grouping | None, Bag | None, Tensor | None, NodeExamples | None, Tensor | None
     ]:
-        """Those of a `Batch`."""
+        """Return the fields of a `Batch`, in order."""
         chosen, writer, by_root = self.chosen, self.writer, None
         ptr = ragged.pointers(np.bincount(chosen.slots.graph, minlength=self.graphs))
         by_graph = writer.segments(ptr, self.subgraphs, self.graphs)
@@ -108,7 +109,7 @@ class BatchBuilder:
 
 
 class BagBuilder(BatchBuilder):
-    """Builds a batch down to its copies. A view is a function of this object."""
+    """Builds a whole `Bag`. Each function in `Reads.views` is called with this object."""
 
     def __init__(
         self,
@@ -125,7 +126,7 @@ class BagBuilder(BatchBuilder):
         counts = arrays.classes.num_rows if arrays.classes else []
         self.class_dims = [Dim(count, f"classes {depth}") for depth, count in enumerate(counts)]
         self.shared_depths = len(counts) - (arrays.copy_class is not None)
-        """The depths whose states are held by class."""
+        """The number of depths whose rows are classes."""
         levels = (arrays.copies or arrays.classes).nesting  # type: ignore[union-attr]
         self._levels = [(ptr, Dim(ptr[-1], f"level {i}")) for i, ptr in enumerate(levels)]
 
@@ -165,21 +166,21 @@ class BagBuilder(BatchBuilder):
         return self._levels[-1][1] if self._levels else self.subgraphs
 
     def dim(self, depth: int) -> Dim:
-        """The rows of `bag.rows(depth)`."""
+        """Return the number of rows after `depth` layers."""
         return self.class_dims[depth] if depth < self.shared_depths else self.copy_dim
 
     def node(self, depth: int) -> np.ndarray:
-        """An original node for each of those rows."""
+        """Return an original node for each row after `depth` layers."""
         if self.classes and depth < self.shared_depths:
             return self._of_classes(self.classes.node, depth)
         return self.copies.node
 
     def graph(self, depth: int) -> np.ndarray:
-        """Return the graph of each of those rows, if no two graphs share one."""
+        """Return the graph of each row after `depth` layers. Graphs must not share rows."""
         return looked_up(self._graph_of_node, self.node(depth))
 
     def label(self, name: str, depth: int) -> np.ndarray:
-        """A declared label of each of those rows, `[rows, levels of nesting]`."""
+        """Return a declared label of each row after `depth` layers, `[rows, levels of nesting]`."""
         if self.classes and depth < self.shared_depths:
             return self._of_classes(self.classes.labels[name], depth)
         return self.copies.labels[name]
@@ -193,7 +194,7 @@ class BagBuilder(BatchBuilder):
         graph: np.ndarray | None = None,
         **fields: Any,
     ) -> Block:
-        """A block whose entries stand for the original edges `edge`."""
+        """Build a block whose entries have the features of the original edges `edge`."""
         edges = None
         if self.reads.edges:
             edges, kind = self._distinct(self.arrays.edges, "edge")
@@ -224,7 +225,7 @@ class BagBuilder(BatchBuilder):
         return DistinctFeatures(*tensors, categories), kind
 
     def _of_classes(self, values: np.ndarray, depth: int) -> np.ndarray:
-        """For each class at a depth, the value of the input class that it comes from."""
+        """Give each class at `depth` the value of the input class that it descends from."""
         if not depth:
             return values
         origin = self._origins[depth - 1]

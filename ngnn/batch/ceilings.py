@@ -1,4 +1,4 @@
-"""The limits that a container, Slurm or `ulimit` put on this process, which psutil does not see."""
+"""The memory limits that a container, Slurm or `ulimit` set, which psutil does not report."""
 
 import math
 import os
@@ -15,11 +15,11 @@ SLURM_UNITS = {
     "CPU": ("SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK"),
     "GPU": ("SLURM_GPUS_ON_NODE",),
 }
-"""What `SLURM_MEM_PER_...` may end in, each with the variables that may count them."""
+"""The suffixes of `SLURM_MEM_PER_...`, each with the variables that may count that unit."""
 
 
 def room() -> float:
-    """The bytes that are left under the lowest limit. Infinite if there is none."""
+    """Return the bytes that are left under the lowest limit, or infinity if there is none."""
     process = psutil.Process()
     used = process.memory_info()
     rooms = [limit - max(held, used.rss) for limit, held in _cgroups()]
@@ -32,9 +32,9 @@ def room() -> float:
 
 
 def _cgroups() -> Iterator[tuple[int, int]]:
-    """Each limit of this group and those above it, with what all its processes hold.
+    """Yield the limit and the usage, in bytes, of this cgroup and of each one above it.
 
-    Their cached files do not count, since the kernel drops those first.
+    Cached files do not count as usage, since the kernel drops them first.
     """
     for line in _text(MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
@@ -53,7 +53,7 @@ def _cgroups() -> Iterator[tuple[int, int]]:
 
 
 def _slurm() -> Iterator[int]:
-    """Without cgroups, Slurm polls a job's use and kills it. 0 stands for the whole node."""
+    """Yield Slurm's limits, which it enforces even without cgroups. A value of 0 sets no limit."""
     for unit, counters in SLURM_UNITS.items():
         each = os.environ.get(f"SLURM_MEM_PER_{unit}", "")
         count = next(filter(None, map(os.environ.get, counters)), "1")

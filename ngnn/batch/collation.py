@@ -18,19 +18,19 @@ from ngnn.ops import Bag, forms
 from ngnn.ops.hubs import bound_groups
 
 ALIGNMENT = 4
-"""In values, which makes at least the 16 bytes that the GPU's kernels are compiled for."""
+"""Columns start at multiples of this many values, since GPU kernels assume 16-byte alignment."""
 ROLE, ALONG, INTO, WIDTH, IS_REAL, LAST, TARGET, COUNT = range(8)
-"""The entries of a column's line in a plan. `LAST` is the value that an index is padded with."""
+"""The fields of a column's line in `Plan.lines`. `LAST` is the value that pads an index."""
 
 
 class Plan:
-    """Where each column goes in a batch of one shape.
+    """Says where each column goes in the buffers of a batch of one shape.
 
     Args:
         packs: The packs to collate.
         shape: The length of each dimension.
-        padded: Whether each length exceeds that of every batch. Otherwise they are the exact
-            lengths of one batch, which then has no weights where all would be 1.
+        padded: If true, each length exceeds that of every batch. If false, they are the exact
+            lengths of one batch, and weights that would all be 1 are left out.
     """
 
     def __init__(self, packs: Packs, shape: np.ndarray, padded: bool) -> None:
@@ -50,7 +50,7 @@ class Plan:
 
 
 class Collator:
-    """The tensors of one batch, which `load` fills in place."""
+    """Owns the tensors of one batch, which `load` fills in place."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, layout, place = plan, plan.packs.layout, plan.packs.place
@@ -101,7 +101,7 @@ class Collator:
 
 
 class PackedBatch(NamedTuple):
-    """All that it takes to collate one batch without padding, again and again."""
+    """Holds what is needed to collate one unpadded batch, as often as it is wanted."""
 
     plan: Plan
     data: Tensor

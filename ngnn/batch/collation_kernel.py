@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""The collation of `collation.py` on a GPU. Triton reads annotations, so pointers have none."""
+"""The GPU kernel for `collation.py`. Triton interprets annotations, so its pointers have none."""
 
 import triton
 import triton.language as tl
@@ -8,9 +8,9 @@ from ngnn.batch import collation, packing
 
 BLOCK = 1024
 FILLERS = 8
-"""The programs of a column that write its padding, as if they were further graphs."""
+"""The number of extra programs that write each column's padding."""
 MOST_PARTS = 32
-"""The programs that share a large graph's part of a column."""
+"""The most programs that one graph's part of a column is divided among."""
 
 WORD, BYTE, SHORT = map(tl.constexpr, (packing.WORD, packing.BYTE, packing.SHORT))
 POINTERS, ONES = (tl.constexpr(role.value) for role in (packing.Role.POINTERS, packing.Role.ONES))
@@ -69,7 +69,7 @@ def collate(
     integers, reals, as_bytes, as_shorts, as_integers, as_reals, selection, lengths, lines,
     places, dims, parts, FILLERS: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    """Program (place, column, part) copies some of one graph's values of a column."""
+    """Copy one part of one graph's values of one column. The grid is (place, column, part)."""
     place, column, part = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     line = lines + LINE * column
     role, along, into = tl.load(line), tl.load(line + 1), tl.load(line + 2)

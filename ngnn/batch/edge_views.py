@@ -1,4 +1,4 @@
-"""The index by which a state on each edge is handed from one layer to the next."""
+"""The index that passes edge states from one layer to the next, for GatedGCN."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from ngnn.ops.sparse import Grouping
 
 
 def earlier_entries(bag: BagBuilder) -> tuple[Grouping, ...]:
-    """For each class block that another block follows, which of its entries each of those is.
+    """Return, for each block after a block of classes, its entries' entries in that earlier block.
 
-    An entry is known by its output row, its input row and its edge's features.
+    An entry is identified by its output row, its input row and its edge's features.
     """
     later = [(t.own, t.ptr, t.source, t.edge, f"edges {d}") for d, t in enumerate(bag.layers)][1:]
     if (own := bag.arrays.copy_class) is not None:

@@ -17,15 +17,15 @@ from ngnn.batch.writer import Dim, Writer
 from ngnn.ops import Bag
 
 T = TypeVar("T")
-Steps = Iterable[tuple[np.ndarray, int]]
-"""The graphs and the seed of each batch."""
+BatchSpecs = Iterable[tuple[np.ndarray, int]]
+"""The examples and the seed of each batch."""
 
 SAMPLED_BATCHES = 32
 DEVIATIONS = (1.0, 2.5, 5.0)
 """Each shape's lengths lie this many standard deviations above those of the mean batch."""
 
 
-def ahead(make: Callable[[np.ndarray, int], T], steps: Steps, workers: int) -> Iterator[T]:
+def ahead(make: Callable[[np.ndarray, int], T], steps: BatchSpecs, workers: int) -> Iterator[T]:
     """Yield each step's batch in order, while `workers` threads make the next ones."""
     if not workers:
         yield from starmap(make, steps)
@@ -49,12 +49,16 @@ class Padded(NamedTuple):
 class Padder:
     """Pads all dimensions of a batch together, to the smallest of a few shapes that holds it.
 
-    Each shape has one buffer on the device, so a batch is valid only until the next is loaded.
-    A batch that fits no shape is left as it is.
+    Each shape has one buffer on the device, so a batch is valid only until the next is loaded. A
+    batch that fits no shape is not padded.
+
+    Args:
+        batcher: Builds the batches.
+        batch_size: The number of items in a batch.
+        items: The items that batches are drawn from, by default all. They decide the shapes.
     """
 
     def __init__(self, batcher: Batcher, batch_size: int, items: np.ndarray | None = None) -> None:
-        """The shapes suit batches that are drawn from `items`, or from all items."""
         self.batcher = batcher
         self._buffers: dict[int, Any] = {}
         random = np.random.default_rng(0)
@@ -70,7 +74,7 @@ class Padder:
             self.dims, lengths = samples[0] if samples else [], np.array(samples)
         self.shapes = _shapes(lengths, self.dims) if self.dims else np.zeros((0, 0), int)
 
-    def batches(self, steps: Steps, workers: int) -> Iterator[Bag | Pieces]:
+    def batches(self, steps: BatchSpecs, workers: int) -> Iterator[Bag | Pieces]:
         if self.batcher.packs:
             return starmap(self._collated, steps)
         return map(self._load, ahead(self._padded, steps, workers))
@@ -90,7 +94,7 @@ class Padder:
         return self.batcher.batch(ids, True, seed, writer=writer), writer
 
     def _padded(self, ids: np.ndarray, seed: int) -> Padded | Bag | Pieces:
-        """Do all that the host does for a batch."""
+        """Build and pad a batch on the host. This may run on a worker thread."""
         bag, writer = self._on_host(ids, seed)
         if isinstance(bag, Pieces):
             return bag

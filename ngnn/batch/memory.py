@@ -19,12 +19,13 @@ from ngnn.ops.cpu.process import release_freed_memory
 
 GB = 2**30
 USABLE = 0.7
+"""The fraction of the free memory that the default budget takes."""
 
 
 def budget(memory_gb: float | None, device: torch.device) -> float:
-    """The bytes that one step may take: `engine.memory_gb`, or else most of what is free.
+    """Return the bytes that one step may take: `engine.memory_gb`, or else most of what is free.
 
-    No setting lifts it over a limit at which the process would be killed.
+    On a CPU, the result never exceeds a limit at which the process would be killed.
     """
     if device.type == "cuda":
         return memory_gb * GB if memory_gb else USABLE * _free_on_gpu(device)
@@ -35,7 +36,7 @@ def budget(memory_gb: float | None, device: torch.device) -> float:
 
 
 def more_memory(needed: float, device: torch.device) -> str:
-    """The advice for a step that needs more than its budget."""
+    """Return the advice, for an error message, on how to get `needed` bytes for a step."""
     most = math.floor(9 * budget(None, device) / USABLE / GB) / 10  # nine tenths of what is free
     if needed < most * GB:
         return f"raise the budget, up to engine.memory_gb={most}"
@@ -43,20 +44,20 @@ def more_memory(needed: float, device: torch.device) -> str:
 
 
 def _free_on_gpu(device: torch.device) -> float:
-    # What this process holds counts as free, so that a model's budget is the same beside others.
+    # This process's own memory counts as free, so other models in it do not shrink the budget.
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
 
 
-class Growth:
-    """Keeps the holes in the heap from carrying the process far past its budget.
+class HeapLimit:
+    """Returns freed memory to the system once the process has grown by more than `allowed` bytes.
 
-    Freed memory is kept for speed, but batches of other sizes do not always fit into it.
+    The allocator keeps freed memory for speed, but batches of other sizes cannot always reuse it.
     """
 
     def __init__(self, allowed: float) -> None:
         self._most = _resident() + allowed
 
-    def curb(self) -> None:
+    def enforce(self) -> None:
         if _resident() > self._most:
             release_freed_memory()
 
@@ -65,35 +66,37 @@ def _resident() -> int:
     return _process(os.getpid()).memory_info().rss
 
 
-_process = cache(psutil.Process)  # making one takes longer than asking it
+_process = cache(psutil.Process)  # creating a Process is slower than querying it
 
 
 class OwnRows(NamedTuple):
-    """For a model whose rows are not copies."""
+    """Describes the size of a model whose rows are not copies, such as N²-GNN."""
 
     of_graphs: Callable[[Copies], np.ndarray]
-    """As many rows for each graph as take the same memory."""
+    """Gives, for each graph, the number of ordinary rows that would take the same memory."""
     advice: str
-    """How to get fewer."""
+    """Tells the user how to get fewer rows."""
 
 
 @dataclass(frozen=True)
 class Footprint:
+    """Describes the memory that a model takes for each row of a bag."""
+
     values: int
-    """The numbers that a training pass keeps for each row."""
+    """The number of values that a training pass keeps for each row."""
     depth: int
     per_edge: bool
-    """Whether it also keeps some for each edge."""
+    """True if it keeps a comparable number of values for each edge."""
     per_pair: bool
-    """Whether rows are counted as pairs of copies within a subgraph."""
+    """True if it has a row for each pair of copies within a subgraph."""
     separable: bool
-    """Whether training on pieces of a batch gives what training on the whole of it does."""
+    """True if training on a batch in pieces gives the same result as training on it whole."""
     edge_values: int = 0
-    """The numbers that it keeps for each edge, if they are few beside a row's."""
+    """The number of values that it keeps for each edge, if that is small compared with `values`."""
     own_rows: OwnRows | None = None
 
     def row_bytes(self, place: Placement, mean_degree: np.ndarray, training: bool) -> np.ndarray:
-        # Without a backward pass, one layer's workings and the others' outputs are held.
+        # Evaluation holds only one layer's intermediate values, and the other layers' outputs.
         values = self.values + self.edge_values * mean_degree
         held = 1.2 * values * (1 if training else 1 / max(self.depth, 1) + 0.25)
         per_edge = self.per_edge or place.device.type not in forms.KERNELS

@@ -27,21 +27,23 @@ from ngnn.errors import UserError
 log = logging.getLogger(__name__)
 
 LARGEST_BATCHED_GRAPH = 1_000
-"""Where a graph has more nodes, a batch is a set of roots."""
+"""If any graph has more nodes than this, a batch is a set of roots instead of whole graphs."""
 MOST_COPIES_IN_EVERY_STEP = 2_000_000
-"""In the bag of one graph, for a model that computes all of it for each batch of roots."""
+"""The most copies in one graph's bag, for a model that computes the whole bag in every step."""
 BY_ROOTS = (
-    "For batches of roots, use aggregation=nested or id_gnn with policy=ego, without a virtual "
-    "node or outer layers."
+    "To compute only the subgraphs of each batch's nodes, use aggregation=nested or id_gnn with "
+    "policy=ego, and no virtual node or outer layers."
 )
 
 
 class NodeBatcher(Batcher):
-    """Many small graphs are batched whole. Otherwise a batch is a set of roots.
+    """Builds batches for predictions on nodes.
+
+    Many small graphs are batched whole. Otherwise a batch is a set of roots.
 
     A `local` model reads only a node's own subgraphs, so no others are computed. If those lie
-    within some hops of their root, that part of the graph is cut out first, and nothing after
-    the cut takes time or memory in proportion to the graph.
+    within some hops of their roots, that part of the graph is cut out first, and the rest of the
+    work does not depend on the size of the graph. `method` names the model in error messages.
     """
 
     def __init__(
@@ -60,7 +62,7 @@ class NodeBatcher(Batcher):
         if policy.plain:  # the outermost nodes need their own neighbours for their true degrees
             self.reach = needs.depth + ("degree" in needs.reads.labels)
         self.local = local and (policy.roots_every_node or policy.plain)
-        if not policy.roots_every_node:  # a node is the mean of its copies, all in one piece
+        if not policy.roots_every_node:  # a node's state is the mean of all its copies
             tie = Reads(tie=Tie.COPY if policy.plain else Tie.NODE)
             needs = replace(needs, reads=needs.reads | tie, independent=False)
         super().__init__(graphs, extraction, needs, place, **settings)
@@ -99,9 +101,9 @@ class NodeBatcher(Batcher):
         return replace(chosen, examples=examples)
 
     def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
-        """The classes of a batch of roots are found when it comes, unless it needs all of them."""
+        """Find all classes now, unless each batch of roots needs only its own."""
         if self.by_roots and self.local:
-            self._vet(training=False)
+            self._check_largest(training=False)
         else:
             super().prepare(cache_dir, originals)
 
@@ -110,53 +112,53 @@ class NodeBatcher(Batcher):
 
     def require_room(self, batches: Iterable[np.ndarray], batch_size: int) -> None:
         for ids in islice(batches, BATCHES_TRIED):
-            self._cut(self.choose(ids), True, self._shared_depth(training=True))
+            self._plan_pieces(self.choose(ids), True, self._shared_depth(training=True))
 
     def too_large(self, share: bool = True) -> dict[int, str]:
         store, depth = self.store, self._shared_depth(training=False) if share else 0
         if not self.by_roots:
             return super().too_large(share)
-        if len(store.graphs) == 1:  # with no other rows to save, it is refused outright
+        if len(store.graphs) == 1:  # skipping the only graph is pointless, so `batch` raises
             return {}
         most = MOST_COPIES if self.local else MOST_COPIES_IN_EVERY_STEP
         copies = store.graphs.num_nodes * store.counts.astype(float) ** store.extraction.order
         suspects = np.flatnonzero(
             (copies > most) | (self.planner.bounds(training=False) > self.budget)
         )
-        reasons = {graph: self._obstacle(graph, most, depth) for graph in suspects.tolist()}
+        reasons = {graph: self._why_too_large(graph, most, depth) for graph in suspects.tolist()}
         return {graph: reason for graph, reason in reasons.items() if reason}
 
-    def _obstacle(self, graph: int, most_copies: int, depth: int | None) -> str | None:
-        """What keeps the graph's hub from being evaluated."""
+    def _why_too_large(self, graph: int, most_copies: int, depth: int | None) -> str | None:
+        """Return why the graph's node of highest degree cannot be evaluated, or None if it can."""
         start, stop = self.store.graphs.node_ptr[graph : graph + 2]
         chosen = self.choose(start + self.item_sizes[start:stop].argmax(0, keepdims=True))
         load = self.planner.load(chosen, training=False)
         copies = load.sizes.copies.sum()
-        size = f"The graph has {stop - start:,} nodes, and about {copies:,.0f} copies for one"
+        size = f"One of the graph's {stop - start:,} nodes has a bag of about {copies:,.0f} copies"
         if copies > most_copies:
             return f"{size}, which is past the limit of {most_copies:,}."
         if (needed := self.planner.plan(chosen, load, False, depth)[1]) <= self.budget:
             return None
         advice = more_memory(needed, self.place.device)
-        return f"{size}, which {refusals.shortage(needed, self.budget)}. To go on: {advice}."
+        return f"{size}, which {refusals.shortage(needed, self.budget)}. To fit it, {advice}."
 
     def within_copies(self, ids: np.ndarray, most: int) -> np.ndarray:
         while len(ids) > 1 and self.store.sizes(self.choose(ids)).sum() > most:
             ids = ids[: len(ids) // 2]
         return ids
 
-    def _vet(self, training: bool) -> None:
+    def _check_largest(self, training: bool) -> None:
         if not self.by_roots:
-            return super()._vet(training)
-        if training in self._vetted:
+            return super()._check_largest(training)
+        if training in self._checked_modes:
             return
-        if not (self.local or self._vetted):
-            self._announce_whole_bag()
+        if not (self.local or self._checked_modes):
+            self._warn_of_whole_bag()
         hub = self.item_sizes.argmax(0, keepdims=True)
-        self._cut(self.choose(hub), training, self._shared_depth(training))
-        self._vetted.add(training)
+        self._plan_pieces(self.choose(hub), training, self._shared_depth(training))
+        self._checked_modes.add(training)
 
-    def _announce_whole_bag(self) -> None:
+    def _warn_of_whole_bag(self) -> None:
         chosen = self.store.choose(self.store.graphs.num_nodes.argmax(0, keepdims=True))
         nodes, copies = chosen.graphs.node_ptr[-1], self.store.sizes(chosen).sum()
         fact = (
@@ -175,9 +177,9 @@ class NodeBatcher(Batcher):
         problem = f"has about {load.sizes.copies.sum():,.0f} copies, which "
         problem += refusals.shortage(needed, self.budget) if needed < np.inf else "is too many"
         if not self.local:
-            return UserError(f"{self.method} needs the whole bag. That {problem}. {BY_ROOTS}")
+            return UserError(f"{self.method} needs the whole bag. It {problem}. {BY_ROOTS}")
         plain = self.store.extraction.policy.plain
         smaller = "use fewer gnn.layers" if plain else "use policy=ego with fewer policy.hops"
         advice = ["lower train.batch_size"] * (len(chosen.slots) > 1 or plain)
         advice += [more_memory(needed, self.place.device), smaller]
-        return UserError(f"A batch of roots {problem}. To go on: {'; '.join(advice)}.")
+        return UserError(f"A batch of nodes {problem}. To fit it: {'; '.join(advice)}.")

@@ -30,11 +30,11 @@ class Unpackable(Exception):
 
 
 class SharedRows(Unpackable):
-    """Some rows of a batch belong to no single graph."""
+    """Some rows of a batch do not belong to exactly one graph."""
 
 
 class Role(IntEnum):
-    """What a column holds, which decides how it is padded."""
+    """Says what a column holds, which decides how it is padded."""
 
     VALUES = 0
     """Padded with zeros."""
@@ -47,29 +47,29 @@ class Role(IntEnum):
 
 
 class PackColumn(NamedTuple):
-    """One tensor of a batch. Dimensions are given by their number in the layout."""
+    """Describes one tensor of a batch. Dimensions are given by their number in the layout."""
 
     role: Role
     along: int
     into: int = NO_DIM
-    """The dimension that its values count, by whose offset collation shifts them."""
+    """The dimension that its values index. Collation shifts them by each graph's offset in it."""
     row_shape: tuple[int, ...] = ()
     is_real: bool = False
     vocabulary: int = 0
-    """For an index into an embedding, which all graphs have in common: its number of rows."""
+    """The number of rows of the embedding that it indexes, if any. Such values are not shifted."""
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The structure that all batches of a model have."""
+    """Describes the tensors and dimensions that all batches of a model have."""
 
     example: Bag
     dims: list[Dim]
     columns: list[PackColumn]
     numbers: dict[Any, int]
-    """The column of each tensor of `example` by its `id`, and of an inverse by `(id, part)`."""
+    """Maps the `id` of each tensor of `example`, or `(id, part)` of its inverse, to a column."""
     inverted: list[int]
-    """The indices into a vocabulary whose inverse has to be found for each batch."""
+    """The columns that index an embedding, whose inverses must be computed for each batch."""
     fields: list[Field]
 
     @classmethod
@@ -108,7 +108,7 @@ class Layout:
 
     @property
     def signature(self) -> tuple[Any, ...]:
-        """Equal for batches whose packs can be mixed."""
+        """A value that is equal for two layouts if their packs can be mixed."""
         leaves: list[Any] = []
         trees.mapped(self.example, leaves.append)
         constants = [leaf for leaf in leaves if type(leaf) in (int, bool, float, str)]
@@ -125,7 +125,7 @@ class Layout:
 
 
 class Cut(NamedTuple):
-    """The packs of consecutive graphs."""
+    """Holds the packs of consecutive graphs."""
 
     data: np.ndarray
     """Uint8: the packs, end to end."""
@@ -196,7 +196,7 @@ def _owners(layout: Layout, count: int) -> list[np.ndarray]:
 
 
 def _sorted_by_graph(layout: Layout, owners: list[np.ndarray]) -> list[np.ndarray]:
-    """Return the fields' arrays with the rows of each graph together. Most are so already."""
+    """Return the fields' arrays with each graph's rows next to each other."""
     arrays = [field.array for field in layout.fields]
     for dim, owner in enumerate(owners):
         if (owner[1:] >= owner[:-1]).all():
@@ -238,7 +238,10 @@ def _reserve(
     ends: np.ndarray,
     checked: bool,
 ) -> bool:
-    """Choose each graph's type and place for a column. Return whether its index stays inside."""
+    """Choose the storage type and the position of each graph's part of a column.
+
+    With `checked`, return False if some index points outside its own graph.
+    """
     for graph in range(len(header)):
         part, shift = values[bounds[graph] : bounds[graph + 1]], shifts[graph]
         length, outside, over_byte, over_short = shifts[graph + 1] - shift, False, False, False

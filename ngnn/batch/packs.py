@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, cuda
 
 from ngnn import __version__, ragged
-from ngnn.bags.extraction import announced, chunks, in_parallel
+from ngnn.bags.extraction import chunks, in_parallel, with_progress
 from ngnn.batch.memory import GB, budget
 from ngnn.batch.packing import Cut, Layout, SharedRows, Unpackable, cut
 from ngnn.batch.writer import Placement
@@ -26,14 +26,14 @@ from ngnn.jit import jit
 COPIES_IN_A_CHUNK = 60_000
 EXAMPLE_GRAPHS = 4
 ON_THE_DEVICE = 0.5
-"""Packs that need more than this share of a GPU's budget stay in pinned host memory."""
+"""Packs that need more than this fraction of a GPU's budget stay in pinned host memory."""
 
 _LOADED: WeakValueDictionary[tuple[Path, torch.device], Packs] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
 class Packs:
-    """The packs of some graphs, which are addressed by their numbers in the data set."""
+    """Holds the packs of some graphs, which are addressed by their numbers in the data set."""
 
     layout: Layout
     place: Placement
@@ -42,15 +42,16 @@ class Packs:
     bounds: np.ndarray
     """`[graphs + 1, 2]`: the first and the end byte of each pack."""
     lengths: np.ndarray
-    """Int32 `[graphs + 1, dims + 1]`. The last graph stands for an empty place in a batch, and
-    the last dimension for none. Both have length 0, as does a graph that is not packed."""
+    """Int32 `[graphs + 1, dims + 1]`: each graph's rows in each dimension. The extra graph fills an
+    empty place in a batch, and the extra dimension stands for `NO_DIM`. Both have length 0, as does
+    a graph that is not packed."""
     device_lengths: Tensor
     longest: list[int]
     """For each column of pointers, the longest group of any graph, and so of any batch."""
 
     @property
     def absent(self) -> int:
-        """The number of the graph that fills an empty place."""
+        """The number of the dummy graph that fills an empty place in a batch."""
         return len(self.lengths) - 1
 
     @property
@@ -71,9 +72,10 @@ class Packs:
         return _totals(self.lengths, batches)[:, :-1]
 
     def locate(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Return bytes on the device that hold these packs, and the selection that finds them.
+        """Return a device tensor that holds these graphs' packs, and a selection that locates them.
 
-        A selection is int64 `[2, places]`: the graphs, and where their packs start in the bytes.
+        A selection is int64 `[2, places]`: the graphs, and the byte at which each one's pack
+        starts.
         """
         data, starts = self.data, self.bounds[ids, 0]
         if not self.is_on_device:
@@ -81,7 +83,7 @@ class Packs:
         return data, upload(np.stack([ids, starts]), self.place.device)
 
     def _staged(self, ids: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """Copy packs from pinned memory on a stream of their own, while earlier steps still run."""
+        """Copy packs from pinned memory on a separate stream, while earlier steps still run."""
         bounds, stream = self.bounds[ids], _copying_stream(self.place.device)
         starts = ragged.pointers(bounds[:, 1] - bounds[:, 0])
         with cuda.stream(stream):
@@ -91,10 +93,6 @@ class Packs:
         cuda.current_stream().wait_stream(stream)
         staged.record_stream(cuda.current_stream())
         return staged, starts[:-1]
-
-
-def digest(array: np.ndarray) -> str:
-    return hashlib.sha256(array.tobytes()).hexdigest()
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
@@ -147,7 +145,10 @@ def load(
 def _pack(
     build: Callable[[np.ndarray], Layout], layout: Layout, ids: np.ndarray, copies: np.ndarray
 ) -> dict[str, np.ndarray]:
-    room, taken = budget(None, torch.device("cpu")) / 2, []  # joining the chunks takes as much
+    room, taken = (
+        budget(None, torch.device("cpu")) / 2,
+        [],
+    )  # the rest is for joining chunks
 
     def together(graphs: np.ndarray) -> Cut:
         if (batch := build(graphs)).signature != layout.signature:
@@ -157,7 +158,7 @@ def _pack(
     def pack_chunk(part: slice) -> list[Cut]:
         try:
             cuts = [together(ids[part])]
-        except SharedRows:  # a view finds distinct rows across graphs
+        except SharedRows:  # some view merges equal rows of different graphs
             cuts = [together(graph) for graph in ids[part, None]]
         taken.append((sum(len(each.data) for each in cuts), copies[part].sum()))
         size, done = np.sum(taken, axis=0)
@@ -165,7 +166,7 @@ def _pack(
             raise Unpackable(f"the packs would take about {size / done * copies.sum() / GB:.1f} GB")
         return cuts
 
-    work = announced(pack_chunk, "Packing", len(ids), "graphs")
+    work = with_progress(pack_chunk, "Packing", len(ids), "graphs")
     parts = in_parallel(work, chunks(copies, COPIES_IN_A_CHUNK), torch.get_num_threads())
     cuts = [each for part in parts for each in part]
     return dict(zip(Cut._fields, map(np.concatenate, zip(*cuts, strict=True)), strict=True))

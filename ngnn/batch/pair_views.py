@@ -13,7 +13,7 @@ from ngnn.ops.sparse import Grouping, Relation
 
 @dataclass(frozen=True, eq=False)
 class PairGraph:
-    """Rows are the near pairs (u, v), and then perhaps one for all the far pairs of each v."""
+    """Holds N²-GNN's rows: the near pairs (u, v), and optionally one for each v's far pairs."""
 
     size: Tensor | None
     by_node: Grouping
@@ -24,16 +24,18 @@ class PairGraph:
     by_target: Grouping
     """Messages, grouped by the row that they go to."""
     sources: tuple[Grouping, ...]
-    """For each of a message's five places, its row."""
+    """For each of the five pairs that a message reads, that pair's row."""
     edges: tuple[Grouping | None, ...]
     """For each of a message's two edges, its kind among `bag.block(0).edges`."""
 
 
 @dataclass(frozen=True)
 class PairsWithin:
+    """Builds the `PairGraph` of the pairs of nodes that are at most `hops` apart."""
+
     hops: int
     dense: bool
-    """Far pairs count too. They get no message and send none, so those of one v share a row."""
+    """If true, far pairs get rows too. They exchange no messages, so those of one v share a row."""
 
     def __call__(self, bag: BagBuilder) -> PairGraph:
         copies, writer = bag.copies, bag.writer

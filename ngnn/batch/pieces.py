@@ -1,4 +1,4 @@
-"""A batch too large for one pass, and running a model on it one piece at a time."""
+"""Running a model on a batch that is too large for one pass, one piece at a time."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,26 +13,27 @@ from ngnn.ops.norm import NORMS
 
 @dataclass(frozen=True, eq=False)
 class Pieces(Batch):
-    """Each piece is a bag of its own, which is built when its turn comes and then let go."""
+    """Holds a batch as several bags, each of which is built when needed and then freed."""
 
     pieces: Sequence[Callable[[], Bag]]
-    shares: Sequence[float]
-    """Each piece's part of the copies."""
+    weights: Sequence[float]
+    """The fraction of the batch's copies that is in each piece."""
     inputs: Sequence[Tensor] = ()
     """The tensors that the pieces read and that need a gradient, such as learned features."""
 
 
 def piecewise(module: nn.Module, encode: Callable[[Bag], Tensor], batch: Pieces) -> Tensor:
-    """`encode`, a method of `module`, on each piece in turn; the backward pass runs it again.
+    """Apply `encode`, a method of `module`, to each piece, and concatenate the results.
 
-    Running statistics move once, by the mean of what the pieces would each have made of them.
+    The backward pass computes each piece again. Running statistics are updated once, by the
+    weighted mean of the updates that the pieces would make separately.
     """
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     return _Piecewise.apply(module, encode, batch, *parameters, *batch.inputs)
 
 
 def _statistics(module: nn.Module) -> list[Tensor]:
-    """Returns the running statistics, and the batch counters of the norms that average by them."""
+    """Return the running statistics, and the batch counters of norms without momentum."""
     counters = [
         norm.num_batches_tracked
         for norm in module.modules()
@@ -54,9 +55,9 @@ class _Piecewise(torch.autograd.Function):
         module: nn.Module,
         encode: Callable[[Bag], Tensor],
         batch: Pieces,
-        *weights: Tensor,
+        *leaves: Tensor,
     ) -> Tensor:
-        ctx.module, ctx.encode, ctx.batch, ctx.weights = module, encode, batch, weights
+        ctx.module, ctx.encode, ctx.batch, ctx.leaves = module, encode, batch, leaves
         device = batch.by_graph.index.device
         ctx.generator = torch.cuda if device.type == "cuda" else torch
         ctx.random_state = ctx.generator.get_rng_state()
@@ -65,11 +66,11 @@ class _Piecewise(torch.autograd.Function):
         ctx.before = [buffer.clone() for buffer in buffers]
         after = [buffer.clone() for buffer in buffers]
         outputs = []
-        for piece, share in zip(batch.pieces, batch.shares, strict=True):
+        for piece, weight in zip(batch.pieces, batch.weights, strict=True):
             outputs.append(encode(piece()))
             for total, buffer, start in zip(after, buffers, ctx.before, strict=True):
                 if buffer.is_floating_point():
-                    total += share * (buffer - start)
+                    total += weight * (buffer - start)
                 else:  # all the pieces count as one batch
                     total.clamp_(min=buffer)
             _assign(buffers, ctx.before)
@@ -82,12 +83,12 @@ class _Piecewise(torch.autograd.Function):
         buffers = _statistics(ctx.module)
         after, random_state = [buffer.clone() for buffer in buffers], ctx.generator.get_rng_state()
         ctx.generator.set_rng_state(ctx.random_state)  # dropout must drop the same entries again
-        totals: list[Tensor | None] = [None] * len(ctx.weights)
+        totals: list[Tensor | None] = [None] * len(ctx.leaves)
         for piece, piece_grad in zip(ctx.batch.pieces, grad.split(ctx.lengths), strict=True):
             _assign(buffers, ctx.before)
             with torch.enable_grad(), torch.autocast(*ctx.autocast):
                 output = ctx.encode(piece())
-            parts = torch.autograd.grad(output, ctx.weights, piece_grad, allow_unused=True)
+            parts = torch.autograd.grad(output, ctx.leaves, piece_grad, allow_unused=True)
             del output  # its graph holds the piece's indices
             totals = [
                 part if total is None else total if part is None else total + part

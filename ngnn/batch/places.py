@@ -1,4 +1,8 @@
-"""Indices for the bags whose subgraphs have a root and a partner."""
+"""The indices that I²-GNN needs, whose subgraphs have a root and a partner.
+
+A copy's *place* is its label in its subgraph: its distances from the root and from the partner. A
+batch has few distinct places, so whatever depends only on the place is computed once for each.
+"""
 
 from dataclasses import dataclass
 
@@ -16,22 +20,22 @@ from ngnn.ops.sparse import Grouping, Relation
 
 @dataclass(frozen=True, eq=False)
 class Surroundings:
-    """The distinct ways in which a place is linked to the places of its neighbours."""
+    """Holds the distinct combinations of a copy's place with its neighbours' places and edges."""
 
     block: Block
-    """From the places to the surroundings."""
+    """Has the places as its input rows, and the surroundings as its output rows."""
     of_outputs: tuple[Grouping, ...]
     """For each layer's block, the surroundings of each output row."""
 
 
 @dataclass(frozen=True, eq=False)
 class Places:
-    """The distinct labels in a batch. What depends on a label alone is computed once."""
+    """Holds the distinct places in a batch, and the place of each row."""
 
     codes: Relation
-    """From each place to its rows of an embedding."""
+    """Leads from each place to its rows of an embedding."""
     resistances: Tensor | None
-    """`[places, 2]`, from the root and from the partner."""
+    """`[places, 2]`: the resistance to the root and to the partner."""
     of_rows: tuple[Grouping, ...]
     """At each depth, the place of each row."""
     partners: tuple[Grouping, ...]
@@ -41,9 +45,11 @@ class Places:
 
 @dataclass(frozen=True)
 class PairPlaces:
-    """Distances from the root take the even rows of an embedding, and from the partner the odd.
+    """Builds the `Places` of a bag.
 
-    Without `hop` or `spd`, the rows are 1 for the root, 2 for the partner and 0 for the others.
+    Distances from the root use the even rows of an embedding, and those from the partner use the
+    odd rows. Without `hop` or `spd`, the root uses row 1, the partner row 2, and other copies row
+    0.
     """
 
     distances: tuple[str, ...]
@@ -81,7 +87,7 @@ class PairPlaces:
         )
 
     def _at_every_depth(self, groupings: list[Grouping]) -> tuple[Grouping, ...]:
-        """Once rows are single copies, they stay so."""
+        """Repeat the last grouping for the remaining depths, whose rows are all single copies."""
         return *groupings, *groupings[-1:] * (self.depth + 1 - len(groupings))
 
     def _codes(self, bag: BagBuilder) -> np.ndarray:
@@ -122,7 +128,7 @@ def _first_layer(bag: BagBuilder) -> ClassTable:
 
 
 def _inherited(bag: BagBuilder, values: np.ndarray, depth: int) -> list[tuple[np.ndarray, Dim]]:
-    """Values of the classes at `depth`, handed on to all later classes and then to the copies."""
+    """Pass values of the classes at `depth` on to the classes of later depths and to the copies."""
     if not bag.classes:
         return [(values, bag.copy_dim)]
     found = [(values, bag.class_dims[depth])]
@@ -134,7 +140,7 @@ def _inherited(bag: BagBuilder, values: np.ndarray, depth: int) -> list[tuple[np
 
 
 def _partners(bag: BagBuilder) -> list[np.ndarray]:
-    """The row of each subgraph's partner, at each depth up to the first that has single copies."""
+    """Return the row of each subgraph's partner, at each depth up to the first unshared one."""
     found = []
     if bag.classes:
         is_partner, members = bag.classes.labels["root"][:, 0] > 0, bag.classes.subgraphs.source

@@ -1,4 +1,4 @@
-"""How much memory some subgraphs take in a step, and the pieces in which they would fit."""
+"""Estimating the memory that subgraphs take in a step, and cutting them into pieces that fit."""
 
 import heapq
 from dataclasses import dataclass, replace
@@ -16,29 +16,31 @@ from ngnn.batch.memory import Footprint
 from ngnn.batch.writer import Placement
 
 MOST_COPIES = 2**31
-"""In the bag of one graph."""
+"""The most copies that the bag of one graph may have."""
 BATCHES_TRIED = 8
-"""Of a run's training batches, this many of the largest are planned beforehand."""
+"""How many of the largest batches, or pieces, are checked against the budget in advance."""
 INDEX_COPIES = 3
-"""A step holds a class's neighbours as taken, as written and transposed."""
+"""A step holds each neighbour list three times: as an array, as a tensor, and transposed."""
 
 
 @dataclass(frozen=True)
 class Needs:
-    """All that batching knows of a model."""
+    """Holds everything that batching needs to know about a model."""
 
     reads: Reads
     depth: int
     shared_layers: int | None
+    """The number of layers that may run on classes, or None if all may."""
     shared_in_training: int | None
-    """The layers that may run on classes; None for all."""
+    """The number of layers that may run on classes in training, where dropout ends sharing."""
     independent: bool
+    """True if subgraphs do not read each other, so that a piece may hold part of a graph's bag."""
     footprint: Footprint
     unread: Unread = ALL_READ
 
 
 class Load(NamedTuple):
-    """Of each slot, if nothing were shared."""
+    """Holds the size, the rows and the bytes of each slot, assuming that no rows are shared."""
 
     sizes: Sizes
     rows: np.ndarray
@@ -47,6 +49,8 @@ class Load(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
+    """Estimates the memory of a step, and cuts a batch into pieces that fit the budget."""
+
     store: BagStore
     needs: Needs
     place: Placement
@@ -54,6 +58,7 @@ class Planner:
     piece_size: int | None
 
     def size_of(self, arrays: BagArrays, training: bool) -> tuple[float, float]:
+        """Return the mean rows of a layer, and the bytes of a step, for known classes."""
         assert arrays.classes is not None
         tables = arrays.classes.layers
         rows, entries = sum(len(t.own) for t in tables), sum(len(t.source) for t in tables)
@@ -74,7 +79,7 @@ class Planner:
         return Load(sizes, rows, rows * self.row_bytes(sizes.degree, training))
 
     def bounds(self, training: bool) -> np.ndarray:
-        """For each graph, its bytes at most, without a search of its subgraphs."""
+        """Return an upper bound on each graph's bytes, without searching for its subgraphs."""
         store, footprint = self.store, self.needs.footprint
         nodes = store.graphs.num_nodes.astype(float)
         copies = nodes * store.counts.astype(float) ** store.extraction.order
@@ -87,13 +92,16 @@ class Planner:
     def plan(
         self, chosen: ChosenSubgraphs, load: Load, training: bool, depth: int | None
     ) -> tuple[list[slice], float]:
-        """The slots of each piece, and the bytes of the largest: infinite past `MOST_COPIES`."""
+        """Return the slots of each piece, and the bytes of the largest piece.
+
+        The bytes are infinite if a graph has more than `MOST_COPIES` copies.
+        """
         graph, whole = chosen.slots.graph, [slice(0, len(chosen.slots))]
         if np.bincount(graph, load.sizes.copies).max() > MOST_COPIES:
             return whole, np.inf
         if (one_slot := self.store.work_bytes(load.sizes).max()) > self.store.budget:
             return whole, max(one_slot, load.bytes.max())
-        # A piece is a run of units: single subgraphs if these are independent, else graphs.
+        # Pieces are cut between subgraphs if those are independent, and otherwise between graphs.
         unit = np.arange(len(graph)) if self.needs.independent else graph
         ptr, unit_bytes = ragged.pointers(np.bincount(unit)), np.bincount(unit, load.bytes)
 
@@ -117,7 +125,10 @@ class Planner:
 
 
 def runs_within(sizes: np.ndarray, limit: float) -> list[slice]:
-    """Runs of items, of which only those that hold a single item can pass the limit."""
+    """Cut items into consecutive runs whose sizes add up to at most `limit`.
+
+    An item that exceeds the limit by itself gets a run of its own.
+    """
     runs = []
     for run in chunks(sizes, max(limit - sizes.max(), limit / 8)):
         last = run.stop - 1

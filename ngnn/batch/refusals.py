@@ -1,4 +1,4 @@
-"""Saying why a graph does not fit, and which changes would help."""
+"""The error messages that say why a graph does not fit in memory, and what would help."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from ngnn.batch.planning import MOST_COPIES, Load, Planner
 def heaviest(
     planner: Planner, chosen: ChosenSubgraphs, load: Load, needed: float
 ) -> tuple[int, str]:
-    """The heaviest of the chosen graphs, and what to say of it."""
+    """Return the chosen graph that takes the most memory, and a phrase about its size."""
     worst = int(np.bincount(chosen.slots.graph, load.bytes).argmax())
     graph, copies = chosen.graphs.take(np.array([worst])), load.sizes.copies
     size = f"{graph.num_nodes[0]:,} nodes and {len(graph.neighbour) // 2:,} edges"
@@ -34,7 +34,7 @@ def remedies(
     training: bool,
     depth: int | None,
 ) -> Iterator[str]:
-    """What would make a batch fit whose heaviest graph is `worst`."""
+    """Yield the changes that could make a batch fit. `worst` is its largest graph."""
     own, in_pieces = chosen.slots.graph == worst, planner.piece_size
     subgraphs_fit = load.bytes[own].max() <= planner.budget
     if np.isfinite(needed):
@@ -52,7 +52,7 @@ def remedies(
 
 
 def shortage(needed: float, allowed: float) -> str:
-    return f"makes a step need up to {_gigabytes(needed)}, of {_gigabytes(allowed)} allowed"
+    return f"needs up to {_gigabytes(needed)} in a step, over the {_gigabytes(allowed)} allowed"
 
 
 def _gigabytes(size: float) -> str:
@@ -60,21 +60,21 @@ def _gigabytes(size: float) -> str:
 
 
 def _smaller_bags(extraction: Extraction, footprint: Footprint, too_many: bool) -> Iterator[str]:
-    """`too_many` says whether the subgraphs fit one by one, so that fewer of them would help."""
+    """Yield the settings that shrink a bag. `too_many` means that each subgraph fits by itself."""
     policy, settings = extraction.policy, dict(extraction.policy.settings)
     if footprint.own_rows:
         yield footprint.own_rows.advice
         return
-    if not extraction.aligned:  # or each subgraph holds every node, whatever the policy
+    if not extraction.aligned:  # an aligned subgraph holds every node, whatever the policy
         if settings.get("hops", 0) > 1:
             yield "lower policy.hops"
         if "max_per_hop" in settings:
             yield f"{'lower' if settings['max_per_hop'] else 'set'} policy.max_per_hop"
         if not settings and (footprint.per_pair or not policy.plain):
-            yield "take policy=ego with few policy.hops"
+            yield "use policy=ego with a small policy.hops"
     if too_many and not policy.plain:
         yield "lower policy.copies" if "copies" in settings else "lower policy.sample"
     if extraction.order > 1:
         yield "lower policy.order"
     if footprint.per_pair:
-        yield "take a base GNN that does not work on pairs of nodes"
+        yield "use a base GNN that does not work on pairs of nodes"

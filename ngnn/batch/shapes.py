@@ -8,15 +8,15 @@ from ngnn.batch.writer import Dim
 
 MULTIPLE = 8
 QUANTILES = (0.99, 0.9, 0.6)
-"""The shares of the batches, from the smallest up, that may get a shape of their own."""
+"""The quantiles of the batches' lengths at which a smaller shape is considered."""
 LEAST_SAVING = 0.04
-"""A further shape must save this share of all rows."""
+"""A further shape must save at least this fraction of all rows."""
 LEAST_ROWS = 20_000
-"""A step on fewer rows and edges than this takes as long with padding as without."""
+"""Below this many rows and edges, padding costs no time, so one shape is enough."""
 
 
 def shapes_for(lengths: np.ndarray, dims: Sequence[Dim]) -> np.ndarray:
-    """Return rising `[shapes, dims]`, of which the last holds every batch.
+    """Return the shapes `[shapes, dims]`, smallest first. The last one holds every batch.
 
     Args:
         lengths: The `[batches, dims]` lengths of the batches.
@@ -41,7 +41,7 @@ def smallest_fitting(lengths: np.ndarray, shapes: np.ndarray) -> np.ndarray:
 
 
 def padded(lengths: np.ndarray, dims: Sequence[Dim]) -> np.ndarray:
-    """Round lengths up. Each dimension gains a row at least, which its padding refers to."""
+    """Round lengths up. Each dimension gains at least one row, for padded indices to point to."""
     shape, names = MULTIPLE * (lengths.astype(np.int64) // MULTIPLE + 1), [d.name for d in dims]
     for number, dim in enumerate(dims):
         if dim.multiple_of:

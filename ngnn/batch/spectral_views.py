@@ -13,12 +13,15 @@ from ngnn.batch.builder import BagBuilder
 from ngnn.data.graphs import Features, Graphs
 
 FACTORS = 4
-"""The graph's own eigenvectors that the products are made of."""
+"""The number of the graph's own eigenvectors that the products are made of."""
 
 
 @dataclass(frozen=True)
 class ProductEigenvectors:
-    """For the copy (s, v), the first `count` of u_a[s] u_b[v], by rising λ_a + λ_b; then zeros."""
+    """Builds the encoding u_a[s] u_b[v] of each copy (s, v), from the graph's eigenvectors u.
+
+    It keeps the first `count` products by rising λ_a + λ_b. A small graph's are padded with zeros.
+    """
 
     count: int
 
@@ -38,7 +41,7 @@ class ProductEigenvectors:
 
 @lru_cache(2**16)  # every epoch asks for the same graphs
 def _factors(edge_ptr: bytes, neighbour: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One graph's eigenvectors, and the a and b of each product."""
+    """Return one graph's eigenvectors, and the indices a and b of each product."""
     ptr, source = (np.frombuffer(each, np.int32) for each in (edge_ptr, neighbour))
     nodes, edges = len(ptr) - 1, np.stack([source, ragged.owners(ptr)])
     graph = Graphs.from_edges(

@@ -1,4 +1,4 @@
-"""Moving a batch to its device: all of its tensors in one buffer, and so in one copy."""
+"""Moving a batch to its device. All its tensors lie in one buffer, so that one copy is enough."""
 
 from collections.abc import Mapping
 from itertools import accumulate
@@ -13,7 +13,7 @@ from ngnn.batch.writer import Dim, Field, InversePart, Writer
 
 T = TypeVar("T")
 ALIGNMENT = 16
-"""In bytes. Kernels are compiled for it."""
+"""Tensors start at multiples of this many bytes, which the kernels assume."""
 
 
 def _aligned(size: int, multiple: int = ALIGNMENT) -> int:
@@ -21,17 +21,17 @@ def _aligned(size: int, multiple: int = ALIGNMENT) -> int:
 
 
 class HostBuffer:
-    """A writer's fields end to end, with each named dimension padded to its given length.
+    """Holds a writer's fields end to end, with each named dimension padded to its given length.
 
-    Padding has weight 0 and refers only to the last row, which is padding too. The indices that
-    need an inverse come first, and a table of their lengths comes last. No inverse holds padding.
+    A padded entry has weight 0 and points to the last row, which is padding too. The indices that
+    need an inverse come first, and a table of their lengths comes last. Inverses leave padding out.
     """
 
     def __init__(
         self, writer: Writer, pinned: bool, lengths: Mapping[str, int] | None = None
     ) -> None:
         self.lengths, self.to_invert = lengths or {}, writer.to_invert
-        # Spare groups take in the gap after each index, and keep each `ptr` aligned.
+        # Extra groups own the alignment gap after each index, and keep each `ptr` aligned.
         entries = [_aligned(self.padded(field.along), 4) for field in self.to_invert]
         groups = [_aligned(self.padded(field.into or 0) + 1, 4) for field in self.to_invert]
         self.starts = [list(accumulate(each, initial=0)) for each in (groups, entries)]
@@ -57,14 +57,14 @@ class HostBuffer:
             )
             if number < len(groups):
                 memory[stop : _aligned(stop)].view(np.int32)[:] = groups[number] - 1
-        self._fields = fields  # their ids stay theirs while they live
+        self._fields = fields  # keeps the tensors alive, since `places` is keyed by their ids
 
     def padded(self, dim: int) -> int:
         return self.lengths.get(dim.name, int(dim)) if isinstance(dim, Dim) else dim
 
 
 class DeviceBuffer(Generic[T]):
-    """A tree of views into one block of a device's memory, for batches of one shape."""
+    """Holds a batch of one shape as views into a single block of the device's memory."""
 
     def __init__(self, tree: T, host: HostBuffer, device: torch.device) -> None:
         self._bytes = torch.empty(len(host.bytes), dtype=torch.uint8, device=device)
@@ -95,14 +95,14 @@ class DeviceBuffer(Generic[T]):
         return self._tree
 
     def _invert(self) -> None:
-        """One stable sort finds the inverses of all groupings, far sooner than the host would."""
+        """Compute the inverses of all groupings with one stable sort on the device."""
         (groups, entries), count = self._table[:2], len(self._order)
         shifts = self._table[2:4].repeat_interleave(entries, dim=1, output_size=count)
         keys, order = (self._bytes[: 4 * count].view(torch.int32) + shifts[0]).sort(stable=True)
         torch.sub(order.int(), shifts[1], out=self._order)
         every = torch.arange(len(self._ptr), dtype=torch.int32, device=keys.device)
         before, real = self._table[3:].repeat_interleave(groups, dim=1, output_size=len(every))
-        # Padding is sorted last, and would make a hub of the last group.
+        # Padding is sorted last. Leave it out, or the last group would be very long.
         torch.minimum(torch.searchsorted(keys, every, out_int32=True) - before, real, out=self._ptr)
 
 

@@ -1,4 +1,4 @@
-"""Walking the tree of a batch."""
+"""Visiting the leaves of a batch, which is a tree of dataclasses, tuples and dicts."""
 
 from collections.abc import Callable
 from dataclasses import is_dataclass
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def mapped(tree: T, change: Callable[[Any], Any]) -> T:
-    """A copy with `change` applied to each leaf. What the tree holds twice is changed once."""
+    """Return a copy with `change` applied to each leaf. A repeated object is changed only once."""
     done: dict[int, Any] = {}
 
     def visit(node: Any) -> Any:

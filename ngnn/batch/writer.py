@@ -1,4 +1,4 @@
-"""From arrays to the tensors, groupings and relations of one batch."""
+"""Turning arrays into the tensors, groupings and relations of one batch."""
 
 from __future__ import annotations
 
@@ -17,20 +17,21 @@ from ngnn.ops.sparse import Grouping, Relation
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a model runs, and in which precision."""
+    """Holds a model's device and precision."""
 
     device: torch.device
     dtype: torch.dtype
 
 
 class Dim(int):
-    """A length that varies from batch to batch. Lengths of one name are padded alike.
+    """Holds a length that varies from batch to batch. Lengths of one name are padded alike.
 
     Args:
         length: The number of rows.
         name: What the rows are.
-        graph: Gives the graph of each row. Packing needs it where no index shows that.
-        multiple_of: The name of another dimension, and the factor that padding must keep to it.
+        graph: Gives the graph of each row. Packing needs it if no index reveals that.
+        multiple_of: The name of another dimension and a factor. After padding, this length must
+            still be that factor times the other's.
     """
 
     name: str
@@ -50,17 +51,17 @@ class Dim(int):
 
 
 class Field(NamedTuple):
-    """One tensor of a batch, with what it takes to pad it."""
+    """Holds one tensor of a batch, with what is needed to pad it."""
 
     tensor: Tensor
     array: np.ndarray
     along: int
-    """Its rows; or, for a `ptr`, one fewer."""
+    """The dimension of its rows. A `ptr` has one row more than this."""
     into: int | None = None
-    """The rows that its values are numbers of."""
+    """The dimension that its values index, if it is an index."""
     is_ptr: bool = False
     is_ones: bool = False
-    """Whether it holds weights that are 1 in every batch."""
+    """True if it holds weights that are 1 in every batch."""
 
 
 class InversePart(NamedTuple):
@@ -71,7 +72,7 @@ class InversePart(NamedTuple):
 
 
 class Writer:
-    """Makes tensors on the host, without copying where it can, and lists them.
+    """Makes the tensors of a batch on the host, and lists them. It avoids copying arrays.
 
     Args:
         place: The device and precision that the batch is for.
@@ -102,7 +103,7 @@ class Writer:
         return self._add(np.ascontiguousarray(values, self.real_type), along)
 
     def size(self, values: np.ndarray | None, along: int) -> Tensor | None:
-        """Weights of rows. If each counts once there are none, unless padding must count less."""
+        """Return the rows' weights. Without `values`, return ones if padded, and otherwise None."""
         if values is not None:
             return self.reals(values, along)
         if not self.padded:
@@ -110,7 +111,7 @@ class Writer:
         return self._add(np.ones(along, self.real_type), along, is_ones=True)
 
     def lookup(self, index: np.ndarray, along: int, into: int) -> Grouping:
-        """A grouping that only spreads."""
+        """Return a grouping without weights, which is meant only for `spread`."""
         tensor = self.integers(index, along, into)
         return Grouping(tensor, into, None, None, *self._inverse(tensor))
 
@@ -128,7 +129,7 @@ class Writer:
     def segments(
         self, ptr: np.ndarray, along: int, into: int, weight: Tensor | None = None
     ) -> Grouping:
-        """The grouping of sorted rows."""
+        """Return the grouping in which group `g` holds the rows `ptr[g]:ptr[g + 1]`."""
         weight = self.size(None, along) if weight is None else weight
         narrow, index, totals = _segments(ptr, self._weights(weight))
         pointers = self._add(narrow, into, along, is_ptr=True)
@@ -145,13 +146,13 @@ class Writer:
         inputs: int,
         weight: np.ndarray | None = None,
     ) -> Relation:
-        """Row `t` of `rows` reads the rows `source[ptr[t]:ptr[t + 1]]` of `inputs`."""
+        """Return the relation in which row `t` reads the inputs `source[ptr[t]:ptr[t + 1]]`."""
         entries = Dim(len(source), name)
         target = self.segments(ptr, entries, rows, self.size(weight, entries))
         return Relation(target, self.lookup(source, entries, inputs))
 
     def categories(self, name: str, codes: np.ndarray, rows: int, vocabulary: int) -> Relation:
-        """From each row to its `[rows, columns]` codes, which sums their embeddings."""
+        """Return the relation that sums the embeddings of each row's `[rows, columns]` codes."""
         ptr = np.arange(len(codes) + 1) * codes.shape[1]
         return self.relation(name, ptr, codes.ravel(), rows, vocabulary)
 
@@ -163,7 +164,7 @@ class Writer:
         return np.empty(0, self.real_type) if weight is None else weight.numpy()
 
     def _inverse(self, index: Tensor) -> tuple[Any, ...]:
-        """Of the field that was added last."""
+        """Return placeholders for the inverse of the last field added, if the device needs one."""
         if not self.inverses:
             return ()
         self.to_invert.append(self.fields.pop())
@@ -181,7 +182,7 @@ def _totals(index: np.ndarray, weight: np.ndarray, groups: int) -> np.ndarray:
 @jit
 def _segments(ptr: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     narrow, totals = np.empty(len(ptr), np.int32), np.empty((len(ptr) - 1, 1), weight.dtype)
-    # Running sums, since loops over rows of two or three entries are mispredicted half the time.
+    # Use running sums: the CPU mispredicts inner loops over groups of two or three entries.
     index, before, group = np.zeros(ptr[-1] + 1, np.int32), np.empty(len(weight) + 1), np.int32(-1)
     for row, start in enumerate(ptr):
         narrow[row] = start

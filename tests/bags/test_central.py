@@ -5,10 +5,10 @@ import pytest
 from ngnn import nn
 from ngnn.bags import Central
 from ngnn.bags.centrality import most_central
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.errors import UserError
 from ngnn.expressivity import separation
+from ngnn.launch.checks import compose
 from tests.helpers import assert_agree, assorted, batcher, flat, make, relabelled, trace
 
 

@@ -9,9 +9,9 @@ import torch
 
 from ngnn.bags import encodings, spectra
 from ngnn.bags.encodings import encoded
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.settings.model import Encoding
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, labelled, relabelled, shaken, trace
 

@@ -52,9 +52,9 @@ def test_a_star_too_large_for_a_matrix_costs_only_its_edges():
 
 
 def test_long_work_says_how_far_it_has_come(monkeypatch, caplog):
-    work = extraction.announced(lambda part: part.stop, "Counting", 5000)
+    work = extraction.with_progress(lambda part: part.stop, "Counting", 5000)
     with caplog.at_level(logging.INFO):
         assert work(slice(0, 2000)) == 2000
-        monkeypatch.setattr(extraction, "SECONDS_OF_SILENCE", 0)
+        monkeypatch.setattr(extraction, "SECONDS_BETWEEN_LOGS", 0)
         work(slice(2000, 5000))
     assert caplog.messages == ["Counting: 2,000 of 5,000 subgraphs"]

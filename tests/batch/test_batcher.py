@@ -112,10 +112,10 @@ def test_fixed_pieces_have_their_own_statistics_and_move_the_running_ones_once()
     torch.manual_seed(0)
     start = {name: buffer.clone() for name, buffer in model.named_buffers()}
     mean, outputs = dict.fromkeys(start, 0), []
-    for piece, share in zip(batch.pieces, batch.shares, strict=True):
+    for piece, weight in zip(batch.pieces, batch.weights, strict=True):
         outputs.append(model.encode(piece()))
         for name, buffer in model.named_buffers():
-            mean[name] = mean[name] + share * buffer
+            mean[name] = mean[name] + weight * buffer
             buffer.copy_(start[name])
     assert_agree(actual, trace(model, model.predict(torch.cat(outputs), batch).prediction) | mean)
 

@@ -11,10 +11,10 @@ from ngnn import bags, data, nn, ragged
 from ngnn.batch import trees
 from ngnn.batch.feeding import Padder, ahead
 from ngnn.batch.writer import Placement
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.dataset import Target
 from ngnn.engine.objective import Objective
+from ngnn.launch.checks import compose
 from ngnn.ops import forms
 from ngnn.settings.training import TrainSettings
 from ngnn.wl.terms import TERMS

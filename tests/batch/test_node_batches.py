@@ -10,11 +10,11 @@ import torch
 from ngnn.batch import node_batcher
 from ngnn.batch.feeding import Padder
 from ngnn.batch.pieces import Pieces
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Features
 from ngnn.data.nodes import surroundings
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.training.trainer import draw_batches
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, labelled, shaken, trace
 

@@ -9,9 +9,9 @@ from ngnn import bags, data, nn
 from ngnn.batch import shapes, trees
 from ngnn.batch.collation import Collator, Plan
 from ngnn.batch.writer import Dim, Placement
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.engine.epochs import shapes_of
+from ngnn.launch.checks import compose
 from ngnn.ops import forms
 from ngnn.training.trainer import batches_of_epochs
 from tests.helpers import assert_agree, assorted, batcher, flat, labelled, make, trace

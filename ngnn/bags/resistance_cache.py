@@ -1,4 +1,4 @@
-"""Extraction that keeps the resistances of subgraphs that recur. They cost more than the rest."""
+"""A cache for resistance distances, which take longer than the rest of an extraction."""
 
 import threading
 from dataclasses import replace
@@ -12,24 +12,30 @@ from ngnn.bags.policies import Policy
 
 NEVER_SEEN, SEEN = -2, -1
 _LOCK = threading.Lock()
-"""Threads extract side by side. A lock of its own would keep a store from being copied."""
+"""Guards every cache against the extracting threads. A lock in each would prevent `deepcopy`."""
 
 
-class Remembering:
-    """For a data set of `count` subgraphs. It stops adding to what it holds at `room` bytes."""
+class ResistanceCache:
+    """Extracts subgraphs, and caches the resistances of those that are asked for repeatedly.
+
+    Args:
+        extraction: What to extract.
+        count: The number of subgraphs in the data set.
+        room: The most bytes that the cache may hold.
+    """
 
     def __init__(self, extraction: Extraction, count: int, room: float) -> None:
         self._extraction, self._room = extraction, room
         self._without = replace(extraction, labels=extraction.labels - {"resistance"})
         policy = extraction.policy
         repeatable = not policy.random and type(policy).finish is Policy.finish
-        self._serves = repeatable and extraction.order == 1 and "resistance" in extraction.labels
-        self._start = np.full(count * self._serves, NEVER_SEEN)
+        self._enabled = repeatable and extraction.order == 1 and "resistance" in extraction.labels
+        self._start = np.full(count * self._enabled, NEVER_SEEN)
         self._values, self._used = np.empty((0, 1 + policy.paired), np.int64), 0
 
     def extract(self, graphs: Copies, slots: Slots, seed: int, numbers: np.ndarray) -> Copies:
-        """`numbers` are those of the slots within the data set."""
-        if not self._serves:
+        """Extract the slots. `numbers` gives their numbers among the data set's subgraphs."""
+        if not self._enabled:
             return self._extraction.extract(graphs, slots, seed)
         with _LOCK:
             start, values = self._start[numbers], self._values
@@ -44,7 +50,7 @@ class Remembering:
         return copies
 
     def _keep(self, numbers: np.ndarray, copies: Copies) -> None:
-        """Those that come for the second time, so that a single pass holds nothing."""
+        """Cache the subgraphs that are seen for the second time, so one pass stores nothing."""
         new = np.flatnonzero(self._start[numbers] == SEEN)
         self._start[numbers] = np.maximum(self._start[numbers], SEEN)
         ptr, rows = ragged.gather(copies.ptr, new)

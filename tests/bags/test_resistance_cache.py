@@ -56,7 +56,7 @@ def test_resistances_are_solved_in_two_passes_and_then_no_more(solved):
     np.testing.assert_equal(later.to_arrays(), first.to_arrays())
 
 
-def test_resistances_past_their_share_of_the_budget_are_solved_again(solved):
+def test_resistances_past_their_part_of_the_budget_are_solved_again(solved):
     bags = BagStore(GRAPHS, Extraction(Ego(2), labels=LABELS), Reads(), 2)
     needed = 8 * len(labels(bags, EVERY)["resistance"]) / store.FOR_RESISTANCES
     for budget, passes in ((0.99 * needed, 4), (1.01 * needed, 2)):
