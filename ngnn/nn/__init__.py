@@ -1,4 +1,12 @@
-"""Base GNNs, aggregation schemes, encoders and heads."""
+"""Base GNNs, aggregation schemes, encoders and heads.
+
+A `Conv` is one message-passing layer. A `Scheme` is a whole model: it encodes the input, runs such
+layers on a bag of subgraphs, and pools the result to a prediction.
+
+In a layer's formula, w runs over the neighbours of v. In a scheme's formula, `x[s,v]` is the state
+of node v in subgraph s, and C is a layer of the base GNN. Lin is a linear map, BN is batch norm,
+Emb is an embedding, E embeds edge features, ‖ concatenates, and ⊙ multiplies elementwise.
+"""
 
 from ngnn.nn.attention import Attention
 from ngnn.nn.conv import Conv
@@ -10,7 +18,7 @@ from ngnn.nn.ggnn import GGNN
 from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.nest import Nest
 from ngnn.nn.ppgn import PPGN
-from ngnn.nn.schemes.base import Scheme
+from ngnn.nn.schemes.base import Output, Scheme
 from ngnn.nn.schemes.drop_gnn import DropGNN
 from ngnn.nn.schemes.ds import DS
 from ngnn.nn.schemes.dss import DSS
@@ -32,5 +40,5 @@ __all__ = [
     "DS", "DSS", "GAT", "GCN", "GGNN", "GIN", "GINE", "GNNAK", "I2", "IDGNN", "N2GNN", "PNA",
     "PPGN", "SAGE", "SSWL", "SUN", "Attention", "BaseGNN", "Conv", "DropGNN", "EdgeConditioned",
     "Edges", "Encoder", "GatedGCN", "GraphConv", "HyMN", "Inputs", "MeanGCN", "Nest", "Nested",
-    "ReIGN", "Reconstruction", "Scheme", "SortPool", "Steps", "Subgraphormer", "SumGCN",
+    "Output", "ReIGN", "Reconstruction", "Scheme", "SortPool", "Steps", "Subgraphormer", "SumGCN",
 ]  # fmt: skip

@@ -18,12 +18,26 @@ from ngnn.ops.sparse import declared
 
 
 class Attention(Conv):
-    """PyG's `GATConv` with joined heads, as Subgraphormer uses it. Each head has a part of z = W x.
+    """The graph attention layer with several heads and edge features (`gnn=attention`).
+
+    It is PyG's `GATConv` with concatenated heads, from Veličković et al., "Graph Attention
+    Networks" (2018), as `Subgraphormer` uses it. Each head computes this on its own slice of z = W
+    x:
 
         y_v = Σ α_vw z_w + b, over the neighbours and v itself
-        α_v = softmax_w LeakyReLU(a · z_w + a' · z_v + a'' · W' ReLU(E(e_vw)))
+        α_vw = softmax_w LeakyReLU(a · z_w + a' · z_v + a'' · W' ReLU(E(e_vw)))
 
-    The edge term of v itself is the mean of its neighbours'.
+    For the self-loop of v, the edge term is the mean of the terms of its edges.
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states, for all heads together.
+        edges: The description of the edge features, from `inputs.edges`.
+        **settings: The `gnn` keys `attention_heads` and `edge_features`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "Multi-head GAT"
@@ -32,7 +46,7 @@ class Attention(Conv):
 
     class Settings(Conv.Settings):
         attention_heads: PositiveInt = 4
-        """The heads, which divide the layer's width as evenly as they can."""
+        """The number of heads. They divide the layer's width as evenly as possible."""
         edge_features: EdgeFeatures = "auto"
 
     def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
@@ -46,7 +60,7 @@ class Attention(Conv):
         for each in filter(None, (self.linear, self.edge_linear)):
             nn.init.xavier_uniform_(each.weight)
         glorot = (6 / (self.heads + out_channels / self.heads)) ** 0.5
-        # Its rows are a, a' and a'', each with the heads end to end.
+        # The rows are a, a' and a'' of the formula. Each holds the heads' vectors, concatenated.
         self.scores = nn.Parameter(
             torch.empty(2 + with_edges, out_channels).uniform_(-glorot, glorot)
         )
@@ -56,19 +70,19 @@ class Attention(Conv):
         z, entries, source = self.linear(x), block.neighbours.target, block.neighbours.source
         assert source is not None
         by_head = torch.block_diag(*self.scores.tensor_split(self.heads, dim=1))
-        of_source, of_target, *of_edge = by_head.unflatten(0, (self.heads, -1)).unbind(1)
-        as_source, as_target = linear(z, torch.cat([of_source, of_target])).chunk(2, dim=1)
+        a_source, a_target, *a_edge = by_head.unflatten(0, (self.heads, -1)).unbind(1)
+        as_source, as_target = linear(z, torch.cat([a_source, a_target])).chunk(2, dim=1)
         as_target = block.own(as_target)
         score = source.spread(as_source) + entries.spread(as_target)
         own_score = block.own(as_source) + as_target
         if self.edge_embedding and self.edge_linear:
-            of_kind = linear(self.edge_linear(self.edge_embedding(block.edges).relu()), *of_edge)
-            edge_score = declared(block.neighbours.edge, "edges=True").spread(of_kind)
+            per_kind = linear(self.edge_linear(self.edge_embedding(block.edges).relu()), *a_edge)
+            edge_score = declared(block.neighbours.edge, "edges=True").spread(per_kind)
             score, own_score = score + edge_score, own_score + entries.pool(edge_score, "mean")
         scores = (leaky_relu(each, 0.2).T.contiguous().unbind() for each in (score, own_score))
         outputs = []
         for part, *head_scores in zip(z.tensor_split(self.heads, dim=1), *scores, strict=True):
-            share, own_share = entries.softmax(*head_scores)
-            attended = replace(block.neighbours, target=replace(entries, weight=share))
-            outputs.append(attended.sum(part.contiguous(), own=block.previous, scale=own_share))
+            attention, own_attention = entries.softmax(*head_scores)
+            attended = replace(block.neighbours, target=replace(entries, weight=attention))
+            outputs.append(attended.sum(part.contiguous(), own=block.previous, scale=own_attention))
         return torch.cat(outputs, dim=1).add_(self.bias)

@@ -1,4 +1,4 @@
-"""Message-passing layers. In their formulas, w runs over the neighbours of v."""
+"""The standard message-passing layers. In their formulas, w runs over the neighbours of v."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ngnn.bags import Reads
 from ngnn.batch.block_views import TILE, Degrees, edge_tiles
 from ngnn.nn.conv import Conv
 from ngnn.nn.features import Edges, Embeddings, one_hot, one_hot_width
-from ngnn.nn.steps import Steps, hooked, layer_steps, run
+from ngnn.nn.steps import Steps, has_hooks, layer_steps, run
 from ngnn.ops import Block, Linear
 from ngnn.ops.linear import linear
 from ngnn.ops.sparse import Grouping, declared
@@ -30,9 +30,21 @@ def reads_edges(setting: bool | str, edges: Edges) -> bool:
 
 
 class GINE(Conv):
-    """Hu et al., "Strategies for Pre-training Graph Neural Networks" (2020).
+    """The graph isomorphism layer with edge features (`gnn=gine`), like PyG's `GINEConv`.
 
-    y_v = MLP((1 + ε) x_v + Σ ReLU(x_w + E(e_vw)))
+    It comes from Hu et al., "Strategies for Pre-training Graph Neural Networks" (2020).
+
+        y_v = MLP((1 + ε) x_v + Σ ReLU(x_w + E(e_vw)))
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+        **settings: The `gnn` keys `mlp`, `eps` and `train_eps`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GINE"
@@ -43,7 +55,7 @@ class GINE(Conv):
         mlp: LayerSteps = MLP
         """The steps of the MLP."""
         eps: FiniteFloat = 0.0
-        """ε at the start. At 0, a node's own state is just one more neighbour's."""
+        """The initial value of ε, the extra weight of a node's own state."""
         train_eps: bool = True
         """Whether ε is learned."""
 
@@ -51,18 +63,18 @@ class GINE(Conv):
         super().__init__(**settings)
         self.mlp = layer_steps(self.settings.mlp, in_channels, out_channels)
         self.eps = nn.Parameter(torch.tensor(self.settings.eps), self.settings.train_eps)
-        self.edge_embedding = edges.embedding(in_channels) if self._takes(edges) else None
+        self.edge_embedding = edges.embedding(in_channels) if self._uses_edges(edges) else None
 
     def forward(self, x: Tensor, block: Block) -> Tensor:
-        if hooked(self.mlp):
+        if has_hooks(self.mlp):
             return self.mlp(self._combine(x, block), block.size)
         return self._run(self.mlp.steps, x, block)
 
     def followed_by(
         self, after: nn.Module, x: Tensor, block: Block, size: Tensor | None = None
     ) -> Tensor:
-        """So that a batch norm can take over the MLP's last map."""
-        if not self._fusible or hooked(after):
+        """Run the layer and then `after`, fusing the MLP's last linear map with a batch norm."""
+        if not self._fusible or has_hooks(after):
             return super().followed_by(after, x, block, size)
         others = after.steps if isinstance(after, Steps) else [after]
         return self._run([*self.mlp.steps, *others], x, block, size)
@@ -74,21 +86,22 @@ class GINE(Conv):
         normed = run(steps[:cut], self._combine(x, block), block.size)
         return run(steps[cut:], rows.spread(normed), None)
 
-    def _takes(self, edges: Edges) -> bool:
+    def _uses_edges(self, edges: Edges) -> bool:
         return True
 
     @property
     def _fusible(self) -> bool:
-        return type(self).forward is GINE.forward and not hooked(self, self.mlp)
+        """True if no subclass or hook needs `forward` to be called as usual."""
+        return type(self).forward is GINE.forward and not has_hooks(self, self.mlp)
 
     def _run(
         self, steps: Iterable[nn.Module], x: Tensor, block: Block, last_size: Tensor | None = None
     ) -> Tensor:
         first, *others = steps
         narrows = isinstance(first, nn.Linear) and first.out_features < first.in_features
-        if self.edge_embedding or not narrows or hooked(first):
+        if self.edge_embedding or not narrows or has_hooks(first):
             return run([first, *others], self._combine(x, block), block.size, last_size)
-        # A linear map commutes with the sum, so one that narrows the states goes first.
+        # A linear map commutes with the sum, so apply it first if it reduces the width.
         assert isinstance(first, nn.Linear)
         z = self._combine(linear(x, first.weight), block)
         return run(others, z if first.bias is None else z.add_(first.bias), block.size, last_size)
@@ -99,9 +112,23 @@ class GINE(Conv):
 
 
 class GIN(GINE):
-    """Xu et al., "How Powerful are Graph Neural Networks?" (2019). With `edge_features`, GINE.
+    """The graph isomorphism layer (`gnn=gin`), like PyG's `GINConv`.
 
-    y_v = MLP((1 + ε) x_v + Σ x_w)
+    It comes from Xu et al., "How Powerful are Graph Neural Networks?" (2019).
+
+        y_v = MLP((1 + ε) x_v + Σ x_w)
+
+    With `edge_features`, it is the same as `GINE`.
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+        **settings: The `gnn` keys `mlp`, `eps`, `train_eps` and `edge_features`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GIN"
@@ -109,17 +136,32 @@ class GIN(GINE):
     class Settings(GINE.Settings):
         edge_features: EdgeFeatures = False
 
-    def _takes(self, edges: Edges) -> bool:
+    def _uses_edges(self, edges: Edges) -> bool:
         return reads_edges(self.settings.edge_features, edges)
 
 
 class GCN(Conv):
-    """Kipf and Welling, "Semi-Supervised Classification with Graph Convolutional Networks" (2017).
+    """The graph convolutional layer (`gnn=gcn`), like PyG's `GCNConv`.
+
+    It comes from Kipf and Welling, "Semi-Supervised Classification with Graph Convolutional
+    Networks" (2017).
 
         y_v = Σ W x_w / √(δ_v δ_w) + b, over the neighbours and v itself, with δ = degree + 1
 
-    With `edge_features` it is OGB's form: z = Lin(x), the messages are ReLU(z_w + E(e_vw)), and
-    that of v itself is ReLU(z_v + r).
+    With `edge_features`, it takes the form of OGB's examples, where r is a learned vector:
+
+        z = Lin(x)
+        y_v = Σ ReLU(z_w + E(e_vw)) / √(δ_v δ_w) + ReLU(z_v + r) / δ_v
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+        **settings: The `gnn` key `edge_features`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GCN"
@@ -153,9 +195,21 @@ class GCN(Conv):
 
 
 class GraphConv(Conv):
-    """Morris et al., "Weisfeiler and Leman Go Neural" (2019).
+    """The layer with separate weights for a node and its neighbours (`gnn=graphconv`).
 
-    y_v = W₁ x_v + W₂ Σ x_w + b
+    It comes from Morris et al., "Weisfeiler and Leman Go Neural" (2019), and is like PyG's
+    `GraphConv`.
+
+        y_v = W₁ x_v + W₂ Σ x_w + b
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, which this layer ignores.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GraphConv"
@@ -174,9 +228,20 @@ class GraphConv(Conv):
 
 
 class SAGE(GraphConv):
-    """Hamilton et al., "Inductive Representation Learning on Large Graphs" (2017).
+    """The GraphSAGE layer with mean aggregation (`gnn=sage`), like PyG's `SAGEConv`.
 
-    y_v = W₁ x_v + W₂ mean x_w + b
+    It comes from Hamilton et al., "Inductive Representation Learning on Large Graphs" (2017).
+
+        y_v = W₁ x_v + W₂ mean x_w + b
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, which this layer ignores.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GraphSAGE"
@@ -184,10 +249,22 @@ class SAGE(GraphConv):
 
 
 class GAT(Conv):
-    """Veličković et al., "Graph Attention Networks" (2018), with one head.
+    """The graph attention layer with one head (`gnn=gat`), like PyG's `GATConv`.
 
-    y_v = Σ α_vw W x_w + b, over the neighbours and v itself
-    α_v = softmax_w LeakyReLU(a · W x_w + a' · W x_v)
+    It comes from Veličković et al., "Graph Attention Networks" (2018). For several heads or edge
+    features, use `Attention`.
+
+        y_v = Σ α_vw W x_w + b, over the neighbours and v itself
+        α_vw = softmax_w LeakyReLU(a · W x_w + a' · W x_v)
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, which this layer ignores.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GAT"
@@ -213,19 +290,30 @@ class GAT(Conv):
             source.spread(as_source, onto=entries.spread(as_target)),
             block.own(as_source, onto=as_target),
         )
-        share, own_share = entries.softmax(
+        attention, own_attention = entries.softmax(
             *(nn.functional.leaky_relu(s[:, 0], 0.2) for s in scores)
         )
-        attended = replace(block.neighbours, target=replace(entries, weight=share))
-        return attended.sum(z, own=block.previous, scale=own_share).add_(self.bias)
+        attended = replace(block.neighbours, target=replace(entries, weight=attention))
+        return attended.sum(z, own=block.previous, scale=own_attention).add_(self.bias)
 
 
 class PNA(Conv):
-    """Corso et al., "Principal Neighbourhood Aggregation for Graph Nets" (2020), in the form
-    without degree scalers that Zhao et al. call PNA*.
+    """The principal neighbourhood aggregation layer, without degree scalers (`gnn=pna`).
+
+    It comes from Corso et al., "Principal Neighbourhood Aggregation for Graph Nets" (2020). This is
+    the form that the GNN-AK paper calls `PNA*`.
 
         m_vw = MLP(x_v ‖ x_w ‖ E(e_vw))
         y_v = MLP(x_v ‖ mean m ‖ min m ‖ max m ‖ std m ‖ Emb(degree))
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "PNA"
@@ -255,9 +343,20 @@ class PNA(Conv):
 
 
 class EdgeConditioned(Conv):
-    """The 1-GNN of Morris et al., "Weisfeiler and Leman Go Neural" (2019).
+    """The layer whose weight matrices depend on the edge features (`gnn=k1`), like PyG's `NNConv`.
 
-    y_v = x_v W + Σ x_w Θ(e_vw) + b, where a network gives the matrix Θ
+    It is the 1-GNN layer of Morris et al., "Weisfeiler and Leman Go Neural" (2019).
+
+        y_v = x_v W + Σ x_w Θ(e_vw) + b, where an MLP gives the matrix Θ
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     pads = True

@@ -1,14 +1,18 @@
-"""A graph's descriptors in standard units, which its model's checkpoints carry."""
+"""Standardises real-valued features, with statistics that are saved in the model's checkpoint."""
 
 import torch
 from torch import Tensor, nn
 
-MOST_DEVIATIONS = 5.0
-"""A count that hardly varied in training could otherwise outweigh everything else."""
+MAX_DEVIATIONS = 5.0
+"""Scaled values are clipped to this many standard deviations. Otherwise a column that hardly varied
+in training could outweigh all others."""
 
 
 class DescriptorScale(nn.Module):
-    """A missing value becomes the mean. A column that was constant in training is ignored."""
+    """Standardises and clips each column of a `[rows, width]` matrix.
+
+    A missing value (NaN) becomes 0, the mean. So does a column that was constant in training.
+    """
 
     centre: Tensor
     gain: Tensor
@@ -19,7 +23,7 @@ class DescriptorScale(nn.Module):
         self.register_buffer("gain", torch.ones(width))
 
     def fit(self, descriptors: Tensor) -> None:
-        """From those of the training graphs, `[graphs, width]`."""
+        """Set each column's mean and scale from the training data, `[rows, width]`."""
         centre = descriptors.double().nanmean(dim=0).nan_to_num()
         spread = (descriptors - centre).square().nanmean(dim=0).sqrt()
         self.centre.copy_(centre)
@@ -27,4 +31,4 @@ class DescriptorScale(nn.Module):
 
     def forward(self, descriptors: Tensor) -> Tensor:
         scaled = ((descriptors - self.centre) * self.gain).nan_to_num()
-        return scaled.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        return scaled.clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)

@@ -1,5 +1,4 @@
-"""The parts of DGCNN. Zhang et al., "An End-to-End Deep Learning Architecture for Graph
-Classification" (2018)."""
+"""The layer and the readout of DGCNN."""
 
 from typing import Any
 
@@ -9,16 +8,31 @@ from torch import Tensor, nn
 from ngnn.bags import Reads
 from ngnn.nn.conv import Conv
 from ngnn.nn.features import Edges
-from ngnn.ops import Block, Linear
-from ngnn.ops.sparse import Grouping
+from ngnn.ops import Block, Grouping, Linear
 
 KERNEL = 5
-FEWEST_ROWS = 2 * KERNEL
+"""The kernel size of the readout's 1D convolution."""
+MIN_K = 2 * KERNEL
 TIE_BREAK = 1e-6
 
 
 class MeanGCN(Conv):
-    """y_v = (W (x_v + Σ x_w) + b) / (degree + 1)"""
+    """The layer of DGCNN (`gnn=dgcnn`), which averages over a node and its neighbours.
+
+    It comes from Zhang et al., "An End-to-End Deep Learning Architecture for Graph Classification"
+    (2018).
+
+        y_v = (W (x_v + Σ x_w) + b) / (degree + 1)
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, which this layer ignores.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
+    """
 
     title = "GCN-mean"
     pads = True
@@ -37,17 +51,20 @@ class MeanGCN(Conv):
 
 
 class SortedReadout(nn.Module):
-    """Each group's first k rows by their last channel, largest first, with zeros for any that it
-    lacks. Then Lin, ReLU, the maximum of each two rows, a convolution along them, and ReLU.
+    """Reads out each group as DGCNN does: sort pooling, and then a 1D convolution.
+
+    It sorts a group's rows by their last channel, largest first, and keeps k of them, padding with
+    zeros. Then come a linear map, ReLU, max pooling of pairs of rows, the convolution, and ReLU.
 
     Shapes:
-        x: `[rows, in_channels]`. The output: `[groups, out_channels]`.
+        x: `[rows, in_channels]`
+        output: `[groups, out_channels]`
     """
 
     def __init__(self, in_channels: int, k: int) -> None:
         super().__init__()
         self.k, self.out_channels = k, 32 * (k // 2 - KERNEL + 1)
-        # A linear map of each window: cuDNN's convolutions need not repeat their sums.
+        # The convolution is a linear map of each window, since cuDNN's may be nondeterministic.
         self.rows, self.windows = Linear(in_channels, 16), Linear(16 * KERNEL, 32)
 
     def forward(self, x: Tensor, groups: Grouping) -> Tensor:
@@ -61,13 +78,14 @@ class SortedReadout(nn.Module):
 
 @torch.no_grad()
 def first_rows(x: Tensor, groups: Grouping, k: int) -> Tensor:
-    """`[groups, k]` row numbers, where `len(x)` stands for none. A row repeats by its weight.
+    """Return the indices of each group's top k rows, `[groups, k]`, padded with `len(x)`.
 
-    The other channels break ties, which the order of the nodes would otherwise.
+    A row is repeated as often as its weight says. Ties in the last channel are broken by the other
+    channels, so that the result does not depend on the order of the nodes.
     """
     mixture = torch.linspace(1, 2, x.shape[1], device=x.device).sqrt() * (TIE_BREAK / x.shape[1])
     key = x[:, -1].double() + (x @ mixture.to(x.dtype)).double()
-    # With one sort of a combined key, other groups and padding would decide how it is rounded.
+    # Sort twice. One key for both group and value would be rounded differently in each batch.
     by_key = key.argsort(descending=True, stable=True)
     order = by_key[groups.index[by_key].argsort(stable=True)]
     assert groups.totals is not None

@@ -1,4 +1,4 @@
-"""The input state of a copy: its node's features, and its place in its subgraph."""
+"""Builds each copy's input state from its node's features and its position in its subgraph."""
 
 from dataclasses import dataclass, replace
 
@@ -23,36 +23,53 @@ LABELS_OF_DISTANCE = {"hop": {"hop"}, "spd": {"hop", "forked"}, "resistance": {"
 
 @dataclass(frozen=True)
 class Inputs:
-    """What the data and the policy give a model, and how it is to be encoded."""
+    """Describes the input that the data set and the policy give a model, and how to encode it.
+
+    ngnn builds it from the config, and passes it to a `Scheme`'s constructor. A scheme usually
+    needs only `Encoder(inputs)` and `inputs.edges`.
+    """
 
     summary: Summary
+    """The data set's feature columns and degree statistics."""
     width: int | None = None
-    """Embed categories at this width and add the distances; by default they are one-hot."""
+    """The width at which node categories are embedded. None means that they are one-hot."""
     xavier: bool = False
+    """If true, embeddings get Xavier-uniform initial values, and otherwise standard normal ones."""
     degrees: bool = False
+    """If true, each copy gets its degree inside its subgraph as a feature."""
     distances: tuple[str, ...] = ()
+    """The distances from the root to encode, out of `hop`, `spd` and `resistance`."""
     distance_width: int = 8
+    """The width of the distance encoding, unless it is added to embedded categories."""
     marked: bool = False
+    """If true, each copy gets a one-hot mark that says whether it is the root."""
     order: int = 1
+    """The number of levels of nested subgraphs. Each has its own marks and distances."""
     encodings: tuple[Encoding, ...] = ()
-    """What follows the real columns that `summary` counts."""
+    """The positional encodings. Their columns follow the real columns that `summary` counts."""
     paired: bool = False
-    """Marks and distances are those of a partner too."""
+    """If true, each subgraph has a second marked node, with its own marks and distances."""
     unit_sum: bool = False
+    """If true, each node's real features are scaled to an L1 norm of 1."""
     raw: bool = False
-    """The nodes' values are in any units, with gaps, so each fold must fit a scale to them."""
+    """If true, the real features are unscaled and may be missing, so `Encoder.fit` must run."""
     dropout: float = 0.0
+    """The probability of dropout on the encoded input."""
     plain: bool = False
-    """Each bag is its graph, once."""
+    """If true, each bag holds only its original graph, as for a plain GNN."""
 
     @property
     def edges(self) -> Edges:
+        """The description of the edge features, to pass to a `Conv`'s constructor."""
         columns, added = self.summary.edges, sum(e.size for e in self.encodings if e.on_edges)
         return Edges(replace(columns, num_values=columns.num_values + added), self.xavier)
 
 
 class DistanceEncoding(nn.Module):
-    """Nested GNN's δ at one level of nesting: embedded labels plus a map of the resistance."""
+    """Encodes the distance from the root at one level of nesting, as Nested GNN does.
+
+    The encoding is the sum of the embedded hop labels and a linear map of the resistance distance.
+    """
 
     def __init__(self, distances: tuple[str, ...], width: int, level: int) -> None:
         super().__init__()
@@ -76,7 +93,10 @@ class DistanceEncoding(nn.Module):
 
 
 class Positions(nn.Module):
-    """Puts the root's mark and the distance encoding in front of `x`, or adds the latter to it."""
+    """Prepends the root's mark and the distance encoding to `x`.
+
+    With `add`, the distance encoding is added to `x` instead.
+    """
 
     def __init__(
         self, marked: bool, distances: tuple[str, ...], width: int, order: int, add: bool = False
@@ -102,10 +122,23 @@ class Positions(nn.Module):
 
 
 class Encoder(nn.Module):
-    """mark ‖ δ ‖ one-hot categories ‖ values ‖ degree; or mark ‖ (δ + embedding) ‖ values ‖ degree.
+    """Builds the input state of each copy from its node's features and its subgraph's labels.
 
-    Nodes with no features at all get the constant 1. Lin(BN(r)) follows for each positional
-    encoding r, and the embedding is narrower by as much.
+    With δ for the encoded distance from the root, the state is one of these. The second is used if
+    `inputs.width` is set and the nodes have categories.
+
+        mark ‖ δ ‖ one-hot categories ‖ real features ‖ degree
+        mark ‖ (δ + embedded categories) ‖ real features ‖ degree
+
+    Parts that `inputs` does not ask for are left out, and nodes with no features at all get the
+    constant 1. Each positional encoding r is appended as Lin(BN(r)), and its channels are taken out
+    of `inputs.width`. The attribute `out_channels` holds the total width.
+
+    Args:
+        inputs: The description of the input, as given to the scheme.
+
+    Shapes:
+        output: `[rows of bag.rows(0), out_channels]`
     """
 
     def __init__(self, inputs: Inputs) -> None:
@@ -143,13 +176,27 @@ class Encoder(nn.Module):
         self.reads = Reads(labels, tie=Tie.COPY if inputs.dropout else Tie.NONE)
 
     def fit(self, values: Tensor) -> None:
-        """From those of the training nodes. Columns of 0 and 1 stay as they are, and so sparse."""
+        """Fit the scaling of the real features to the training nodes, if `inputs.raw` is set.
+
+        Columns that hold only 0 and 1 are not scaled, so that they stay sparse.
+
+        Args:
+            values: The training nodes' real features, `[nodes, columns]`.
+        """
         if self.scale:
             self.scale.fit(values)
             flags = ((values == 0) | (values == 1)).all(dim=0) & (self.scale.gain > 0).cpu()
             self.scale.centre[flags], self.scale.gain[flags] = 0, 1
 
     def forward(self, bag: Bag) -> Tensor:
+        """Encode a batch.
+
+        Args:
+            bag: The batch.
+
+        Returns:
+            The input state of each row of `bag.rows(0)`, `[rows, out_channels]`.
+        """
         kinds, kind, columns = bag.features, bag.by_features, self.inputs.summary.nodes
         encoded = []
         if self.encodings:

@@ -1,4 +1,4 @@
-"""From the categories and values of nodes or edges to vectors."""
+"""Turns the categorical and real features of nodes or edges into vectors."""
 
 from collections.abc import Sequence
 
@@ -12,12 +12,13 @@ from ngnn.ops.sparse import Relation, declared
 
 
 def one_hot(kinds: DistinctFeatures, columns: Columns) -> Tensor:
-    """Each category as a one-hot block, then the values."""
+    """Return `[kinds, one_hot_width(columns)]`: the one-hot categories, then the real features."""
     blocks = [
         kinds.codes[:, column, None] == torch.arange(categories, device=kinds.codes.device)
         for column, categories in enumerate(columns.vocabulary)
     ]
-    if blocks and not kinds.values.shape[1]:  # torch's compiler would drop them, and their type
+    # torch.compile drops an empty `values` from the concatenation, which would then stay boolean.
+    if blocks and not kinds.values.shape[1]:
         return torch.cat(blocks, dim=1).to(kinds.values.dtype)
     return torch.cat([*blocks, kinds.values], dim=1)
 
@@ -27,7 +28,7 @@ def one_hot_width(columns: Columns) -> int:
 
 
 class Embeddings(nn.Module):
-    """The sum of one embedding for each column of categories."""
+    """Embeds each categorical column and sums the results, as OGB's `AtomEncoder` does."""
 
     def __init__(self, vocabulary: Sequence[int], width: int, xavier: bool = False) -> None:
         super().__init__()
@@ -41,7 +42,7 @@ class Embeddings(nn.Module):
 
 
 class EdgeEmbedding(nn.Module):
-    """One vector for each kind of edge; zero where edges have no features."""
+    """Embeds each distinct edge, as `[kinds, width]`. Edges without features get zeros."""
 
     reads = Reads(edges=True)
 
@@ -61,17 +62,37 @@ class EdgeEmbedding(nn.Module):
 
 
 class Edges:
-    """What a convolution is told about edge features."""
+    """Describes the edge features to a `Conv`'s constructor, and builds embeddings of them.
+
+    A layer uses it like this:
+
+        self.embedding = edges.embedding(in_channels)  # in the constructor
+        block.neighbours.sum(x, self.embedding(block.edges))  # in forward
+
+    Args:
+        columns: The edges' categorical and real columns. It is false if there are none.
+        xavier: If true, embeddings get Xavier-uniform initial values, and otherwise standard normal
+            ones.
+    """
 
     def __init__(self, columns: Columns, xavier: bool = False) -> None:
         self.columns, self.xavier = columns, xavier
 
     def embedding(self, width: int) -> nn.Module:
+        """Build a module that embeds the edge features.
+
+        Args:
+            width: The width of the embedding.
+
+        Returns:
+            A module that maps `block.edges` to `[distinct edges, width]`, and declares
+                `Reads(edges=True)`. It gives zeros if the edges have no features.
+        """
         return EdgeEmbedding(self.columns, width, self.xavier)
 
 
 class Embedded(nn.Module):
-    """Hands on an embedding that was made earlier, with zeros in any further channels."""
+    """Returns the edge embedding that `Stack` stored in the block, zero-padded to `width`."""
 
     reads = Reads(edges=True)
 
@@ -85,7 +106,7 @@ class Embedded(nn.Module):
 
 
 class EmbeddedEdges(Edges):
-    """For convolutions whose blocks hold the edges' embedding in place of their real values."""
+    """The `Edges` for `gnn.common_edges`, where `block.edges.values` is already an embedding."""
 
     def __init__(self, columns: Columns, width: int) -> None:
         super().__init__(Columns(num_values=width if columns else 0))
@@ -95,7 +116,7 @@ class EmbeddedEdges(Edges):
 
 
 class CommonEdges(Edges):
-    """Gives the same embedding to every convolution that asks."""
+    """An `Edges` that returns one embedding module to all layers of the same width."""
 
     _common: nn.Module | None = None
 

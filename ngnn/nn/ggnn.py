@@ -1,4 +1,4 @@
-"""The gated graph network."""
+"""The gated graph layer."""
 
 from typing import Any
 
@@ -12,9 +12,23 @@ from ngnn.ops import Block, Linear
 
 
 class GGNN(Conv):
-    """Li et al., "Gated Graph Sequence Neural Networks" (2016), with weights for each layer.
+    """The gated graph layer (`gnn=ggnn`), which updates each state with a GRU cell.
 
-    y_v = GRU(input W Σ x_w, state x_v), after a linear map if the width changes
+    It comes from Li et al., "Gated Graph Sequence Neural Networks" (2016). Here each layer has its
+    own weights.
+
+        y_v = GRU(input W Σ x_w, state x_v)
+
+    If the width changes, a linear map is applied to x first.
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, which this layer ignores.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GGNN"

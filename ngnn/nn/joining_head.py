@@ -1,4 +1,4 @@
-"""A head that reads a graph's descriptors beside its embedding."""
+"""A head that reads a graph's descriptors as well as its embedding."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -10,9 +10,10 @@ from ngnn.nn.steps import Steps
 
 
 class JoiningHead(nn.Module):
-    """The descriptors join at the first linear map.
+    """A head on an embedding of `width` channels, concatenated with `count` descriptors.
 
-    A batch norm before it would magnify a rare one 300 times whenever its sample lacks that one.
+    The descriptors skip the steps before the first linear map. A batch norm there would see no
+    variance in a rare descriptor that its sample lacks, and would later magnify it 300 times.
     """
 
     def __init__(self, steps: Sequence[str], width: int, count: int, num_outputs: int) -> None:

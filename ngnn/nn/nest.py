@@ -1,4 +1,4 @@
-"""Whole PyG models as nested ones."""
+"""Turns a whole PyG model into a nested GNN."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from ngnn.data.pyg_graphs import LOOP_KEYS, standardised, unread
 from ngnn.errors import UserError
 from ngnn.nn.declarations import declared_reads
 from ngnn.nn.encoder import LABELS_OF_DISTANCE, Positions
-from ngnn.nn.pyg_conv import OF_GRAPHS, check_call, graph_arguments, takes
+from ngnn.nn.pyg_conv import BATCH_KEYS, check_call, graph_arguments, takes
 from ngnn.ops import Bag, State
 
 if TYPE_CHECKING:
@@ -36,19 +36,32 @@ if TYPE_CHECKING:
 class Nest(nn.Module):
     """Runs a PyG model on every subgraph of a `Data` or `Batch`, and pools to one row per graph.
 
+    This is the scheme of Zhang and Li, "Nested Graph Neural Networks" (2021;
+    [code](https://github.com/muhanzhang/NestedGNN)).
+
+        h[s] = pool_v gnn(subgraph s)[v]
+        y = pool_s h[s]
+
     The policy sees each graph as simple and undirected. The model sees a subgraph's edges as they
-    were given, with their directions, self-loops and repeats.
+    were given, with their directions, self-loops and duplicates. Subgraphs are extracted at each
+    call, and rows are not shared.
 
     Args:
-        gnn: Maps `x, edge_index` to node states. It is also given what its `forward` names of
-            the graphs' node and edge attributes, such as `edge_attr` and `pos`, and of `batch`,
-            `ptr` and `batch_size`, in which each subgraph is a graph. If it takes no
-            `edge_weight`, the weights are the last column of `edge_attr`.
-        policy: The subgraphs to take. One that marks roots puts 2 columns in front of `x`,
-            and 2 more for a partner.
-        subgraph_pool: `mean`, `sum`, `max` or `centre`.
-        graph_pool: `mean`, `sum` or `max`.
-        distances: Out of `hop`, `spd` and `resistance`. They put 8 columns in front of `x`.
+        gnn: A module that maps `x, edge_index` to node states. If its `forward` names them, it also
+            gets node and edge attributes such as `pos` and `edge_attr`, as well as `batch`, `ptr`
+            and `batch_size`, in which each subgraph is a graph. If it takes no `edge_weight`, the
+            weights become the last column of `edge_attr`.
+        policy: The subgraphs to take. A policy that marks roots prepends 2 columns to `x`, and 2
+            more if it marks a second node.
+        subgraph_pool: How a subgraph's nodes are pooled: `mean`, `sum`, `max`, or `centre` for its
+            root alone.
+        graph_pool: How a graph's subgraphs are pooled: `mean`, `sum` or `max`.
+        distances: The distances from the root to encode, out of `hop`, `spd` and `resistance`.
+            Together they prepend 8 columns to `x`.
+
+    Shapes:
+        data.x: `[nodes, channels]`
+        output: `[graphs, output width of gnn]`
     """
 
     def __init__(
@@ -77,6 +90,14 @@ class Nest(nn.Module):
         self._accepted = {name for name in further if takes(gnn, name)}
 
     def forward(self, data: Data) -> Tensor:
+        """Embed each graph.
+
+        Args:
+            data: A PyG `Data` or `Batch`. Without `x`, each node gets the constant 1.
+
+        Returns:
+            One vector for each graph, `[graphs, output width of gnn]`.
+        """
         (data,) = standardised([data])
         device = next(chain(self.parameters(), [torch.empty(0)])).device
         x = torch.ones(data.num_nodes, 1, device=device) if data.x is None else data.x
@@ -107,16 +128,16 @@ class Nest(nn.Module):
         return bag.by_graph.pool(subgraphs, self.graph_pool)
 
     def _other_inputs(self, data: Data, node: Tensor, rows: Tensor) -> dict[str, Tensor]:
-        """Returns the further attributes that the model names, for each copy or each edge."""
+        """Return the other attributes that the model takes, with a row for each copy or edge."""
         found = {}
-        for name in self._accepted & set(data.keys()) - {*OF_GRAPHS, "edge_attr", "edge_weight"}:
+        for name in self._accepted & set(data.keys()) - {*BATCH_KEYS, "edge_attr", "edge_weight"}:
             if not (data.is_node_attr(name) or data.is_edge_attr(name)):
-                raise UserError(f"{name} needs a row for each node or edge to reach the subgraphs.")
+                raise UserError(f"Nest can pass on {name} only if it has a row per node or edge.")
             found[name] = data[name][rows if data.is_edge_attr(name) else node]
         return found
 
     def _edge_inputs(self, data: Data, dtype: torch.dtype) -> dict[str, Tensor]:
-        """What the model takes of the edges' attributes and weights."""
+        """Return `edge_attr` and `edge_weight` in the form that the model takes, if it does."""
         weight = data.edge_weight
         given = {"edge_attr": data.edge_attr, "edge_weight": weight}
         given = {name: value for name, value in given.items() if value is not None}
@@ -127,7 +148,7 @@ class Nest(nn.Module):
             given["edge_weight"] = weight.to(dtype)
         elif weight is not None:
             joined = torch.column_stack([value.to(dtype) for value in given.values()])
-            if self._has_room_for(joined, data.edge_attr):
+            if self._fits_edge_attr(joined, data.edge_attr):
                 given["edge_attr"] = joined
             else:
                 warnings.warn(
@@ -137,13 +158,13 @@ class Nest(nn.Module):
                 )
         return {name: value for name, value in given.items() if name in self._accepted}
 
-    def _has_room_for(self, joined: Tensor, edge_attr: Tensor | None) -> bool:
+    def _fits_edge_attr(self, joined: Tensor, edge_attr: Tensor | None) -> bool:
         widths = {module.edge_dim for module in self.gnn.modules() if hasattr(module, "edge_dim")}
         real = edge_attr is None or edge_attr.is_floating_point()
         return "edge_attr" in self._accepted and real and widths <= {joined.shape[1], -1}
 
     def _bag(self, listed: EdgeList, place: Placement) -> tuple[Bag, Tensor, Tensor, Tensor]:
-        """The bag, the node of each copy, and what `_listed_edges` gives."""
+        """Return the bag, the node of each copy, and the two results of `_listed_edges`."""
         store = BagStore(listed.graphs(), self.extraction, self.reads, depth=0)
         seed = int(torch.randint(2**62, ())) if self.extraction.policy.random else 0
         chosen, writer = store.choose(np.arange(len(store.graphs)), seed=seed), Writer(place)
@@ -154,7 +175,7 @@ class Nest(nn.Module):
 
 
 def _listed_edges(listed: EdgeList, copies: Copies) -> tuple[np.ndarray, np.ndarray]:
-    """The edges between copies as the user listed them, and the row of each in that list."""
+    """Return the `edge_index` between copies, and each edge's position in the user's edge list."""
     present = (
         np.flatnonzero(copies.labels["kept"]) if "kept" in copies.labels else np.arange(len(copies))
     )

@@ -1,4 +1,4 @@
-"""The 3-WL encoder."""
+"""PPGN, a base GNN that is as expressive as 3-WL."""
 
 from typing import Any
 
@@ -27,11 +27,26 @@ class ProductBlock(nn.Module):
 
 
 class PPGN(Conv):
-    """Maron et al., "Provably Powerful Graph Networks" (2019).
+    """The layer that multiplies matrices over all node pairs of a subgraph (`gnn=ppgn`).
 
-    z[v,v] = x_v and z[v,w] = E(e_vw) ‖ 1, so that edges without features count too
-    z[u,v] ← Lin(z[u,v] ‖ Σ_w MLP(z[u,w]) ⊙ MLP(z[w,v])), `blocks` times
-    y_v = MLP(z[v,v] ‖ Σ_{u≠v} z[u,v])
+    It comes from Maron et al., "Provably Powerful Graph Networks" (2019).
+
+        z[v,v] = x_v, and z[v,w] = E(e_vw) ‖ 1 for each edge
+        z[u,v] ← Lin(z[u,v] ‖ Σ_w MLP(z[u,w]) ⊙ MLP(z[w,v])), repeated `blocks` times
+        y_v = MLP(z[v,v] ‖ Σ_{u≠v} z[u,v])
+
+    The sums run over all nodes of the subgraph. The constant 1 makes edges visible even if they
+    have no features. Rows are never shared, and memory is quadratic in a subgraph's size.
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+        **settings: The `gnn` key `blocks`.
+
+    Shapes:
+        x: `[copies, in_channels]`
+        output: `[copies, out_channels]`
     """
 
     title = "PPGN"
@@ -41,7 +56,7 @@ class PPGN(Conv):
 
     class Settings(Conv.Settings):
         blocks: PositiveInt = 4
-        """The matrix products in each layer."""
+        """The number of matrix products in each layer."""
 
     def __init__(self, in_channels: int, out_channels: int, edges: Edges, **settings: Any) -> None:
         super().__init__(**settings)

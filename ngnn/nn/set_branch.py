@@ -12,21 +12,22 @@ from ngnn.nn.convs import SAGE
 from ngnn.nn.features import Edges
 from ngnn.ops import Bag
 
-MOST_LABELS = 8
-"""With more node labels than this, or several columns, a set's type tells only its shape."""
+MAX_LABELS = 8
+"""With more node labels than this, or several columns of them, a set's type ignores the labels."""
 
 
 class SetBranch(nn.Module):
-    """Two layers on the pairs or connected triples of each subgraph, then their mean.
+    """Runs two layers on the node pairs (`order` 2) or connected triples (3) of each subgraph.
 
-    A set starts from the mean of its members' states and its one-hot isomorphism type.
+    A set's initial state is the mean of its nodes' states, concatenated with its one-hot
+    isomorphism type. The output is the mean over each subgraph's sets, `[subgraphs, width]`.
     """
 
     on_pairs = True
 
     def __init__(self, order: int, width: int, nodes: Columns, by_index: bool = False) -> None:
         super().__init__()
-        few = len(nodes.vocabulary) == 1 and nodes.vocabulary[0] <= MOST_LABELS
+        few = len(nodes.vocabulary) == 1 and nodes.vocabulary[0] <= MAX_LABELS
         self.sets = NodeSets(order, nodes.vocabulary[0] if few else 1, by_index)
         self.reads = Reads(views=(self.sets,))
         self.num_types = 2 * comb(self.sets.num_labels + order - 1, order)

@@ -26,7 +26,27 @@ ACTIVATIONS = {
 
 
 class Steps(nn.Module):
-    """`linear` maps to `width`, `linear:64` to 64 and `linear:2x` to twice `width`."""
+    """An MLP that is written as a list of steps, and whose batch norms weight shared rows.
+
+    For example, `Steps(["linear:2x", "norm", "relu", "linear"], 16, 32)` maps 16 channels to 64 and
+    then to 32. Consecutive steps are fused where that is faster. The steps are:
+
+    - `linear` maps to `width`, `linear:64` to 64 channels, and `linear:2x` to twice `width`.
+    - `linear:half` and `linear:double` halve and double the current number of channels.
+    - `linear:nobias` and `linear:64:nobias` have no bias.
+    - `norm` is `BatchNorm`, and `dropout:0.5` is `Dropout`.
+    - `relu`, `elu`, `gelu`, `sigmoid` and `tanh` are activations, and `l2` scales to unit length.
+
+    Args:
+        steps: The steps, in order.
+        in_channels: The width of the input.
+        width: The width that `linear` maps to. It defaults to `in_channels`.
+
+    Shapes:
+        x: `[rows, in_channels]`
+        size: `[rows]`
+        output: `[rows, self.out_channels]`
+    """
 
     def __init__(self, steps: Sequence[str], in_channels: int, width: int | None = None) -> None:
         super().__init__()
@@ -48,24 +68,33 @@ class Steps(nn.Module):
             elif name in ACTIVATIONS:
                 self.steps.append(ACTIVATIONS[name]())
             else:
-                raise UserError(f"{step!r} is not a step.")
+                raise UserError(f"{step!r} is not a step. See `ngnn.nn.Steps` for the steps.")
 
     def _linear(self, options: list[str], width: int) -> nn.Linear:
         size = next((option for option in options if option != "nobias"), "1x")
-        of_input = {"half": max(self.out_channels // 2, 1), "double": 2 * self.out_channels}
-        size = str(of_input.get(size, size))
+        relative = {"half": max(self.out_channels // 2, 1), "double": 2 * self.out_channels}
+        size = str(relative.get(size, size))
         out_channels = max(round(float(size[:-1]) * width), 1) if "x" in size else int(size)
         linear = Linear(self.out_channels, out_channels, bias="nobias" not in options)
         self.out_channels = out_channels
         return linear
 
     def forward(self, x: Tensor, size: Tensor | None = None) -> Tensor:
-        """`size` gives the copies that each row stands for."""
+        """Apply the steps to each row.
+
+        Args:
+            x: The input, `[rows, in_channels]`.
+            size: The number of copies that each row stands for, such as `block.size`. Only batch
+                norms use it. None means one each.
+
+        Returns:
+            The output, `[rows, self.out_channels]`.
+        """
         return run(self.steps, x, size)
 
     @property
     def rows_independent_from(self) -> int:
-        """The first step after the last batch norm."""
+        """The index of the step after the last batch norm. From there on, rows do not interact."""
         norms = [i for i, step in enumerate(self.steps) if isinstance(step, BatchNorm)]
         return max(norms, default=-1) + 1
 
@@ -73,25 +102,31 @@ class Steps(nn.Module):
 def run(
     steps: Iterable[nn.Module], x: Tensor, size: Tensor | None, last_size: Tensor | None = None
 ) -> Tensor:
-    """Apply the steps in turn. `last_size` is for a final batch norm that counts other rows."""
+    """Apply the steps in order, fusing linear maps with the norms and ReLUs that follow them.
+
+    If `last_size` is given and the last step is a batch norm, it replaces `size` for that norm.
+    """
     pending: list[Any] = list(steps)[::-1]
 
     def next_size() -> Tensor | None:
+        """Return the row weights for the step that was just taken from `pending`."""
         return size if pending or last_size is None else last_size
 
-    def comes(kind: type, place: int = 1) -> bool:
+    def is_next(kind: type, place: int = 1) -> bool:
+        """Return True if the pending step number `place` has this type, and can be fused."""
         step = pending[-place] if len(pending) >= place else None
-        usual = type(step) is kind and (kind is not BatchNorm or pending[-place].suits_kernels)
-        return usual and not hooked(pending[-place])
+        fusible = type(step) is kind and (kind is not BatchNorm or pending[-place].suits_kernels)
+        return fusible and not has_hooks(pending[-place])
 
     def starts_chain() -> bool:
-        return comes(BatchNorm, 2) or (comes(nn.ReLU, 2) and worth_chaining(x, pending[-1].weight))
+        weight = pending[-1].weight
+        return is_next(BatchNorm, 2) or (is_next(nn.ReLU, 2) and worth_chaining(x, weight))
 
     while pending:
         stages: list[Stage] = []
-        while comes(Linear) and can_chain(x, pending[-1].weight) and (stages or starts_chain()):
+        while is_next(Linear) and can_chain(x, pending[-1].weight) and (stages or starts_chain()):
             linear = pending.pop()
-            after = pending.pop() if comes(BatchNorm) or comes(nn.ReLU) else None
+            after = pending.pop() if is_next(BatchNorm) or is_next(nn.ReLU) else None
             stages.append((linear, after, next_size()))
             if after is None:
                 break
@@ -105,14 +140,14 @@ def run(
                     "weights shared rows nor applies their ReLU. Leave the conversion out."
                 )
             x = step(x, next_size()) if isinstance(step, BatchNorm) else step(x)
-            if type(step) is Linear and not hooked(step) and comes(nn.ReLU):
-                x = x.relu_()  # no gradient needs the map's output
+            if type(step) is Linear and not has_hooks(step) and is_next(nn.ReLU):
+                x = x.relu_()  # safe in place: backward does not read the map's output
                 pending.pop()
     return x
 
 
-def hooked(*modules: nn.Module) -> bool:
-    """Whether a hook waits for a call to one of these modules, so that none may be fused away."""
+def has_hooks(*modules: nn.Module) -> bool:
+    """Return True if any of the modules has a hook, and so must be called and not fused."""
     for each in modules:
         if (
             each._forward_hooks
@@ -125,9 +160,9 @@ def hooked(*modules: nn.Module) -> bool:
 
 
 def layer_steps(steps: Sequence[str], in_channels: int, out_channels: int) -> Steps:
-    """Steps inside a layer, which must end at its width and treat equal rows alike."""
+    """Build the `Steps` inside a layer, which must end at `out_channels` and have no dropout."""
     if any(step.startswith("dropout") for step in steps):
-        raise UserError("Dropout inside a layer is set by the base GNN's `dropout`, not as a step.")
+        raise UserError("Dropout cannot be a step inside a layer. Set the base GNN's `dropout`.")
     network = Steps(steps, in_channels, out_channels)
     if network.out_channels != out_channels:
         raise UserError(
@@ -138,5 +173,5 @@ def layer_steps(steps: Sequence[str], in_channels: int, out_channels: int) -> St
 
 
 def projection(in_channels: int, out_channels: int) -> nn.Module:
-    """A linear map, unless the widths already agree."""
+    """Build a linear map, or the identity if the widths are equal."""
     return nn.Identity() if in_channels == out_channels else Linear(in_channels, out_channels)

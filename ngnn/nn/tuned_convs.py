@@ -1,7 +1,4 @@
-"""The layers of Luo et al., "Can Classic GNNs Be Strong Baselines for Graph-level Tasks?" (2025).
-
-In their formulas, w runs over the neighbours of v.
-"""
+"""The layers of GCN⁺ and GatedGCN⁺. In their formulas, w runs over the neighbours of v."""
 
 from typing import Any
 
@@ -17,9 +14,24 @@ from ngnn.ops.sparse import declared
 
 
 class SumGCN(Conv):
-    """What the code of GCN⁺ and of HyMN calls GCN. It has no degree normalisation or self term.
+    """The layer that the code of GCN⁺ and HyMN calls GCN (`gnn=gcn_sum`).
 
-    y_v = Σ (W x_w + b), or with `edge_features` Σ ReLU(W x_w + E(e_wv)) + b
+    It is used in Luo et al., "Can Classic GNNs Be Strong Baselines for Graph-level Tasks?" (2025;
+    [paper](https://arxiv.org/abs/2502.09263), [code](https://github.com/LUOyk1999/GNNPlus)). Unlike
+    `GCN`, it has no degree normalisation and no self-loop.
+
+        y_v = Σ (W x_w + b)
+        y_v = Σ ReLU(W x_w + E(e_wv)) + b, with `edge_features`
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+        **settings: The `gnn` key `edge_features`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GCN-sum"
@@ -45,12 +57,26 @@ class SumGCN(Conv):
 
 
 class GatedGCN(Conv):
-    """Bresson and Laurent, "Residual Gated Graph ConvNets" (2017), with edge features.
+    """The gated graph convolution with edge features (`gnn=gated_gcn`).
 
-        ê_wv = Lin x_v + Lin x_w + Lin e_wv;  g = sigmoid(ê)
+    It comes from Bresson and Laurent, "Residual Gated Graph ConvNets" (2017), in the form of Luo et
+    al., "Can Classic GNNs Be Strong Baselines for Graph-level Tasks?" (2025;
+    [paper](https://arxiv.org/abs/2502.09263), [code](https://github.com/LUOyk1999/GNNPlus)).
+
+        ê_wv = Lin x_v + Lin x_w + Lin e_wv
+        g_wv = sigmoid(ê_wv)
         y_v = Lin x_v + Σ g_wv ⊙ Lin x_w / (Σ g_wv + 10⁻⁶)
 
-    A stack with `common_edges` makes the next layer's e from ê.
+    With `gnn.common_edges`, the next layer's edge states e are computed from ê.
+
+    Args:
+        in_channels: The width of the input states.
+        out_channels: The width of the output states.
+        edges: The description of the edge features, from `inputs.edges`.
+
+    Shapes:
+        x: `[input rows, in_channels]`
+        output: `[output rows, out_channels]`
     """
 
     title = "GatedGCN"
@@ -69,7 +95,17 @@ class GatedGCN(Conv):
         return self.gated(x, block)[0]
 
     def gated(self, x: Tensor, block: Block, e: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """y and ê. Both e and ê are `[entries, out_channels]`; e defaults to the embedding."""
+        """Run the layer, and also return the gates before their sigmoid.
+
+        Args:
+            x: The input states, `[input rows, in_channels]`.
+            block: The connections between the input rows and the output rows.
+            e: The state of each entry of `block.neighbours`, `[entries, out_channels]`. It defaults
+                to the embedded edge features.
+
+        Returns:
+            The output y, `[output rows, out_channels]`, and ê, `[entries, out_channels]`.
+        """
         entries, source = block.neighbours.target, block.neighbours.source
         assert source is not None
         if e is None:

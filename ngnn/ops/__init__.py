@@ -1,9 +1,18 @@
-"""Operators on tensors, and the frozen tree of tensors that a layer is given to apply them to."""
+"""The batch that a model is given, and the operators and modules that act on shared rows.
 
-from ngnn.ops.bag import Bag, State
+A *copy* is one node inside one subgraph. Copies that are certain to have equal states form a
+*class*, and share one *row* of a state matrix. The operators weight each row by the number of
+copies that it stands for, so the results are those of the full bag.
+"""
+
+from ngnn.ops.bag import Bag, Batch, Rows, State
 from ngnn.ops.blocks import Block
 from ngnn.ops.dropout import Dropout
 from ngnn.ops.linear import Linear
 from ngnn.ops.norm import BatchNorm
+from ngnn.ops.sparse import Grouping, Relation
 
-__all__ = ["Bag", "BatchNorm", "Block", "Dropout", "Linear", "State"]
+__all__ = [
+    "Bag", "Batch", "BatchNorm", "Block", "Dropout", "Grouping", "Linear", "Relation", "Rows",
+    "State",
+]  # fmt: skip

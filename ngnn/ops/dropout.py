@@ -1,4 +1,4 @@
-"""Dropout that stores no mask. On a CPU, torch's own spends most of its time drawing one."""
+"""Dropout that stores no mask. On a CPU, torch's dropout spends most of its time drawing one."""
 
 from typing import Any
 
@@ -12,6 +12,19 @@ from ngnn.ops.forms import eager_on_cpu, full_precision
 
 
 class Dropout(nn.Dropout):
+    """A drop-in `torch.nn.Dropout` that is faster on a CPU, where it stores no mask.
+
+    In training it zeroes each entry with probability `p`, and scales the others by 1 / (1 - p). It
+    follows torch's seed, but on a CPU it draws other masks than torch's module. Dropout makes equal
+    copies differ, so apply it only to unshared rows or to pooled vectors.
+
+    Args:
+        p: The probability that an entry is zeroed.
+
+    Shapes:
+        x, output: `[rows, width]`
+    """
+
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.p):
             return x
@@ -39,7 +52,10 @@ class _Drop(torch.autograd.Function):
 def _drop(
     out: np.ndarray, x: np.ndarray, row_keys: np.ndarray, column_keys: np.ndarray, p: float
 ) -> None:
-    """An entry's draw is MurmurHash3's finaliser of the random keys of its row and its column."""
+    """Write `x` with dropout to `out`. Both are `[rows, width]`.
+
+    An entry's random number is MurmurHash3's finaliser of its row's key plus its column's key.
+    """
     u32 = np.uint32
     threshold, gain, zero = u32(p * 2**32), x.dtype.type(1 / (1 - p)), x.dtype.type(0)
     for r in prange(len(x)):

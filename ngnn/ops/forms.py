@@ -1,4 +1,4 @@
-"""Which form of the operators serves a tensor: a set of tuned kernels, or plain torch."""
+"""Chooses the form, or implementation, of the operators: a device's kernels, or plain torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,43 +10,44 @@ from torch import Tensor
 from ngnn.ops import cpu
 
 KERNELS: dict[str, ModuleType] = {"cpu": cpu}
-"""By type of device. Others run the plain forms, as a GPU does unless a run adds its kernels."""
+"""The kernel module for each device type. A device without an entry uses `ngnn.ops.plain`. A run on
+a GPU adds the Triton kernels here."""
 
 
-def tuned(x: Tensor) -> bool:
+def has_kernels(x: Tensor) -> bool:
     return x.device.type in KERNELS
 
 
 def needs_inverses(device: torch.device) -> bool:
-    """Whether the device's kernels read each grouping's `ptr` and `order`."""
+    """Return True if the device uses the GPU kernels, which read `Grouping.ptr` and `order`."""
     return KERNELS.get(device.type, cpu) is not cpu
 
 
 def eager_on_cpu(x: Tensor) -> bool:
-    """Whether the shortcuts apply that only the CPU has and that a compiler cannot trace."""
+    """Return True if `x` can use the CPU-only fused kernels, which `torch.compile` cannot trace."""
     return x.is_cpu and KERNELS.get("cpu") is cpu and not torch.compiler.is_compiling()
 
 
 def eager_on_gpu(x: Tensor) -> bool:
-    """Whether the shortcuts apply that are written in Triton and that a compiler cannot trace."""
+    """Return True if `x` can use the fused Triton kernels, which `torch.compile` cannot trace."""
     return not torch.compiler.is_compiling() and needs_inverses(x.device)
 
 
 def gpu_chains() -> ModuleType:
-    """Return the module with those shortcuts. Triton is imported only when it is needed."""
+    """Return the module of fused Triton kernels, importing Triton only now."""
     from ngnn.ops.triton import chains
 
     return chains
 
 
 def allows_tf32() -> bool:
-    """Whether a GPU may round the factors of float32 products. Our kernels follow torch in this."""
+    """Return True if torch may use TF32 for float32 products on a GPU. Our kernels do likewise."""
     return torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 @contextmanager
 def tf32_products(allowed: bool) -> Iterator[None]:
-    """Allow or forbid TF32 within the block, in every thread. A CPU's products do not change."""
+    """Allow or forbid TF32 inside the `with` block, in every thread. A CPU is not affected."""
     if allowed == allows_tf32():
         yield
         return
@@ -64,5 +65,5 @@ def tf32_products(allowed: bool) -> Iterator[None]:
 
 
 def full_precision(x: Tensor) -> Tensor:
-    """Sums and statistics are kept out of bfloat16."""
+    """Convert half precision to float32, which sums and statistics need."""
     return x.float() if x.dtype in (torch.bfloat16, torch.float16) else x

@@ -1,17 +1,18 @@
-"""What the host knows of the longest group of a grouping, without reading from the device.
+"""Upper bounds on the size of a grouping's groups, which the host reads without a GPU sync.
 
-It only decides how a GPU divides the work. A sum is right with any bound, or with none.
+A *hub* is a very large group. The bound only decides how a GPU divides the work: a sum is correct
+with any bound, or with none.
 """
 
 from torch import Tensor
 
 HUB = 1024
-"""A group of more entries is worth splitting over several programs."""
+"""A group with more entries than this is split over several Triton programs."""
 
 
 def bound_groups(ptr: Tensor, longest: int) -> None:
-    """Note that no group of `ptr` exceeds this length, in any batch that is loaded into it."""
-    vars(ptr)["longest_group"] = longest  # it travels with the tensor through the operators
+    """Record that no group of `ptr` is longer than `longest`, in any batch loaded into it."""
+    vars(ptr)["longest_group"] = longest  # an attribute stays with the tensor in an operator
 
 
 def may_have_hub(ptr: Tensor, entries: int) -> bool:

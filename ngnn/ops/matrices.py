@@ -1,4 +1,4 @@
-"""Square matrices of many sizes, stored as one row for each entry, and their products."""
+"""Products of square matrices of different sizes, which PPGN needs for each subgraph."""
 
 from dataclasses import dataclass
 from math import isqrt
@@ -13,12 +13,15 @@ from ngnn.ops.forms import full_precision
 
 @dataclass(frozen=True, eq=False)
 class Matrices:
-    """The matrices lie end to end, each in row-major order."""
+    """The layout of a batch of square matrices, stored with one row for each matrix entry.
+
+    The matrices follow one another, each in row-major order.
+    """
 
     places: Tensor
-    """Int32 `[entries, 3]`: an entry's row and column, and its matrix's size. All 0 for padding."""
+    """Each entry's row, column and matrix size, as int32 `[entries, 3]`. All are 0 for padding."""
     largest: int
-    """No matrix has more rows than this."""
+    """An upper bound on the number of rows of a matrix."""
 
     def multiply(self, left: Tensor, right: Tensor) -> Tensor:
         """Return out[u,v] = Σ_w left[u,w] ⊙ right[w,v] within each matrix, and 0 for padding.
@@ -34,13 +37,13 @@ class Matrices:
             )
         left = full_precision(left)
         right = right.to(left.dtype)
-        if forms.tuned(left):
+        if forms.has_kernels(left):
             return operators.pair_product(left, right, self.places)
         return _PlainProduct.apply(left, right, self.places, min(self.largest, isqrt(entries)))
 
 
 class _PlainProduct(torch.autograd.Function):
-    """Autograd alone would keep both factors of every term of the sum."""
+    """The product in plain torch, with a backward pass that saves only the two factors."""
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, places: Tensor, largest: int) -> Tensor:

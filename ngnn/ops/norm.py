@@ -1,4 +1,4 @@
-"""Batch norm in which a row stands for as many copies as its size says."""
+"""Batch norm in which each row is weighted by the number of copies that it stands for."""
 
 import torch
 from torch import Tensor, nn
@@ -11,21 +11,30 @@ NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """A `torch.nn.BatchNorm1d` of the rows repeated `size` times, followed by ReLU if asked.
+    """Batch norm for shared rows: `torch.nn.BatchNorm1d` as if row `r` occurred `size[r]` times.
 
-    A training batch of fewer than two copies has no variance and uses the running statistics.
+        mean = Σ size[r] x[r] / Σ size[r], and likewise the variance
+        y[r] = weight (x[r] - mean) / √(variance + eps) + bias
+
+    A training batch of fewer than two copies has no variance, so it uses the running statistics.
     `momentum`, `eps` and `reset_running_stats` work as in torch, so `swa_utils.update_bn` does too.
     Unlike in torch, `num_batches_tracked` counts only while `momentum` is None, and is not saved.
 
+    Args:
+        width: The number of channels.
+        relu: If true, apply ReLU to the output in the same pass.
+
     Shapes:
-        x and the output: `[rows, width]`; size: `[rows]`.
+        x, output: `[rows, width]`
+        size: `[rows]`
     """
 
     running_mean: Tensor
     running_var: Tensor
     num_batches_tracked: Tensor
     observer: Observer | None = None
-    """Called before the statistics are read. Unlike a hook, it leaves fused steps fused."""
+    """An optional callback that gets the input's count, mean and variance before the input is
+    normalised. Unlike a hook, it does not stop the norm from being fused with other steps."""
     _load_from_state_dict = nn.Module._load_from_state_dict  # torch's norm would add the counter
 
     def __init__(self, width: int, relu: bool = False) -> None:
@@ -37,7 +46,7 @@ class BatchNorm(nn.BatchNorm1d):
 
     @property
     def suits_kernels(self) -> bool:
-        """The tuned kernels are compiled for the default settings. Others run in plain torch."""
+        """True if the fast kernels can run this norm. They support only the default settings."""
         usual_update = self.momentum == plain.MOMENTUM and self.track_running_stats
         return self.eps == plain.EPSILON and (usual_update or not self.training)
 
@@ -45,6 +54,16 @@ class BatchNorm(nn.BatchNorm1d):
         return f"{len(self.weight)}, relu={self.relu}"
 
     def forward(self, x: Tensor, size: Tensor | None = None) -> Tensor:
+        """Normalise `x`.
+
+        Args:
+            x: The states, `[rows, width]`.
+            size: The number of copies that each row stands for, such as `block.size` or
+                `rows.size`. None means one each.
+
+        Returns:
+            The normalised states, `[rows, width]`.
+        """
         x, weight = full_precision(x), self.weight
         if x.shape[1:] != weight.shape or (size is not None and size.shape != x.shape[:1]):
             raise ValueError(  # the kernels check no bounds
@@ -58,16 +77,19 @@ class BatchNorm(nn.BatchNorm1d):
         if self.observer:
             self.observer(*moments(x, size))
         arguments = x, weight, self.bias, size, mean, variance, self.training, self.relu
-        if not (forms.tuned(x) and self.suits_kernels):
-            return plain.batch_norm(*arguments, self._share_of_batch(x, size), self.eps)
+        if not (forms.has_kernels(x) and self.suits_kernels):
+            return plain.batch_norm(*arguments, self._batch_momentum(x, size), self.eps)
         y, statistics = operators.batch_norm(*arguments)
         if self.training:
             mean.copy_(statistics[-2])
             variance.copy_(statistics[-1])
         return y
 
-    def _share_of_batch(self, x: Tensor, size: Tensor | None) -> float:
-        """Returns the weight of this batch in the running statistics, and counts it if need be."""
+    def _batch_momentum(self, x: Tensor, size: Tensor | None) -> float:
+        """Return this batch's weight in the running statistics.
+
+        If `momentum` is None, this also counts the batch in `num_batches_tracked`.
+        """
         if not (self.training and self.track_running_stats):
             return 0.0
         if self.momentum is not None:
@@ -78,12 +100,12 @@ class BatchNorm(nn.BatchNorm1d):
 
 
 def moments(x: Tensor, size: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """The number of copies, and each column's mean and variance over them, in float64."""
+    """Return the number of copies, and each column's mean and variance over them, in float64."""
     x = full_precision(x.detach())
     size = x.new_ones(len(x)) if size is None else size.to(x.dtype)
     if forms.eager_on_cpu(x):
         return cpu.moments(x, size)
     count = size.sum(dtype=torch.float64)
-    share = (size / count.clamp(min=1))[:, None]
-    mean = (share * x).sum(0)
-    return count, mean.double(), (x - mean).square_().mul_(share).sum(0).double()
+    fraction = (size / count.clamp(min=1))[:, None]
+    mean = (fraction * x).sum(0)
+    return count, mean.double(), (x - mean).square_().mul_(fraction).sum(0).double()

@@ -1,7 +1,8 @@
-"""The `torch.ops.ngnn` operators: their signatures, fake forms and gradients.
+"""The `torch.ops.ngnn` operators: their signatures, fake implementations and gradients.
 
-Each runs the function of its name among the kernels of its first argument's device. `index` holds
-the `index`, `ptr` and `order` of up to four groupings: target, source, edge and own.
+Each operator calls the function of the same name in `ngnn.ops.cpu` or `ngnn.ops.triton`, depending
+on its first argument's device. The argument `index` holds the `index`, `ptr` and `order` of up to
+four groupings: target, source, edge and own.
 """
 
 from collections.abc import Callable
@@ -15,12 +16,13 @@ from ngnn.ops import forms
 
 Function = Callable[..., Any]
 NORM_STATISTICS = 7
-"""The rows of `batch_norm`'s second result: mean, gain, bias, 1 / std, 1 / copies (0 if the
-running statistics were used), and the next running mean and variance."""
+"""The number of rows in `batch_norm`'s second result, which the kernels call `terms`. In order,
+they hold the mean, the gain (weight / std), the bias, 1 / std, 1 / copies (or 0 if the running
+statistics were used), the next running mean, and the next running variance."""
 
 
 def _define(name: str, signature: str, fake: Function) -> tuple[Function, Function]:
-    """The operator, and its kernel to be called directly."""
+    """Register an operator. Return it, and a function that calls its kernel directly."""
 
     def kernel(x: Tensor, *arguments: Any) -> Any:
         return getattr(forms.KERNELS["cpu" if x.is_cpu else "cuda"], name)(x, *arguments)
@@ -31,7 +33,7 @@ def _define(name: str, signature: str, fake: Function) -> tuple[Function, Functi
     return getattr(torch.ops.ngnn, name).default, kernel
 
 
-def _refuse_second_derivative() -> None:
+def refuse_second_derivative() -> None:
     if torch.is_grad_enabled():  # a GPU's kernels would silently leave those terms out
         raise RuntimeError("ngnn's operators have no second derivative.")
 
@@ -42,8 +44,11 @@ def _differentiable(
     keep: Function,
     backward: Function,
 ) -> Function:
-    """The operator when compiling. Otherwise its kernel: on small batches, going through the
-    dispatcher would take longer than the work."""
+    """Join an operator and its gradient operator into one differentiable function.
+
+    `keep` saves what `backward` needs. The function calls the operator under `torch.compile`, and
+    otherwise its kernel, because on small batches torch's dispatcher takes longer than the work.
+    """
     operator, kernel = forward
     torch.library.register_autograd(operator, partial(backward, gradient[0]), setup_context=keep)  # type: ignore[arg-type]
 
@@ -55,7 +60,7 @@ def _differentiable(
 
         @staticmethod
         def backward(ctx: Any, *grads: Tensor) -> Any:
-            _refuse_second_derivative()
+            refuse_second_derivative()
             return backward(gradient[1], ctx, *grads)
 
     def call(*inputs: Any) -> Any:
@@ -77,21 +82,15 @@ def _keep_gather(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _gather_backward(
     gradients: Function, ctx: Any, grad: Tensor, so_far: Tensor | None = None
 ) -> tuple[Tensor | None, ...]:
-    """`so_far` is the gradient that `x` has from elsewhere."""
+    """Return the gradients of `gather`. `so_far` is added to the gradient of `x`."""
     x, weight, edge_x, scale, totals = ctx.saved_tensors
     others = ctx.index, ctx.inputs, ctx.learns_weight, so_far, totals, ctx.shift
-    found = gradients(grad, x, weight, edge_x, scale, *others)
-    return (
-        found[0],
-        found[1] if ctx.learns_weight else None,
-        None if edge_x is None else found[2],
-        None if scale is None else found[3],
-        None,
-        None,
-        grad if ctx.has_base else None,
-        None,
-        None,
-    )
+    grads = gradients(grad, x, weight, edge_x, scale, *others)
+    grad_weight = grads[1] if ctx.learns_weight else None
+    grad_edge_x = None if edge_x is None else grads[2]
+    grad_scale = None if scale is None else grads[3]
+    grad_base = grad if ctx.has_base else None
+    return grads[0], grad_weight, grad_edge_x, grad_scale, None, None, grad_base, None, None
 
 
 def _fake_gather_gradients(grad: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
@@ -119,11 +118,13 @@ _GATHER_GRADIENTS = _define(
 # target t, where m[e] is x[source[e]], or ReLU(x[source[e]] + edge_x[edge[e]]). An absent grouping
 # is the identity. `totals` makes it a mean, Σ weight[e] x[source[e]] / max(totals[t], 1), which has
 # no other term and learns no weight.
+# Shapes: x is [sources, width], weight [entries], edge_x [distinct edges, width], scale a scalar or
+# [rows], totals [rows, 1], and base and out [rows, width].
 gather = _differentiable(_GATHER, _GATHER_GRADIENTS, _keep_gather, _gather_backward)
 
 
-class GatherAndHandOn(torch.autograd.Function):
-    """`gather`, and `x` again for its next reader, whose gradient the backward kernel adds."""
+class GatherAndRelay(torch.autograd.Function):
+    """Computes `gather`, and also returns `x` for the next operator of a `GradientRelay`."""
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
@@ -133,7 +134,7 @@ class GatherAndHandOn(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, so_far: Tensor | None) -> Any:
-        _refuse_second_derivative()
+        refuse_second_derivative()
         if grad is None:
             return so_far, *[None] * 8
         return _gather_backward(_GATHER_GRADIENTS[1], ctx, grad, so_far)
@@ -144,7 +145,8 @@ def _keep_max(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(x, output)
 
 
-# out[t] = max x[source[e]] over the entries of t, or 0. Ties share the gradient.
+# out[t] = max x[source[e]] over the entries of t, or 0. Tied maxima split the gradient equally.
+# Shapes: x is [sources, width], and out [rows, width].
 gather_max = _differentiable(
     _define(
         "gather_max",
@@ -170,7 +172,8 @@ def _fake_pair(first: Tensor, second: Tensor, *others: Any) -> tuple[Tensor, Ten
     return first.new_empty(first.shape), second.new_empty(second.shape)
 
 
-# The shares of weight[e] exp(score[e]) and of exp(own_score[t]) in their sum for the target t.
+# weight[e] exp(score[e]) and exp(own_score[t]), each divided by their total for the target t.
+# Shapes: score, weight and the first result are [entries]; own_score and the second [targets].
 softmax = _differentiable(
     _define(
         "softmax",
@@ -179,8 +182,8 @@ softmax = _differentiable(
     ),
     _define(
         "softmax_gradients",
-        "(Tensor grad, Tensor own_grad, Tensor share, Tensor own_share, Tensor?[] index) "
-        "-> (Tensor, Tensor)",
+        "(Tensor grad, Tensor own_grad, Tensor attention, Tensor own_attention, "
+        "Tensor?[] index) -> (Tensor, Tensor)",
         _fake_pair,
     ),
     _keep_softmax,
@@ -196,11 +199,12 @@ def _keep_norm(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor])
 
 
 def _norm_backward(gradients: Function, ctx: Any, grad: Tensor | None, _: None) -> tuple[Any, ...]:
-    found = (None,) * 3 if grad is None else gradients(grad, *ctx.saved_tensors, ctx.relu)
-    return *found, *(None,) * 5
+    grads = (None,) * 3 if grad is None else gradients(grad, *ctx.saved_tensors, ctx.relu)
+    return *grads, *(None,) * 5
 
 
-# Batch norm of the rows repeated `size` times, then ReLU if asked.
+# Batch norm of the rows repeated `size` times, then ReLU if `relu` is set.
+# Shapes: x and the first result are [rows, width], size [rows], and the second result [7, width].
 batch_norm = _differentiable(
     _define(
         "batch_norm",
@@ -220,6 +224,7 @@ batch_norm = _differentiable(
 
 
 # out[u,v] = Σ_w left[u,w] right[w,v] for the row whose `places` are (u, v, n), with w below n.
+# Shapes: left, right and out are [entries, channels], and places [entries, 3].
 pair_product = _differentiable(
     _define(
         "pair_product",

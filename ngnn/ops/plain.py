@@ -1,4 +1,7 @@
-"""The operators in plain torch: for any device, and as the reference for the tuned kernels."""
+"""The operators in plain torch. They run on any device, and are the reference for the kernels.
+
+`ngnn.ops.operators` gives each operator's formula and shapes.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +9,7 @@ from torch import Tensor, nn
 EPSILON, MOMENTUM = 1e-5, 0.1
 
 Index = list[Tensor | None]
+"""The `index`, `ptr` and `order` of the target, source, edge and own groupings: 12 items."""
 
 
 def _rows(x: Tensor, index: Tensor | None) -> Tensor:
@@ -42,7 +46,7 @@ def gather_max(x: Tensor, index: Index, rows: int) -> Tensor:
     target, source, _, _ = index[::3]
     assert target is not None
     messages = _rows(x, source)
-    # Starting from infinity keeps the start out of the ties that share a gradient.
+    # Starting from infinity keeps the initial value from tying with a maximum.
     top = x.new_full((rows, x.shape[1]), -torch.inf).scatter_reduce(
         0, target.long()[:, None].expand_as(messages), messages, "amax"
     )
@@ -73,7 +77,7 @@ def batch_norm(
     momentum: float = MOMENTUM,
     eps: float = EPSILON,
 ) -> Tensor:
-    """Unlike the operator, it moves the running statistics itself."""
+    """Apply weighted batch norm. Unlike the operator, this also updates the running statistics."""
     if not training or (size is None and len(x) > 1):
         y = nn.functional.batch_norm(
             x, running_mean, running_var, weight, bias, training, momentum, eps
@@ -82,9 +86,9 @@ def batch_norm(
     size = x.new_ones(len(x)) if size is None else size
     total = size.sum()
     enough = total > 1  # stays a tensor, so that a GPU need not wait for the host
-    share = (size / total).where(enough, 0)[:, None]
-    mean = (share * x).sum(0).where(enough, running_mean)
-    variance = (share * (x - mean).square()).sum(0).where(enough, running_var)
+    fraction = (size / total).where(enough, 0)[:, None]
+    mean = (fraction * x).sum(0).where(enough, running_mean)
+    variance = (fraction * (x - mean).square()).sum(0).where(enough, running_var)
     with torch.no_grad():
         running_mean.lerp_(mean, momentum)
         running_var.lerp_(variance * (total / (total - 1)).where(enough, 1), momentum)
@@ -93,7 +97,7 @@ def batch_norm(
 
 
 def pair_product(left: Tensor, right: Tensor, places: Tensor, largest: int) -> Tensor:
-    """Unlike the operator, it must be told a size that no matrix exceeds."""
+    """Multiply each subgraph's matrices. `largest` is an upper bound on their number of rows."""
     u, v, n = places.unbind(1)
     row, total = torch.arange(len(places), device=places.device), torch.zeros_like(left)
     for w in range(largest):

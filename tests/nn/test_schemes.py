@@ -131,7 +131,7 @@ def test_drop_gnn_equals_the_dense_formula_on_the_same_draw(delete):
         )
         output = copy(bag)
         assert_agree(trace(copy, output.prediction), expected)
-        assert output.of_subgraphs.graph.tolist() == np.repeat(np.arange(7), 8).tolist()
+        assert output.subgraph_predictions.graph.tolist() == np.repeat(np.arange(7), 8).tolist()
 
 
 def test_centre_pooling_of_a_shallow_gnn_is_the_plain_gnn():

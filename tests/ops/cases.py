@@ -7,7 +7,7 @@ import torch
 from ngnn.batch import trees
 from ngnn.ops import BatchNorm
 from ngnn.ops.matrices import Matrices
-from ngnn.ops.readers import Readers
+from ngnn.ops.relay import GradientRelay
 from tests.ops.indices import grouping, lookup, relation
 
 DEGREES = [0, 3, 1100, 1, 0, 2, 256, 5, 0]
@@ -68,11 +68,11 @@ def folded_spreads(leaf, place):
 def many_readers(leaf, place):
     links, groups = place(relation([2, 0, 11, 3], 4)), place(grouping(4, 2, weighted=True))
     x, own = 2 * leaf(4, 3), place(lookup(4, 4))
-    readers = Readers(x)
+    relay = GradientRelay(x)
     own.spread(x)  # its result is unused
     y = groups.relu_with(groups.pool(x, "mean"), x) * links.sum(x, scale=leaf(), shift=1.0)
     y = links.sum(x, own=own, scale=leaf(4), onto=y) * own.spread(x) * x
-    return y + readers.close()
+    return y + relay.close()
 
 
 def matrices(sizes, padding):

@@ -110,9 +110,9 @@ def test_softmax(both_ways):
     [
         (lambda links, x: links.sum(x, torch.ones(3, 2)), "width is 2"),
         (lambda links, x: links.sum(x, scale=torch.ones(())), "`own` must"),
-        (lambda links, x: links.target.scaled(torch.ones(4, 1)), "vector of 4"),
-        (lambda links, x: links.target.softmax(torch.ones(3), torch.ones(2)), "vector of 4"),
-        (lambda links, x: links.target.softmax(torch.ones(4), torch.ones(1)), "vector of 2"),
+        (lambda links, x: links.target.scaled(torch.ones(4, 1)), "length 4"),
+        (lambda links, x: links.target.softmax(torch.ones(3), torch.ones(2)), "length 4"),
+        (lambda links, x: links.target.softmax(torch.ones(4), torch.ones(1)), "length 2"),
     ],
 )
 def test_what_a_kernel_would_read_out_of_bounds_is_refused(call, cause):
@@ -187,7 +187,7 @@ def test_a_chain_of_maps_and_norms(both_ways, rows, training, steps):
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(16, 7, 5), (37, 1, 5), (137, 7, 1)])
 @pytest.mark.parametrize("relu", [False, True])
 def test_a_linear_map_alone(both_ways, monkeypatch, relu, rows, inputs, outputs, layout, bias):
-    for name, value in {"AMD": True, "FEWEST_ROWS": 1, "FEWEST_PRODUCTS": 1}.items():
+    for name, value in {"AMD": True, "MIN_ROWS": 1, "MIN_PRODUCTS": 1}.items():
         monkeypatch.setattr(chains, name, value)
 
     def function(leaf):

@@ -1,4 +1,4 @@
-"""What a scheme is asked to work with, as far as that is known before any data is read."""
+"""The choice of policy, base GNN and settings that a scheme checks before any data is read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,22 +13,25 @@ ROOTED_POLICIES = "use ego, ego_plus, node_marked or identity"
 
 @dataclass(frozen=True)
 class Combination:
+    """The choices that `Scheme.refusals` checks. Its methods build the usual refusal messages."""
+
     settings: Any
-    """The scheme's own."""
+    """The scheme's own settings."""
     policy: type[Policy]
     conv: type[Conv]
     gnn: StackSettings
     layout: str
     order: int
     options: Mapping[str, str]
-    """For each group, its option as it is typed, such as `policy=ego`."""
+    """The option of each config group as the user types it, such as `policy=ego`."""
     titles: Mapping[str, str]
-    """For each group, what reports call its part."""
+    """The name that reports use for the option of each config group."""
     distances: tuple[str, ...] = ()
     level: str = "graph"
 
     @property
     def has_roots(self) -> bool:
+        """True if each node has a subgraph, and that subgraph holds a copy of the node."""
         return self.policy.node_based and (self.policy.keeps_root or self.layout == "aligned")
 
     def lacks_roots(self, needing: str = "") -> str:
@@ -39,7 +42,7 @@ class Combination:
 
     def lacks_grid(self) -> str:
         return (
-            f"{self.options['aggregation']} needs the full grid of copies; "
+            f"{self.options['aggregation']} needs a copy of every node in every subgraph; "
             "leave policy.layout at aligned."
         )
 

@@ -11,12 +11,12 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import SET_KEYS, Output, SubgraphPredictions
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.nn.steps import Steps
-from ngnn.ops.bag import Batch
+from ngnn.ops import Batch
 from ngnn.settings.parts import Probability
 
 
 class LayerHeads(nn.Module):
-    """The sum of one prediction from each layer, each with dropout."""
+    """Makes a prediction from each layer's embedding, applies dropout to each, and sums them."""
 
     def __init__(self, widths: list[int], num_outputs: int, dropout: float) -> None:
         super().__init__()
@@ -30,10 +30,24 @@ class LayerHeads(nn.Module):
 
 
 class DropGNN(Siamese):
-    """Papp et al., "DropGNN: Random Dropouts Increase the Expressiveness of Graph Neural Networks"
-    (2021). In training, each subgraph also predicts by itself.
+    """DropGNN (`aggregation=drop_gnn`): averages runs of the base GNN with random nodes dropped.
 
-        y = Σ_layers Dropout(Lin(mean_s Σ_v x[s,v])), with the input as the first layer
+    It comes from Papp et al., "DropGNN: Random Dropouts Increase the Expressiveness of Graph Neural
+    Networks" (2021; [code](https://github.com/KarolisMart/DropGNN)). With x_l for the states after
+    l layers, starting with the input:
+
+        y = Σ_l Dropout(Lin(mean_s Σ_v x_l[s,v]))
+
+    In training, a second head also predicts from each subgraph alone, for an auxiliary loss.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `head_dropout` and `side_weight`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "DropGNN"
@@ -47,7 +61,7 @@ class DropGNN(Siamese):
         head_dropout: Probability = 0.5
         """Dropout on each layer's prediction."""
         side_weight: Probability = 0.25
-        """The share of the loss that comes from single subgraphs."""
+        """The fraction of the loss that comes from the predictions of single subgraphs."""
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
         super().__init__(inputs, gnn.but(jump="all", sets=[]), **settings)
@@ -64,4 +78,4 @@ class DropGNN(Siamese):
             return output
         # Padding belongs to the last graph, which has no label, so it adds nothing to the loss.
         each = self.settings.side_weight, self.side_head(subgraphs), batch.by_graph.index
-        return output._replace(of_subgraphs=SubgraphPredictions(*each))
+        return output._replace(subgraph_predictions=SubgraphPredictions(*each))

@@ -11,22 +11,35 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import Pooling, SubgraphPool, by_node, make_head
 from ngnn.nn.schemes.siamese import Siamese
 from ngnn.nn.steps import Steps
-from ngnn.ops import Linear, forms
+from ngnn.ops import Grouping, Linear, forms
 from ngnn.ops.bag import Batch, NodeExamples
-from ngnn.ops.sparse import Grouping
 
 ELU_SATURATED = -40.0
-"""Below this ELU is exactly -1, and its gradient soon so tiny that a CPU multiplies it slowly."""
+"""The input below which ELU is exactly -1. Clamping avoids tiny gradients, which slow a CPU."""
 
 
 class DS(Siamese):
-    """Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022).
+    """DS-GNN (`aggregation=ds`): encodes each subgraph alone, and then applies DeepSets to the bag.
+
+    It comes from Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022;
+    [code](https://github.com/beabevi/ESAN)).
 
         h[s] = pool_v GNN(x[s,·])[v]
-        h[s] ← ELU(Lin h[s] + Lin mean_t h[t]), for each of `set_widths`
+        h[s] ← ELU(Lin h[s] + Lin mean_t h[t]), once for each of `set_widths`
         y = Head(pool_s h[s])
 
-    The invariant set encoder has no mean term, and the same layers again after the pooling.
+    With `set_encoder="invariant"`, there is no mean term, and further layers of the same widths
+    follow the pooling.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `graph_pool`, `head`, `set_widths` and
+            `set_encoder`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "DS-GNN"

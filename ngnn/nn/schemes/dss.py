@@ -14,13 +14,13 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import STACK_KEYS, Pooling, Scheme, make_head
 from ngnn.nn.schemes.combination import Combination
 from ngnn.ops import Bag, BatchNorm, Block, State
-from ngnn.ops.readers import Readers
+from ngnn.ops.relay import GradientRelay
 from ngnn.settings.parts import Reduction
 from ngnn.wl import Coupled, Hashed, Refinement
 
 
 class NormedConv(nn.Module):
-    """BN(C(x))."""
+    """A layer of the base GNN, followed by batch norm."""
 
     def __init__(self, gnn: BaseGNN, in_channels: int, edges: Edges) -> None:
         super().__init__()
@@ -32,13 +32,27 @@ class NormedConv(nn.Module):
 
 
 class DSS(Scheme):
-    """Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022).
+    """DSS-GNN (`aggregation=dss`): in each layer, subgraphs exchange their states of each node.
+
+    It comes from Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022;
+    [code](https://github.com/beabevi/ESAN)).
 
         μ[v] = pool_s x[s,v]
         x[s,v] ← ReLU(BN(C₁(x[s,·]))[v] + BN(C₂(μ))[v])
+        y = Head(pool_s pool_v x[s,v])
 
-    The authors' code takes the mean for μ and runs C₂ on the original edges. Their formula is
-    `node_pool="sum", adjacency="summed"`.
+    The defaults follow the authors' code, which takes the mean for μ and runs C₂ on the original
+    edges. For the paper's formula, set `node_pool="sum"` and `adjacency="summed"`.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `graph_pool`, `head`, `node_pool` and
+            `adjacency`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "DSS-GNN"
@@ -48,9 +62,9 @@ class DSS(Scheme):
 
     class Settings(Pooling):
         node_pool: Reduction = "mean"
-        """How the copies of a node are pooled for the shared branch."""
+        """How the copies of a node are pooled for the branch that runs on the whole graph."""
         adjacency: Literal["original", "summed"] = "original"
-        """Whether the shared branch weights an edge by the subgraphs that hold it."""
+        """With `summed`, the whole-graph branch weights an edge by how many subgraphs hold it."""
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
         super().__init__(**settings)
@@ -68,10 +82,10 @@ class DSS(Scheme):
         x = self.encoder(bag)
         graph = bag.views[summed_adjacency] if self.summed else bag.plain.block(0)
         for layer, (within, across) in enumerate(zip(self.within, self.across, strict=True)):
-            readers = Readers(x)
+            relay = GradientRelay(x)
             common = across(bag.rows(layer).by_node.pool(x, self.node_pool), graph)
             x = bag.rows(layer + 1).by_node.relu_with(common, within(x, bag.block(layer)))
-            readers.close()
+            relay.close()
         return [State(x, bag.rows(self.depth))]
 
     def refinement(self) -> Refinement:

@@ -23,8 +23,8 @@ from ngnn.wl import Refilled, Refinement
 DISTANCE_ROWS = 20
 
 
-class KernelLayer(nn.Module):
-    """Fills the subgraphs from the nodes' states, runs the base GNN, and gathers nodes again."""
+class GnnAkLayer(nn.Module):
+    """Copies the nodes' states into the subgraphs, runs the base GNN, and pools back to nodes."""
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, settings: Any) -> None:
         super().__init__()
@@ -70,13 +70,29 @@ class KernelLayer(nn.Module):
 
 
 class GNNAK(Scheme):
-    """Zhao et al., "From Stars to Subgraphs" (2022). Between layers, a node has one state h.
+    """GNN-AK (`aggregation=gnn_ak`): each layer runs a small GNN on the subgraph of each node.
 
-        x[s,v] = GNN(h[·] in subgraph s)[v]
+    It comes from Zhao et al., "From Stars to Subgraphs" (2022;
+    [code](https://github.com/LingxiaoShawn/GNNAsKernel)). Between layers, each node has a single
+    state h. T and T' are small MLPs.
+
+        x[s,v] = GNN(h restricted to subgraph s)[v]
         h[v] ← h[v] + MLP(x[v,v] ‖ pool_u T(x[v,u]) ‖ pool_s T'(x[s,v]))
+        y = Head(pool_v h[v])
 
-    These parts are the `centroid`, the `subgraph` and, in -ctx and +, the `context`. GNN-AK+ also
-    joins an embedding of the distance from s to v to h, and gates each part by it.
+    The three `parts` are called `centroid`, `subgraph` and `context`. Only GNN-AK-ctx
+    (`aggregation=gnn_ak_ctx`) and GNN-AK+ (`aggregation=gnn_ak_plus`) have the last. GNN-AK+ also
+    embeds the distance from s to v, appends it to the GNN's input, and gates each part by it.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `inner_layers`, `parts`, `join`, `gate_width`,
+            `subgraph_pool`, `graph_pool` and `head`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "GNN-AK"
@@ -89,7 +105,7 @@ class GNNAK(Scheme):
 
     class Settings(Scheme.Settings):
         inner_layers: PositiveInt = 1
-        """The layers inside the subgraphs, for each of `gnn.layers`."""
+        """The number of layers that run inside the subgraphs, in each of the `gnn.layers`."""
         parts: list[Literal["centroid", "subgraph", "context"]] = Field(
             ["centroid", "subgraph"], min_length=1
         )
@@ -109,7 +125,7 @@ class GNNAK(Scheme):
         self.entry = projection(self.encoder.out_channels, gnn.width)
         inner = gnn.but(layers=self.depth)
         self.layers = nn.ModuleList(
-            KernelLayer(inputs, inner, self.settings) for _ in range(gnn.layers)
+            GnnAkLayer(inputs, inner, self.settings) for _ in range(gnn.layers)
         )
         self.head = make_head(self.settings.head, gnn.width, num_outputs)
 
@@ -133,6 +149,6 @@ class GNNAK(Scheme):
         yield from super().refusals(given)
         if given.settings.subgraph_pool == "centre":
             yield (
-                f"{given.options['aggregation']} takes the centre as its centroid; "
+                f"{given.options['aggregation']} already reads the root as its centroid part; "
                 "set aggregation.subgraph_pool=sum."
             )

@@ -15,14 +15,26 @@ from ngnn.wl import Refinement, Separate
 
 
 class HyMN(Siamese):
-    """Southern et al., "Balancing Efficiency and Expressiveness: Subgraph GNNs with Walk-Based
-    Centrality" (2025). The mark c[s,v], which is 1 on the root, is joined again in every layer.
+    """HyMN (`aggregation=hymn`): marks a few central nodes, and passes the mark to every layer.
+
+    It comes from Southern et al., "Balancing Efficiency and Expressiveness: Subgraph GNNs with
+    Walk-Based Centrality" (2025; [code](https://github.com/jks17/HyMN)). The mark `c[s,v]` is 1 on
+    the root of s, and 0 elsewhere.
 
         x[s,·] ← Layer(x[s,·] ‖ c[s,·])
         y = Head(pool_s pool_v x[s,v])
 
-    Under `Central` the bag also holds the graph with no mark. A marked copy of a node shares its
-    row with that one until the mark reaches it.
+    With `policy=central`, the bag also holds the unmarked graph. A node's copy in a marked subgraph
+    shares a row with its unmarked copy until the mark reaches it.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `graph_pool` and `head`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "HyMN"

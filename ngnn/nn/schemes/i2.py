@@ -24,19 +24,36 @@ from ngnn.wl import Paired, Refinement
 
 
 class I2(Scheme):
-    """Huang et al., "Boosting the Cycle Counting Power of Graph Neural Networks with I²-GNNs"
-    (2023). x[i,j,v] is the state of v in the subgraph of the root i and its neighbour j, and z
-    embeds that copy's labels anew wherever it appears. A layer is
+    """I²-GNN (`aggregation=i2`): runs on subgraphs that mark a root and one of its neighbours.
+
+    It comes from Huang et al., "Boosting the Cycle Counting Power of Graph Neural Networks with
+    I²-GNNs" (2023; [code](https://github.com/GraphPKU/I2GNN)). `x[i,j,v]` is the state of node v in
+    the subgraph of the root i and its neighbour j. z embeds that copy's labels, such as its
+    distances from i and j, with separate weights in each layer. A layer computes:
 
         y = C(x ‖ z)
-        x[i,j,v] ← Lin ReLU Lin(y[i,j,v] ‖ pool_k S(y)[v,k]), then `gnn.after`
-
-    where, with g = y ⊙ sigmoid(Lin z),
-
+        g = y ⊙ sigmoid(Lin z)
         S(y)[i,j] = pool_v g[i,j,v] ‖ g[i,j,i] ‖ g[i,j,j] ‖ mean_kl y[k,l,i]
+        x[i,j,v] ← Lin ReLU Lin(y[i,j,v] ‖ pool_k S(y)[v,k]), followed by `gnn.after`
 
-    Node i ends as F₂(pool_j F₁(S(x)[i,j])), and the head reads the pooled nodes. That is the
-    authors' model for ZINC. Their others have no `exchange`: x ← y, and S is its first part.
+    With F₁ for `subgraph_steps` and F₂ for `root_steps`, the readout is:
+
+        h[i] = F₂(pool_j F₁(S(x)[i,j]))
+        prediction = Head(pool_i h[i])
+
+    That is the authors' model for ZINC. Their other models have `exchange=False`: a layer sets x to
+    y before `gnn.after`, and S consists of its first part only.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `partner_pool`, `graph_pool`, `head`,
+            `exchange`, `gated`, `labels_in`, `label_rows`, `numbered_categories`, `subgraph_steps`
+            and `root_steps`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "I²-GNN"
@@ -58,7 +75,7 @@ class I2(Scheme):
         labels_in: Literal["layers", "input"] = "layers"
         """Whether embedded labels are joined to every layer's input, or added to the first's."""
         label_rows: int = Field(100, ge=6)
-        """The rows of each embedding of labels. Two for each hop, and six more, are in use."""
+        """The size of each label embedding table. It uses two rows per hop, plus six."""
         numbered_categories: bool = False
         """Also give a node's categories as numbers, as the authors do on ZINC."""
         subgraph_steps: list[LayerStep] = []
@@ -83,13 +100,13 @@ class I2(Scheme):
 
         self.layers: Any = nn.ModuleList()
         for depth in range(1, gnn.layers + 1):
-            bare = depth == gnn.layers and not gnn.last_activation
-            after = [step for step in gnn.after if not (bare and step in ACTIVATIONS)]
+            no_activation = depth == gnn.layers and not gnn.last_activation
+            after = [step for step in gnn.after if not (no_activation and step in ACTIVATIONS)]
             layer = I2Layer(gnn.but(after=after), inputs.edges, x_width, z_width, view, own)
             self.layers.append(layer)
             x_width = z_width = gnn.width
         self.dropout = Dropout(gnn.dropout)
-        self.view = replace(view, surroundings=any(layer.splits for layer in self.layers))
+        self.view = replace(view, surroundings=any(layer.separates for layer in self.layers))
         labels = frozenset({"root"}).union(*(LABELS_OF_DISTANCE[d] for d in inputs.distances))
         self.reads = Reads(
             labels, tie=Tie.NODE if own.exchange else Tie.NONE, plain=True, views=(self.view,)
@@ -116,7 +133,15 @@ class I2(Scheme):
         return summary(x, gate, bag, places, self.depth, self.settings)
 
     def root_states(self, subgraphs: Tensor, batch: Batch) -> Tensor:
-        """One vector for each node, from what `encode` gives."""
+        """Compute each node's vector h from the subgraphs whose root it is.
+
+        Args:
+            subgraphs: The result of `encode`, with one vector for each subgraph.
+            batch: The batch.
+
+        Returns:
+            One vector for each node, `[nodes, width]`.
+        """
         return self.root_steps(self._roots(subgraphs, batch), batch.plain.grid.size)
 
     def node_states(self, encoded: Tensor, batch: Batch, examples: NodeExamples) -> Tensor:
@@ -126,7 +151,7 @@ class I2(Scheme):
         return batch.plain.grid.to_subgraphs(self.root_states(subgraphs, batch), self.graph_pool)
 
     def embed_nodes(self, bag: Bag | Pieces, by_root: bool = True) -> Tensor:
-        """Every node is a root, so `by_root` changes nothing."""
+        """Return each node's vector h, `[nodes, width]`. `by_root` has no effect here."""
         return self.root_states(self._encode_all(bag), bag)
 
     def _roots(self, subgraphs: Tensor, batch: Batch) -> Tensor:
@@ -134,7 +159,7 @@ class I2(Scheme):
         return batch.by_root.pool(h, self.settings.partner_pool)
 
     def _inputs(self, bag: Bag) -> Any:
-        """None if the first layer has only its labels to read."""
+        """Return the input states, or None if the first layer reads nothing but the labels."""
         x, places = None if self.featureless else self.encoder(bag), bag.views[self.view]
         if x is not None and self.settings.numbered_categories:
             x = torch.cat([x, bag.by_features.spread(bag.features.codes.to(x.dtype))], dim=1)

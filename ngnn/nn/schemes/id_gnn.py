@@ -18,7 +18,7 @@ from ngnn.wl import Refinement, Separate
 
 
 class RootAware(Conv):
-    """A convolution, plus a second one that only the roots receive and are normalised in."""
+    """A layer plus a second one for the roots only. The second's batch norms count only roots."""
 
     reads = Reads(labels=frozenset({"root"}))
 
@@ -34,10 +34,23 @@ class RootAware(Conv):
 
 
 class IDGNN(Siamese):
-    """You et al., "Identity-aware Graph Neural Networks" (2021).
+    """ID-GNN (`aggregation=id_gnn`): gives the root of each subgraph a second set of weights.
 
-    x[s,v] ← C(x[s,·])[v], plus C'(x[s,·])[v] if v = s
-    y = Head(pool_s x[s,s])
+    It comes from You et al., "Identity-aware Graph Neural Networks" (2021;
+    [code](https://github.com/snap-stanford/GraphGym)). The paper's form for GIN is used with every
+    base GNN, and only the roots are pooled.
+
+        x[s,v] ← C(x[s,·])[v], plus C'(x[s,·])[v] if v = s
+        y = Head(pool_s x[s,s])
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `graph_pool` and `head`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "ID-GNN"

@@ -26,34 +26,35 @@ from ngnn.ops.linear import linear
 from ngnn.ops.sparse import declared
 from ngnn.wl import Neighbourhood, Refinement
 
-PLACES = 5
-"""The pairs that one message reads."""
+PAIRS_PER_MESSAGE = 5
+"""The number of node pairs whose states one message reads."""
 INDICES_PER_MESSAGE = 32
+"""The memory of one message's indices, counted in stored values."""
 
 
 class N2Layer(nn.Module):
     def __init__(self, gnn: BaseGNN, edges: Edges, inner: int, root_term: bool) -> None:
         super().__init__()
-        # The base GNN is only asked for its MLP's steps and whether it reads edges.
+        # `base` is never run. It only supplies the MLP's steps, and says whether edges are read.
         width, base = gnn.width, gnn.conv(gnn.width, gnn.width, edges)
         update = [*base.settings.mlp, *gnn.after]
         self.narrow = Linear(width, inner)
-        self.gates = nn.Parameter(torch.randn(PLACES, inner) * (2 / inner) ** 0.5)
+        self.gates = nn.Parameter(torch.randn(PAIRS_PER_MESSAGE, inner) * (2 / inner) ** 0.5)
         self.edge_embedding = edges.embedding(inner) if base.edge_embedding else None
-        self.message = Linear(PLACES * inner, width)
+        self.message = Linear(PAIRS_PER_MESSAGE * inner, width)
         self.update = layer_steps(update, width, width)
         self.root_update = layer_steps(update, width, width) if root_term else None
 
     def forward(self, x: Tensor, pairs: PairGraph, edges: DistinctFeatures | None) -> Tensor:
         q = self.narrow(x)
-        places = [source.spread(q) for source in pairs.sources]
+        parts = [source.spread(q) for source in pairs.sources]
         if self.edge_embedding:
             edge_x = self.edge_embedding(edges)
-            for place, kind in enumerate(pairs.edges):
-                places[place] = places[place] + declared(kind, "edges=True").spread(edge_x)
-        # Gating the map's columns is gating every message.
+            for number, kind in enumerate(pairs.edges):
+                parts[number] = parts[number] + declared(kind, "edges=True").spread(edge_x)
+        # Gating the weight's columns is equivalent to gating each message's input, and cheaper.
         gated = self.message.weight * self.gates.tanh().flatten()
-        messages = linear(torch.cat(places, dim=1), gated, self.message.bias).relu_()
+        messages = linear(torch.cat(parts, dim=1), gated, self.message.bias).relu_()
         y = self.update(x + pairs.by_target.pool(messages, "sum"), pairs.size)
         if self.root_update:
             y = y + self.root_update(x + pairs.diagonal.spread(x), pairs.size)
@@ -61,17 +62,32 @@ class N2Layer(nn.Module):
 
 
 class N2GNN(Scheme):
-    """Feng et al., "Extending the Design Space of Graph Neural Networks by Rethinking Folklore
-    Weisfeiler-Lehman" (2023). The pair (u, v) gets a message for each a next to v and b next to u,
-    if no two of the four are more than h hops apart. The last term is the root term.
+    """N²-GNN (`aggregation=n2`): keeps a state for each pair of nodes, instead of using subgraphs.
 
-        x[u,v] = Emb(v) + Emb(min(distance from u to v, h + 1)), and q = Lin(x)
-        m = ReLU(Lin(tanh(τ) ⊙ (q[u,a] + E(e_va) ‖ q[b,v] + E(e_ub) ‖ q[u,b] ‖ q[a,v] ‖ q[a,b])))
+    It comes from Feng et al., "Extending the Design Space of Graph Neural Networks by Rethinking
+    Folklore Weisfeiler-Lehman" (2023; [code](https://github.com/JiaruiFeng/N2GNN)). The pair (u, v)
+    gets a message m for each neighbour a of v and each neighbour b of u, if no two of the four
+    nodes are more than `hops` apart. τ is a learned gate.
+
+        x[u,v] = Emb(v) + Emb(min(distance from u to v, hops + 1))
+        q = Lin(x), of width `inner_width`
+        r = q[u,a] + E(e_va) ‖ q[b,v] + E(e_ub) ‖ q[u,b] ‖ q[a,v] ‖ q[a,b]
+        m = ReLU(Lin(tanh(τ) ⊙ r))
         x[u,v] ← BN(MLP(x[u,v] + Σ m)) + BN(MLP(x[u,v] + x[v,v]))
-        x[v] = ELU(Lin(Σ_u x[u,v]))
+        y = Head(pool_v ELU(Lin(Σ_u x[u,v])))
+
+    The term that reads `x[v,v]` is present only with `root_term`. The base GNN must be `GIN` or
+    `GINE`, which supplies the MLP's steps and decides whether edge features are read.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `graph_pool`, `head`, `hops`, `inner_width`, `pairs` and
+            `root_term`.
 
     Shapes:
-        x: `[rows of pairs, width]`; q: `[rows of pairs, inner_width]`; m: `[messages, width]`.
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "N²-GNN"
@@ -86,14 +102,14 @@ class N2GNN(Scheme):
         inner_width: PositiveInt = 20
         """The width at which a message reads each of its pairs."""
         pairs: Literal["dense", "sparse"] = "dense"
-        """Whether pairs that are farther apart count in batch norm and pooling, or are left out."""
+        """`dense` counts pairs beyond `hops` in batch norm and pooling; `sparse` omits them."""
         root_term: bool = True
         """Whether the pair (u, v) also reads (v, v)."""
         head: Head = ["linear:0.5x", "elu"]
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
         super().__init__(**settings)
-        own, self.subgraph_pool = self.settings, self.graph_pool  # its subgraph is its graph
+        own, self.subgraph_pool = self.settings, self.graph_pool  # the one subgraph is the graph
         self.pairs = PairsWithin(own.hops, own.pairs == "dense")
         self.reads = Reads(tie=Tie.COPY, views=(self.pairs,))
         self.encoder, self.depth = Encoder(inputs), gnn.layers
@@ -114,8 +130,8 @@ class N2GNN(Scheme):
 
     def footprint(self) -> Footprint:
         footprint, own = super().footprint(), self.settings
-        # Each layer keeps a message's input and output, and one at a time needs twice that more.
-        kept = PLACES * own.inner_width + self.readout.out_channels
+        # Each layer saves a message's input and output. The running layer needs two more of each.
+        kept = PAIRS_PER_MESSAGE * own.inner_width + self.readout.out_channels
         message = (kept * (self.depth + 2) + INDICES_PER_MESSAGE) / footprint.values
 
         def count(graphs: Copies) -> Any:
@@ -137,5 +153,5 @@ class N2GNN(Scheme):
                 f"{policy}; use policy=none, and aggregation.hops for its reach."
             )
         if given.conv not in (GIN, GINE):
-            yield f"{scheme} has its own messages, so {gnn} has no place in it; use gin or gine."
+            yield f"{scheme} has its own messages, so it cannot use {gnn}; use gin or gine."
         yield from super().refusals(given)

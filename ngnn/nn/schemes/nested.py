@@ -22,10 +22,26 @@ class NoHead(nn.Module):
 
 
 class Nested(Siamese):
-    """Zhang and Li, "Nested Graph Neural Networks" (2021). With `policy=none`, a plain GNN.
+    """Nested GNN (`aggregation=nested`): runs the base GNN on each subgraph, and pools twice.
 
-    h[s] = pool_v GNN(x[s,·])[v]
-    y = Head(pool_s h[s])
+    It comes from Zhang and Li, "Nested Graph Neural Networks" (2021;
+    [code](https://github.com/muhanzhang/NestedGNN)). With `policy=none`, it is a plain GNN.
+
+        h[s] = pool_v GNN(x[s,·])[v]
+        y = Head(pool_s h[s])
+
+    With `outer_layers`, the base GNN also runs on the original graph, with h[s] as the state of the
+    root of s, before the second pooling.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `graph_pool`, `head`, `outer_layers` and
+            `headless`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "Nested"
@@ -35,7 +51,7 @@ class Nested(Siamese):
 
     class Settings(Pooling):
         outer_layers: NonNegativeInt = 0
-        """Message-passing layers between the roots, before graph pooling."""
+        """The number of message-passing layers between the roots, before graph pooling."""
         headless: bool | None = None
         """The last layer gives the outputs itself, with no activation, dropout or head after it."""
 
@@ -75,7 +91,7 @@ class Nested(Siamese):
 
     @classmethod
     def defaults_at(cls, level: str, policy: str) -> dict[str, Any]:
-        # A mean over an ego network whose root is unmarked would lose the node in question.
+        # The root of `ego` is unmarked, so a mean could not tell which node is being predicted.
         return {"subgraph_pool": "centre"} if (level, policy) == ("node", "ego") else {}
 
     @classmethod
@@ -108,8 +124,23 @@ class Nested(Siamese):
 
 
 class Reconstruction(Nested):
-    """Cotta et al., "Reconstruction for Powerful Graph Representations" (2021): Nested GNN's
-    formula on node-deleted bags."""
+    """Reconstruction GNN (`aggregation=reconstruction`): `Nested` on node-deleted subgraphs.
+
+    It comes from Cotta et al., "Reconstruction for Powerful Graph Representations" (2021;
+    [code](https://github.com/PurdueMINDS/reconstruction-gnns)).
+
+        h[s] = pool_v GNN(the graph without node s)[v]
+        y = Head(pool_s h[s])
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys that `Nested` takes.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
+    """
 
     title = "Reconstruction GNN"
     usual_policy = NodeDeleted

@@ -21,8 +21,8 @@ from ngnn.settings.parts import LayerStep
 from ngnn.wl import Coupled, Hashed, Refinement
 from ngnn.wl.terms import TERMS, WITHOUT_ROOTS
 
-OF_NODES = ("columns", "diagonal")
-"""The ways to gather that give a row for each original node."""
+PER_NODE_GATHERS = ("columns", "diagonal")
+"""The values of a term's `gather` that give one row for each original node."""
 
 
 class TermSettings(Settings):
@@ -48,7 +48,11 @@ class TermSettings(Settings):
 
 @dataclass
 class Stages:
-    """The three stages of a term, on one bag."""
+    """Runs the three stages of a term on one bag: gather states, pass messages, and give back.
+
+    The states form a grid, whose rows are subgraphs and whose columns are nodes. `ngnn.wl.terms`
+    lists the stages of each term.
+    """
 
     bag: Bag
 
@@ -66,8 +70,8 @@ class Stages:
         return ways[what]()
 
     def size(self, what: str) -> Tensor | None:
-        """In a padded batch, 1 for each real row that `gather` returns and 0 for padding."""
-        if what in OF_NODES:
+        """In a padded batch, return a mask over the output of `gather` that is 0 for padding."""
+        if what in PER_NODE_GATHERS:
             return self.bag.views[node_size]
         if what in ("roots", "rows"):
             return self.bag.subgraph_size
@@ -93,7 +97,11 @@ class Stages:
 
 
 class Branch(nn.Module):
-    """One term with its map: `steps`, or for a local term without them, the base GNN's layer."""
+    """Computes one term of a layer, and applies its map.
+
+    The map is the term's `steps`. Without them, it is the base GNN's layer for a term over
+    neighbours, and one linear map for any other.
+    """
 
     def __init__(
         self, gnn: BaseGNN, in_channels: int, edges: Edges, settings: TermSettings
@@ -105,7 +113,7 @@ class Branch(nn.Module):
         self.reads = Reads(
             frozenset(() if self.target == "all" else {"root"}),
             plain=along == "graph",
-            views=views + (node_size,) * (gather in OF_NODES),
+            views=views + (node_size,) * (gather in PER_NODE_GATHERS),
         )
         self.convolves = self.term.along is not None and steps is None
         if self.convolves:
@@ -127,7 +135,7 @@ class Branch(nn.Module):
         if self.target != "all":
             is_root = stages.bag.grid.is_root
             mask = is_root if self.target == "diagonal" else 1 - is_root
-        if self.norm:  # over the rows that the map ran on, less the copies that get nothing
+        if self.norm:  # the statistics leave out the copies that do not receive the term
             if mask is not None and gather == "copies":
                 size = mask if size is None else mask * size
             y = self.norm(y, size)
@@ -136,10 +144,26 @@ class Branch(nn.Module):
 
 
 class ReIGN(Scheme):
-    """Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking Their Symmetries"
-    (2022). The base GNN's steps, dropout and residual follow each layer.
+    """ReIGN(2) (`aggregation=reign`): each layer is the sum of the terms that you list.
+
+    It comes from Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking Their
+    Symmetries" (2022; [code](https://github.com/beabevi/SUN)). A term selects the states that feed
+    `x[s,v]`: for example, `HL` selects the neighbours of v in s, and `VG` all copies of v. Each
+    term has its own learned map.
 
         x[s,v] ← Σ_terms map(term(x))[s,v]
+        y = Head(pool_s pool_v x[s,v])
+
+    `gnn.after`, the base GNN's dropout and its residual connection follow each layer.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `graph_pool`, `head` and `terms`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "ReIGN(2)"

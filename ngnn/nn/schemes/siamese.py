@@ -1,4 +1,4 @@
-"""What the schemes share that run the base GNN on each subgraph by itself."""
+"""The base class of the schemes that run the same base GNN on each subgraph separately."""
 
 from typing import Any, ClassVar
 
@@ -19,17 +19,17 @@ from ngnn.wl import Refinement, Separate
 
 
 class Siamese(Scheme):
-    """The base GNN, then pooling within each subgraph.
+    """Runs the base GNN on each subgraph, and pools each subgraph to a vector of `self.width`.
 
-    Under a policy of higher order, an MLP comes before each further level of pooling; without it
-    two sums in a row would be one.
+    With `policy.order` above 1, an MLP comes before each further level of pooling. Without it, two
+    consecutive sums would collapse into one.
     """
 
     nests = True
     ignores = frozenset()
     reads = Reads()
     joins_mark: ClassVar[bool] = False
-    """Every layer is told which copies are roots."""
+    """True if the root's mark is appended to the input of every layer."""
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, **settings: Any) -> None:
         super().__init__(**settings)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ngnn.bags import Ego, Reads, Tie
 from ngnn.batch.memory import Footprint
 from ngnn.nn.declarations import counted_footprint, declared_reads
-from ngnn.nn.dgcnn import FEWEST_ROWS, MeanGCN, SortedReadout
+from ngnn.nn.dgcnn import MIN_K, MeanGCN, SortedReadout
 from ngnn.nn.encoder import Inputs
 from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import SET_KEYS, Head, SubgraphPool, make_head
@@ -21,9 +21,23 @@ from ngnn.settings.parts import Part
 
 
 class SortPool(Siamese):
-    """With `policy=none` it sorts a graph's nodes, and otherwise its pooled subgraphs.
+    """Sort pooling (`aggregation=sort_pool`): the readout of DGCNN, on top of any base GNN.
 
-    y = Head(Conv(the first k of the sorted h[s]))
+    It comes from Zhang et al., "An End-to-End Deep Learning Architecture for Graph Classification"
+    (2018). It sorts a graph's pooled subgraphs, or its nodes with `policy=none`, by their last
+    channel. It then runs a 1D convolution along the top k.
+
+        h[s] = pool_v GNN(x[s,·])[v]
+        y = Head(Conv1d(the first k of the sorted h[s]))
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `k`, `last_width`, `subgraph_pool` and `head`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "Sort pooling"
@@ -34,10 +48,10 @@ class SortPool(Siamese):
     usual_policy = Ego
 
     class Settings(Part.Settings):
-        k: int | None = Field(None, ge=FEWEST_ROWS)
-        """The rows that are kept. By default the size that 60% of the graphs stay within."""
+        k: int | None = Field(None, ge=MIN_K)
+        """The number of sorted rows to keep. The default is the 60th percentile of graph size."""
         last_width: PositiveInt = 1
-        """The width of the last layer, whose last channel is sorted by."""
+        """The width of the last layer. Its last channel is the sort key."""
         subgraph_pool: SubgraphPool = "mean"
         head: Head = ["linear:128", "relu", "dropout:0.5"]
 
@@ -45,9 +59,10 @@ class SortPool(Siamese):
         last_width = None if gnn.has_one_width else self.Settings(**settings).last_width
         super().__init__(inputs, gnn.but(last_width=last_width), **settings)
         self.sorts_nodes = inputs.plain
-        if inputs.plain and gnn.dropout:  # the states to be joined must all be of classes, or none
+        # Dropout ends sharing part-way, but shared and unshared states cannot be concatenated.
+        if inputs.plain and gnn.dropout:
             self.reads = Reads(tie=Tie.COPY)
-        k = self.settings.k or max(inputs.summary.usual_nodes, FEWEST_ROWS)
+        k = self.settings.k or max(inputs.summary.usual_nodes, MIN_K)
         self.readout = SortedReadout(self.width, k)
         self.head = make_head(self.settings.head, self.readout.out_channels, num_outputs)
         for linear in (each for each in self.head.modules() if isinstance(each, nn.Linear)):
@@ -84,4 +99,4 @@ class SortPool(Siamese):
     def refusals(cls, given: Combination) -> Iterator[str]:
         yield from super().refusals(given)
         if given.level == "node":
-            yield f"{given.options['aggregation']} reads whole graphs; use aggregation=nested."
+            yield f"{given.options['aggregation']} cannot predict nodes; use aggregation=nested."

@@ -39,11 +39,27 @@ class SswlLayer(nn.Module):
 
 
 class SSWL(Scheme):
-    """Zhang et al., "A Complete Expressiveness Hierarchy for Subgraph GNNs via Subgraph
-    Weisfeiler-Lehman Tests" (2023). Only GNN-SSWL+ has the last term.
+    """GNN-SSWL (`aggregation=sswl`): passes messages both within and between subgraphs.
+
+    It comes from Zhang et al., "A Complete Expressiveness Hierarchy for Subgraph GNNs via Subgraph
+    Weisfeiler-Lehman Tests" (2023; [code](https://github.com/subgraph23/SWL)).
 
         x[s,v] = Emb(v) + Emb(distance from s to v)
         x[s,v] ← ReLU(BN(C₁(x[s,·])[v] + C₂(x[·,v])[s] + MLP((1 + ε) x[s,v] + x[v,v])))
+        y = Head(pool_s ReLU(BN(MLP(Σ_v x[s,v]))))
+
+    C₂ passes messages between the copies of v in the subgraphs of neighbouring roots. Only
+    GNN-SSWL+ (`aggregation=sswl_plus`, or `root_term=True`) has the term that reads `x[v,v]`.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `graph_pool`, `head`, `root_term`, `max_distance` and
+            `maps`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "GNN-SSWL"
@@ -56,7 +72,7 @@ class SSWL(Scheme):
 
     class Settings(Readout):
         root_term: bool = False
-        """Whether a copy reads its node's state as a root."""
+        """Whether a copy of a node also reads that node's state in its own subgraph."""
         max_distance: PositiveInt = 5
         """Distances from the root are capped at this."""
         maps: LayerSteps = MLP
@@ -82,7 +98,8 @@ class SSWL(Scheme):
         return [State(x, bag.grid)]
 
     def encode(self, bag: Bag) -> Tensor:
-        # The authors normalise after giving each copy its row's sum, so a row counts by its size.
+        # The authors give each copy its subgraph's sum before the batch norm, so that norm weights
+        # a subgraph by its number of copies.
         copies = bag.grid.by_subgraph.totals
         assert copies is not None
         return self.readout(bag.pool(self.states(bag), "sum"), copies[:, 0])

@@ -47,21 +47,35 @@ class SubgraphormerLayer(nn.Module):
 
 
 def _wide_until_last(steps: list[str], width: int) -> list[str]:
-    """The steps, with all plain linear maps but the last leading to `width`."""
+    """Return the steps with each plain `linear`, except the last map, set to `linear:width`."""
     last = max((i for i, step in enumerate(steps) if step.startswith("linear")), default=0)
     return [f"linear:{width}" if s == "linear" and i < last else s for i, s in enumerate(steps)]
 
 
 class Subgraphormer(Scheme):
-    """Bar-Shalom et al., "Subgraphormer: Unifying Subgraph GNNs and Graph Transformers via Graph
-    Products" (2024). C is the base GNN's layer, in the paper `Attention`.
+    """Subgraphormer (`aggregation=subgraphormer`): attention within and between subgraphs.
 
-        x[s,v] = (Emb(v) + Emb(distance from s to v)) ‖ u_a[s] u_b[v] for some eigenvectors u
-        y[s,v] = C₁(x[s,·])[v] ‖ C₂(x[·,v])[s] ‖ MLP((1 + ε) x[s,v] + x[v,v])
-        x[s,v] ← Dropout(ReLU(BN(MLP(y[s,v]))))
+    It comes from Bar-Shalom et al., "Subgraphormer: Unifying Subgraph GNNs and Graph Transformers
+    via Graph Products" (2024; [code](https://github.com/BarSGuy/Subgraphormer)). In the paper, the
+    base GNN's layer C is `Attention`. The u are optional Laplacian eigenvectors.
+
+        x[s,v] = (Emb(v) + Emb(distance from s to v)) ‖ u_a[s] u_b[v] for some pairs a, b
+        z[s,v] = C₁(x[s,·])[v] ‖ C₂(x[·,v])[s] ‖ MLP((1 + ε) x[s,v] + x[v,v])
+        x[s,v] ← Dropout(ReLU(BN(MLP(z[s,v]))))
+        y = Head(pool_s pool_v x[s,v])
+
+    C₂ passes messages between the copies of v in the subgraphs of neighbouring roots. Each of the
+    three parts of z has a third of `gnn.width`.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `graph_pool`, `head`, `eigenvectors`,
+            `max_distance` and `maps`.
 
     Shapes:
-        x: `[copies, width]`; each of the three parts of y: `[copies, width // 3]`.
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "Subgraphormer"
@@ -73,7 +87,7 @@ class Subgraphormer(Scheme):
 
     class Settings(Pooling):
         eigenvectors: int = Field(0, ge=0, le=FACTORS**2)
-        """The channels of a copy's input that hold products of Laplacian eigenvectors."""
+        """The number of input channels that hold products of Laplacian eigenvectors."""
         max_distance: PositiveInt = 5
         """Distances from the root are capped at this."""
         maps: LayerSteps = MLP
@@ -88,7 +102,8 @@ class Subgraphormer(Scheme):
                 "it must be less than gnn.width and encoder.width."
             )
         self.positions = ProductEigenvectors(own.eigenvectors)
-        # Training flips signs at random. As dropout, the draw is off while fast paths are checked.
+        # Training flips the eigenvectors' signs at random. A Dropout module draws them, so that
+        # the checks that turn off dropout to compare two runs turn this off too.
         self.keep_sign = nn.Dropout(0.5 if own.eigenvectors else 0)
         views: tuple[Any, ...] = self.hops, vertical, *[self.positions] * bool(own.eigenvectors)
         self.reads, self.depth = Reads(frozenset({"hop"}), tie=Tie.COPY, views=views), gnn.layers

@@ -12,9 +12,8 @@ from ngnn.nn.gnn import BaseGNN
 from ngnn.nn.schemes.base import STACK_KEYS, Pooling, Scheme, make_head
 from ngnn.nn.schemes.dss import NormedConv
 from ngnn.nn.steps import layer_steps
-from ngnn.ops import Bag, BatchNorm, Dropout, Linear, State
-from ngnn.ops.readers import Readers
-from ngnn.ops.sparse import Relation
+from ngnn.ops import Bag, BatchNorm, Dropout, Linear, Relation, State
+from ngnn.ops.relay import GradientRelay
 from ngnn.settings.parts import MLP, LayerSteps
 from ngnn.wl import Coupled, Refinement
 
@@ -38,11 +37,11 @@ class SunLayer(nn.Module):
         """Return the layer's output plus `residual`."""
         grid, block, graph, size = bag.grid, bag.block(0), bag.plain.block(0), bag.subgraph_size
         assert grid.roots is not None
-        readers = Readers(x)
+        relay = GradientRelay(x)
         root = grid.roots.spread(x)  # x[s,s]
         column = grid.by_node.pool(x, "mean")  # μ[v]
 
-        # Terms that are equal along a row or a column of the grid are computed once for it.
+        # Terms that depend only on s, or only on v, are computed once for each subgraph or node.
         per_subgraph = self.u2(root, size)
         per_node = Relation(bag.by_root).sum(self.u3(root, size), onto=self.c2(column, graph))
         diagonal = bag.by_root.spread(self.c4(column, graph), onto=self.u5(root, size))
@@ -53,7 +52,7 @@ class SunLayer(nn.Module):
             diagonal = diagonal + self.u6(row, size)
 
         off_diagonal = (1 if grid.size is None else grid.size) - grid.is_root
-        within, last = self.c1.followed_by(self.norm1, x, block, off_diagonal), readers.close()
+        within, last = self.c1.followed_by(self.norm1, x, block, off_diagonal), relay.close()
         y = grid.by_subgraph.spread(per_subgraph, onto=self.u1(last, grid.size) + within)
         y = grid.by_node.relu_with(per_node, y, off_diagonal, last if residual is x else residual)
         roots = grid.roots if size is None else grid.roots.scaled(size)
@@ -61,14 +60,29 @@ class SunLayer(nn.Module):
 
 
 class SUN(Scheme):
-    """Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking Their Symmetries"
-    (2022). With μ[v] = mean_s x[s,v] and ρ[s] = Σ_v x[s,v], a layer is ReLU of
+    """SUN (`aggregation=sun`): extends DSS-GNN with root terms, and separate weights for the roots.
 
-        y[s,v] = U₁(x[s,v]) + U₂(x[s,s]) + U₃(x[v,v]) + U₄(ρ[s]) + BN(C₁(x[s,·]))[v] + BN(C₂(μ))[v]
-        y[v,v] = U₅(x[v,v]) + U₆(ρ[v]) + BN(C₃(x[v,·]))[v] + BN(C₄(μ))[v]
+    It comes from Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking Their
+    Symmetries" (2022; [code](https://github.com/beabevi/SUN)). A layer has one update for s ≠ v,
+    and another for the roots:
 
-    where each C is a layer of the base GNN. Its molhiv variant is `maps=["linear"],
-    row_terms=False` on a residual base GNN.
+        μ[v] = mean_s x[s,v], and ρ[s] = Σ_v x[s,v]
+        x[s,v] ← ReLU(U₁(x[s,v]) + U₂(x[s,s]) + U₃(x[v,v]) + U₄(ρ[s])
+                      + BN(C₁(x[s,·]))[v] + BN(C₂(μ))[v])
+        x[v,v] ← ReLU(U₅(x[v,v]) + U₆(ρ[v]) + BN(C₃(x[v,·]))[v] + BN(C₄(μ))[v])
+
+    Each U is an MLP with the steps `maps`. The authors' variant for molhiv has `maps=["linear"]`
+    and `row_terms=False`, on a residual base GNN.
+
+    Args:
+        inputs: The description of the input features and labels.
+        gnn: The description of the base GNN.
+        num_outputs: The width of the prediction.
+        **settings: The `aggregation` keys `subgraph_pool`, `graph_pool`, `head`, `maps` and
+            `row_terms`.
+
+    Shapes:
+        output.prediction: `[graphs, num_outputs]`
     """
 
     title = "SUN"

@@ -1,4 +1,4 @@
-"""The operators' kernels for a CPU, in Numba."""
+"""The operators' CPU kernels, in Numba. `ngnn.ops.operators` gives their formulas and shapes."""
 
 from ngnn.ops.cpu.normalising import (
     batch_norm,

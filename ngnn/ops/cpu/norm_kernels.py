@@ -1,8 +1,18 @@
 """CPU kernels for batch norm over weighted rows, fused with the linear maps on either side.
 
-A stage normalises a block of its input by the `terms` of the stage before, maps it, and measures
-the result, all while the block is in the cache. So only the maps' outputs are ever stored. What is
-empty is absent: `size` means ones, and `terms`, `matrix` or `shift` no such step.
+A stage takes a block of rows, applies the previous stage's norm and its own linear map, and
+accumulates the statistics of the result, all while the block is in the cache. So only the outputs
+of the linear maps are ever stored.
+
+The kernels use these names. An empty array stands for an absent argument.
+
+- `inputs`, `[rows, in]`, and `x`, `[rows, width]`: the stage's input, and its linear map's output.
+- `matrix` and `shift`: the linear map's weight and bias.
+- `size`, `[rows]`: the weight of each row, or ones if absent.
+- `terms`, `[7, width]`: the norm's statistics, as listed at `operators.NORM_STATISTICS`. `before`
+  and `earlier` are those of the previous stage.
+- `floor`: 0 if a ReLU follows the norm, and NaN otherwise.
+- `parts`: the number of threads. Each takes one range of the rows.
 """
 
 import numpy as np
@@ -14,7 +24,7 @@ from ngnn.ops.cpu.vectors import lanes, load, store, where_at_most, zeros
 from ngnn.ops.plain import EPSILON, MOMENTUM
 
 BLOCK = 96
-"""Rows that stay in the cache together. They are summed in their own precision, then in float64."""
+"""The number of rows in a block. A block is summed in its own precision, and blocks in float64."""
 
 
 @serial_kernel
@@ -28,7 +38,7 @@ def _normalise(out: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float) 
 
 @kernel
 def normalise(out: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float) -> None:
-    """`(x - mean) * gain + bias`, and 0 where that is at most `floor`."""
+    """Write `(x - mean) * gain + bias` to `out`, with 0 wherever that is at most `floor`."""
     for block in prange(-(-len(x) // BLOCK)):
         start = BLOCK * np.int64(block)
         _normalise(out[start : start + BLOCK], x[start : start + BLOCK], terms, floor)
@@ -36,7 +46,10 @@ def normalise(out: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float) -
 
 @serial_kernel
 def _add_moments(sums: np.ndarray, block: np.ndarray, x: np.ndarray, size: np.ndarray) -> float:
-    """Measuring from the block's first row avoids cancellation in low precision."""
+    """Add Σ size x and Σ size x² to `sums`, `[2, width]`, and return Σ size.
+
+    Values are taken relative to the block's first row, which avoids cancellation in float32.
+    """
     total, one = 0.0, x.dtype.type(1)
     for r in range(len(x)):
         total += size[r] if len(size) else one
@@ -66,6 +79,7 @@ def _forward_part(
     size: np.ndarray,
     sums: np.ndarray,
 ) -> float:
+    """Run `forward` on one thread's rows, and return their total weight."""
     total, sums[:] = 0.0, 0
     block = np.empty((2, x.shape[1]), x.dtype)
     scratch = aligned(BLOCK if len(before) else 0, inputs.shape[1], x)
@@ -97,7 +111,11 @@ def forward(
     measure: bool,
     parts: int,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Fill `x`, and give its columns' mean and variance and its total weight, if asked to."""
+    """Compute `x = normalise(inputs, before, floor) @ matrix + shift`, with `matrix` `[in, width]`.
+
+    Without a matrix, `x` is only read. If `measure` is set, return the means and variances of its
+    columns, each `[width]`, and its total weight.
+    """
     rows, width = x.shape
     sums, totals = np.empty((parts, 2 * measure, width)), np.empty(parts)
     for part in prange(parts):
@@ -131,7 +149,10 @@ def statistics(
     running_mean: np.ndarray,
     running_var: np.ndarray,
 ) -> np.ndarray:
-    """The operator's second result, for rows to which `shift` has yet to be added."""
+    """Return the `terms` of a norm, `[7, width]`, from the moments of rows that lack `shift`.
+
+    If the total weight is at most 1, the running statistics are used and stay unchanged.
+    """
     terms = np.empty((7, len(weight)), weight.dtype)
     for c in range(len(weight)):
         offset = shift[c] if len(shift) else 0
@@ -157,7 +178,7 @@ def _add_gradient_sums(
     terms: np.ndarray,
     floor: float,
 ) -> None:
-    """Σ g and Σ g (x - mean), where g is `grad` wherever the ReLU lets it through."""
+    """Add Σ g and Σ g (x - mean) to `sums`, where g is `grad` masked by the ReLU."""
     for c in range(0, x.shape[1], lanes(x)):
         mean, gain, bias = load(terms, 0, c), load(terms, 1, c), load(terms, 2, c)
         first, second = zeros(x), zeros(x)
@@ -174,14 +195,16 @@ def _add_gradient_sums(
 
 @serial_kernel
 def _from_sums(sums: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """The gradients of bias, weight and shift, and what flows through the mean and the variance."""
-    found = np.empty((5, terms.shape[1]), terms.dtype)
+    """Turn the threads' gradient sums, `[parts, 2, width]`, into the result of `norm_gradients`."""
+    norm_grads = np.empty((5, terms.shape[1]), terms.dtype)
     for c in range(terms.shape[1]):
-        gain, inverse_std, share = terms[1, c], terms[3, c], terms[4, c]
-        of_bias, of_weight = sums[:, 0, c].sum(), sums[:, 1, c].sum() * inverse_std
-        found[0, c], found[1, c], found[2, c] = of_bias, of_weight, 0 if share else of_bias * gain
-        found[3, c], found[4, c] = of_bias * gain * share, of_weight * inverse_std * gain * share
-    return found
+        gain, inverse_std, per_copy = terms[1, c], terms[3, c], terms[4, c]
+        grad_bias, grad_weight = sums[:, 0, c].sum(), sums[:, 1, c].sum() * inverse_std
+        norm_grads[0, c], norm_grads[1, c] = grad_bias, grad_weight
+        norm_grads[2, c] = 0 if per_copy else grad_bias * gain
+        norm_grads[3, c] = grad_bias * gain * per_copy
+        norm_grads[4, c] = grad_weight * inverse_std * gain * per_copy
+    return norm_grads
 
 
 @serial_kernel
@@ -198,6 +221,11 @@ def _sums_part(
 def norm_gradients(
     grad: np.ndarray, x: np.ndarray, terms: np.ndarray, floor: float, parts: int
 ) -> np.ndarray:
+    """Return a norm's gradients, `[5, width]`, given the gradient `grad` of its output.
+
+    Rows 0 to 2 are the gradients of the bias, the weight and the shift. Rows 3 and 4 are the
+    coefficients of the gradient that reaches `x` through the batch's mean and variance.
+    """
     sums = np.empty((parts, 2, x.shape[1]))
     for part in prange(parts):
         own = slice(len(x) * np.int64(part) // parts, len(x) * (np.int64(part) + 1) // parts)
@@ -213,13 +241,16 @@ def _through_norm(
     size: np.ndarray,
     terms: np.ndarray,
     floor: float,
-    found: np.ndarray,
+    norm_grads: np.ndarray,
 ) -> None:
-    """A row's own gradient, less its share by size of what flows through mean and variance."""
+    """Write the gradient of a norm's input to `out`, `[rows, width]`.
+
+    It is each row's direct gradient, minus its size times the terms from the mean and variance.
+    """
     one = x.dtype.type(1)
     for c in range(0, x.shape[1], lanes(x)):
         mean, gain, bias = load(terms, 0, c), load(terms, 1, c), load(terms, 2, c)
-        level, slope = load(found, 3, c), load(found, 4, c)
+        level, slope = load(norm_grads, 3, c), load(norm_grads, 4, c)
         for r in range(len(x)):
             centred = load(x, r, c) - mean
             g = where_at_most(centred * gain + bias, floor, zeros(x), load(grad, r, c))
@@ -239,18 +270,19 @@ def _backward_part(
     grad_map: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    (terms, floor, found), (earlier, earlier_floor) = norm, before
+    """Run `backward` on one thread's rows, writing that thread's `grad_map` and `sums`."""
+    (terms, floor, norm_grads), (earlier, earlier_floor) = norm, before
     width, grad_map[:], sums[:] = grad.shape[1], 0, 0
     own, scratch = aligned(BLOCK, width, grad), aligned(BLOCK, inputs.shape[1], grad)
     block, column_sums = np.empty((2, inputs.shape[1]), grad.dtype), grad_map[-1:]
-    of_matrix = aligned(inputs.shape[1], width, grad)
-    of_matrix[:] = 0
+    grad_matrix = aligned(inputs.shape[1], width, grad)
+    grad_matrix[:] = 0
     for start in range(0, len(grad), BLOCK):
         rows = slice(start, start + BLOCK)
         g, factor = grad[rows], inputs[rows]
         if len(terms):
             g = own[: len(g)] if len(matrix) else grad_inputs[rows]
-            _through_norm(g, grad[rows], x[rows], size[rows], terms, floor, found)
+            _through_norm(g, grad[rows], x[rows], size[rows], terms, floor, norm_grads)
         else:
             for c in range(0, width, lanes(g)):
                 total = zeros(g)
@@ -263,14 +295,14 @@ def _backward_part(
             _normalise(scratch, factor, earlier, earlier_floor)
             factor = scratch[: len(g)]
         following = slice(start + BLOCK, start + 2 * BLOCK)
-        multiply(of_matrix, factor.T, g, True, (grad_inputs[rows], inputs[following]))
+        multiply(grad_matrix, factor.T, g, True, (grad_inputs[rows], inputs[following]))
         if len(grad_inputs):
             multiply(grad_inputs[rows], g, matrix, False, (grad[following], x[following]))
         if len(earlier):
             _add_gradient_sums(sums, block, grad_inputs[rows], inputs[rows], earlier, earlier_floor)
-    for r in range(len(of_matrix)):  # an assignment of arrays takes seconds to compile
+    for r in range(len(grad_matrix)):  # an assignment of arrays takes seconds to compile
         for c in range(0, width, lanes(grad)):
-            store(grad_map, r, c, load(of_matrix, r, c))
+            store(grad_map, r, c, load(grad_matrix, r, c))
 
 
 @kernel
@@ -281,17 +313,18 @@ def backward(
     size: np.ndarray,
     terms: np.ndarray,
     floor: float,
-    found: np.ndarray,
+    norm_grads: np.ndarray,
     inputs: np.ndarray,
     earlier: np.ndarray,
     earlier_floor: float,
     matrix: np.ndarray,
     parts: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fill `grad_inputs`, unless it is empty. `found` is what `norm_gradients` gives for the stage.
+    """Backpropagate `grad` through one stage's norm and linear map, into `grad_inputs`.
 
-    Gives the gradients of the matrix and, without a norm, of the shift; and `found` for the stage
-    before.
+    `norm_grads` is the stage's `norm_gradients`, and `matrix` is `[width, in]`. `grad_inputs`,
+    `[rows, in]`, may be empty if it is not needed. Return the gradient of the matrix, that of the
+    shift (valid only without a norm), and the previous stage's `norm_gradients`.
     """
     rows, width = grad.shape
     grad_map = np.empty((parts, inputs.shape[1] + 1, width), grad.dtype)
@@ -299,7 +332,7 @@ def backward(
     for part in prange(parts):
         own = slice(rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts)
         _backward_part(
-            grad_inputs[own], grad[own], x[own], size[own], (terms, floor, found), inputs[own],
+            grad_inputs[own], grad[own], x[own], size[own], (terms, floor, norm_grads), inputs[own],
             (earlier, earlier_floor), matrix, grad_map[part], sums[part],
         )  # fmt: skip
     return (*_joined(grad_map), _from_sums(sums, earlier))
@@ -307,13 +340,14 @@ def backward(
 
 @serial_kernel
 def _joined(grad_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the threads' `[parts, in + 1, width]` into the gradients of the matrix and the shift."""
     parts, rows, width = grad_map.shape
-    of_matrix = np.empty((width, rows - 1), grad_map.dtype)
+    grad_matrix = np.empty((width, rows - 1), grad_map.dtype)
     for part in range(1, parts):
         for r in range(rows):
             for c in range(width):
                 grad_map[0, r, c] += grad_map[part, r, c]
     for c in range(width):
         for r in range(rows - 1):
-            of_matrix[c, r] = grad_map[0, r, c]
-    return of_matrix, grad_map[0, rows - 1]
+            grad_matrix[c, r] = grad_map[0, r, c]
+    return grad_matrix, grad_map[0, rows - 1]

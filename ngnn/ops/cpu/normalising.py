@@ -1,4 +1,4 @@
-"""Batch norm on a CPU: from tensors to the kernels' arrays and back."""
+"""Batch norm and fused chains on a CPU: wrappers that pass tensors to the Numba kernels."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,14 +11,14 @@ from ngnn.ops.cpu import norm_kernels as kernels
 from ngnn.ops.cpu.process import array, optional, threads
 
 NO_FLOOR = np.nan
-"""Nothing is at most this."""
+"""The `floor` that turns the ReLU off: every comparison with NaN is false."""
 
 Observer = Callable[[Tensor, Tensor, Tensor], None]
-"""Takes the `moments` of a norm's input."""
+"""A callback that gets the count, mean and variance of a batch norm's input."""
 
 
 class Norm(NamedTuple):
-    """What a stage needs of its batch norm, besides the parameters."""
+    """The state of a batch norm that a stage of a chain needs, apart from its weight and bias."""
 
     running_mean: Tensor
     running_var: Tensor
@@ -29,7 +29,7 @@ class Norm(NamedTuple):
 
 
 RELU = "relu"
-"""Stands in a stage for its norm, if the map is followed by a ReLU alone."""
+"""Takes the place of a stage's `Norm` if only a ReLU follows the linear map."""
 
 
 def _floor(relu: bool) -> float:
@@ -39,6 +39,7 @@ def _floor(relu: bool) -> float:
 def _measure(
     x: np.ndarray, size: Tensor | None, wanted: bool
 ) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the columns' means and variances and the number of copies, if they are `wanted`."""
     absent = optional(None, x, 2)
     return kernels.forward(
         x, x, absent, NO_FLOOR, absent, absent, optional(size, x), wanted, threads()
@@ -52,11 +53,8 @@ def moments(x: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _as_tensors(
     mean: np.ndarray, variance: np.ndarray, count: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    return (
-        torch.tensor(count, dtype=torch.float64),
-        torch.from_numpy(mean),
-        torch.from_numpy(variance),
-    )
+    total = torch.tensor(count, dtype=torch.float64)
+    return total, torch.from_numpy(mean), torch.from_numpy(variance)
 
 
 def batch_norm(
@@ -70,14 +68,9 @@ def batch_norm(
     relu: bool,
 ) -> tuple[Tensor, Tensor]:
     values, out = array(x), x.new_empty(x.shape)
-    own = (
-        array(weight),
-        array(bias),
-        optional(None, values),
-        running_mean.numpy(),
-        running_var.numpy(),
-    )
-    terms = kernels.statistics(*_measure(values, size, training), *own)
+    affine = array(weight), array(bias), optional(None, values)
+    running = running_mean.numpy(), running_var.numpy()
+    terms = kernels.statistics(*_measure(values, size, training), *affine, *running)
     kernels.normalise(out.numpy(), values, terms, _floor(relu))
     return out, torch.from_numpy(terms)
 
@@ -86,25 +79,27 @@ def batch_norm_gradients(
     grad: Tensor, x: Tensor, size: Tensor | None, statistics: Tensor, relu: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     g, values, norm = array(grad), array(x), (statistics.numpy(), _floor(relu))
-    found = kernels.norm_gradients(g, values, *norm, threads())
+    grads = kernels.norm_gradients(g, values, *norm, threads())
     grad_x, absent = x.new_empty(x.shape), optional(None, g, 2)
     no_map = absent, absent, NO_FLOOR, absent
-    kernels.backward(grad_x.numpy(), g, values, optional(size, g), *norm, found, *no_map, threads())
-    return grad_x, torch.from_numpy(found[1]), torch.from_numpy(found[0])
+    kernels.backward(grad_x.numpy(), g, values, optional(size, g), *norm, grads, *no_map, threads())
+    return grad_x, torch.from_numpy(grads[1]), torch.from_numpy(grads[0])
 
 
-def _only_shifting(shift: np.ndarray, width: int, like: np.ndarray) -> np.ndarray:
-    """Return the terms of a norm with fixed statistics that adds `shift` and does nothing else."""
+def _shift_terms(shift: np.ndarray, width: int, like: np.ndarray) -> np.ndarray:
+    """Return the `terms` of a norm that only adds `shift`, so that the kernels can apply a ReLU."""
     terms = np.zeros((7, width), like.dtype)
     terms[1], terms[2] = 1, shift if len(shift) else 0
     return terms
 
 
 class Chain(torch.autograd.Function):
-    """Linear maps, each followed by a batch norm or by `RELU`, but perhaps the last.
+    """Runs fused stages on a CPU. A stage is a linear map followed by a batch norm or a ReLU.
 
-    A stage has four parameters: matrix, shift, and the norm's weight and bias. Before a norm the
-    shift cancels against the mean, so it is never added to the rows.
+    `norms` holds a `Norm` or `RELU` for each stage, or None if the last stage is a map alone.
+    `parameters` holds four items for each stage: the map's weight (`matrix`) and bias (`shift`),
+    and the norm's weight and bias. Before a norm, the shift cancels against the mean, so it is
+    never added to the rows.
     """
 
     @staticmethod
@@ -118,7 +113,7 @@ class Chain(torch.autograd.Function):
             values, matrix, shift = rows[-1].numpy(), array(matrix), optional(shift, inputs)
             own = absent, NO_FLOOR
             if norm is RELU:
-                norm, own = None, (_only_shifting(shift, len(matrix), inputs), 0.0)
+                norm, own = None, (_shift_terms(shift, len(matrix), inputs), 0.0)
                 shift = optional(None, inputs)
             size = optional(norm.size if norm else None, inputs)
             added = absent if norm else shift[None]
@@ -148,22 +143,22 @@ class Chain(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         rows, parts, g = [x.numpy() for x in ctx.saved_tensors], threads(), array(grad)
         grads: list[np.ndarray | None] = []
-        found = x = optional(None, g, 2)
+        norm_grads = x = optional(None, g, 2)
         if len(rows) > len(ctx.stages):
-            found = kernels.norm_gradients(g, x := rows.pop(), *ctx.stages[-1][1], parts)
+            norm_grads = kernels.norm_gradients(g, x := rows.pop(), *ctx.stages[-1][1], parts)
         for size, own, before, matrix in reversed(ctx.stages):
             inputs = rows.pop()
             grad = grad.new_empty(
                 len(inputs) if rows or ctx.needs_input_grad[0] else 0, inputs.shape[1]
             )
-            arguments = grad.numpy(), g, x, size, *own, found, inputs, *before, matrix, parts
+            arguments = grad.numpy(), g, x, size, *own, norm_grads, inputs, *before, matrix, parts
             grad_matrix, grad_shift, earlier = kernels.backward(*arguments)
             grads[:0] = (
-                (grad_matrix, *found[2::-1])
-                if len(found)
+                (grad_matrix, *norm_grads[2::-1])
+                if len(norm_grads)
                 else (grad_matrix, grad_shift, None, None)
             )
-            g, x, found = grad.numpy(), inputs, earlier
+            g, x, norm_grads = grad.numpy(), inputs, earlier
         needed = zip(grads, ctx.needs_input_grad[2:], strict=True)
-        of_parameters = (torch.from_numpy(each) if wanted else None for each, wanted in needed)
-        return grad if ctx.needs_input_grad[0] else None, None, *of_parameters
+        grad_parameters = (torch.from_numpy(each) if wanted else None for each, wanted in needed)
+        return grad if ctx.needs_input_grad[0] else None, None, *grad_parameters

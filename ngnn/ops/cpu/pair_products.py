@@ -1,4 +1,4 @@
-"""The products of each subgraph's matrices on a CPU. The channels fill the SIMD lanes."""
+"""The products of each subgraph's matrices on a CPU, vectorised over the channels."""
 
 import numpy as np
 from numba import prange
@@ -8,7 +8,7 @@ from ngnn.ops.cpu.process import array, kernel, serial_kernel, threads
 from ngnn.ops.cpu.vectors import lanes, load, store, zeros
 
 STRIP = 3
-"""The rows of a matrix that are computed together."""
+"""The number of matrix rows that are computed together."""
 
 
 def pair_product(left: Tensor, right: Tensor, places: Tensor) -> Tensor:
@@ -38,6 +38,10 @@ def _strips(
     left_transposed: bool,
     right_transposed: bool,
 ) -> None:
+    """Write each matrix's product to `out`, one strip of rows at a time, and 0 to padding.
+
+    `out`, `left` and `right` are `[entries, channels]`, and `places` is `Matrices.places`.
+    """
     for row in prange(len(out)):
         u, v, n = np.int64(places[row, 0]), places[row, 1], np.int64(places[row, 2])
         if n == 0:
@@ -58,7 +62,7 @@ def _strip(
     left_transposed: bool,
     right_transposed: bool,
 ) -> None:
-    """Compute three rows of the matrix that starts at `first`, two columns at a time."""
+    """Compute rows `u0:u0 + 3` of the n by n matrix at entry `first`, two columns at a time."""
     left_u, left_w = (1, n) if left_transposed else (n, 1)
     right_w, right_v = (1, n) if right_transposed else (n, 1)
     # Past the last row or column, a tile repeats it.

@@ -1,4 +1,4 @@
-"""What the CPU kernels need from the process: threads, arrays and a patient allocator."""
+"""Process-wide support for the CPU kernels: compilers, threads and the memory allocator."""
 
 import ctypes
 import os
@@ -31,17 +31,17 @@ def processor_has(feature: str) -> bool:
 
 
 def array(tensor: Tensor) -> np.ndarray:
-    """A view, for use inside an autograd function: there, gradients need not be detached."""
+    """Return a contiguous NumPy array. Use it inside autograd functions, which need no `detach`."""
     return tensor.contiguous().numpy()
 
 
 def optional(tensor: Tensor | None, like: np.ndarray, dimensions: int = 1) -> np.ndarray:
-    """An empty array stands for an absent one, so that one compiled form serves every use."""
+    """Like `array`, but return an empty array for None, so that a kernel is compiled only once."""
     return np.empty((0,) * dimensions, like.dtype) if tensor is None else array(tensor)
 
 
 def threads() -> int:
-    """As many threads as torch uses, for Numba too."""
+    """Make Numba use as many threads as torch, and return that number."""
     return _set_threads(torch.get_num_threads())
 
 
@@ -49,23 +49,23 @@ def threads() -> int:
 def _set_threads(wanted: int) -> int:
     granted = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     numba.set_num_threads(granted)
-    torch.set_num_threads(wanted)  # starting Numba's pool resets the count that OpenMP shares
+    torch.set_num_threads(wanted)  # starting Numba's pool resets OpenMP's thread count
     return granted
 
 
 def keep_freed_memory(under_mb: int | None = None) -> None:
     """Stop glibc from returning large blocks to the system, only to fault them in again.
 
-    On large bags, page faults otherwise take more time than the arithmetic. But glibc may
-    fail to put an aligned block into the hole of an equal one, so the heap outgrows its
-    content. Blocks from `under_mb` up stay out of it.
+    On large bags, page faults otherwise take more time than the arithmetic. However, glibc may fail
+    to reuse a freed block for an aligned one of the same size, so the heap can grow far beyond what
+    is in use. To limit that, blocks of `under_mb` megabytes or more are still returned.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, mmap_max, arena_max = -1, -3, -4, -8
         mallopt = ctypes.CDLL(None).mallopt
         mapped = under_mb and mallopt(mmap_threshold, under_mb * 2**20)  # it may refuse over 32
         mallopt(mmap_max, 2**16 if mapped else 0)
-        mallopt(trim_threshold, -1)  # never; a step may free more than the largest int
+        mallopt(trim_threshold, -1)  # never trim: a step may free more than INT_MAX bytes
         mallopt(arena_max, 1)
 
 

@@ -1,7 +1,7 @@
 """Matrix products inside Numba kernels.
 
-BLAS first copies both factors into a layout of its own, which for a block of rows and a small
-matrix takes as long as the product. This keeps six rows of the result in registers instead.
+BLAS first copies both factors into its own layout. For a block of rows and a small matrix, that
+takes as long as the product. This kernel keeps six rows of the result in registers instead.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from ngnn.ops.cpu.vectors import lanes, load, prefetch, store, zeros
 
 @serial_kernel
 def aligned(rows: int, width: int, like: np.ndarray) -> np.ndarray:
-    """Return an empty matrix that starts on a cache line, which Numba's own need not."""
+    """Return an uninitialised `[rows, width]` matrix that starts on a cache line."""
     flat = np.empty(rows * width + 64 // like.itemsize, like.dtype)
     start = (-np.int64(flat.ctypes.data)) % 64 // like.itemsize
     return flat[start : start + rows * width].reshape(rows, width)
@@ -26,9 +26,15 @@ def multiply(
     add: bool,
     upcoming: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    """`out = left @ right`, or `out +=` that. Only `left` may be a transposed view.
+    """Compute `out = left @ right`, or `out += left @ right` if `add` is set.
 
-    Meanwhile the `upcoming` arrays are fetched, so that arithmetic and memory work side by side.
+    Only `left` may be a transposed view. The `upcoming` arrays are prefetched meanwhile, so that
+    memory access overlaps with the arithmetic.
+
+    Shapes:
+        left: `[rows, k]`
+        right: `[k, columns]`
+        out: `[rows, columns]`
     """
     tiles = max(-(-len(out) // 6) * -(-out.shape[1] // lanes(out)), 1)
     first, second = upcoming
@@ -38,7 +44,7 @@ def multiply(
     narrow = right.shape[1] == lanes(out)
     panel = right if narrow else aligned(len(right), lanes(out), out)
     for column in range(0, out.shape[1], lanes(out)):
-        for k in range(0 if narrow else len(right)):  # rows far apart would evict each other
+        for k in range(0 if narrow else len(right)):  # pack rows, or they evict each other
             store(panel, k, 0, load(right, k, column))
         for r0 in range(0, len(out), 6):
             for ahead in range(fetched, min(fetched + step, lines)):

@@ -1,4 +1,4 @@
-"""The sparse operators on a CPU: from tensors to the kernels' arrays and back."""
+"""The sparse operators on a CPU: wrappers that pass tensors to the Numba kernels."""
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ def _indices(*tensors: Tensor | None) -> tuple[np.ndarray, ...]:
 
 
 def _is_pooling(index: Index) -> bool:
+    """Return True if the index has a target but no source, so that each row is one entry."""
     return index[0] is not None and index[3] is None
 
 
@@ -106,12 +107,12 @@ def softmax(
     score: Tensor, own_score: Tensor, weight: Tensor | None, index: Index
 ) -> tuple[Tensor, ...]:
     scores = array(score), array(own_score)
-    shares = kernels.softmax(*scores, optional(weight, scores[0]), *_indices(index[0]))
-    return tuple(map(torch.from_numpy, shares))
+    attention = kernels.softmax(*scores, optional(weight, scores[0]), *_indices(index[0]))
+    return tuple(map(torch.from_numpy, attention))
 
 
 def softmax_gradients(
-    grad: Tensor, own_grad: Tensor, share: Tensor, own_share: Tensor, index: Index
+    grad: Tensor, own_grad: Tensor, attention: Tensor, own_attention: Tensor, index: Index
 ) -> tuple[Tensor, ...]:
-    arrays = *map(array, (grad, own_grad, share, own_share)), *_indices(index[0])
+    arrays = *map(array, (grad, own_grad, attention, own_attention)), *_indices(index[0])
     return tuple(map(torch.from_numpy, kernels.softmax_gradients(*arrays)))

@@ -1,6 +1,7 @@
-"""CPU kernels for the sparse operators. No message is ever stored.
+"""CPU kernels for the sparse operators. They never store the messages.
 
-An empty index is the identity: without `ptr`, row `t` has the one entry `t`.
+An empty array stands for an absent argument. An absent index is the identity: for example, without
+`ptr`, target row `t` has the single entry `t`.
 """
 
 from typing import Any
@@ -12,10 +13,10 @@ from ngnn.ops.cpu.process import kernel, serial_kernel
 from ngnn.ops.cpu.vectors import lanes, load, store, sum_of, where_at_most, zeros
 
 Indices = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""The `ptr` of the targets, each entry's source and kind of edge, and each target's own row."""
+"""The targets' CSR pointers, each entry's source row, each entry's row of `edge_x`, and each
+target's own row of `x`."""
 Terms = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""The entries' weights, the states of the kinds of edge, the scale of the own rows, and the matrix
-that the sums start from."""
+"""The arguments `weight`, `edge_x`, `scale` and `base` of `operators.gather`."""
 
 
 @serial_kernel
@@ -27,7 +28,7 @@ def _at(index: np.ndarray, place: int) -> Any:
 def _gather_rows(
     out: np.ndarray, x: np.ndarray, indices: Indices, terms: Terms, low: int, high: int
 ) -> None:
-    """Each sum stays in registers until its row is complete."""
+    """Compute the rows `low:high` of `gather`, keeping each sum in registers."""
     (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
     zero, one = x.dtype.type(0), x.dtype.type(1)
     for t in range(low, high):
@@ -46,6 +47,7 @@ def _gather_rows(
 
 @kernel
 def gather(out: np.ndarray, x: np.ndarray, indices: Indices, terms: Terms, parts: int) -> None:
+    """Compute `operators.gather` of `x`, `[sources, width]`, into `out`, `[targets, width]`."""
     (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
     for part in prange(parts):
         low, high = len(out) * np.int64(part) // parts, len(out) * (np.int64(part) + 1) // parts
@@ -62,7 +64,7 @@ def _dot(first: np.ndarray, i: int, second: np.ndarray, j: int) -> float:
 
 @serial_kernel
 def _scatter_rows(
-    found: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    grads: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     grad: np.ndarray,
     x: np.ndarray,
     indices: Indices,
@@ -70,9 +72,12 @@ def _scatter_rows(
     low: int,
     high: int,
 ) -> float:
-    """Add up all that flows to the rows `low:high`. Return their part of a common scale's."""
+    """Accumulate the gradients of the source rows `low:high`, and of the entries that read them.
+
+    Return those rows' contribution to the gradient of a scalar `scale`.
+    """
     (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
-    grad_x, grad_weight, grad_edge_x, grad_scale = found
+    grad_x, grad_weight, grad_edge_x, grad_scale = grads
     zero, one, scale_sum = grad.dtype.type(0), grad.dtype.type(1), 0.0
     grad_edge_x[:] = 0
     for row in range(low, high):
@@ -118,9 +123,10 @@ def scatter(
     learns_weight: bool,
     parts: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradients of `gather`: into `grad_x`, and then of the weights, `edge_x` and `scale`.
+    """Compute the gradients of `gather`, given `grad`, `[targets, width]`.
 
-    Each thread owns a range of `grad_x`, and has its own sums for what all rows have in common.
+    Fill `grad_x`, `[sources, width]`, and return the gradients of `weight`, `edge_x` and `scale`.
+    Each thread owns a range of `grad_x`, and keeps its own sums for `edge_x` and a scalar `scale`.
     """
     (ptr, source, edge, own), (weight, edge_x, scale, base) = indices, terms
     grad_weight = _zeros(len(weight) * learns_weight, grad)  # padding is never visited
@@ -138,12 +144,13 @@ def scatter(
 
 @serial_kernel
 def _zeros(count: int, like: np.ndarray) -> np.ndarray:
-    """Within a parallel kernel, Numba would start its threads for this."""
+    """Return zeros. In a parallel kernel, `np.zeros` itself would start Numba's threads."""
     return np.zeros(count, like.dtype)
 
 
 @serial_kernel
 def _joined(grad_edge_x: np.ndarray, grad_scale: np.ndarray, scale_sums: np.ndarray) -> np.ndarray:
+    """Sum the threads' gradients: write that of a scalar `scale`, and return that of `edge_x`."""
     if len(grad_scale) == 1:
         grad_scale[0] = scale_sums.sum()
     for other in range(1, len(grad_edge_x)):
@@ -155,6 +162,7 @@ def _joined(grad_edge_x: np.ndarray, grad_scale: np.ndarray, scale_sums: np.ndar
 
 @serial_kernel
 def largest(x: np.ndarray, target: np.ndarray, source: np.ndarray, rows: int) -> np.ndarray:
+    """Return the maximum of each target's source rows, `[rows, width]`, or 0 if it has none."""
     out, seen = np.zeros((rows, x.shape[1]), x.dtype), np.zeros(rows, np.bool_)
     for entry, t in enumerate(target):
         s = source[entry] if len(source) else entry
@@ -168,6 +176,7 @@ def largest(x: np.ndarray, target: np.ndarray, source: np.ndarray, rows: int) ->
 def largest_gradient(
     grad: np.ndarray, x: np.ndarray, out: np.ndarray, target: np.ndarray, source: np.ndarray
 ) -> np.ndarray:
+    """Return the gradient of `largest`, shaped like `x`. Tied maxima split it equally."""
     ties, grad_x = np.zeros_like(out), np.zeros_like(x)
     for entry, t in enumerate(target):
         s = source[entry] if len(source) else entry
@@ -185,6 +194,7 @@ def largest_gradient(
 def softmax(
     score: np.ndarray, own_score: np.ndarray, weight: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return the results of `Grouping.softmax`, `[entries]` and `[targets]`."""
     top, mass = own_score.copy(), np.empty_like(score)
     for entry, t in enumerate(target):
         top[t] = max(top[t], score[entry])
@@ -200,11 +210,12 @@ def softmax(
 def softmax_gradients(
     grad: np.ndarray,
     own_grad: np.ndarray,
-    share: np.ndarray,
-    own_share: np.ndarray,
+    attention: np.ndarray,
+    own_attention: np.ndarray,
     target: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    mean = own_share * own_grad
+    """Return the gradients of `softmax`'s two scores, given its two results and their gradients."""
+    mean = own_attention * own_grad
     for entry, t in enumerate(target):
-        mean[t] += share[entry] * grad[entry]
-    return share * (grad - mean[target]), own_share * (own_grad - mean)
+        mean[t] += attention[entry] * grad[entry]
+    return attention * (grad - mean[target]), own_attention * (own_grad - mean)

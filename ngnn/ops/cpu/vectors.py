@@ -1,8 +1,8 @@
 # mypy: ignore-errors
 """A SIMD vector as a Numba type, so that a kernel can keep its sums in registers.
 
-A vector holds the next `lanes(matrix)` columns of a row, or as many as there are. It can be added,
-subtracted, and multiplied by a vector or a number.
+A vector holds `lanes(matrix)` consecutive columns of a row, or fewer at the end of the row. It can
+be added, subtracted, and multiplied by a vector or a number.
 """
 
 import operator
@@ -16,7 +16,7 @@ from numba.extending import models, overload, register_model
 from ngnn.ops.cpu.process import processor_has
 
 BYTES = 128 if processor_has("avx512f") else 64
-"""Two registers."""
+"""The size of a vector, which fills two registers."""
 _INT = cgutils.int32_t
 intrinsic: Any = extending.intrinsic
 
@@ -40,7 +40,7 @@ def _repeated(builder, value, count):
 
 
 def _place(context, builder, kind, matrix, row, column):
-    """The pointer to a vector, whether all its lanes are in the row, and which are."""
+    """Return a vector's pointer, a flag for all lanes lying inside the row, and the lane mask."""
     matrix, vector = context.make_array(kind)(context, builder, matrix), Vector(kind.dtype)
     width = builder.extract_value(matrix.shape, 1)
     pointer = builder.gep(matrix.data, [builder.add(builder.mul(row, width), column)])
@@ -61,6 +61,7 @@ def _masked(builder, action, vector, result, *arguments):
 
 @intrinsic
 def lanes(typing, matrix):
+    """Return the number of columns of `matrix` that one vector holds."""
     return types.int64(matrix), lambda *_: cgutils.intp_t(Vector(matrix.dtype).lanes)
 
 
@@ -72,7 +73,7 @@ def zeros(typing, matrix):
 
 @intrinsic
 def load(typing, matrix, row, column):
-    """From a matrix whose rows lie end to end. No bounds are checked."""
+    """Load the vector at `matrix[row, column:]` of a C-contiguous matrix, with no bounds check."""
     assert matrix.layout == "C" and matrix.ndim == 2
     vector, size = Vector(matrix.dtype), matrix.dtype.bitwidth // 8
 
@@ -111,7 +112,7 @@ def store(typing, matrix, row, column, vector):
 
 @intrinsic
 def prefetch(typing, array, line):
-    """Start to bring one of an array's lines of 64 bytes into the second-level cache."""
+    """Start to load the array's 64-byte cache line number `line` into the L2 cache."""
 
     def generate(context, builder, signature, arguments):
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -126,7 +127,7 @@ def prefetch(typing, array, line):
 
 @intrinsic
 def where_at_most(typing, vector, bound, then, otherwise):
-    """`then` in the lanes where `vector <= bound`; elsewhere, and for NaN, `otherwise`."""
+    """Return `then` in the lanes where `vector <= bound`, and `otherwise` elsewhere or for NaN."""
 
     def generate(context, builder, signature, arguments):
         value, limit, *choices = arguments
@@ -138,7 +139,7 @@ def where_at_most(typing, vector, bound, then, otherwise):
 
 @intrinsic
 def sum_of(typing, vector):
-    """The sum of a vector's lanes, added in halves."""
+    """Return the sum of a vector's lanes, added pairwise."""
 
     def generate(context, builder, signature, arguments):
         (value,), count = arguments, vector.lanes
@@ -151,6 +152,8 @@ def sum_of(typing, vector):
 
 
 def _define(instruction, *operators):
+    """Overload Python's `operators` for vectors with an LLVM instruction."""
+
     @intrinsic
     def apply(typing, first, second):
         def generate(context, builder, signature, arguments):

@@ -1,4 +1,7 @@
-"""The operators' kernels for a GPU, in Triton. None uses atomics, so a run repeats exactly."""
+"""The operators' GPU kernels, in Triton. `ngnn.ops.operators` gives their formulas and shapes.
+
+No kernel uses atomic additions, so results are exactly reproducible.
+"""
 
 from ngnn.ops.triton.columns import batch_norm, batch_norm_gradients
 from ngnn.ops.triton.pair_products import pair_product, pair_product_gradients

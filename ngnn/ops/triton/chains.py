@@ -1,6 +1,6 @@
 """Linear maps and batch norms on a GPU, fused where a whole matrix fits in the registers.
 
-A stage normalises its input on the way into the product, and measures its output on the way out.
+A stage normalises its input, applies its linear map, and accumulates the statistics of the output.
 It takes two launches forward and two backward. The arguments are those of the CPU's `Chain`.
 """
 
@@ -12,11 +12,12 @@ from torch import Tensor
 
 from ngnn.ops.cpu.normalising import RELU, Norm
 from ngnn.ops.forms import full_precision
+from ngnn.ops.operators import refuse_second_derivative
 from ngnn.ops.triton import columns, product_kernels, products
 from ngnn.ops.triton.columns import MANY_PARTS, blocks, dense
 
 WIDEST = 64
-"""A wider matrix spills out of the registers, and is then slower than separate kernels."""
+"""The widest matrix to fuse. A wider one spills out of the registers, and is slower fused."""
 FORWARD_ROWS, BACKWARD_ROWS = 64, 32
 
 
@@ -36,7 +37,7 @@ def chain(x: Tensor, norms: Sequence[Norm | str | None], *parameters: Any) -> Te
 
 
 def batch_norm(x: Tensor, norm: Norm, weight: Tensor, bias: Tensor) -> Tensor:
-    """Unlike the operator, it moves the running statistics itself, without a further launch."""
+    """Apply batch norm. Unlike the operator, this also updates the running statistics."""
     return _fused(x, [(norm, None, None, weight, bias)])
 
 
@@ -61,10 +62,11 @@ def _launch(
 
 
 class FusedStages(torch.autograd.Function):
-    """Stages of four parameters each: matrix, shift, and the norm's weight and bias.
+    """Runs fused stages on a GPU.
 
-    The first may lack its matrix. Before a norm, the shift moves the running mean instead of the
-    rows, so its gradient needs no sum over them.
+    Each stage has four parameters: the linear map's weight (`matrix`) and bias (`shift`), and the
+    norm's weight and bias. The first stage may have no matrix. Before a norm, the shift is applied
+    to the running mean instead of the rows, so its gradient needs no sum over the rows.
     """
 
     @staticmethod
@@ -97,32 +99,32 @@ class FusedStages(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        products.refuse_second_derivative()
+        refuse_second_derivative()
         saved, rows, grad_y = ctx.saved_tensors, len(grad), dense(grad)
         grads: list[Tensor | None] = []
-        of_norm: Any = None
+        grad_norm: Any = None
         for number, (relu_before, relu) in reversed(list(enumerate(ctx.relus))):
             x, before, matrix, y, size, terms = saved[6 * number : 6 * number + 6]
-            if terms is not None and of_norm is None:
-                of_norm = columns.norm_gradients(grad_y, y, terms, relu)
-            grads[:0] = (None, None) if terms is None else (of_norm[1], of_norm[0])
+            if terms is not None and grad_norm is None:
+                grad_norm = columns.norm_gradients(grad_y, y, terms, relu)
+            grads[:0] = (None, None) if terms is None else (grad_norm[1], grad_norm[0])
             if matrix is None:
-                of_shift = x.new_empty(x.shape[1]) if ctx.needs_input_grad[3] else None
-                grad_y = columns.input_gradient(grad_y, y, size, terms, of_norm, relu, of_shift)
-                grads[:0] = None, of_shift
+                grad_shift = x.new_empty(x.shape[1]) if ctx.needs_input_grad[3] else None
+                grad_y = columns.input_gradient(grad_y, y, size, terms, grad_norm, relu, grad_shift)
+                grads[:0] = None, grad_shift
                 continue
             parts, options = _launch(rows, matrix, BACKWARD_ROWS, ctx.precision)
             n, k = matrix.shape
             sums = x.new_empty(parts, n * k + n + 2 * k)
             grad_x = torch.empty_like(x) if number or ctx.needs_input_grad[0] else None
             product_kernels.stage_gradients[(parts,)](
-                *(grad_x, sums, grad_y, y, size, terms, of_norm, x, before, matrix),
+                *(grad_x, sums, grad_y, y, size, terms, grad_norm, x, before, matrix),
                 *(rows, relu_before, relu),
                 **options,
             )
-            of_matrix, of_shift, earlier = columns.joined(sums).split([n * k, n, 2 * k])
-            grads[:0] = of_matrix.view(n, k), of_shift
-            grad_y, of_norm = grad_x, None if before is None else earlier.view(2, k)
+            grad_matrix, grad_shift, earlier = columns.joined(sums).split([n * k, n, 2 * k])
+            grads[:0] = grad_matrix.view(n, k), grad_shift
+            grad_y, grad_norm = grad_x, None if before is None else earlier.view(2, k)
         needed = zip([grad_y, None, *grads], ctx.needs_input_grad, strict=True)
         return tuple(each if wanted else None for each, wanted in needed)
 

@@ -1,7 +1,9 @@
 # mypy: ignore-errors
-"""Kernels for batch norm. Each program sums its own part of the rows; then one joins their sums.
+"""Triton kernels for batch norm. Each program sums a part of the rows; then the parts are added.
 
-Triton reads annotations, so pointers and counts have none.
+`x`, `grad` and a matrix `out` are `[rows, width]`, and `size` is `[rows]`. `terms` is `[7, width]`,
+as listed at `operators.NORM_STATISTICS`. Triton interprets annotations, so pointers and counts have
+none.
 """
 
 import triton
@@ -43,18 +45,18 @@ def _set_line(table, line, values, width, COLUMNS: tl.constexpr):
 
 @triton.jit
 def _merged(count, mean, squares, values, weights):
-    """Add a tile to a weight, a mean and squared deviations. Merging tiles avoids cancellation."""
+    """Update a count, mean and sum of squared deviations with a tile, avoiding cancellation."""
     added = tl.sum(weights, axis=0)
     centre = tl.sum(weights * values, axis=0) / tl.where(added > 0, added, 1)
     centred, shift = values - centre[None, :], centre - mean
-    share = added / tl.where(count + added > 0, count + added, 1)
-    squares += tl.sum(weights * centred * centred, axis=0) + shift * shift * count * share
-    return count + added, mean + share * shift, squares
+    fraction = added / tl.where(count + added > 0, count + added, 1)
+    squares += tl.sum(weights * centred * centred, axis=0) + shift * shift * count * fraction
+    return count + added, mean + fraction * shift, squares
 
 
 @triton.jit(do_not_specialize=["rows"])
 def moments(sums, x, size, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """Each part's weight, mean and squared deviations."""
+    """Write each part's count, mean and squared deviations to `sums`, `[3, parts, width]`."""
     part, parts = tl.program_id(0), tl.num_programs(0)
     count = tl.zeros((COLUMNS,), x.dtype.element_ty)
     mean, squares = tl.zeros_like(count), tl.zeros_like(count)
@@ -70,8 +72,8 @@ def moments(sums, x, size, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexp
 
 
 @triton.jit
-def _of_all_parts(sums, parts, width, dtype, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
-    """Return the weight, the mean and the squared deviations of all parts together."""
+def _merged_parts(sums, parts, width, dtype, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Return the count, the mean and the squared deviations of all parts together."""
     _, offsets, mask = _places(0, parts, width, PARTS, COLUMNS)
     counts = tl.load(sums + offsets, mask=mask, other=0).to(dtype)
     means = tl.load(sums + parts * width + offsets, mask=mask, other=0).to(dtype)
@@ -84,8 +86,8 @@ def _of_all_parts(sums, parts, width, dtype, PARTS: tl.constexpr, COLUMNS: tl.co
 
 @triton.jit(do_not_specialize=["parts"])
 def joined_moments(out, sums, shift, parts, width, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
-    """The weight, mean and variance of the rows plus `shift`, in float64."""
-    count, mean, spread = _of_all_parts(sums, parts, width, tl.float64, PARTS, COLUMNS)
+    """Write the count, mean and variance of `x + shift` to `out`, float64 `[3, width]`."""
+    count, mean, spread = _merged_parts(sums, parts, width, tl.float64, PARTS, COLUMNS)
     if shift is not None:
         mean += _line(shift, 0, width, COLUMNS).to(tl.float64)
     _set_line(out, 0, count, width, COLUMNS)
@@ -98,29 +100,30 @@ def statistics(
     terms, sums, shift, weight, bias, running_mean, running_var, parts, width,
     UPDATE: tl.constexpr, PARTS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """The operator's second result. Without `sums`, from the running statistics.
+    """Fill `terms` from the parts' `sums`, or from the running statistics if `sums` is None.
 
-    The running mean includes `shift`, which the rows lack.
+    The running mean includes `shift`, but the rows do not. With `UPDATE`, the running statistics
+    are updated too.
     """
     mean, variance = _line(running_mean, 0, width, COLUMNS), _line(running_var, 0, width, COLUMNS)
-    next_mean, next_variance, share = mean, variance, tl.zeros_like(mean)
+    next_mean, next_variance, fraction = mean, variance, tl.zeros_like(mean)
     if shift is not None:
         mean -= _line(shift, 0, width, COLUMNS)
     if sums is not None:
         dtype = sums.dtype.element_ty
-        count, centre, spread = _of_all_parts(sums, parts, width, dtype, PARTS, COLUMNS)
+        count, centre, spread = _merged_parts(sums, parts, width, dtype, PARTS, COLUMNS)
         enough = count > 1
         count = tl.where(enough, count, 2)
         next_mean += tl.where(enough, MOMENTUM * (centre - mean), 0)
         next_variance += tl.where(enough, MOMENTUM * (spread / (count - 1) - variance), 0)
         mean, variance = tl.where(enough, centre, mean), tl.where(enough, spread / count, variance)
-        share = tl.where(enough, 1 / count, 0)
+        fraction = tl.where(enough, 1 / count, 0)
     inverse_std = 1 / tl.sqrt(variance + EPSILON)
     _set_line(terms, 0, mean, width, COLUMNS)
     _set_line(terms, 1, _line(weight, 0, width, COLUMNS) * inverse_std, width, COLUMNS)
     _set_line(terms, 2, _line(bias, 0, width, COLUMNS), width, COLUMNS)
     _set_line(terms, 3, inverse_std, width, COLUMNS)
-    _set_line(terms, 4, share, width, COLUMNS)
+    _set_line(terms, 4, fraction, width, COLUMNS)
     _set_line(terms, 5, next_mean, width, COLUMNS)
     _set_line(terms, 6, next_variance, width, COLUMNS)
     if UPDATE:
@@ -131,7 +134,7 @@ def statistics(
 
 @triton.jit(do_not_specialize=["parts"])
 def join(out, sums, parts, length, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
-    """The sum of at most `PARTS` lines."""
+    """Sum `sums`, `[parts, length]`, over its at most `PARTS` rows, into `out`, `[length]`."""
     part, column = tl.arange(0, PARTS), tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
     mask = (part < parts)[:, None] & (column < length)[None, :]
     lines = tl.load(sums + part[:, None] * length + column[None, :], mask=mask, other=0)
@@ -140,7 +143,7 @@ def join(out, sums, parts, length, PARTS: tl.constexpr, COLUMNS: tl.constexpr):
 
 @triton.jit(do_not_specialize=["rows"])
 def partial_sums(sums, x, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """Each part's share of the columns' sums."""
+    """Write each part's column sums of `x` to `sums`, `[parts, width]`."""
     total, first = tl.zeros((ROWS, COLUMNS), x.dtype.element_ty), tl.program_id(0) * ROWS
     while first < rows:
         _, offsets, mask = _places(first, rows, width, ROWS, COLUMNS)
@@ -151,7 +154,7 @@ def partial_sums(sums, x, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 
 @triton.jit
 def _normalised(x, terms, offsets, mask, width, COLUMNS: tl.constexpr):
-    """The centred input, and the output before ReLU."""
+    """Return a norm's centred input, and its output before the ReLU."""
     centred = tl.load(x + offsets, mask=mask, other=0) - _line(terms, 0, width, COLUMNS)[None, :]
     gain, bias = _line(terms, 1, width, COLUMNS), _line(terms, 2, width, COLUMNS)
     return centred, centred * gain[None, :] + bias[None, :]
@@ -169,6 +172,7 @@ def _passed(grad, y, offsets, mask, RELU: tl.constexpr):
 def normalise(
     out, x, terms, rows, width, RELU: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 ):
+    """Write `(x - mean) * gain + bias` to `out`, followed by ReLU if `RELU` is set."""
     _, offsets, mask = _places(tl.program_id(0) * ROWS, rows, width, ROWS, COLUMNS)
     _, y = _normalised(x, terms, offsets, mask, width, COLUMNS)
     if RELU:
@@ -181,37 +185,41 @@ def gradient_sums(
     sums, grad, x, terms, rows, width,
     RELU: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Each part's share of the gradients of the bias and of the weight."""
-    of_bias = tl.zeros((ROWS, COLUMNS), x.dtype.element_ty)
-    of_weight = tl.zeros_like(of_bias)
+    """Write each part's gradients of the bias and the weight to `sums`, `[parts, 2 * width]`."""
+    grad_bias = tl.zeros((ROWS, COLUMNS), x.dtype.element_ty)
+    grad_weight = tl.zeros_like(grad_bias)
     first = tl.program_id(0) * ROWS
     while first < rows:
         _, offsets, mask = _places(first, rows, width, ROWS, COLUMNS)
         centred, y = _normalised(x, terms, offsets, mask, width, COLUMNS)
         g = _passed(grad, y, offsets, mask, RELU)
-        of_bias += g
-        of_weight += g * centred
+        grad_bias += g
+        grad_weight += g * centred
         first += tl.num_programs(0) * ROWS
-    _set_line(sums, 2 * tl.program_id(0), tl.sum(of_bias, axis=0), width, COLUMNS)
-    scaled = tl.sum(of_weight, axis=0) * _line(terms, 3, width, COLUMNS)
+    _set_line(sums, 2 * tl.program_id(0), tl.sum(grad_bias, axis=0), width, COLUMNS)
+    scaled = tl.sum(grad_weight, axis=0) * _line(terms, 3, width, COLUMNS)
     _set_line(sums, 2 * tl.program_id(0) + 1, scaled, width, COLUMNS)
 
 
 @triton.jit(do_not_specialize=["rows"])
 def input_gradient(
-    out, of_shift, grad, x, size, terms, of_norm, rows, width,
+    out, grad_shift, grad, x, size, terms, grad_norm, rows, width,
     RELU: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """A row's own gradient, less its share by size of what flows through mean and variance."""
+    """Write the gradient of a norm's input to `out`, and that of the shift to `grad_shift`.
+
+    It is each row's direct gradient, minus its size times the terms from the mean and variance.
+    `grad_norm`, `[2, width]`, holds the gradients of the norm's bias and weight.
+    """
     row, offsets, mask = _places(tl.program_id(0) * ROWS, rows, width, ROWS, COLUMNS)
     centred, y = _normalised(x, terms, offsets, mask, width, COLUMNS)
-    slope = _line(of_norm, 1, width, COLUMNS) * _line(terms, 3, width, COLUMNS)
-    shared = _line(of_norm, 0, width, COLUMNS)[None, :] + centred * slope[None, :]
-    shared *= _sizes(size, row, rows, x) * _line(terms, 4, width, COLUMNS)[None, :]
+    slope = _line(grad_norm, 1, width, COLUMNS) * _line(terms, 3, width, COLUMNS)
+    correction = _line(grad_norm, 0, width, COLUMNS)[None, :] + centred * slope[None, :]
+    correction *= _sizes(size, row, rows, x) * _line(terms, 4, width, COLUMNS)[None, :]
     g = _passed(grad, y, offsets, mask, RELU)
-    tl.store(out + offsets, (g - shared) * _line(terms, 1, width, COLUMNS)[None, :], mask=mask)
-    if of_shift is not None:  # noqa: SIM102 (this one is decided when compiling)
-        if tl.program_id(0) == 0:  # a batch's own mean cancels the shift, but a running one not
-            passed = _line(terms, 1, width, COLUMNS) * _line(of_norm, 0, width, COLUMNS)
+    tl.store(out + offsets, (g - correction) * _line(terms, 1, width, COLUMNS)[None, :], mask=mask)
+    if grad_shift is not None:  # noqa: SIM102 (this one is decided when compiling)
+        if tl.program_id(0) == 0:  # a batch mean cancels the shift; a running mean does not
+            passed = _line(terms, 1, width, COLUMNS) * _line(grad_norm, 0, width, COLUMNS)
             fixed = _line(terms, 4, width, COLUMNS) == 0
-            _set_line(of_shift, 0, tl.where(fixed, passed, 0), width, COLUMNS)
+            _set_line(grad_shift, 0, tl.where(fixed, passed, 0), width, COLUMNS)

@@ -9,9 +9,9 @@ from ngnn.ops.operators import NORM_STATISTICS
 from ngnn.ops.triton import column_kernels as kernels
 
 TILE = 2048
-"""The numbers that a program holds at once: 16 for each of its threads."""
+"""The number of values that a program holds at once: 16 for each of its threads."""
 FEW_PARTS, MANY_PARTS = 32, 256
-"""The kernels that join the parts of a sum are compiled for up to these many."""
+"""The kernels that add up the parts of a sum are compiled for these two limits on their number."""
 JOINED_COLUMNS = 16
 
 
@@ -28,7 +28,7 @@ def dense(tensor: Tensor | None) -> Any:
 
 
 def _tiling(x: Tensor) -> tuple[int, tuple[int, int], int, int]:
-    """The parts of a sum, a tile's rows and columns, and the tiles down and across."""
+    """Return the number of parts, a tile's shape, and the numbers of tiles down and across."""
     (rows, width), columns = x.shape, tile_columns(x.shape[1])
     down = max(blocks(rows, TILE // columns), 1)
     return min(down, MANY_PARTS), (TILE // columns, columns), down, blocks(width, columns)
@@ -56,7 +56,7 @@ def column_sums(x: Tensor) -> Tensor:
 
 
 def measure(x: Tensor, size: Tensor | None) -> Tensor:
-    """Return the weight, mean and squared deviations of parts of the rows, `[3, parts, width]`."""
+    """Return the count, mean and squared deviations of parts of the rows, `[3, parts, width]`."""
     (rows, width), (parts, tile, _, across) = x.shape, _tiling(x)
     sums = x.new_empty(3, parts, width)
     kernels.moments[parts, across](sums, x, dense(size), rows, width, *tile)
@@ -83,7 +83,7 @@ def statistics(
     running_var: Tensor,
     update: bool,
 ) -> Tensor:
-    """Return the terms that normalise `x + shift`. With `update`, move the running statistics."""
+    """Return the terms that normalise `x + shift`. With `update`, update the running statistics."""
     width, parts = x.shape[1], 0 if sums is None else sums.shape[1]
     terms = x.new_empty(NORM_STATISTICS, width)
     kernels.statistics[1, blocks(width, JOINED_COLUMNS)](
@@ -112,14 +112,14 @@ def input_gradient(
     x: Tensor,
     size: Tensor | None,
     terms: Tensor,
-    of_norm: Tensor,
+    grad_norm: Tensor,
     relu: bool,
-    of_shift: Tensor | None = None,
+    grad_shift: Tensor | None = None,
 ) -> Tensor:
-    """Return the gradient of a norm's input, and write its column sums to `of_shift`."""
+    """Return the gradient of a norm's input, and write its column sums to `grad_shift`."""
     out, (_, tile, down, across) = x.new_empty(x.shape), _tiling(x)
     kernels.input_gradient[down, across](
-        out, of_shift, grad, x, dense(size), terms, of_norm, *x.shape, relu, *tile
+        out, grad_shift, grad, x, dense(size), terms, grad_norm, *x.shape, relu, *tile
     )
     return out
 
@@ -144,6 +144,6 @@ def batch_norm_gradients(
     grad: Tensor, x: Tensor, size: Tensor | None, terms: Tensor, relu: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     grad, x = grad.contiguous(), x.contiguous()
-    of_norm = norm_gradients(grad, x, terms, relu)
-    grad_x = input_gradient(grad, x, size, terms, of_norm, relu)
-    return grad_x, of_norm[1].clone(), of_norm[0]  # an operator's results may not share memory
+    grad_norm = norm_gradients(grad, x, terms, relu)
+    grad_x = input_gradient(grad, x, size, terms, grad_norm, relu)
+    return grad_x, grad_norm[1].clone(), grad_norm[0]  # an operator's results must not alias

@@ -8,7 +8,7 @@ BLOCK = 1024
 
 
 def drop(out, x, key, call, p):
-    """Write `x` with dropout to `out`. The mask follows from `key + call` and an entry's place."""
+    """Write `x` with dropout to `out`. The mask depends on `key + call` and each entry's index."""
     if count := x.numel():
         keyed_dropout[(triton.cdiv(count, BLOCK),)](out, x, key, call, count, p, BLOCK)
 

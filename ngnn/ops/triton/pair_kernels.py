@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""The kernel for the products of each subgraph's matrices. A program owns a tile of the output."""
+"""The Triton kernel for the products of each subgraph's matrices."""
 
 import triton
 import triton.language as tl
@@ -17,7 +17,11 @@ def pair_sums(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ):
-    """`MODE` says which factor is transposed: 1 for the left, 2 for the right, 0 for neither."""
+    """Compute out[u,v] = Σ_w left[u,w] right[w,v] in each matrix. All three are `[rows, width]`.
+
+    `places` is `Matrices.places`. `MODE` says which factor is transposed: 1 for the left, 2 for the
+    right, and 0 for neither. Each program computes one tile of `out`.
+    """
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     u = tl.load(places + 3 * row, mask=row < rows, other=0)

@@ -6,7 +6,7 @@ from ngnn.ops.triton.columns import TILE, blocks, dense, tile_columns
 from ngnn.ops.triton.pair_kernels import pair_sums
 
 NEITHER, LEFT, RIGHT = range(3)
-"""The factor that is transposed."""
+"""The values of the kernel's `MODE`, which says which factor is transposed."""
 
 
 def pair_product(left: Tensor, right: Tensor, places: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Linear maps on a GPU that are too wide to fuse, and how precisely all maps multiply."""
+"""Linear maps on a GPU that are too wide to fuse, and the precision of all GPU products."""
 
 from functools import cache
 from typing import Any
@@ -7,44 +7,49 @@ import torch
 from torch import Tensor, nn
 
 from ngnn.ops import forms
+from ngnn.ops.operators import refuse_second_derivative
 from ngnn.ops.triton import columns, product_kernels
 from ngnn.ops.triton.columns import blocks, dense
 
 DOWN, ACROSS, DEPTH = 128, 64, 32
-"""The rows and columns of a program's result, and the terms that it adds at a time."""
+"""The rows and columns of a program's output tile, and the terms that it sums in one step."""
 HOPPER = 90
-"""Its tensor cores read shared memory. Other GPUs need smaller tiles to fit their registers."""
+"""The compute capability whose tensor cores read shared memory. Other GPUs need smaller tiles to
+fit their registers."""
 NARROWEST = 32
 """A map with fewer inputs or outputs would leave most of a tile empty."""
 FEW_ROWS = 8192
-"""Up to this many rows, the gradients' kernels do extra work to save launches."""
+"""Up to this many rows, the backward kernels do extra work to save launches."""
 PROGRAMS = 200
-"""A matrix's gradient is split by rows until it has this many programs."""
+"""The computation of a matrix's gradient is split by rows until it has this many programs."""
 
 
 @cache
 def capability(device: torch.device) -> int:
-    """Return 80 for sm_80, and so on. Triton's interpreter plays an sm_90."""
+    """Return the compute capability: 80 for sm_80, and so on. Triton's interpreter counts as 90."""
     major, minor = torch.cuda.get_device_capability(device) if device.type == "cuda" else (9, 0)
     return 10 * major + minor
 
 
 def precision(device: torch.device) -> str:
-    """Return Triton's name for the fastest products that are as accurate as torch is told to be."""
+    """Return Triton's name for the fastest product that meets torch's precision setting."""
     if capability(device) < 80:
         return "ieee"
     return "tf32" if forms.allows_tf32() else "tf32x3"
 
 
 def suits_kernels(x: Tensor, matrix: Tensor) -> bool:
-    """Return whether the map is in float32, and small enough for offsets of 32 bits."""
+    """Return True if the map is in float32, and small enough for 32-bit offsets."""
     single = x.dtype == matrix.dtype == torch.float32
     fits = matrix.numel() > 0 and (len(x) + DOWN) * max(matrix.shape) < 2**31
     return single and fits and not torch.is_autocast_enabled(x.device.type)
 
 
 def linear(x: Tensor, matrix: Tensor, shift: Tensor | None, relu: bool = False) -> Tensor:
-    """The path does not depend on the number of rows, so that a row rounds alike in any batch."""
+    """Apply a linear map, and ReLU if `relu` is set.
+
+    The choice of kernel ignores the number of rows, so that a row rounds alike in any batch.
+    """
     if suits_kernels(x, matrix) and min(matrix.shape) >= NARROWEST:
         return WideMap.apply(x.contiguous(), matrix.contiguous(), dense(shift), relu)
     return _by_torch(x, matrix, shift, relu)
@@ -55,15 +60,10 @@ def _by_torch(x: Tensor, matrix: Tensor, shift: Tensor | None, relu: bool) -> Te
     return y.relu_() if relu else y
 
 
-def refuse_second_derivative() -> None:
-    if torch.is_grad_enabled():  # the kernels would silently leave those terms out
-        raise RuntimeError("ngnn's operators have no second derivative.")
-
-
 class WideMap(torch.autograd.Function):
-    """A linear map by three TF32 products, which together are as accurate as float32.
+    """A linear map computed as three TF32 products, which together are as accurate as float32.
 
-    Torch multiplies where plain TF32 is allowed, and on a GPU without it.
+    It falls back to torch if plain TF32 is allowed, or if the GPU has no TF32.
     """
 
     @staticmethod
@@ -94,12 +94,12 @@ class WideMap(torch.autograd.Function):
 
 
 def _depth(x: Tensor) -> int:
-    """Rows of an odd width are loaded number by number, which takes more registers too."""
+    """Return the terms to sum in one step. Odd widths load less efficiently, so they get fewer."""
     return DEPTH if capability(x.device) == HOPPER and x.shape[1] % 2 == 0 else DEPTH // 2
 
 
 def _product(x: Tensor, matrix: Tensor, shift: Tensor | None, relu: bool) -> Tensor:
-    """`matrix` is contiguous, or the transpose of a contiguous matrix."""
+    """Compute `x @ matrix.T + shift`. Either `matrix` or its transpose must be contiguous."""
     rows, (n, k), transposed = len(x), matrix.shape, not matrix.is_contiguous()
     y, programs = x.new_empty(rows, n), max(blocks(rows, DOWN), 1) * blocks(n, ACROSS)
     product_kernels.wide_map[(programs,)](

@@ -1,9 +1,10 @@
 # mypy: ignore-errors
-"""One kernel reduces the entries of each group, forward and backward. No message is stored.
+"""Triton kernels that reduce the entries of each group, for both forward and backward passes.
 
-An entry's value is `weight * a[a_index]`, changed by `MODE`. An absent index is the identity, and
-an absent `a` or `weight` is 1. `a_totals` divides each row of `a`, for the gradient of a mean.
-Triton reads annotations, so pointers and counts have none.
+An entry's value is `weight * a[a_index]`, modified as `MODE` says, and is never stored. The
+matrices `a`, `p` and `q` have `WIDTH` columns, and `weight` and the indices are `[entries]`. An
+absent index is the identity, and an absent `a` or `weight` is 1. `a_totals` divides each row of
+`a`, for the gradient of a mean. Triton interprets annotations, so pointers and counts have none.
 """
 
 import triton
@@ -12,16 +13,16 @@ import triton.language as tl
 SUM = tl.constexpr(0)
 MAX = tl.constexpr(1)
 RELU = tl.constexpr(2)
-"""ReLU(a + q[q_index])."""
+"""The mode in which the value is ReLU(a + q[q_index])."""
 WHERE_POSITIVE = tl.constexpr(3)
-"""`a` where p[p_index] + q[q_index] > 0."""
+"""The mode in which the value is `a` where p[p_index] + q[q_index] > 0, and 0 elsewhere."""
 WHERE_EQUAL = tl.constexpr(4)
-"""`a` where p[p_index] = q[q_index]."""
+"""The mode in which the value is `a` where p[p_index] = q[q_index], and 0 elsewhere."""
 
 
 @triton.jit
 def _tile(x, index, entry, live, column, WIDTH: tl.constexpr):
-    """`[rows, entries, columns]` of `x[index[entry]]`."""
+    """Load `x[index[entry]]` as a tile of `[rows, entries, columns]`."""
     if index is not None:
         entry = tl.load(index + entry, mask=live, other=0)
     offsets = entry.to(tl.int64)[:, :, None] * WIDTH + column[None, None, :]
@@ -38,7 +39,7 @@ def _values(
     like, entry, live, column, weight, a_totals, a, a_index, p, p_index, q, q_index,
     WIDTH: tl.constexpr, MODE: tl.constexpr,
 ):  # fmt: skip
-    """`[rows, entries, columns]` of the entries' values, with 0 for those that are not `live`."""
+    """Return the entries' values, `[rows, entries, columns]`, with 0 where `live` is false."""
     if a is not None:
         value = _tile(a, a_index, entry, live, column, WIDTH)
     else:
@@ -66,7 +67,7 @@ def _accumulate(
     total, start, stop, column, order, weight, a_totals, a, a_index, p, p_index, q, q_index,
     WIDTH: tl.constexpr, MODE: tl.constexpr, ENTRIES: tl.constexpr,
 ):  # fmt: skip
-    """`total`, of `[rows, ENTRIES, columns]`, with each row's entries `order[start:stop]`."""
+    """Reduce each row's entries `order[start:stop]` into `total`, `[rows, ENTRIES, columns]`."""
     longest = tl.max(stop - start, axis=0)
     step = longest * 0
     while step < longest:
@@ -119,7 +120,7 @@ def spread(
     out, base, weight, a_totals, a, a_index, p, p_index, q, q_index, rows,
     WIDTH: tl.constexpr, MODE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Write each entry's value to a row of its own, plus `base`."""
+    """Write each entry's value plus `base` to its own row of `out`, `[rows, WIDTH]`."""
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     there = row < rows
@@ -136,7 +137,10 @@ def chunks(
     WIDTH: tl.constexpr, MODE: tl.constexpr,
     CHUNK: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Reduce each run of `CHUNK` sorted entries that lies within one group, such as a hub's."""
+    """Reduce runs of `CHUNK` sorted entries into `partial`, `[entries // CHUNK, WIDTH]`.
+
+    Only runs that lie within one group are written. This splits a hub over many programs.
+    """
     chunk = tl.program_id(0) + tl.arange(0, 1)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     start = chunk * CHUNK
@@ -158,7 +162,7 @@ def _long_group(
     WIDTH: tl.constexpr, MODE: tl.constexpr,
     CHUNK: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """`[1, columns]`: one group, with its whole chunks from `partial` if that is given."""
+    """Reduce one group to `[1, columns]`, taking its whole chunks from `partial` if given."""
     start, stop = tl.load(ptr + row), tl.load(ptr + row + 1)
     total = _start(out, MODE, 1, ENTRIES, COLUMNS)
     head_stop = stop
@@ -188,10 +192,11 @@ def groups(
     ROWS: tl.constexpr, ENTRIES: tl.constexpr, SHORT: tl.constexpr, MANY_ENTRIES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Reduce the short groups side by side, and then each long one with the whole program.
+    """Reduce the entries of each group into `out`, `[rows, WIDTH]`.
 
-    The result is divided by `totals`, and gains `base` and `(SHIFT + scale) * own[own_index]`.
-    `own_dots[block of columns, row]` gets the product of that row of `own` with `dotted[row]`.
+    A program reduces its short groups side by side, and then its long groups one at a time. It
+    divides the result by `totals`, and adds `base` and `(SHIFT + scale) * own[own_index]`.
+    `own_dots`, `[blocks of columns, rows]`, gets the dot products of `own[own_index]` and `dotted`.
     """
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
@@ -232,7 +237,7 @@ def dots(
     out, a, a_index, b, b_index, count,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """`out[e] = a[a_index[e]] · b[b_index[e]]`."""
+    """Compute the dot products `out[e] = a[a_index[e]] · b[b_index[e]]`, for `count` entries."""
     entry = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     live = entry < count
     total = tl.zeros((ROWS, 1, COLUMNS), out.dtype.element_ty)

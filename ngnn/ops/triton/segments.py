@@ -10,18 +10,20 @@ from ngnn.ops.triton import segment_kernels as kernels
 from ngnn.ops.triton.columns import TILE, blocks, dense, tile_columns
 
 CHUNK = 64
-"""The entries of a hub that one program reduces."""
+"""The number of entries of a hub that one program reduces."""
 MANY_ENTRIES = 32
-"""The entries of a long group that are loaded at once."""
-MOST_GROUPS = 32
-"""With more groups in a program, narrow rows spill registers on sm_75."""
+"""The number of entries of a long group that are loaded at once."""
+MAX_GROUPS = 32
+"""The most groups for one program. With more, narrow rows spill registers on sm_75."""
 
-Rows = tuple[Tensor | None, Tensor | None]
-"""A matrix, and the row of it for each entry."""
-ABSENT: Rows = None, None
+IndexedMatrix = tuple[Tensor | None, Tensor | None]
+"""A matrix, and the index that selects one of its rows for each entry."""
+ABSENT: IndexedMatrix = None, None
 
 
 class Segments(NamedTuple):
+    """The `index`, `ptr` and `order` of a `Grouping`."""
+
     group: Any
     ptr: Any
     order: Tensor | None
@@ -32,13 +34,13 @@ def _unpacked(index: Index) -> list[Segments]:
 
 
 class Entries(NamedTuple):
-    """What each entry's value is made of, as `segment_kernels` describes."""
+    """The operands that make up each entry's value, as `segment_kernels` describes."""
 
     mode: Any
-    a: Rows
+    a: IndexedMatrix
     weight: Tensor | None = None
-    p: Rows = ABSENT
-    q: Rows = ABSENT
+    p: IndexedMatrix = ABSENT
+    q: IndexedMatrix = ABSENT
     a_totals: Tensor | None = None
 
     def tensors(self) -> list[Tensor | None]:
@@ -46,9 +48,12 @@ class Entries(NamedTuple):
 
 
 class OwnTerm(NamedTuple):
-    """`(shift + scale) * rows`. The kernel also writes each row's product with `dotted`."""
+    """The term `(shift + scale) * rows` that is added to each group's sum.
 
-    rows: Rows = ABSENT
+    If `dots` is given, the kernel also writes each row's dot product with `dotted` to it.
+    """
+
+    rows: IndexedMatrix = ABSENT
     scale: Tensor | None = None
     shift: float = 0.0
     dots: Tensor | None = None
@@ -63,11 +68,11 @@ NO_OWN_TERM = OwnTerm()
 
 
 def _tiling(rows: int, count: int, columns: int) -> tuple[int, int, int]:
-    """Return a program's groups, the entries that it loads of each, and the longest short group."""
+    """Return the groups per program, the entries loaded per group, and the longest short group."""
     if count > 48 * rows:
         return 1, 16, 16
     entries, short = (16, 64) if count > 8 * rows else (4, 8)
-    return min(TILE // (entries * columns), MOST_GROUPS), entries, short
+    return min(TILE // (entries * columns), MAX_GROUPS), entries, short
 
 
 def _reduce(
@@ -107,7 +112,7 @@ def _spread(rows: int, like: Tensor, entries: Entries, base: Tensor | None = Non
     return out
 
 
-def _dots(count: int, a: tuple[Tensor, Tensor | None], b: Rows) -> Tensor:
+def _dots(count: int, a: tuple[Tensor, Tensor | None], b: IndexedMatrix) -> Tensor:
     out, width = a[0].new_empty(count), a[0].shape[1]
     if count:
         rows = TILE // (columns := tile_columns(width))
@@ -158,7 +163,7 @@ def gather_gradients(
         entries = Entries(kernels.WHERE_POSITIVE, entries.a, weight, *inputs)
     if source.group is None:
         grad_x = _spread(rows, grad, entries, base)
-        if edge_x is not None:  # alone, the rows' gradient is that of the messages
+        if edge_x is not None:  # without `base`, grad_x equals the messages' gradient
             messages = Entries(kernels.SUM, (grad_x, None)) if base is None else entries
             grad_edge_x = _reduce(edge, grad, messages)
         return grad_x, grad_weight, grad_edge_x, grad_scale
@@ -186,8 +191,8 @@ def gather_max(x: Tensor, index: Index, rows: int) -> Tensor:
 def gather_max_gradient(grad: Tensor, x: Tensor, out: Tensor, index: Index) -> Tensor:
     target, source, _, _ = _unpacked(index)
     ties = Entries(kernels.WHERE_EQUAL, ABSENT, None, (x, source.group), (out, target.group))
-    shares = ties._replace(a=(grad / _reduce(target, x, ties).clamp_(min=1), target.group))
-    return _spread(len(x), x, shares) if source.group is None else _reduce(source, x, shares)
+    per_tie = ties._replace(a=(grad / _reduce(target, x, ties).clamp_(min=1), target.group))
+    return _spread(len(x), x, per_tie) if source.group is None else _reduce(source, x, per_tie)
 
 
 def _per_group(by: Segments, mode: Any, values: Tensor) -> Tensor:
@@ -201,15 +206,15 @@ def softmax(
     ahead = score - own_score.index_select(0, by.group)
     lead = _per_group(by, kernels.MAX, ahead).clamp_(min=0)
     mass, own_mass = (ahead - lead.index_select(0, by.group)).exp_(), (-lead).exp_()
-    if weight is not None:  # padding lies in no segment, so its mass has no bound
+    if weight is not None:  # padding is in no group, so its exponential could overflow
         mass = mass.clamp_(max=1).mul_(weight)
     total = _per_group(by, kernels.SUM, mass) + own_mass
     return mass / total.index_select(0, by.group), own_mass / total
 
 
 def softmax_gradients(
-    grad: Tensor, own_grad: Tensor, share: Tensor, own_share: Tensor, index: Index
+    grad: Tensor, own_grad: Tensor, attention: Tensor, own_attention: Tensor, index: Index
 ) -> tuple[Tensor, Tensor]:
     by = _unpacked(index)[0]
-    mean = _per_group(by, kernels.SUM, share * grad).addcmul_(own_share, own_grad)
-    return share * (grad - mean.index_select(0, by.group)), own_share * (own_grad - mean)
+    mean = _per_group(by, kernels.SUM, attention * grad).addcmul_(own_attention, own_grad)
+    return attention * (grad - mean.index_select(0, by.group)), own_attention * (own_grad - mean)
