@@ -1,4 +1,4 @@
-"""Graphs in: readers, downloads and splits."""
+"""Reads data sets and new graphs, and splits them into folds."""
 
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.graphs import Graphs

@@ -1,15 +1,15 @@
-"""What a run says of its data as it starts, so that a wrong guess is seen at once."""
+"""The summary of the data that a run logs at its start, so that a misread file is noticed."""
 
 import numpy as np
 
 from ngnn.data.dataset import Dataset
 
-MOST_CLASSES_SHOWN = 10
-MOST_TARGETS_SHOWN = 20
+MAX_CLASSES_SHOWN = 10
+MAX_TARGETS_SHOWN = 20
 
 
-def of(dataset: Dataset) -> list[str]:
-    """The reader's remarks, then the repeats and each target."""
+def describe(dataset: Dataset) -> list[str]:
+    """Return the reader's remarks, a line on repeated molecules, and a line for each target."""
     lines = list(dataset.remarks)
     if counts := dataset.repeats:
         lines.append(
@@ -19,16 +19,16 @@ def of(dataset: Dataset) -> list[str]:
         )
     elif dataset.packed_table is not None:
         lines.append("repeats: none")
-    described = [target(dataset, column) for column in range(len(dataset.targets))]
-    if (more := len(described) - MOST_TARGETS_SHOWN) > 0:
-        described[MOST_TARGETS_SHOWN:] = [f"and {more} more targets"]
+    described = [describe_target(dataset, column) for column in range(len(dataset.targets))]
+    if (more := len(described) - MAX_TARGETS_SHOWN) > 0:
+        described[MAX_TARGETS_SHOWN:] = [f"and {more} more targets"]
     return lines + (described or ["no labels"])
 
 
-def target(dataset: Dataset, column: int) -> str:
+def describe_target(dataset: Dataset, column: int) -> str:
     y, classes = dataset.y[:, column], dataset.targets[column].classes
     if classes:
-        shown = [f"{name}: {(y == i).sum()}" for i, name in enumerate(classes[:MOST_CLASSES_SHOWN])]
+        shown = [f"{name}: {(y == i).sum()}" for i, name in enumerate(classes[:MAX_CLASSES_SHOWN])]
         shown += ["…"] * (len(classes) > len(shown))
         holds = f"{len(classes)} classes ({', '.join(shown)})"
         holds += f", positive class {classes[-1]!r}" if len(classes) == 2 else ""
@@ -45,6 +45,7 @@ def target(dataset: Dataset, column: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """Return the number with its noun, in the plural where needed: "3 nodes"."""
     return f"{number} {noun}{'s' * (number != 1)}"
 
 

@@ -1,4 +1,4 @@
-"""Read a data set once, and map it from disk afterwards."""
+"""Caches a data set as arrays on disk, which later runs memory-map."""
 
 import hashlib
 import json
@@ -7,19 +7,23 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from ngnn.data.dataset import Dataset, ListedPairs, Split, Target
-from ngnn.data.graphs import Features, Graphs
+from ngnn.data.encoding import FeatureEncoding
+from ngnn.data.graphs import Columns, Graphs
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays, checksum
 
 VERSION = 6
-"""Raise it when a reader's output changes."""
+"""Raise it when a reader's output changes, so that old entries are not used."""
+_SCALARS = "name", "metric", "note", "level"
 _TEXTS = "smiles", "node_names", "graph_names"
+_ARRAYS = "y", "bounds", "rows", "packed_table", "groups", "same_molecule", "side"
 
 
 def folder_for(cache_dir: Path, files: Sequence[Path], options: object) -> Path:
-    """A folder named for the files' contents and for whatever else decides the result."""
+    """Return the cache folder for a result that depends on the files' contents and `options`."""
     digest = hashlib.sha256(repr((VERSION, options)).encode())
     for path in files:
         try:
@@ -32,42 +36,27 @@ def folder_for(cache_dir: Path, files: Sequence[Path], options: object) -> Path:
 def cached(
     cache_dir: Path, files: Sequence[Path], options: object, read: Callable[[], Dataset]
 ) -> Dataset:
-    """The result of `read`, which must depend only on `files` and `options`."""
+    """Return the cached result of `read`, which must depend only on `files` and `options`."""
     return _unpack(cached_arrays(folder_for(cache_dir, files, options), lambda: _pack(read())))
 
 
 def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
     graphs = dataset.graphs
     about = {
-        "name": dataset.name,
-        "metric": dataset.metric,
-        "note": dataset.note,
-        "encoding": dataset.encoding,
+        **{key: getattr(dataset, key) for key in _SCALARS},
+        "encoding": dataset.encoding.model_dump() if dataset.encoding else {},
         "skipped": dataset.skipped,
         "remarks": dataset.remarks,
-        # An array of strings would give each the room of the longest.
+        # An array of strings would pad each one to the length of the longest.
         **{key: text.tolist() for key in _TEXTS if (text := getattr(dataset, key)) is not None},
-        "level": dataset.level,
         "targets": [(target.name, target.classes, target.unit) for target in dataset.targets],
         "node_vocabulary": graphs.nodes.vocabulary,
         "edge_vocabulary": graphs.edges.vocabulary,
     }
     arrays = {
         "about": np.frombuffer(json.dumps(about).encode(), np.uint8),
-        "node_ptr": graphs.node_ptr,
-        "edge_ptr": graphs.edge_ptr,
-        "neighbour": graphs.neighbour,
-        "node_codes": graphs.nodes.codes,
-        "node_values": graphs.nodes.values,
-        "edge_codes": graphs.edges.codes,
-        "edge_values": graphs.edges.values,
-        "y": dataset.y,
-        "bounds": dataset.bounds,
-        "rows": dataset.rows,
-        "packed_table": dataset.packed_table,
-        "groups": dataset.groups,
-        "same_molecule": dataset.same_molecule,
-        "side": dataset.side,
+        **graphs.to_arrays(),
+        **{key: getattr(dataset, key) for key in _ARRAYS},
         **(asdict(dataset.given_split) if dataset.given_split else {}),
     }
     if pairs := dataset.listed_pairs:
@@ -79,33 +68,21 @@ def _pack(dataset: Dataset) -> dict[str, np.ndarray]:
 
 def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
     about = json.loads(arrays["about"].tobytes())
-    nodes, edges = (
-        Features(arrays[f"{of}_codes"], arrays[f"{of}_values"], tuple(about[f"{of}_vocabulary"]))
-        for of in ("node", "edge")
-    )
+    nodes, edges = (Columns(tuple(about[f"{of}_vocabulary"])) for of in ("node", "edge"))
     pairs = None
     if "pair_ends" in arrays:
         pairs = ListedPairs(arrays["pair_ends"], arrays["pair_linked"], _split(arrays, "pair_"))
+    fields = {key: about[key] for key in _SCALARS} | {key: arrays.get(key) for key in _ARRAYS}
+    fields |= {key: np.array(about[key], object) for key in _TEXTS if key in about}
     return Dataset(
-        about["name"],
-        Graphs(arrays["node_ptr"], arrays["edge_ptr"], arrays["neighbour"], nodes, edges),
-        arrays["y"],
-        tuple(Target(name, tuple(classes), unit) for name, classes, unit in about["targets"]),
-        about["metric"],
-        bounds=arrays.get("bounds"),
-        rows=arrays.get("rows"),
-        packed_table=arrays.get("packed_table"),
+        graphs=Graphs.from_arrays(arrays, nodes, edges),
+        targets=tuple(Target(name, tuple(names), unit) for name, names, unit in about["targets"]),
         given_split=_split(arrays),
-        side=arrays.get("side"),
         listed_pairs=pairs,
-        groups=arrays.get("groups"),
-        note=about["note"],
-        encoding=about["encoding"],
-        level=about.get("level", "graph"),
-        **{key: np.array(about[key], object) for key in _TEXTS if about.get(key) is not None},
-        same_molecule=arrays.get("same_molecule"),
+        encoding=TypeAdapter(FeatureEncoding | None).validate_python(about["encoding"] or None),
         skipped=tuple(about["skipped"]),
         remarks=tuple(about["remarks"]),
+        **fields,
     )
 
 

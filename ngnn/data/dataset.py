@@ -1,4 +1,4 @@
-"""Graphs together with what is to be predicted of them."""
+"""A data set's graphs, labels and split, and the new graphs that a trained model predicts on."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from ngnn import ragged
+from ngnn.data.encoding import FeatureEncoding, SmilesEncoding
 from ngnn.data.graphs import Graphs
 from ngnn.data.tabular.text import Column, TextTable
 from ngnn.settings.data import Level, Metric
@@ -19,31 +19,36 @@ from ngnn.settings.data import Level, Metric
 
 @dataclass(frozen=True)
 class Target:
-    """One label column. It holds real values unless it has class names; of two, the last is
-    the positive one."""
+    """Describes one label column.
+
+    Args:
+        name: The column's name.
+        classes: The class names, or none for real values. Of two classes, the last is positive.
+        unit: The unit of real values.
+        log: If true, models are fitted to the base-10 logarithms of the values.
+    """
 
     name: str
     classes: tuple[str, ...] = ()
     unit: str = ""
     # Fingerprints hash the repr, which must stay as it is in stored runs.
     log: bool = field(default=False, repr=False)
-    """Whether models are fitted to the base-10 logarithms of the values."""
 
     def to_fitted(self, values: np.ndarray) -> np.ndarray:
-        """Converts values in the user's units to the scale on which models are fitted."""
+        """Convert values in the user's units to the scale on which models are fitted."""
         return np.log10(values) if self.log else values
 
     def from_fitted(self, values: np.ndarray) -> np.ndarray:
-        """Converts values on the fitted scale to the user's units."""
+        """Convert values on the fitted scale to the user's units."""
         return 10**values if self.log else values
 
     def mean(self, answers: np.ndarray) -> np.ndarray:
-        """Averages over the first axis on the fitted scale: geometrically, if that is `log`."""
+        """Average over the first axis on the fitted scale: a geometric mean if `log` is set."""
         return self.from_fitted(self.to_fitted(answers).mean(axis=0))
 
 
 def on_fitted_scale(targets: Sequence[Target], y: np.ndarray) -> np.ndarray:
-    """Converts `[examples, targets]` labels to the scale on which each target is fitted."""
+    """Convert `[examples, targets]` labels to the scale on which each target is fitted."""
     if not any(target.log for target in targets):
         return y
     return np.column_stack([t.to_fitted(column) for t, column in zip(targets, y.T, strict=True)])
@@ -51,19 +56,30 @@ def on_fitted_scale(targets: Sequence[Target], y: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The numbers of examples."""
+    """Holds the indices of the examples in each part of one fold.
+
+    Args:
+        train: The training examples, as rows of `Dataset.y`.
+        valid: The validation examples.
+        test: The test examples.
+    """
 
     train: np.ndarray
     valid: np.ndarray
     test: np.ndarray
 
 
+def _split_bytes(split: Split | None) -> bytes:
+    parts = vars(split).values() if split else ()
+    return b"".join(np.append(part, -1).astype(np.int64).tobytes() for part in parts)
+
+
 @dataclass(frozen=True, eq=False)
 class ListedPairs:
-    """The pairs of nodes that a user lists for link prediction, each unordered pair once."""
+    """Holds the pairs of nodes that a user lists for link prediction, each unordered pair once."""
 
     ends: np.ndarray
-    """Int64 `[pairs, 2]`. Nodes are numbered through all the graphs."""
+    """Int64 `[pairs, 2]`. Nodes are numbered consecutively across all graphs."""
     linked: np.ndarray
     """Bool `[pairs]`. The graphs have an edge for each linked pair, and none for the others."""
     split: Split | None = None
@@ -72,46 +88,58 @@ class ListedPairs:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Holds graphs with their labels, as `ngnn.data.load` returns them.
+
+    An example is a graph, a node or a pair of nodes, as `level` says. It has one row of `y`.
+
+    Args:
+        name: The name under which results are reported.
+        graphs: All the graphs.
+        y: The labels, in float64: a class index, a value or a bound. NaN marks a missing label.
+        targets: A description of each column of `y`. Classes and values may be mixed.
+        metric: The metric that scores the targets.
+
+    Shapes:
+        y: `[examples, targets]`
+    """
+
     name: str
     graphs: Graphs
     y: np.ndarray
-    """Float64 `[examples, targets]`: a class number, a value or a bound's number; NaN where the
-    label is missing."""
     targets: tuple[Target, ...]
-    """Each holds classes or values, whatever the others hold."""
     metric: Metric
     bounds: np.ndarray | None = None
-    """If any label is censored, int8 like `y`: +1 where the truth lies above it, -1 below, or 0."""
+    """Int8, shaped like `y`: +1 where the true value is above the label, -1 where it is below,
+    and otherwise 0. None if no label is censored."""
     given_split: Split | None = None
     """The publisher's split, or the one in a user's column."""
     groups: np.ndarray | None = None
-    """Graphs with the same number stay together in every split."""
+    """A group number for each graph. A group stays together in every split."""
     note: str = ""
     """A caveat to print beside every figure from this data."""
-    encoding: dict[str, Any] = field(default_factory=dict)
-    """What is needed, as JSON, to give new graphs the same feature columns."""
+    encoding: FeatureEncoding | None = None
+    """How to give new graphs the same feature columns. `load` fills it in if a reader does not."""
     smiles: np.ndarray | None = None
     """One string per graph, for scaffold splits."""
     same_molecule: np.ndarray | None = None
-    """If any molecule is repeated: for each graph, the first one that is the same molecule."""
+    """For each graph, the first graph that is the same molecule. None if no molecule repeats."""
     skipped: tuple[str, ...] = ()
     """The records that were left out because they could not be read, each with the reason."""
     remarks: tuple[str, ...] = ()
-    """How the reader understood a user's file."""
+    """Lines for the log that say how the reader understood a user's file."""
     rows: np.ndarray | None = None
-    """From a user's table: each graph's row, counted from 0 among those below the header."""
+    """Each example's row in the user's table, counted from 0 below the header."""
     packed_table: np.ndarray | None = None
-    """`table`, as `TextTable.packed` gives it."""
+    """The user's table as bytes, from `TextTable.packed`. The property `table` unpacks it."""
     level: Level = "graph"
-    """What an example is: that which has a row of `y`, and which splits and batches number.
-    Nodes are numbered through all the graphs."""
+    """The kind of example. Nodes are numbered consecutively across all graphs."""
     node_names: np.ndarray | None = None
-    """One string for each node, if it is known by more than its number."""
+    """The name of each node, if the input names them."""
     graph_names: np.ndarray | None = None
-    """The same for each graph. A node's name then holds within its graph."""
+    """The name of each graph, if the input names them. Node names are then unique per graph."""
     side: np.ndarray | None = None
     """In a bipartite network, int8 `[nodes]`: 0 for a node of the first side, 1 for the second.
-    A node's name then holds within its side."""
+    Node names are then unique per side."""
     listed_pairs: ListedPairs | None = None
     """For links: the user's own non-edges or split, if there are any."""
 
@@ -122,13 +150,14 @@ class Dataset:
 
     @property
     def own_descriptors(self) -> np.ndarray:
-        """Those from the user's table. Any others follow from the molecules."""
-        if self.graphs.descriptors is None:
+        """The descriptors from the user's table, without those that RDKit computes."""
+        named = isinstance(self.encoding, SmilesEncoding) and self.encoding.descriptors
+        if self.graphs.descriptors is None or not named:
             return np.zeros((len(self.y), 0), np.float32)
-        return self.graphs.descriptors[:, : len(self.encoding["descriptors"]["columns"])]
+        return self.graphs.descriptors[:, : len(named.columns)]
 
     def node_values(self, ids: np.ndarray) -> np.ndarray:
-        """The real features of these examples' nodes."""
+        """Return the real-valued features of all nodes in the examples `ids`."""
         nodes = ids if self.level == "node" else ragged.gather(self.graphs.node_ptr, ids)[1]
         return np.asarray(self.graphs.nodes.values[nodes])
 
@@ -137,6 +166,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the graphs, the labels and all that affects splits. Run ids depend on it."""
         digest = hashlib.sha256(f"{self.graphs.fingerprint}{self.targets}".encode())
         for block in np.array_split(self.y, 64):
             digest.update(np.where(np.isnan(block), np.inf, block).tobytes())  # NaNs differ in bits
@@ -144,9 +174,7 @@ class Dataset:
             digest.update(b"logarithms" + bytes(logs))
         if self.bounds is not None:
             digest.update(b"bounds" + self.bounds.tobytes())
-        if split := self.given_split:
-            for part in (split.train, split.valid, split.test):
-                digest.update(np.append(part, -1).astype(np.int64).tobytes())
+        digest.update(_split_bytes(self.given_split))
         if self.groups is not None:
             digest.update(self.groups.astype(np.int64).tobytes())
         if self.same_molecule is not None:
@@ -158,8 +186,7 @@ class Dataset:
             digest.update(b"sides" + self.side.astype(np.int8).tobytes())
         if pairs := self.listed_pairs:
             digest.update(b"pairs" + pairs.ends.tobytes() + pairs.linked.tobytes())
-            for part in vars(pairs.split).values() if pairs.split else ():
-                digest.update(np.append(part, -1).astype(np.int64).tobytes())
+            digest.update(_split_bytes(pairs.split))
         digest.update(np.nan_to_num(self.own_descriptors, nan=np.inf).tobytes())
         return digest.hexdigest()[:32]
 
@@ -186,40 +213,47 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False)
 class NewGraphs:
-    """Graphs to predict on. An input row is a row of a table, or a graph of a file or folder."""
+    """Holds graphs to predict on, and how they correspond to the rows of the input.
+
+    An input row is a row of a table, or a graph of a file or folder. Rows count from 0, and are the
+    keys of the mappings here.
+
+    Args:
+        graphs: The graphs of the rows that could be read.
+        rows: The input row of each graph.
+        identifiers: A name for every input row, such as its SMILES.
+        problems: For each row that gave no graph, its place in the input and the reason.
+    """
 
     graphs: Graphs
     rows: np.ndarray
-    """The input row of each graph, counted from 0."""
     identifiers: list[str]
-    """One for every input row."""
     problems: dict[int, str]
-    """The input rows that gave no graph, each with the place and the reason."""
     other_columns: Sequence[Column] = ()
-    """What else the input rows hold."""
+    """The input's remaining columns, which are copied to the output."""
     node_order: Mapping[int, np.ndarray] = field(default_factory=dict)
-    """By input row, where a graph was renumbered: its nodes in the order that the input gave."""
+    """For a graph that was renumbered, its nodes in the order of the input."""
     smiles: Mapping[int, str] = field(default_factory=dict)
-    """By input row, for molecules: the SMILES whose atoms are the graph's nodes, in order."""
+    """For a molecule, a SMILES whose atoms are in the order of the graph's nodes."""
     fragments: Mapping[int, str] = field(default_factory=dict)
-    """By input row, for a salt or a mixture: what was made of it."""
+    """For a salt or a mixture, a note on which fragments were kept."""
     node_names: Mapping[int, np.ndarray] = field(default_factory=dict)
-    """By input row, where nodes are known by more than their numbers."""
+    """The names of a graph's nodes, if the input names them."""
     labelled: Mapping[int, np.ndarray] = field(default_factory=dict)
-    """By input row, where the input says so: whether each node has its labels already."""
+    """A mask of the nodes whose labels the input already gives."""
     guessed: Mapping[int, Mapping[int, str]] = field(default_factory=dict)
-    """By input row and node within it: the unknown category that a known one stands in for."""
+    """By row and then by node, a description of a category that training never saw."""
     graphs_named: bool = False
-    """The identifiers are the user's own, and so worth showing even for a single graph."""
+    """True if the user named the graphs. The name is then shown even for a single graph."""
     nodes: np.ndarray | None = None
-    """The nodes to predict for, if not the graphs. `rows` then has the row of each of these."""
+    """For a model of nodes, the nodes to predict for. `rows` then has one entry for each."""
 
     @property
     def examples(self) -> np.ndarray:
         return np.arange(len(self.graphs)) if self.nodes is None else self.nodes
 
     def nodes_as_given(self) -> np.ndarray:
-        """Every node, in the order of the input."""
+        """Return the indices of all nodes, in the order of the input."""
         nodes = np.arange(self.graphs.node_ptr[-1])
         for row, start in zip(self.rows.tolist(), self.graphs.node_ptr, strict=False):
             if (order := self.node_order.get(row)) is not None:
@@ -227,12 +261,8 @@ class NewGraphs:
         return nodes
 
     def without(self, problems: Mapping[int, str]) -> NewGraphs:
-        """Set these graphs aside, each for its reason."""
+        """Return a copy without the graphs that are keys of `problems`, and record each reason."""
         kept = np.setdiff1d(np.arange(len(self.rows)), list(problems))
         by_row = {int(self.rows[graph]): reason for graph, reason in problems.items()}
-        return replace(
-            self,
-            graphs=self.graphs.take(kept),
-            rows=self.rows[kept],
-            problems=self.problems | by_row,
-        )
+        graphs, rows = self.graphs.take(kept), self.rows[kept]
+        return replace(self, graphs=graphs, rows=rows, problems=self.problems | by_row)

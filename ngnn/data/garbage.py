@@ -1,4 +1,4 @@
-"""Reading without Python's collector of reference cycles."""
+"""Pauses Python's garbage collector while large files are read."""
 
 import gc
 from collections.abc import Iterator

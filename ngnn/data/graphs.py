@@ -1,8 +1,9 @@
-"""Many graphs in a few flat arrays."""
+"""Stores a collection of graphs in a few flat arrays."""
 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from ngnn import ragged
 
 @dataclass(frozen=True)
 class Columns:
-    """The shape of node or edge features."""
+    """Describes the columns of node or edge features."""
 
     vocabulary: tuple[int, ...] = ()
     """The number of categories of each categorical column."""
@@ -28,7 +29,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Summary:
-    """What a model needs to know of its data set in order to be built."""
+    """Holds the feature columns and statistics of a data set that are needed to build a model."""
 
     nodes: Columns
     edges: Columns
@@ -38,12 +39,12 @@ class Summary:
     std_degree: float
     descriptors: int = 0
     usual_nodes: int = 0
-    """The size that 60% of the graphs stay within."""
+    """The 60th percentile of the graphs' numbers of nodes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """One row per node or per directed edge: categories, then real values. Either may be empty."""
+    """Holds categorical `codes` and real `values`, with one row per node or per directed edge."""
 
     codes: np.ndarray
     values: np.ndarray
@@ -58,7 +59,7 @@ class Features:
         values: np.ndarray | None = None,
         vocabulary: tuple[int, ...] | None = None,
     ) -> Features:
-        """Features from `[rows, columns]` arrays; the vocabulary defaults to what occurs."""
+        """Build features from `[rows, columns]` arrays. The default vocabulary fits the codes."""
         codes = np.zeros((rows, 0), np.uint8) if codes is None else codes
         values = np.zeros((rows, 0)) if values is None else values
         if vocabulary is None:
@@ -80,10 +81,21 @@ class Features:
 
 @dataclass(frozen=True, eq=False)
 class Graphs:
-    """Simple undirected graphs, with nodes numbered through the whole collection.
+    """Holds simple undirected graphs in CSR form. Nodes are numbered across all graphs.
 
-    Graph `g` holds the nodes `node_ptr[g]:node_ptr[g + 1]`. The edges into node `v` are
-    `edge_ptr[v]:edge_ptr[v + 1]`, sorted by `neighbour`. Each edge is stored in both directions.
+    Each edge is stored in both directions. `ngnn.data.pyg.from_pyg` builds these from PyG's `Data`.
+
+    Args:
+        node_ptr: Graph `g` has the nodes `node_ptr[g]:node_ptr[g + 1]`.
+        edge_ptr: The edges into node `v` are `edge_ptr[v]:edge_ptr[v + 1]`.
+        neighbour: The source of each edge, in ascending order among the edges into one node.
+        nodes: The features of the nodes.
+        edges: The features of the edges.
+
+    Shapes:
+        node_ptr: `[graphs + 1]`
+        edge_ptr: `[nodes + 1]`
+        neighbour: `[edges]`
     """
 
     node_ptr: np.ndarray
@@ -94,9 +106,9 @@ class Graphs:
     picked: np.ndarray | None = None
     """`[graphs, roots]`: the nodes that a policy picked, numbered within their graph."""
     numbers: np.ndarray | None = None
-    """In a part that was cut out of larger graphs, each node's number among theirs."""
+    """For a subgraph cut out of larger graphs, each node's index in those graphs."""
     descriptors: np.ndarray | None = None
-    """Float32 `[graphs, columns]`, NaN where missing. They bypass the layers and join the head."""
+    """Float32 `[graphs, columns]`: features of whole graphs, for the head. NaN where missing."""
 
     @classmethod
     def from_edges(
@@ -106,7 +118,7 @@ class Graphs:
         nodes: Features | None = None,
         edges: Features | None = None,
     ) -> Graphs:
-        """Graphs of the given sizes, from `[2, E]` edges between collection-wide node numbers.
+        """Build graphs of the given sizes from `[2, E]` edges, with nodes numbered across graphs.
 
         Self-loops are dropped, a repeated edge keeps its first features, and a one-way edge gains
         its reverse.
@@ -126,6 +138,25 @@ class Graphs:
             edges.take(proper[first % max(len(proper), 1)]) if edges else Features.of(len(keys)),
         )
 
+    @classmethod
+    def from_arrays(
+        cls, arrays: Mapping[str, np.ndarray], nodes: Columns, edges: Columns
+    ) -> Graphs:
+        """Rebuild graphs from the result of `to_arrays`."""
+        node_features, edge_features = (
+            Features(arrays[f"{of}_codes"], arrays[f"{of}_values"], c.vocabulary, c.weight_column)
+            for of, c in (("node", nodes), ("edge", edges))
+        )
+        structure = arrays["node_ptr"], arrays["edge_ptr"], arrays["neighbour"]
+        return cls(*structure, node_features, edge_features)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return the structure and the features by name. Fingerprints depend on their order."""
+        arrays = {"node_ptr": self.node_ptr, "edge_ptr": self.edge_ptr, "neighbour": self.neighbour}
+        for of, features in (("node", self.nodes), ("edge", self.edges)):
+            arrays |= {f"{of}_codes": features.codes, f"{of}_values": features.values}
+        return arrays
+
     def __len__(self) -> int:
         return len(self.node_ptr) - 1
 
@@ -139,11 +170,11 @@ class Graphs:
 
     @property
     def edge_index(self) -> np.ndarray:
-        """Sources and targets, `[2, E]`."""
+        """The source and target of each edge, `[2, E]`."""
         return np.stack([self.neighbour, ragged.owners(self.edge_ptr)])
 
     def take(self, graphs: np.ndarray) -> Graphs:
-        """The chosen graphs, in the given order."""
+        """Return the graphs with these indices, in the given order."""
         node_ptr, nodes = ragged.gather(self.node_ptr, np.asarray(graphs, np.int64))
         edge_ptr, edges = ragged.gather(self.edge_ptr, nodes)
         shift = np.repeat(np.arange(len(nodes)) - nodes, np.diff(edge_ptr))
@@ -160,7 +191,7 @@ class Graphs:
         return self.summary_of(np.ones(len(self), bool))
 
     def summary_of(self, chosen: np.ndarray) -> Summary:
-        """Of the graphs that a mask picks."""
+        """Return the summary of the graphs that the mask `chosen` selects."""
         sizes, degree = self.num_nodes[chosen], self.degree[np.repeat(chosen, self.num_nodes)]
         return Summary(
             self.nodes.columns,
@@ -168,7 +199,7 @@ class Graphs:
             float(sizes.mean()),
             int(degree.max()),
             float(degree.mean()),
-            float(degree.std()) or 1.0,  # degrees are divided by it
+            float(degree.std()) or 1.0,  # never 0, since degrees are divided by it
             0 if self.descriptors is None else self.descriptors.shape[1],
             int(np.quantile(sizes, 0.6, method="inverted_cdf")),
         )
@@ -179,8 +210,7 @@ class Graphs:
         digest = hashlib.sha256(repr((self.nodes.columns, self.edges.columns)).encode())
         if self.edges.weight_column is not None:
             digest.update(f"weights in {self.edges.weight_column}".encode())
-        features = (self.nodes.codes, self.nodes.values, self.edges.codes, self.edges.values)
-        for array in (self.node_ptr, self.edge_ptr, self.neighbour, *features):
+        for array in self.to_arrays().values():
             digest.update(repr(array.shape).encode())
             digest.update(np.ascontiguousarray(array).ravel().data)
         return digest.hexdigest()[:32]

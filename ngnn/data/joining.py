@@ -1,4 +1,4 @@
-"""Putting separate graphs into one collection."""
+"""Joins separate graphs into one collection."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def join(
     nodes: Features | None = None,
     edges: Features | None = None,
 ) -> Graphs:
-    """Graphs from one `[2, E]` array each, in which nodes are numbered from 0."""
+    """Join graphs that each have a `[2, E]` array of edges, with nodes numbered from 0."""
     return edge_list(num_nodes, edge_indices, nodes, edges).graphs()
 
 
@@ -26,13 +26,13 @@ def edge_list(
     nodes: Features | None = None,
     edges: Features | None = None,
 ) -> EdgeList:
-    """The same, before they are made simple and undirected."""
+    """Join graphs as `join` does, but keep self-loops, repeated edges and directions."""
     sizes = np.array(num_nodes, np.int64)
     num_edges = np.array([edge_index.shape[1] for edge_index in edge_indices], np.int64)
     edge_index = np.hstack([np.zeros((2, 0), np.int64), *edge_indices])
     return EdgeList(
         sizes,
-        _numbered_through(sizes, num_edges, edge_index),
+        _global_edge_index(sizes, num_edges, edge_index),
         nodes or Features.of(sizes.sum()),
         edges or Features.of(num_edges.sum()),
     )
@@ -45,12 +45,12 @@ def join_flat(
     nodes: Features | None = None,
     edges: Features | None = None,
 ) -> Graphs:
-    """Graphs from edges that are already laid end to end."""
-    edge_index = _numbered_through(num_nodes, num_edges, edge_index)
+    """Join graphs whose edges are already concatenated, with each graph's nodes numbered from 0."""
+    edge_index = _global_edge_index(num_nodes, num_edges, edge_index)
     return Graphs.from_edges(num_nodes, edge_index, nodes, edges)
 
 
-def _numbered_through(
+def _global_edge_index(
     num_nodes: np.ndarray, num_edges: np.ndarray, edge_index: np.ndarray
 ) -> np.ndarray:
     if not num_nodes.all():
@@ -67,7 +67,7 @@ def _numbered_through(
 
 
 def relabelled(graphs: Graphs, random: np.random.RandomState) -> Graphs:
-    """The same graphs, with the nodes of each in a random order."""
+    """Return the same graphs, with the nodes of each in a random order."""
     owner = ragged.owners(graphs.node_ptr)
     order = np.lexsort((random.random_sample(len(owner)), owner))
     edge_index = np.argsort(order)[graphs.edge_index]

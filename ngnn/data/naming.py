@@ -1,4 +1,4 @@
-"""What a message calls a graph, so that the user can find it in their files."""
+"""Names a graph in a message, so that the user can find it in their files."""
 
 from ngnn.data.dataset import Dataset
 from ngnn.settings.data import DatasetSettings

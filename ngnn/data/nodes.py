@@ -1,4 +1,4 @@
-"""Data sets whose examples are nodes, which are numbered through all the graphs."""
+"""Helpers for data sets whose examples are nodes, numbered consecutively across all graphs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,22 +8,24 @@ import numpy as np
 
 from ngnn import ragged
 from ngnn.data.dataset import Dataset, NewGraphs
+from ngnn.data.edge_lists import find_sorted
 from ngnn.data.graphs import Graphs
 from ngnn.data.tabular.text import Column
 
 MANY_GRAPHS = 10
-"""From this many on, splits and batches keep a graph's nodes together. Fewer are one network."""
+"""With at least this many graphs, splits and batches keep each graph's nodes together. Fewer
+graphs are treated as one network."""
 
 
 def surroundings(graphs: Graphs, nodes: np.ndarray, hops: int) -> Graphs:
-    """One graph, induced by all that is within `hops` of the nodes. They keep their order."""
+    """Return the subgraph induced by all nodes within `hops` of `nodes`, keeping their order."""
     inside = shell = np.unique(nodes)
     for _ in range(hops):
         reached = np.unique(graphs.neighbour[ragged.gather(graphs.edge_ptr, shell)[1]])
-        shell = reached[~_among(inside, reached)[1]]
+        shell = reached[~find_sorted(inside, reached)[1]]
         inside = np.sort(np.concatenate([inside, shell]))
     ptr, edges = ragged.gather(graphs.edge_ptr, inside)
-    neighbour, kept = _among(inside, graphs.neighbour[edges])
+    neighbour, kept = find_sorted(inside, graphs.neighbour[edges])
     return Graphs(
         np.array([0, len(inside)]),
         ragged.pointers(kept)[ptr],
@@ -34,22 +36,17 @@ def surroundings(graphs: Graphs, nodes: np.ndarray, hops: int) -> Graphs:
     )
 
 
-def _among(ordered: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's place, and whether it is there. `np.isin` may fill a table of all numbers."""
-    places = np.searchsorted(ordered, values)
-    return places, ordered.take(places, mode="clip") == values
-
-
-def apart(graphs: Graphs) -> Graphs:
-    """Each node with the edges into it, for what reports features by graph."""
+def one_graph_per_node(graphs: Graphs) -> Graphs:
+    """Treat each node and its incoming edges as a graph, so that per-graph checks find nodes."""
     return replace(graphs, node_ptr=np.arange(len(graphs.edge_ptr)))
 
 
-def rows_for(new: NewGraphs, labelled: bool = True) -> NewGraphs:
-    """From a row for each graph to one for each node. A graph with a problem keeps its one row.
+def one_row_per_node(new: NewGraphs, labelled: bool = True) -> NewGraphs:
+    """Expand each graph's row into one row per node. A graph with a problem keeps its single row.
 
-    A node goes by its name, or its number within its graph from 0, and the graph by a further
-    column. Without `labelled`, nodes that have their labels get no row, unless all do.
+    A node is identified by its name, or else by its index in its graph. A further column names the
+    graph. If `labelled` is false, nodes that already have labels are left out, unless all have
+    them.
     """
     wanted = np.ones(new.graphs.node_ptr[-1], bool)
     if new.labelled and len(new.rows) and not labelled:
@@ -60,7 +57,7 @@ def rows_for(new: NewGraphs, labelled: bool = True) -> NewGraphs:
     sizes[new.rows] = np.bincount(graph, minlength=len(new.rows))
     ptr = ragged.pointers(sizes)
     rows, identifiers = ragged.gather(ptr, new.rows)[1], np.full(ptr[-1], "", object)
-    identifiers[rows] = names_of(new)[wanted]
+    identifiers[rows] = node_names(new)[wanted]
     owners = Column(Path(), "graph", [new.identifiers[row] for row in ragged.owners(ptr)], [])
     start = dict(zip(new.rows.tolist(), new.graphs.node_ptr, strict=False))
     place = ragged.pointers(wanted)
@@ -81,8 +78,8 @@ def rows_for(new: NewGraphs, labelled: bool = True) -> NewGraphs:
     )
 
 
-def names_of(new: NewGraphs) -> np.ndarray:
-    """Of every node, in the order of the input."""
+def node_names(new: NewGraphs) -> np.ndarray:
+    """Return each node's name, or else its index in its graph, in the order of the input."""
     if new.node_names and len(new.rows):
         return np.concatenate([new.node_names[row] for row in new.rows.tolist()])
     ptr = new.graphs.node_ptr
@@ -90,14 +87,14 @@ def names_of(new: NewGraphs) -> np.ndarray:
 
 
 def named(graphs: Graphs, nodes: np.ndarray, names: Sequence[str]) -> NewGraphs:
-    """To predict for just these nodes, each in a row under its name."""
+    """Build the input that predicts for just these nodes, each in a row with its name."""
     return NewGraphs(graphs, np.arange(len(nodes)), list(names), {}, nodes=nodes)
 
 
 def every_node(dataset: Dataset) -> NewGraphs:
-    """To predict for all the nodes of a data set, labelled or not."""
+    """Build the input that predicts for all nodes of a data set, labelled or not."""
     graphs = dataset.graphs
     if dataset.node_names is not None:
         return named(graphs, np.arange(len(dataset.y)), dataset.node_names.tolist())
     rows = np.arange(len(graphs))
-    return rows_for(NewGraphs(graphs, rows, list(map(str, rows)), {}))
+    return one_row_per_node(NewGraphs(graphs, rows, list(map(str, rows)), {}))

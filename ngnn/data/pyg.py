@@ -1,4 +1,4 @@
-"""To and from PyG's `Data`."""
+"""Converts between PyG's `Data` and this package's flat arrays."""
 
 from __future__ import annotations
 
@@ -11,17 +11,10 @@ import numpy as np
 import torch
 
 from ngnn import ragged
+from ngnn.data import pyg_graphs
 from ngnn.data.edge_lists import FORMS, EdgeList
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import edge_list
-from ngnn.data.pyg_graphs import (
-    LOOP_KEYS,
-    graphs_of,
-    is_graph,
-    standardised,
-    unread,
-    unread_message,
-)
 from ngnn.errors import UserError
 
 if TYPE_CHECKING:
@@ -40,15 +33,25 @@ def from_pyg(
     carry: Collection[str] | None = None,
     directed: bool = True,
 ) -> Graphs:
-    """Integer `x` and `edge_attr` become categories, and floating-point ones real values.
+    """Convert PyG graphs to `Graphs`.
 
-    A vocabulary is the number of categories in each column. It defaults to what occurs.
-    The graphs may also come as a `Batch`.
+    Integer `x` and `edge_attr` become categories, and floating-point ones become real values.
+    `edge_weight` becomes a further edge feature.
 
-    Weights become an edge feature. `carry` says which of `loops`, `parallel` and `one_way` get
-    columns, and also defaults to what occurs. Unless `directed`, every edge goes both ways.
+    Args:
+        graphs: A data set, a list of `Data` or a `Batch`.
+        node_vocabulary: The number of categories in each column of `x`. By default, what occurs.
+        edge_vocabulary: The same for `edge_attr`.
+        carry: Which of `loops`, `parallel` and `one_way` get feature columns. By default, those
+            that occur. Pass the same list to give two data sets the same columns.
+        directed: If false, an edge that is listed in one direction stands for both.
+
+    Returns:
+        Simple undirected graphs, whose features keep the self-loops, repeats and directions.
     """
-    listed = replace(read(taken(graphs), node_vocabulary, edge_vocabulary), directed=directed)
+    listed = replace(
+        read(graphs_with_warning(graphs), node_vocabulary, edge_vocabulary), directed=directed
+    )
     carry = listed.forms if carry is None else carry
     if not set(carry) <= set(FORMS):
         raise UserError(f"carry takes a list out of {list(FORMS)}, not {carry!r}.")
@@ -59,11 +62,12 @@ def from_pyg(
     return listed.graphs(carry)
 
 
-def taken(source: Iterable[Data] | Data) -> list[Data]:
-    """Returns the standardised graphs, after a warning that names the attributes they lose."""
-    graphs = graphs_of(source)
-    if names := unread(standardised([source]) if is_graph(source) else graphs, LOOP_KEYS):
-        log.warning(unread_message(names))
+def graphs_with_warning(source: Iterable[Data] | Data) -> list[Data]:
+    """Return the standardised graphs, and warn of attributes that no model reads."""
+    graphs = pyg_graphs.graphs_of(source)
+    whole = pyg_graphs.standardised([source]) if pyg_graphs.is_graph(source) else graphs
+    if names := pyg_graphs.unread(whole, pyg_graphs.LOOP_KEYS):
+        log.warning(pyg_graphs.unread_message(names))
     return graphs
 
 
@@ -72,9 +76,9 @@ def read(
     node_vocabulary: tuple[int, ...] | None = None,
     edge_vocabulary: tuple[int, ...] | None = None,
 ) -> EdgeList:
-    """Reads graphs that `pyg_graphs` has standardised, with their edges as they are listed."""
+    """Convert standardised graphs to an `EdgeList`, which keeps their edges as listed."""
     if not graphs:
-        raise UserError("There are no graphs.")
+        raise UserError("There are no graphs. Give at least one.")
     num_nodes = [data.num_nodes or 0 for data in graphs]
     edges = [_edge_index(graph, data.edge_index) for graph, data in enumerate(graphs)]
     num_edges = [edge_index.shape[1] for edge_index in edges]
@@ -95,9 +99,20 @@ def read(
 
 
 def to_pyg(graphs: Graphs) -> list[Data]:
-    """One `Data` per graph. Categories stay integers, but are one-hot beside real values.
+    """Convert `Graphs` to PyG's `Data`.
 
-    The graphs are the simple undirected ones, so what `from_pyg` made a feature stays one.
+    Args:
+        graphs: The graphs. What `from_pyg` turned into features, such as self-loops, stays
+            features.
+
+    Returns:
+        One simple undirected `Data` per graph. Categories stay integers, unless there are real
+        values too: then they are one-hot columns in front of those.
+
+    Shapes:
+        x: `[nodes, columns]`, or None without node features
+        edge_index: `[2, edges]`, with each edge in both directions
+        edge_attr: `[edges, columns]`, or None without edge features
     """
     from torch_geometric.data import Data
 
@@ -126,11 +141,7 @@ def _edge_index(graph: int, given: torch.Tensor | None) -> np.ndarray:
     ends = torch.as_tensor([] if given is None else given)
     if not ends.numel():
         return np.zeros((2, 0), np.int64)
-    if ends.dim() != 2 or len(ends) != 2 or ends.is_floating_point():
-        raise UserError(
-            f"Graph {graph}: edge_index must hold integers in the shape [2, edges], "
-            f"but has {ends.dtype} in {list(ends.shape)}."
-        )
+    pyg_graphs.require_edge_index(ends, f"Graph {graph}: ")
     return _array(ends)
 
 

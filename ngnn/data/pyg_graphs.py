@@ -1,4 +1,4 @@
-"""The many ways in which PyG holds graphs, brought into one. Tensors keep their gradients."""
+"""Standardises the many ways in which PyG stores graphs. Tensors keep their gradients."""
 
 from __future__ import annotations
 
@@ -18,18 +18,18 @@ FEATURE_KEYS = ("x", "edge_attr", "edge_weight")
 READ_KEYS = frozenset({*FEATURE_KEYS, "edge_index", "num_nodes", "batch", "ptr"})
 """The attributes of a standardised graph or batch that a model reads."""
 INPUT_KEYS = READ_KEYS | {"adj", "adj_t", "face", "weight"}
-"""The attributes that they can come from."""
+"""The attributes from which the `READ_KEYS` can be derived."""
 LOOP_KEYS = frozenset({"y", "train_mask", "val_mask", "valid_mask", "test_mask"})
-"""The attributes that a training loop reads, and that nobody expects a model to read."""
+"""The attributes that a training loop reads, so that no warning calls them unused."""
 
 
 def is_graph(item: object) -> bool:
-    """Returns whether this is one of PyG's data objects, without the slow import of PyG."""
+    """Return whether this is one of PyG's data objects, without the slow import of PyG."""
     return hasattr(item, "edge_stores")
 
 
 def require_data(item: object) -> None:
-    """Refuses anything but a `Data`, or a `Batch` of them."""
+    """Raise a `UserError` for anything but a `Data` or a `Batch` of them."""
     from torch_geometric.data import Data, HeteroData
 
     if isinstance(item, HeteroData):
@@ -41,8 +41,16 @@ def require_data(item: object) -> None:
         raise UserError(f"Give a data set or list of PyG Data, not of {type(item).__name__}.")
 
 
+def require_edge_index(ends: Tensor, place: str = "") -> None:
+    if ends.dim() != 2 or len(ends) != 2 or ends.is_floating_point():
+        raise UserError(
+            f"{place}edge_index must hold integers in the shape [2, edges], "
+            f"but has {ends.dtype} in {list(ends.shape)}."
+        )
+
+
 def graphs_of(source: Iterable[Data] | Data, weighted: bool = False) -> list[Data]:
-    """Returns the standardised graphs of a data set, a list, a batch or a single graph."""
+    """Return the standardised graphs of a data set, a list, a batch or a single graph."""
     if not is_graph(source):
         return standardised(list(source), weighted)
     (whole,) = standardised([source], weighted)
@@ -50,7 +58,7 @@ def graphs_of(source: Iterable[Data] | Data, weighted: bool = False) -> list[Dat
 
 
 def standardised(graphs: Sequence[Data], weighted: bool = False) -> list[Data]:
-    """Returns shallow copies whose edges are in `edge_index`, and weights in `edge_weight`.
+    """Return shallow copies with their edges in `edge_index` and their weights in `edge_weight`.
 
     Without `edge_index`, the edges come from `adj_t`, or else from the triangles in `face`. The
     values of `adj_t` are weights unless all are 1; with `weighted`, they are weights even then.
@@ -77,7 +85,7 @@ def standardised(graphs: Sequence[Data], weighted: bool = False) -> list[Data]:
 
 
 def unread(graphs: Iterable[Data], ignore: Collection[str] = ()) -> list[str]:
-    """Returns the names of the standardised graphs' attributes that no model reads."""
+    """Return the names of the standardised graphs' attributes that no model reads."""
     return sorted({key for data in graphs for key in data.keys()} - READ_KEYS - set(ignore))  # noqa: SIM118
 
 
@@ -89,16 +97,14 @@ def unread_message(names: Sequence[str]) -> str:
 
 
 def _take_edges(data: Data) -> Tensor | None:
-    """Fills in `edge_index` from what stands in for it, and returns the values of `adj_t`."""
+    """Set a missing `edge_index` from `adj_t` or `face`, and return the values of `adj_t`."""
     if data.edge_index is not None:
         return None
     if "adj_t" in data:
         matrix, data.num_nodes = data.adj_t, data.num_nodes
         if torch.is_tensor(matrix):
-            entries = (
-                matrix.to_sparse(2) if matrix.layout == torch.strided else matrix
-            ).to_sparse()
-            entries = entries.coalesce()
+            matrix = matrix.to_sparse(2) if matrix.layout == torch.strided else matrix
+            entries = matrix.to_sparse().coalesce()
             (target, source), values = entries.indices(), entries.values()
         else:  # a torch_sparse.SparseTensor
             target, source, values = matrix.coo()
@@ -124,7 +130,7 @@ def _take_edges(data: Data) -> Tensor | None:
 
 
 def _take_networkx_weights(graphs: Sequence[Data]) -> None:
-    """`from_networkx` calls the edges' weights `weight`, but nodes or graphs may have one too."""
+    """Rename `weight`, as `from_networkx` writes it, to `edge_weight` if it has one per edge."""
     names = {name for data in graphs for name in data.to_dict()}
     if "edge_weight" in names or "weight" not in names:
         return
@@ -148,7 +154,7 @@ def _dense(name: str, value: Any) -> Tensor:
 
 
 def _separated(whole: Data) -> list[Data]:
-    """Cuts what a model reads of a batch into graphs, by the vector `batch`.
+    """Split a batch into graphs by its vector `batch`, keeping the attributes that a model reads.
 
     PyG's `to_data_list` cuts where the graphs ended when they were collated, which is wrong once
     edges have been dropped or an attribute has been added.
@@ -157,11 +163,7 @@ def _separated(whole: Data) -> list[Data]:
 
     graph, ends = whole.batch, whole.edge_index
     ends = graph.new_zeros(2, 0) if ends is None else ends
-    if ends.dim() != 2 or len(ends) != 2 or ends.is_floating_point():
-        raise UserError(
-            f"edge_index must hold integers in the shape [2, edges], "
-            f"but has {ends.dtype} in {list(ends.shape)}."
-        )
+    require_edge_index(ends)
     if ((ends < 0) | (ends >= len(graph))).any():
         raise UserError(f"edge_index names a node outside 0 to {len(graph) - 1}.")
     owner = graph[ends[0]]

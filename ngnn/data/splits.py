@@ -1,4 +1,4 @@
-"""Dividing a data set into training, validation and test graphs.
+"""Splits a data set into training, validation and test examples.
 
 Folds must be the same on every machine. So every sort here is stable, and random numbers come from
 `RandomState`, whose stream NumPy keeps the same in all versions.
@@ -17,7 +17,7 @@ from ngnn.settings.data import SplitSettings
 
 
 def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
-    """The splits to run, by fold number. A fixed split is fold 0."""
+    """Check and return the splits that `split.only` selects, by fold. A fixed split is fold 0."""
     if np.isnan(dataset.y).all():
         raise UserError(
             f"{dataset.name} has no labels to train on. For a table, name the label columns "
@@ -46,29 +46,34 @@ def folds(dataset: Dataset, settings: SplitSettings) -> dict[int, Split]:
 
 
 def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
-    """Whether or not `split.only` asks for it."""
+    """Return the splits of all folds, regardless of `split.only`."""
     if isinstance(dataset, Network):
         return dataset.splits(settings)
     if dataset.level == "node":
-        return _of_labelled_nodes(dataset, settings)
-    kind = _kind(dataset, settings)
+        return _split_nodes(dataset, settings)
+    return _split_examples(dataset, settings, "graphs")
+
+
+def _split_examples(dataset: Dataset, settings: SplitSettings, noun: str) -> list[Split]:
+    """Split the rows of `dataset.y`. `noun` is what error messages call them."""
+    kind = _resolved_kind(dataset, settings)
     if kind == "given":
         if settings.kind == "auto" and settings.validation == "held_out":
             raise UserError("split.validation=held_out applies to folds; set split.folds too.")
-        return [_given(dataset, settings.seed)]
+        return [_given_split(dataset, settings.seed)]
     count = settings.folds or DEFAULT_FOLDS
-    # Groups are divided, and their graphs follow. Without any, each graph is a group of its own.
+    # Whole groups are assigned to the parts. By default, each example is a group of its own.
     group = np.unique(_groups(dataset, kind), return_inverse=True)[1]
     sizes = np.bincount(group)
     if len(sizes) < max(count, 3):
-        what = "scaffolds" if kind == "scaffold" else "graphs, counting pairs and repeats once"
+        what = "scaffolds" if kind == "scaffold" else f"{noun}, counting pairs and repeats once"
         raise UserError(
             f"{dataset.name} has {len(sizes)} {what}, too few for split.folds={count}. "
-            "Use fewer folds or more graphs."
+            f"Use fewer folds or more {noun}."
         )
-    strata = _classes(dataset, group, count) if kind == "stratified" else np.zeros(len(sizes))
+    strata = _classes(dataset, group, count, noun) if kind == "stratified" else np.zeros(len(sizes))
     if count == 1:
-        splits = [_single(kind, sizes, strata, settings)]
+        splits = [_single_split(kind, sizes, strata, settings)]
     else:
         tests = _test_folds(kind, sizes, strata, count, settings.seed)
         splits = [_fold(kind, tests, fold, strata, settings) for fold in range(count)]
@@ -78,27 +83,27 @@ def every_fold(dataset: Dataset, settings: SplitSettings) -> list[Split]:
     ]
 
 
-def _of_labelled_nodes(dataset: Dataset, settings: SplitSettings) -> list[Split]:
-    """The others are in no part, though models read them. Among many graphs, each stays whole."""
+def _split_nodes(dataset: Dataset, settings: SplitSettings) -> list[Split]:
+    """Split the labelled nodes. If there are many graphs, each graph's nodes stay together.
+
+    Unlabelled nodes are in no part, but models still read their features.
+    """
     labelled = np.flatnonzero(~np.isnan(dataset.y).all(axis=1))
     graph = ragged.owners(dataset.graphs.node_ptr)[labelled]
     given = dataset.given_split and Split(
         *(np.flatnonzero(np.isin(labelled, part)) for part in vars(dataset.given_split).values())
     )
     groups = graph if len(np.unique(graph)) >= MANY_GRAPHS else None
-    known = replace(dataset, level="graph", y=dataset.y[labelled], given_split=given, groups=groups)
-    if settings.kind == "auto" and _kind(known, settings) == "ordered":
+    examples = replace(
+        dataset, level="graph", y=dataset.y[labelled], given_split=given, groups=groups
+    )
+    if settings.kind == "auto" and _resolved_kind(examples, settings) == "ordered":
         settings = settings.model_copy(update={"kind": "random"})
-    try:
-        splits = every_fold(known, settings)
-    except UserError as error:
-        if groups is not None:
-            raise
-        raise UserError(str(error).replace("graphs", "labelled nodes")) from None
+    splits = _split_examples(examples, settings, "labelled nodes" if groups is None else "graphs")
     return [Split(*(labelled[part] for part in vars(split).values())) for split in splits]
 
 
-def _kind(dataset: Dataset, settings: SplitSettings) -> str:
+def _resolved_kind(dataset: Dataset, settings: SplitSettings) -> str:
     if settings.kind != "auto":
         return settings.kind
     if dataset.given_split and settings.folds is None:
@@ -108,7 +113,8 @@ def _kind(dataset: Dataset, settings: SplitSettings) -> str:
     return "stratified" if len(dataset.targets) == 1 and dataset.targets[0].classes else "random"
 
 
-def _given(dataset: Dataset, seed: int) -> Split:
+def _given_split(dataset: Dataset, seed: int) -> Split:
+    """Return the data's own split. A missing validation part takes a tenth of training."""
     split = dataset.given_split
     if split is None:
         raise UserError(
@@ -126,6 +132,7 @@ def _given(dataset: Dataset, seed: int) -> Split:
 
 
 def _groups(dataset: Dataset, kind: str) -> np.ndarray:
+    """Return a key for each example. Examples with equal keys must stay in one part."""
     first = np.arange(len(dataset.y)) if dataset.same_molecule is None else dataset.same_molecule
     if kind != "scaffold":
         return first if dataset.groups is None else dataset.groups
@@ -139,8 +146,8 @@ def _groups(dataset: Dataset, kind: str) -> np.ndarray:
     return scaffolds(dataset.smiles)[first]
 
 
-def _classes(dataset: Dataset, group: np.ndarray, count: int) -> np.ndarray:
-    """Each group's first label, of the first target. Groups without any are a class apart."""
+def _classes(dataset: Dataset, group: np.ndarray, count: int, noun: str) -> np.ndarray:
+    """Return each group's first label of the first target. No label counts as a class."""
     target = dataset.targets[0]
     if not target.classes:
         raise UserError(f"{target.name!r} has no classes to stratify. Use split.kind=random.")
@@ -150,15 +157,17 @@ def _classes(dataset: Dataset, group: np.ndarray, count: int) -> np.ndarray:
     for name, size in zip(target.classes, np.bincount(classes), strict=False):
         if 0 < size < count:
             raise UserError(
-                f"Class {name!r} of {target.name!r} has {size} distinct graphs in {dataset.name}, "
+                f"Class {name!r} of {target.name!r} has {size} distinct {noun} in {dataset.name}, "
                 f"too few for {count} stratified folds. Lower split.folds, merge the class "
                 "into another, or use split.kind=random."
             )
     return classes
 
 
-def _single(kind: str, sizes: np.ndarray, strata: np.ndarray, settings: SplitSettings) -> Split:
-    """One split of the groups by the two fractions."""
+def _single_split(
+    kind: str, sizes: np.ndarray, strata: np.ndarray, settings: SplitSettings
+) -> Split:
+    """Split the groups once, by `split.valid_fraction` and `split.test_fraction`."""
     fractions = [settings.valid_fraction, settings.test_fraction]
     limits = np.cumsum([1 - sum(fractions), *fractions])
     part = np.zeros(len(sizes), np.int64)
@@ -189,13 +198,13 @@ def _test_folds(
         return np.array_split(np.random.RandomState(seed).permutation(groups), count)
     if kind == "stratified":
         fold = _stratified(strata, count, np.random.RandomState(seed))
-        return [groups[fold == number] for number in range(count)]
-    fold = _balanced(sizes, count)
+    else:
+        fold = _balanced(sizes, count)
     return [groups[fold == number] for number in range(count)]
 
 
 def _balanced(sizes: np.ndarray, count: int) -> np.ndarray:
-    """Gives each group, from the largest down, to the fold that has the fewest graphs so far.
+    """Assign each group, from the largest down, to the fold that has the fewest graphs so far.
 
     Ties go to the earlier group and fold. scikit-learn's `GroupKFold` follows the same rule, but
     its order of equal groups depends on its version and on the processor.
@@ -208,7 +217,7 @@ def _balanced(sizes: np.ndarray, count: int) -> np.ndarray:
 
 
 def _stratified(strata: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
-    """The folds of scikit-learn's `StratifiedKFold`, whose import is a quarter of a run's start."""
+    """Return the folds of scikit-learn's `StratifiedKFold`, without its slow import."""
     fold, dealt = np.empty(len(strata), np.int64), 0
     for stratum in dict.fromkeys(strata.tolist()):
         members = np.flatnonzero(strata == stratum)

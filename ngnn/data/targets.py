@@ -1,4 +1,5 @@
-"""What a run predicts: the columns, their scale, the metric and the positive class."""
+"""Chooses what a run predicts: the label columns, their scale, the metric and the positive
+class."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 from ngnn.data import account
 from ngnn.data.dataset import Dataset, Target
 from ngnn.data.tabular.labels import comparable_form, usual_metric
-from ngnn.data.tabular.text import position
+from ngnn.data.tabular.text import column_index
 from ngnn.errors import UserError
 from ngnn.settings.data import RELATIVE_ERROR, Metric
 
@@ -23,9 +24,9 @@ def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
     if not names:
         return dataset
     known = [target.name for target in dataset.targets]
-    chosen = list(dict.fromkeys(position(name, known, dataset.name) for name in names))
+    chosen = list(dict.fromkeys(column_index(name, known, dataset.name) for name in names))
     targets = tuple(dataset.targets[index] for index in chosen)
-    # Columns of several kinds had no metric in common; the chosen ones may.
+    # If the columns were of mixed kinds, the chosen ones may suit a more specific metric.
     alike = len({len(target.classes) for target in dataset.targets}) == 1
     metric = dataset.metric if alike else usual_metric(targets)
     bounds = None if dataset.bounds is None else dataset.bounds[:, chosen]
@@ -33,10 +34,14 @@ def select(dataset: Dataset, names: Sequence[str]) -> Dataset:
 
 
 def with_positive_last(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Reorder each pair of classes. `names` holds no class, one for all, or one for each target."""
+    """Reorder the classes of each binary target so that the positive one is last.
+
+    `names` holds one positive class for all targets, or one for each. If it is empty, a class such
+    as `true` or `yes` is positive, or else the rarer class.
+    """
     targets = list(dataset.targets)
     if names and not any(len(target.classes) == 2 for target in targets):
-        held = "; ".join(account.target(dataset, column) for column in range(len(targets)))
+        held = "; ".join(account.describe_target(dataset, column) for column in range(len(targets)))
         raise UserError(f"dataset.positive needs a column of two classes: {held or 'no labels'}.")
     binary = [column for column, target in enumerate(targets) if len(target.classes) == 2]
     if len(names) not in (0, 1, len(binary), len(targets)):
@@ -54,7 +59,7 @@ def with_positive_last(dataset: Dataset, names: Sequence[str]) -> Dataset:
 
 
 def ordered_as(dataset: Dataset, wanted: Sequence[Target]) -> Dataset:
-    """Gives each target the order of two classes, or the scale, that it has in `wanted`."""
+    """Give each target the order of two classes, or the log scale, that it has in `wanted`."""
     targets, y = list(dataset.targets), np.array(dataset.y)
     for column, (own, other) in enumerate(zip(dataset.targets, wanted, strict=False)):
         if len(own.classes) == 2 and own.classes == other.classes[::-1]:
@@ -65,7 +70,7 @@ def ordered_as(dataset: Dataset, wanted: Sequence[Target]) -> Dataset:
 
 
 def with_scale(dataset: Dataset, scale: Literal["linear", "log"] | None) -> Dataset:
-    """Decides which real targets are fitted as logarithms. Without `scale`, their values decide."""
+    """Mark the real targets that are fitted as logarithms. Without `scale`, their values decide."""
     if scale == "log" and all(target.classes for target in dataset.targets):
         raise UserError(
             f"dataset.scale=log applies to real values, and {dataset.name} has no such target. "
@@ -87,7 +92,7 @@ def with_scale(dataset: Dataset, scale: Literal["linear", "log"] | None) -> Data
 
 
 def _suit_logarithms(y: np.ndarray) -> bool:
-    """Says whether values are positive, span three orders of magnitude and are skewed."""
+    """Return whether the values are positive, span three orders of magnitude and are skewed."""
     values = np.unique(y[~np.isnan(y)])  # an assay's limit counts once, however often it is reached
     # The tolerance keeps 0.001 to 1 at three orders of magnitude after rounding to float32.
     if values[0] <= 0 or values[-1] < LOG_SPAN * values[0] * (1 - 1e-6):
@@ -119,7 +124,7 @@ def _class_number(target: Target, name: str) -> int:
 
 
 def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:
-    """Set the metric, or keep the data set's own, provided that it can score every target."""
+    """Set the metric, or keep the data set's own, and check that it can score every target."""
     if usual_metric(dataset.targets) == RELATIVE_ERROR:
         if metric not in (None, RELATIVE_ERROR):
             raise UserError(

@@ -1,4 +1,4 @@
-"""Extra features from PyG transforms, such as random-walk and Laplacian encodings."""
+"""Computes extra features with PyG transforms, such as random-walk and Laplacian encodings."""
 
 import inspect
 import pkgutil
@@ -19,7 +19,7 @@ from ngnn.settings import Pluggable
 
 
 def apply(graphs: Graphs, steps: Sequence[Pluggable], cache_dir: Path | None = None) -> Graphs:
-    """Run the transforms on each graph's bare structure, and append what they add as values."""
+    """Run the transforms on each graph without its features, and append the columns they add."""
     if not steps:
         return graphs
     if cache_dir and all(map(_is_pygs_own, steps)):  # a user's code may change between runs
@@ -35,12 +35,13 @@ def apply(graphs: Graphs, steps: Sequence[Pluggable], cache_dir: Path | None = N
 
 
 def failures(graphs: Graphs, steps: Sequence[Pluggable]) -> dict[int, str]:
-    """The graphs that `apply` would refuse, each with the reason."""
+    """Return the graphs on which the transforms fail, each with the reason."""
     attempts = enumerate(_attempts(graphs, steps) if steps else ())
     return {graph: reason for graph, reason in attempts if isinstance(reason, str)}
 
 
 def refuse_foreign(steps: Sequence[Pluggable]) -> None:
+    """Raise a `UserError` if any transform is not one of PyG's own."""
     for step in steps:
         if not _is_pygs_own(step):
             raise UserError(
@@ -50,7 +51,7 @@ def refuse_foreign(steps: Sequence[Pluggable]) -> None:
 
 
 def build(section: Pluggable, **offered: Any) -> Any:
-    """Call a section's `_target_` with its further keys, and with what it takes of `offered`."""
+    """Call a section's `_target_` with its other keys, and those of `offered` that it takes."""
     try:
         factory = pkgutil.resolve_name(str(section.target))
     except (ImportError, AttributeError, ValueError) as error:
@@ -80,12 +81,12 @@ def _compute(graphs: Graphs, steps: Sequence[Pluggable]) -> dict[str, np.ndarray
             raise UserError(f"Graph {graph}: {columns}")
         added.append(columns)
         if [part.shape[1] for part in columns] != [part.shape[1] for part in added[0]]:
-            raise UserError(f"Graph {graph} gets other columns from the transforms than graph 0.")
+            raise UserError(f"The transforms give graph {graph} other columns than graph 0.")
     return dict(zip(("nodes", "edges"), map(np.vstack, zip(*added, strict=True)), strict=True))
 
 
 def _attempts(graphs: Graphs, steps: Sequence[Pluggable]) -> Iterator[list[np.ndarray] | str]:
-    """Each graph's new columns, or why it has none."""
+    """Yield each graph's new node and edge columns, or a message if the transforms fail on it."""
     import torch
 
     from ngnn.data.pyg import to_pyg
@@ -96,7 +97,7 @@ def _attempts(graphs: Graphs, steps: Sequence[Pluggable]) -> Iterator[list[np.nd
     for graph, data in enumerate(tqdm(bare, "Transforming", delay=2, disable=None)):
         try:
             with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(0)  # the same random signs in any run or order
+                torch.default_generator.manual_seed(0)  # so that random signs are reproducible
                 columns = _columns(data, transforms)
         except (ValueError, RuntimeError, TypeError, AssertionError, IndexError) as error:
             yield f"dataset.transforms failed on its {graphs.num_nodes[graph]} nodes: {error!r}"
@@ -105,7 +106,7 @@ def _attempts(graphs: Graphs, steps: Sequence[Pluggable]) -> Iterator[list[np.nd
 
 
 def _columns(data: Any, transforms: Sequence[Callable[[Any], Any]]) -> list[np.ndarray]:
-    """The node and edge columns that the transforms give one graph."""
+    """Return the node and edge columns that the transforms add to one graph."""
     import torch
 
     edge_index, num_nodes = data.edge_index, data.num_nodes

@@ -1,1 +1,1 @@
-"""Finished runs, applied to new graphs."""
+"""Applies the models of finished runs to new graphs."""

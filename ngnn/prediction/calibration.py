@@ -1,4 +1,4 @@
-"""What errors on held-out examples say about a new prediction."""
+"""Prediction intervals and calibrated probabilities, fitted to held-out predictions."""
 
 from __future__ import annotations
 
@@ -9,28 +9,30 @@ import numpy as np
 
 from ngnn.data import censoring
 
-FOREIGN_SHARE = 0.01
-"""A molecule is foreign if fewer than this share of the held-out ones were as far from training."""
-LEAST_SCALE = 0.25
-"""Of the mean error. Without it, a molecule that training saw could get an interval of no width."""
+OUTLIER_QUANTILE = 0.01
+"""A molecule is an outlier if its similarity to the training set is below this quantile of the
+held-out molecules' similarities."""
+MIN_SCALE_FRACTION = 0.25
+"""The least expected error, as a fraction of the mean error, so that no interval has zero width."""
 
 
 def errors_needed(coverage: float) -> int:
+    """Return how many held-out errors a conformal interval with this coverage needs."""
     return math.ceil(round(coverage / (1 - coverage), 9))
 
 
 @dataclass(frozen=True)
 class HeldOutErrors:
-    """Values or bounds, their held-out predictions, and how like the training set each example was.
+    """Holds held-out labels, their predictions, and each example's similarity to the training set.
 
-    Values are on the target's fitted scale. Graphs that are no molecules all have the similarity 1.
+    Values are on the target's fitted scale. Graphs other than molecules all have the similarity 1.
     """
 
     y: np.ndarray
     predicted: np.ndarray
     similarity: np.ndarray
     bounds: np.ndarray
-    """As in `Dataset`."""
+    """The side of each censored label, as in `Dataset.bounds`."""
 
     @property
     def measured(self) -> np.ndarray:
@@ -39,36 +41,37 @@ class HeldOutErrors:
     def interval(
         self, predicted: np.ndarray, similarity: np.ndarray, coverage: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Split conformal prediction, with errors in units of what their similarity suggests."""
+        """Return split conformal intervals, which are wider for less similar molecules."""
         scores = self._errors(self.predicted) / self._scale(self.similarity)
         half = self._conformal(scores, coverage) * self._scale(similarity)
         low, high = predicted - half, predicted + half
-        # No held-out error speaks for these, so they also get the interval of a blind guess.
-        foreign, middle = self.is_foreign(similarity), np.median(self.y)
-        blind = self._conformal(self._errors(middle), coverage)
-        low[foreign] = np.minimum(low[foreign], middle - blind)
-        high[foreign] = np.maximum(high[foreign], middle + blind)
+        # Held-out errors say little about outliers, so also cover the interval around the median.
+        outlier, middle = self.is_outlier(similarity), np.median(self.y)
+        naive = self._conformal(self._errors(middle), coverage)
+        low[outlier] = np.minimum(low[outlier], middle - naive)
+        high[outlier] = np.maximum(high[outlier], middle + naive)
         return low, high
 
-    def is_foreign(self, similarity: np.ndarray) -> np.ndarray:
-        return (similarity < np.quantile(self.similarity, FOREIGN_SHARE)) | (similarity == 0)
+    def is_outlier(self, similarity: np.ndarray) -> np.ndarray:
+        return (similarity < np.quantile(self.similarity, OUTLIER_QUANTILE)) | (similarity == 0)
 
     def _scale(self, similarity: np.ndarray) -> np.ndarray:
-        """The error to expect: a straight line that never rises with the similarity."""
+        """Return the expected error, from a linear fit that never rises with the similarity."""
         errors, known = self._errors(self.predicted)[self.measured], self.similarity[self.measured]
         centred = known - known.mean()
         slope = min(centred @ errors / (centred @ centred), 0) if np.ptp(centred) else 0
         mean = errors.mean() or 1
-        return np.maximum(mean + slope * (similarity - known.mean()), LEAST_SCALE * mean)
+        return np.maximum(mean + slope * (similarity - known.mean()), MIN_SCALE_FRACTION * mean)
 
     def _errors(self, answers: np.ndarray) -> np.ndarray:
-        """For a bound, the least that the error can be."""
+        """Return absolute errors. For a censored label, this is the least possible error."""
         return np.abs(answers - censoring.nearest(answers, self.y, self.bounds))
 
     def _conformal(self, scores: np.ndarray, coverage: float) -> float:
-        """A new score that is exchangeable with these is at most this, with that probability.
+        """Return the threshold that a new score stays within with probability `coverage`.
 
-        A bound beyond it is a certain miss. One within it may be a miss too, so it does not count.
+        A censored label's score is only a lower bound. Above the threshold it counts as a miss.
+        Below the threshold it may be a hit or a miss, so it is left out.
         """
         order = np.argsort(scores, kind="stable")
         hits = self.measured[order].cumsum()
@@ -78,7 +81,7 @@ class HeldOutErrors:
 
 @dataclass(frozen=True)
 class Platt:
-    """`slope * logits + offsets`. The slope is positive, so two classes keep their ranking."""
+    """Calibrates logits as `slope * logits + offsets`, with a positive slope (Platt scaling)."""
 
     slope: float = 1.0
     offsets: np.ndarray | float = 0.0
@@ -88,10 +91,10 @@ class Platt:
 
     @classmethod
     def fit(cls, logits: np.ndarray, y: np.ndarray) -> Platt:
-        """The likeliest, under a standard normal prior on the slope's logarithm and the offsets.
+        """Fit by maximum a posteriori, with a standard normal prior on log(slope) and the offsets.
 
-        The prior leaves the logits almost alone if there are few, and keeps the slope finite if
-        every one is right.
+        The prior leaves the logits almost unchanged if there are few examples, and keeps the slope
+        finite if every prediction is right.
         """
         from scipy.optimize import minimize
         from scipy.special import log_softmax

@@ -1,4 +1,4 @@
-"""What runs kept of their data: held-out predictions, and the molecules that they trained on."""
+"""Loads what runs stored for calibration: held-out predictions and the training molecules."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngnn.data import censoring
-from ngnn.data.tabular import stored_tables
 from ngnn.errors import UserError
 from ngnn.prediction.calibration import HeldOutErrors, Platt
 from ngnn.prediction.saved_run import SavedRun
@@ -16,12 +15,13 @@ from ngnn.runs.held_out import FOLD_FILE, HeldOutAnswers
 from ngnn.runs.receipts import Receipt
 from ngnn.runs.training_set import TrainingSet
 
-MOST_ERRORS = 5000
-"""For one target. Each needs a search of the training set; these fix 90% to within 1%."""
+MAX_ERRORS = 5000
+"""The most held-out errors used per target, since each needs a search of the training set. This
+many fix a coverage of 90% to within 1%."""
 
 
-class _Tested(NamedTuple):
-    """The examples that one fold tested, for one target, on its fitted scale."""
+class _TestExamples(NamedTuple):
+    """Holds one fold's test examples for one target, on its fitted scale."""
 
     run: int
     fold: int
@@ -32,7 +32,10 @@ class _Tested(NamedTuple):
 
 
 class CalibrationSet:
-    """Only test examples count. Validation examples chose the epoch, so their errors flatter it."""
+    """Fits intervals and probabilities to the test predictions of several runs.
+
+    Validation examples are not used: they chose the epoch, so their errors are too low.
+    """
 
     def __init__(self, runs: Sequence[SavedRun]) -> None:
         self.runs = runs
@@ -51,14 +54,16 @@ class CalibrationSet:
         return all(self._training_sets)
 
     def platt(self, column: int) -> Platt:
+        """Fit Platt scaling for a target of classes. Without held-out data, it is the identity."""
         if not self.has_errors:
             return Platt()
-        tested = list(self._tested(column))
+        tested = list(self._test_examples(column))
         return Platt.fit(np.vstack([t.answers for t in tested]), np.hstack([t.y for t in tested]))
 
     def errors(self, column: int) -> HeldOutErrors:
-        tested = list(self._tested(column))
-        kept = np.s_[:: max(-(-sum(len(each.ids) for each in tested) // MOST_ERRORS), 1)]
+        """Return up to about `MAX_ERRORS` held-out errors of a real target."""
+        tested = list(self._test_examples(column))
+        kept = np.s_[:: max(-(-sum(len(each.ids) for each in tested) // MAX_ERRORS), 1)]
         parts = [
             (y[kept], answers[kept], self._similarity(run, fold, ids[kept].tolist()), bounds[kept])
             for run, fold, ids, y, answers, bounds in tested
@@ -66,14 +71,14 @@ class CalibrationSet:
         return HeldOutErrors(*map(np.concatenate, zip(*parts, strict=True)))
 
     def limits(self, column: int) -> tuple[float, float]:
-        """Returns the values below and above which a target's labels are mostly just bounds."""
+        """Return the values below and above which a target's labels are mostly censored."""
         folds = [held_out for run in self._held_out for held_out in run.values()]
         y = np.concatenate([[], *(held_out.y[:, column] for held_out in folds)])
         bounds = np.concatenate([[], *(held_out.sides(column) for held_out in folds)])
         return censoring.limit(y, bounds, -1), censoring.limit(y, bounds, 1)
 
     def nearest(self, smiles: Sequence[str]) -> tuple[list[str], np.ndarray]:
-        """For each, the most similar molecule that any fold trained on, and the similarity."""
+        """Return each molecule's most similar training molecule in any fold, and the similarity."""
         from ngnn.prediction import neighbours
 
         known = {
@@ -86,7 +91,7 @@ class CalibrationSet:
         place, similarity = neighbours.nearest(neighbours.fingerprints(smiles), among)
         return [names[i] for i in place], similarity
 
-    def _tested(self, column: int) -> Iterator[_Tested]:
+    def _test_examples(self, column: int) -> Iterator[_TestExamples]:
         for run, (saved, folds) in enumerate(zip(self.runs, self._held_out, strict=True)):
             for fold, held_out in folds.items():
                 by_ensemble = held_out.ensemble and saved.settings.members != "selected"
@@ -94,10 +99,10 @@ class CalibrationSet:
                 y, bounds = held_out.y[:, column], held_out.sides(column)
                 rows = held_out.test & ~np.isnan(y)
                 y, answers = map(saved.manifest.targets[column].to_fitted, (y[rows], answers[rows]))
-                yield _Tested(run, fold, held_out.ids[rows], y, answers, bounds[rows])
+                yield _TestExamples(run, fold, held_out.ids[rows], y, answers, bounds[rows])
 
     def _similarity(self, run: int, fold: int, ids: list[int]) -> np.ndarray:
-        """Of held-out examples to the training set of their own fold."""
+        """Return the similarity of held-out examples to the training set of their own fold."""
         if not (self.has_molecules and (molecules := self._training_sets[run])):
             return np.ones(len(ids))
         from ngnn.prediction import neighbours
@@ -122,23 +127,21 @@ class CalibrationSet:
 def _require_complete(
     saved: SavedRun, held_out: dict[int, HeldOutAnswers], molecules: TrainingSet | None
 ) -> None:
-    """Stops if a run has lost a file without which it would silently give other intervals."""
+    """Raise a `UserError` if a missing file would silently change the intervals."""
     if not held_out:  # such a run gives no intervals at all, and the predictor says so
         return
-    lost = [
+    missing = [
         files.held_out
         for files in map(saved.folder.fold, sorted(set(saved.folds) - held_out.keys()))
         if (receipt := Receipt.read(files.path)) and FOLD_FILE in receipt.checksums
     ]
     if molecules is None and saved.config.dataset.reader in ("smiles", "chembl"):
-        lost.append(saved.folder.path / training_set.FILE)
-    if lost:
-        old = (
-            " If this version refuses that command, run it with ngnn 0.2.0, which trained the run."
+        missing.append(saved.folder.path / training_set.FILE)
+    if missing:
+        message = (
+            f"{missing[0]} is missing, and this run's predictions need it. Restore it from a copy, "
+            "or repeat the command that trained the run, which writes it again without retraining."
         )
-        raise UserError(
-            f"{lost[0]} is missing, and this run's predictions need it. Restore it from a copy, or "
-            "repeat the command that trained the run, which writes it again without retraining."
-            + old
-            * stored_tables.is_old(saved.manifest.encoding)
-        )
+        if saved.manifest.encoding.revision is None:
+            message += " If this version refuses that command, run it with ngnn 0.2.0."
+        raise UserError(message)

@@ -1,4 +1,4 @@
-"""Each node's share of a prediction. With the base and the descriptors', they add up to it."""
+"""Splits each prediction into a base value and the attributions of its nodes and descriptors."""
 
 from __future__ import annotations
 
@@ -11,49 +11,50 @@ from tqdm import tqdm
 from ngnn import ragged
 from ngnn.batch.pieces import Pieces
 from ngnn.data import NewGraphs, Target
-from ngnn.data.nodes import names_of
+from ngnn.data.nodes import node_names
 from ngnn.engine.evaluation import Batches
-from ngnn.prediction.attribution import Credit, credit
+from ngnn.prediction.attribution import Attribution, integrated_gradients
 from ngnn.prediction.calibration import Platt
 from ngnn.prediction.saved_run import SavedRun
 from ngnn.runs import checkpoints
 from ngnn.runtime.runtime import derive_seed
-from ngnn.scoring.predictions import Columns
+from ngnn.scoring.predictions import NamedColumns
 
-MOST_GRAPHS = 32
-"""In a batch. Gradients on single copies take far more memory than a prediction does."""
+MAX_GRAPHS = 32
+"""The largest batch. Gradients on unshared copies take far more memory than a prediction does."""
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Splits each prediction into a base and the shares of the nodes.
+    """Holds a base value and attributions that add up to each prediction.
 
-    What is split is a value, or its base-10 logarithm if it was fitted as one; the positive class's
-    log-odds; or, of more classes, how far the predicted one's logit is above their mean.
+    The quantity explained depends on the target. For values, it is the value on its fitted scale.
+    For two classes, it is the positive class's log-odds. For more classes, it is the predicted
+    class's logit minus the mean logit.
     """
 
     new: NewGraphs
     targets: Sequence[Target]
     base: np.ndarray
-    """`[graphs, targets]`: what outputs of zero would mean, such as the training mean."""
-    shares: np.ndarray
+    """`[graphs, targets]`: the prediction for model outputs of zero, such as the training mean."""
+    attributions: np.ndarray
     """`[nodes, targets]`, with the nodes in the graphs' order. NaN if a graph is too large."""
     descriptors: np.ndarray
-    """`[graphs, targets]`: the share of a graph's descriptors, together."""
+    """`[graphs, targets]`: the attribution of all of a graph's descriptors together."""
 
-    def columns(self) -> Columns:
-        """One row for each node, in the order of the input."""
+    def columns(self) -> NamedColumns:
+        """Return the table of explanations, with one row per node in the order of the input."""
         new, nodes = self.new, self.new.nodes_as_given()
         graph = ragged.owners(new.graphs.node_ptr)
         rows = new.rows[graph].tolist()
-        columns: Columns = [("row", [row + 1 for row in rows])]
+        columns: NamedColumns = [("row", [row + 1 for row in rows])]
         columns.append(("input", [new.identifiers[row] for row in rows]))
-        columns.append(("atom" if new.smiles else "node", names_of(new).tolist()))
+        columns.append(("atom" if new.smiles else "node", node_names(new).tolist()))
         if new.smiles:
             from ngnn.data.chem.molecules import symbol
 
             columns.append(("element", list(map(symbol, new.graphs.nodes.codes[nodes, 0]))))
-        parts = {"share": self.shares[nodes], "base": self.base[graph]}
+        parts = {"share": self.attributions[nodes], "base": self.base[graph]}
         if new.graphs.descriptors is not None:
             parts["descriptors"] = self.descriptors[graph]
         for i, target in enumerate(self.targets):
@@ -69,14 +70,14 @@ def explain(
     answers: Sequence[np.ndarray],
     platts: Mapping[int, Platt],
 ) -> Explanation:
-    """Explains the ensemble's `answers`: values on their fitted scale, or uncalibrated logits."""
+    """Explain the ensemble's `answers`: values on their fitted scale, or uncalibrated logits."""
     new, targets = inputs[0], runs[0].manifest.targets
 
     def calibrated(raw: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [platts[i](z) if i in platts else z[..., None] for i, z in enumerate(raw)]
 
     contrasts = list(map(_contrast, calibrated(answers)))
-    bases, shares = [], []
+    bases, attributions = [], []
     for saved, own in zip(runs, inputs, strict=True):
         batches = saved.batches(own.graphs, np.arange(len(own.graphs)))
         for fold in tqdm(saved.folds, "Explaining", delay=2, disable=None):
@@ -85,14 +86,15 @@ def explain(
             width = sum(objective.widths)
             probes = calibrated(objective.fitted_answers(np.eye(width + 1, width, k=-1)))
             found = np.stack([c @ probe.T for c, probe in zip(contrasts, probes, strict=True)])
+            weights = found[..., 1:] - found[..., :1]
             for path in saved.members(fold):
                 saved.model.load_state_dict(checkpoints.load(path)["model"])
                 bases.append(found[..., 0].T)
-                shares.append(_of_one_model(saved, own, batches, found[..., 1:] - found[..., :1]))
+                attributions.append(_attribute(saved, own, batches, weights))
     base = np.mean(bases, axis=0)
-    mean, descriptors = (np.mean(each, axis=0) for each in zip(*shares, strict=True))
+    mean, descriptors = (np.mean(each, axis=0) for each in zip(*attributions, strict=True))
     totals = [(c * z).sum(axis=1) for c, z in zip(contrasts, calibrated(answers), strict=True)]
-    # What no node's features account for, such as the bare skeleton, is shared out evenly.
+    # The remainder, such as the effect of the structure alone, is divided evenly among the nodes.
     rest = np.column_stack(totals) - base - descriptors
     rest -= np.add.reduceat(mean, new.graphs.node_ptr[:-1])
     each = np.repeat(rest / new.graphs.num_nodes[:, None], new.graphs.num_nodes, axis=0)
@@ -100,24 +102,25 @@ def explain(
 
 
 def _contrast(answers: np.ndarray) -> np.ndarray:
-    """The weights of `[graphs, classes or 1]` answers in what is explained."""
+    """Return the weights that turn `[graphs, classes or 1]` answers into the quantity explained."""
     width = answers.shape[1]
     if width <= 2:
         return np.broadcast_to([-1.0, 1.0][-width:], answers.shape)
     return np.eye(width)[answers.argmax(axis=1)] - 1 / width
 
 
-def _of_one_model(saved: SavedRun, new: NewGraphs, batches: Batches, weights: np.ndarray) -> Credit:
-    node_ptr = new.graphs.node_ptr
-    shares = Credit(*(np.full((n, len(weights)), np.nan) for n in (node_ptr[-1], len(new.graphs))))
-    waiting = list(ragged.batched(batches.ids, min(saved.config.train.batch_size, MOST_GRAPHS)))
+def _attribute(run: SavedRun, new: NewGraphs, batches: Batches, weights: np.ndarray) -> Attribution:
+    """Compute the loaded checkpoint's attributions, halving batches that do not fit in memory."""
+    ptr = new.graphs.node_ptr
+    nodes, descriptors = (np.full((n, len(weights)), np.nan) for n in (ptr[-1], len(new.graphs)))
+    waiting = list(ragged.batched(batches.ids, min(run.config.train.batch_size, MAX_GRAPHS)))
     while waiting:
         ids = waiting.pop()
         seed = derive_seed(batches.seed, 0, int(ids[0]))
         bag = batches.batcher.batch(ids, training=False, seed=seed, share=False)
         if not isinstance(bag, Pieces):
-            nodes = slice(node_ptr[ids[0]], node_ptr[ids[-1] + 1])
-            shares.nodes[nodes], shares.descriptors[ids] = credit(saved.model, bag, weights[:, ids])
+            rows = slice(ptr[ids[0]], ptr[ids[-1] + 1])
+            nodes[rows], descriptors[ids] = integrated_gradients(run.model, bag, weights[:, ids])
         elif len(ids) > 1:
             waiting += np.array_split(ids, 2)
-    return shares
+    return Attribution(nodes, descriptors)

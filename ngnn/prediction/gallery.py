@@ -1,30 +1,32 @@
-"""An explanation as a page of coloured molecules, which needs no other file."""
+"""Renders an explanation as a self-contained HTML page of coloured molecules."""
 
 from typing import Any
 
 import numpy as np
 
 from ngnn.prediction.explanations import Explanation
-from ngnn.prediction.sheet import Sheet
+from ngnn.prediction.table import PredictionTable
 from ngnn.reporting.drawing import molecule_svg
 from ngnn.reporting.html import render
 
-MOST_DRAWINGS = 1000
+MAX_DRAWINGS = 1000
 FULL_COLOUR_QUANTILE = 0.98
-"""So that one outlier does not bleach the page."""
+"""Attributions at this quantile get the full colour, so that one outlier does not fade the rest."""
 
 
-def page(explanation: Explanation, sheet: Sheet) -> str:
-    count = max(MOST_DRAWINGS // len(explanation.targets), 1)
-    sections = [_section(explanation, sheet, i, count) for i in range(len(explanation.targets))]
+def page(explanation: Explanation, table: PredictionTable) -> str:
+    count = max(MAX_DRAWINGS // len(explanation.targets), 1)
+    sections = [_section(explanation, table, i, count) for i in range(len(explanation.targets))]
     return render("explanations.html.j2", sections=sections, total=len(explanation.new.rows))
 
 
-def _section(explanation: Explanation, sheet: Sheet, column: int, count: int) -> dict[str, Any]:
+def _section(
+    explanation: Explanation, table: PredictionTable, column: int, count: int
+) -> dict[str, Any]:
     new, target = explanation.new, explanation.targets[column]
-    shares = np.nan_to_num(explanation.shares[:, column])
-    full = np.quantile(np.abs(shares), FULL_COLOUR_QUANTILE) or 1
-    cells, name = dict(sheet.columns), target.name
+    attributions = np.nan_to_num(explanation.attributions[:, column])
+    full = np.quantile(np.abs(attributions), FULL_COLOUR_QUANTILE) or 1
+    cells, name = dict(table.columns), target.name
     cards = []
     for graph, row in enumerate(new.rows[:count].tolist()):
         answer = cells[name][graph]
@@ -37,7 +39,7 @@ def _section(explanation: Explanation, sheet: Sheet, column: int, count: int) ->
             text = f"{answer:.3g}"
         if new.graphs.descriptors is not None:
             text += f"; descriptors add {explanation.descriptors[graph, column]:+.2g}"
-        tints = shares[slice(*new.graphs.node_ptr[graph : graph + 2])] / full
+        tints = attributions[slice(*new.graphs.node_ptr[graph : graph + 2])] / full
         picture = molecule_svg(new.smiles[row], tints.tolist())
         cards.append({"row": row + 1, "input": new.identifiers[row], "text": text, "svg": picture})
     value = "the base-10 logarithm of the value" if target.log else "the value"

@@ -1,4 +1,4 @@
-"""Scores pairs of nodes by averaging the models of finished runs on links."""
+"""Scores pairs of nodes by averaging the models of finished link prediction runs."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ import numpy as np
 from tqdm import tqdm
 
 from ngnn import ragged
-from ngnn.data.links import heuristics, named_pairs, sides
+from ngnn.data.links import colouring, heuristics, named_pairs
 from ngnn.data.links.candidates import candidates
 from ngnn.data.links.named_pairs import NamedPair
 from ngnn.data.links.pairs import are_among
 from ngnn.errors import UserError
 from ngnn.prediction.saved_run import SavedRun
-from ngnn.prediction.sheet import as_frame
+from ngnn.prediction.table import as_frame
 from ngnn.runs import network_file
 from ngnn.scoring.link_table import probability
 from ngnn.settings.data import DatasetSettings
@@ -31,31 +31,39 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-BYTES_AT_A_TIME = 2**26
+CHUNK_BYTES = 2**26
 
 
 class LinkPredictor:
-    """Scores pairs on the whole network, including the edges that each fold held out."""
+    """Scores pairs of nodes. `ngnn.load` returns one for runs on links.
+
+    The models see the whole network, including the edges that each fold held out.
+
+    Args:
+        runs: The runs whose models are averaged. All must have trained on the same network.
+    """
 
     def __init__(self, runs: Sequence[SavedRun]) -> None:
         self.runs, self.settings = runs, runs[0].settings
         self.network = network_file.read(runs[0].folder)
         for saved in runs[1:]:
-            other = network_file.read(saved.folder)
-            if other.fingerprint != self.network.fingerprint:
+            if network_file.read(saved.folder).fingerprint != self.network.fingerprint:
                 raise UserError(
                     f"{saved.folder.path} and {runs[0].folder.path} trained on different "
-                    "networks, so they cannot be averaged."
+                    "networks, so they cannot be averaged. Predict with each one separately."
                 )
 
     def predict(self, source: Any = None) -> DataFrame:
-        """Scores pairs of nodes, and returns the table that `task=predict` writes.
+        """Score pairs of nodes.
 
         Args:
             source: A list of pairs of node names; an array or tensor of shape `[N, 2]` or, like
-                `edge_index`, `[2, N]`; or a data frame or the path of a file in the form of an
-                edge list. If graphs have names, its graph's name follows each pair. Without a
-                source, the table lists the best missing links.
+                `edge_index`, `[2, N]`; or a data frame or the path of a file in the form of an edge
+                list. If graphs have names, its graph's name follows each pair. Without a source,
+                the table lists the best missing links.
+
+        Returns:
+            The table that `task=predict` writes, with one row for each pair.
         """
         if source is None:
             columns = self.best_missing()
@@ -67,19 +75,19 @@ class LinkPredictor:
         return as_frame(list(columns.items()))
 
     def explain(self, source: Any = None) -> NoReturn:
-        """Raises a `UserError`, since only predictions for graphs can be explained."""
+        """Raise a `UserError`, since only predictions for graphs can be explained."""
         raise UserError(
             "A run on links cannot explain its scores. Use predict(pairs), whose table also counts "
             "the short paths that join each pair."
         )
 
     def read(self, path: Path, settings: DatasetSettings | None = None) -> list[NamedPair]:
-        """Reads a file of pairs. `settings` may give its header, its columns and its sheet."""
+        """Read a file of pairs. `settings` may give its header, its columns and its sheet."""
         network = self.network
         return named_pairs.read(path, network.names, network.owners, settings, self._reading)
 
     def scored(self, given: Sequence[NamedPair]) -> dict[str, list[Any]]:
-        """Returns a table with a row for each pair. One that cannot be scored says why."""
+        """Return a table with a row for each pair, which has its scores or why it has none."""
         named = self.network.graph_names is not None
         given = given if named else [replace(pair, graph="") for pair in given]
         problems = [self._problem(pair) for pair in given]
@@ -93,13 +101,12 @@ class LinkPredictor:
         for name, cells in self._scores(pairs, self.log_odds(pairs)).items():
             found = dict(zip(rows, cells, strict=True))
             columns[name] = [found.get(row) for row in range(len(given))]
-        problems = [
-            why and f"{pair.place}: {why}" for pair, why in zip(given, problems, strict=True)
-        ]
+        notes = [why and f"{pair.place}: {why}" for pair, why in zip(given, problems, strict=True)]
         graphs = {"graph": [pair.graph for pair in given]} if named else {}
-        return columns | {"problem": problems} | graphs
+        return columns | {"problem": notes} | graphs
 
     def best_missing(self) -> dict[str, list[Any]]:
+        """Return a table of the `predict.top` likeliest pairs that have no edge yet."""
         names, top = self.network.names, self.settings.top
         pairs = candidates(self.network, max(self.settings.candidates, top), fewest=top)
         if len(pairs) < (total := len(self.network.unknown_pairs)):
@@ -116,7 +123,7 @@ class LinkPredictor:
         return {"source": sources, "target": targets} | scores
 
     def log_odds(self, pairs: np.ndarray) -> np.ndarray:
-        """Returns the log-odds as `[models, pairs]`, given the two node numbers of each pair."""
+        """Return the log-odds as `[models, pairs]`, given the two node indices of each pair."""
         if not len(pairs):
             return np.empty((1, 0))
         folds = [(saved, fold) for saved in self.runs for fold in saved.folds]
@@ -126,7 +133,7 @@ class LinkPredictor:
     def _of_fold(self, saved: SavedRun, fold: int, pairs: np.ndarray) -> np.ndarray:
         enclosing, graphs = saved.sizing(fold).enclosing, self.network.graphs
         saved, objective, found = saved.of_fold(fold), saved.objective(fold), []
-        size = int(BYTES_AT_A_TIME // enclosing.bytes_for(graphs, pairs)) + 1
+        size = int(CHUNK_BYTES // enclosing.bytes_for(graphs, pairs)) + 1
         for part in ragged.batched(pairs, size):
             batches = saved.batches(enclosing.subgraphs(graphs, part), np.arange(len(part)))
             outputs = saved.outputs(saved.members(fold), batches)
@@ -146,14 +153,14 @@ class LinkPredictor:
 
     @property
     def _reading(self) -> dict[str, Any]:
-        """How the edge list that was trained on was read, if there was one."""
-        return self.network.encoding.get("reading", {})
+        """The layout of the training edge list, or nothing if the network had another source."""
+        return self.network.encoding.reading or {}
 
     @cached_property
     def _numbers(self) -> list[dict[tuple[str, str], int]]:
-        """For a pair's first and second name: the number of each node, by its graph and name.
+        """Two maps from (graph name, node name) to node index, for a pair's first and second name.
 
-        Only where a name occurs on both sides does the order of a pair say which node is meant.
+        They differ only if a name occurs on both sides of a bipartite network.
         """
         network, side = self.network, self.network.side
         keys = list(zip(network.owners, network.names, strict=True))
@@ -164,19 +171,22 @@ class LinkPredictor:
 
     @cached_property
     def _side_groups(self) -> np.ndarray:
-        """A number for each node. Sides that a colouring found hold only within a component."""
+        """A group for each node. Sides are comparable only within a group.
+
+        If the sides were found by 2-colouring, the groups are the connected components.
+        """
         graphs = self.network.graphs
-        if self.network.encoding.get("sides_by_colouring"):
-            return sides.colour(graphs.edge_ptr, graphs.neighbour)[1]
+        if self.network.encoding.sides_by_colouring:
+            return colouring.colour(graphs.edge_ptr, graphs.neighbour)[1]
         return np.zeros(len(graphs.degree), np.int64)
 
     def _ends(self, pair: NamedPair) -> list[int]:
-        """Returns the numbers of a pair's nodes, with -1 for a name that is unknown."""
+        """Return the indices of a pair's nodes, with -1 for an unknown name."""
         names = zip(self._numbers, (pair.source, pair.target), strict=True)
         return [number.get((pair.graph, name), -1) for number, name in names]
 
     def _problem(self, pair: NamedPair) -> str:
-        """Says why a pair cannot be scored, or returns an empty string."""
+        """Return why a pair cannot be scored, or an empty string if it can."""
         network, (x, y) = self.network, self._ends(pair)
         if not (pair.source and pair.target):
             return "a pair needs two node names"

@@ -1,4 +1,4 @@
-"""The training molecule that is most like a given one, by Tanimoto similarity of Morgan bits."""
+"""Finds the most similar training molecule, by the Tanimoto similarity of Morgan fingerprints."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Nearest(NamedTuple):
 
 
 def fingerprints(smiles: Sequence[str]) -> list[ExplicitBitVect]:
-    """A giant gets no bits, and so is like no other: they would take quadratic memory."""
+    """Return Morgan fingerprints. A giant molecule's is empty, to avoid quadratic memory."""
     generator = GetMorganGenerator(radius=RADIUS, fpSize=BITS)
     with rdBase.BlockLogs():
         mols = map(Chem.MolFromSmiles, tqdm(smiles, "Fingerprints", delay=2, disable=None))
@@ -31,6 +31,7 @@ def fingerprints(smiles: Sequence[str]) -> list[ExplicitBitVect]:
 
 
 def nearest(queries: Sequence[ExplicitBitVect], among: Sequence[ExplicitBitVect]) -> Nearest:
+    """Return for each query the index of the most similar fingerprint, and its similarity."""
     found = Nearest(np.zeros(len(queries), int), np.zeros(len(queries)))
     for row, query in enumerate(tqdm(queries, "Nearest molecules", delay=2, disable=None)):
         similarities = DataStructs.BulkTanimotoSimilarity(query, among)

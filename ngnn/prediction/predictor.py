@@ -1,4 +1,4 @@
-"""The models of finished runs, as one."""
+"""Predicts for graphs or nodes by averaging the models of finished runs."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ import numpy as np
 
 from ngnn import data
 from ngnn.data import NewGraphs, Target, nodes, unseen
-from ngnn.data.tabular.text import some
+from ngnn.data.encoding import SmilesEncoding
+from ngnn.data.tabular.text import list_first
 from ngnn.errors import UserError
 from ngnn.prediction.calibration import errors_needed
 from ngnn.prediction.calibration_set import CalibrationSet
 from ngnn.prediction.explanations import Explanation, explain
 from ngnn.prediction.saved_run import SavedRun
-from ngnn.prediction.sheet import Sheet, as_frame
+from ngnn.prediction.table import PredictionTable, as_frame
 from ngnn.scoring import predictions
-from ngnn.scoring.predictions import Columns
+from ngnn.scoring.predictions import NamedColumns
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,15 +32,19 @@ log = logging.getLogger(__name__)
 
 
 class Predictor:
-    """What `ngnn.load` returns, and what `task=predict` writes with."""
+    """Predicts with an ensemble of all folds of some runs. `ngnn.load` returns one.
+
+    Args:
+        runs: The runs whose models are averaged. All must predict the same targets.
+    """
 
     def __init__(self, runs: Sequence[SavedRun]) -> None:
         self.runs, self.settings = runs, runs[0].settings
-        self.evidence = CalibrationSet(runs)
-        self.platts = {i: self.evidence.platt(i) for i, t in enumerate(self.targets) if t.classes}
+        self.held_out = CalibrationSet(runs)
+        self.platts = {i: self.held_out.platt(i) for i, t in enumerate(self.targets) if t.classes}
         if self.level == "node" and "graph" in self.settings.embeddings:
-            raise UserError("A model of nodes embeds no graph; use predict.embeddings=[node].")
-        if not self.evidence.has_errors:
+            raise UserError("A model of nodes embeds no graph. Use predict.embeddings=[node].")
+        if not self.held_out.has_errors:
             log.warning(
                 "These models kept no held-out predictions, so values get no intervals and "
                 "probabilities are not calibrated. Train again, into a new folder, to have both."
@@ -54,19 +59,30 @@ class Predictor:
         return self.runs[0].config.dataset.level
 
     def predict(self, source: Any) -> DataFrame:
-        """The table that `task=predict` writes, with a row for each input, or each of its nodes.
+        """Predict for new graphs, or for their nodes.
 
-        `source` holds SMILES or PyG graphs, or is a data frame of molecules or the path of a file.
-        An edge list and its table of nodes are a pair of paths.
+        Args:
+            source: SMILES, PyG graphs, a data frame of molecules or the path of a file. An edge
+                list and its table of nodes are given as a pair of paths.
+
+        Returns:
+            The table that `task=predict` writes, with a row for each input, or for each node.
         """
         from pandas import DataFrame, Series
 
-        frame = self.sheet(self.read(source)).frame()
+        frame = self.table(self.read(source)).frame()
         # Assigning a column to the caller's frame matches rows by their index.
         return frame.set_axis(source.index) if isinstance(source, DataFrame | Series) else frame
 
     def explain(self, source: Any) -> DataFrame:
-        """The table that `predict.explain=true` writes, with a row for each atom or node."""
+        """Attribute each graph's prediction to its atoms or nodes.
+
+        Args:
+            source: The graphs, in any form that `predict` takes.
+
+        Returns:
+            The table that `predict.explain=true` writes, with a row for each atom or node.
+        """
         return as_frame(self.explanation(self.read(source)).columns())
 
     def read(
@@ -77,14 +93,15 @@ class Predictor:
         decimal: str | None = None,
         sheet: str | None = None,
     ) -> list[NewGraphs]:
-        """The input in each run's own features, cut down to the rows that every run can use.
+        """Encode the input once for each run, and keep the rows that every run can use.
 
-        Without `parent`, salts stay whole even for a run that trained on parents.
+        If `parent` is false, salts stay whole even for a run that removed counter-ions in training.
+        The other arguments are those of `ngnn.data.load_new`.
         """
         if isinstance(source, str):
             is_file = os.path.exists(source)  # noqa: PTH110 (pathlib's raises on a long SMILES)
             source = Path(source) if is_file else [source]
-        elif isinstance(source, Iterator):  # which each run reads
+        elif isinstance(source, Iterator):  # it may be read more than once
             source = list(source)
         encodings = [saved.manifest.encoding for saved in self.runs]
         inputs: list[NewGraphs] = []
@@ -92,7 +109,8 @@ class Predictor:
             if (first := encodings.index(encoding)) < len(inputs):
                 inputs.append(inputs[first])
             else:
-                own = encoding if parent else encoding | {"parent": False}
+                keeps_salts = isinstance(encoding, SmilesEncoding) and not parent
+                own = encoding.updated(parent=False) if keeps_salts else encoding
                 trust = self.settings.trust
                 inputs.append(data.load_new(source, own, smiles_column, trust, decimal, sheet))
         problems = {row: reason for new in inputs for row, reason in new.problems.items()}
@@ -103,21 +121,22 @@ class Predictor:
             for new in inputs
         ]
         if self.level == "node":
-            return [nodes.rows_for(new, self.settings.labelled) for new in inputs]
+            return [nodes.one_row_per_node(new, self.settings.labelled) for new in inputs]
         return inputs
 
     def own_nodes(self, data_dir: Path, cache_dir: Path) -> list[NewGraphs]:
-        """In place of `read`: every node of the data that the runs trained on, labelled or not."""
+        """Return inputs, as `read` does, for every node of the runs' own training data."""
         inputs = [nodes.every_node(saved.dataset(data_dir, cache_dir)) for saved in self.runs]
         if any(new.identifiers != inputs[0].identifiers for new in inputs):
             raise UserError("These runs trained on different nodes. Name graphs with dataset.path.")
         return inputs
 
-    def sheet(self, inputs: Sequence[NewGraphs]) -> Sheet:
-        new, columns, remarks = inputs[0], Columns(), Columns()
+    def table(self, inputs: Sequence[NewGraphs]) -> PredictionTable:
+        """Predict for the result of `read`, with intervals and calibrated probabilities."""
+        new, columns, remarks = inputs[0], NamedColumns(), NamedColumns()
         similarity = np.ones(len(new.rows))
-        if self.evidence.has_molecules:
-            nearest, similarity = self.evidence.nearest([new.smiles[row] for row in new.rows])
+        if self.held_out.has_molecules:
+            nearest, similarity = self.held_out.nearest([new.smiles[row] for row in new.rows])
             remarks = [("nearest", nearest), ("similarity", similarity.tolist())]
         for column, members in enumerate(self.answers(inputs)):
             if (target := self.targets[column]).classes:
@@ -127,10 +146,10 @@ class Predictor:
                 predicted = target.mean(members)
                 interval = self._interval(column, predicted, similarity)
                 columns += [value, spread, *interval, *self._beyond(column, predicted, interval)]
-        return Sheet(new, columns, self._unseen_by_row(inputs), remarks)
+        return PredictionTable(new, columns, self._unseen_by_row(inputs), remarks)
 
     def answers(self, inputs: Sequence[NewGraphs]) -> list[np.ndarray]:
-        """For each target, `[models, graphs]` values or `[models, graphs, classes]` logits."""
+        """Return each target's `[models, graphs]` values or `[models, graphs, classes]` logits."""
         if not len(inputs[0].graphs):
             return [np.zeros((1, 0, len(t.classes)) if t.classes else (1, 0)) for t in self.targets]
         members = []
@@ -146,7 +165,8 @@ class Predictor:
         if self.level != "graph":
             raise UserError("predict.explain applies only to predictions for whole graphs.")
         if not len(inputs[0].graphs):
-            raise UserError(f"There is nothing to explain.\n{some(inputs[0].problems.values())}")
+            problems = list_first(inputs[0].problems.values())
+            raise UserError(f"There is nothing to explain.\n{problems}")
         if any(new.smiles != inputs[0].smiles for new in inputs):
             raise UserError(
                 "Only some of these runs remove counter-ions, so they see different atoms. "
@@ -157,7 +177,7 @@ class Predictor:
         return explain(self.runs, inputs, means, self.platts)
 
     def embeddings(self, new: NewGraphs) -> dict[str, np.ndarray]:
-        """From one model only: the embeddings of separately trained models cannot be averaged."""
+        """Return the first model's embeddings. Those of different models cannot be averaged."""
         saved, arrays = self.runs[0], dict[str, np.ndarray]()
         batches = saved.batches(new.graphs, new.examples)
         saved.model.load_state_dict(saved.selected(saved.folds[0])["model"])
@@ -171,7 +191,7 @@ class Predictor:
         return arrays
 
     def _too_large(self, saved: SavedRun, new: NewGraphs) -> dict[int, str]:
-        """The rows whose graph does not fit in memory, which must not cost the others theirs."""
+        """Return the rows whose graph does not fit in memory, so that the others can go ahead."""
         if new.nodes is not None or not len(new.graphs):
             return {}
         summary, place = saved.manifest.summary, saved.runtime.placement
@@ -180,30 +200,30 @@ class Predictor:
         reasons = batcher.too_large(share=not on_copies)
         return {int(new.rows[graph]): reason for graph, reason in reasons.items()}
 
-    def _interval(self, column: int, predicted: np.ndarray, similarity: np.ndarray) -> Columns:
-        if not self.evidence.has_errors:
+    def _interval(self, column: int, predicted: np.ndarray, similarity: np.ndarray) -> NamedColumns:
+        if not self.held_out.has_errors:
             return []
         target, coverage = self.targets[column], self.settings.coverage
-        name, errors = target.name, self.evidence.errors(column)
+        name, errors = target.name, self.held_out.errors(column)
         if (count := errors.measured.sum()) < (needed := errors_needed(coverage)):
             log.warning(
                 f"{name!r} gets no interval: predict.coverage={coverage} needs {needed} held-out "
                 f"errors, and there are {count}. Train more folds, or lower the coverage."
             )
             return [(f"{name}_{end}", [None] * len(predicted)) for end in ("low", "high")]
-        if foreign := errors.is_foreign(similarity).sum():
+        if outliers := errors.is_outlier(similarity).sum():
             log.warning(
-                f"{foreign} molecule(s) are further from the training set than nearly all held-out "
-                f"ones. Their intervals of {name!r} are widened to those of a blind guess, and may "
-                "still miss; see the column 'similarity'."
+                f"{outliers} molecule(s) are further from the training set than nearly all "
+                f"held-out ones. Their intervals of {name!r} are widened to those of a constant "
+                "prediction, and may still miss; see the column 'similarity'."
             )
         ends = errors.interval(target.to_fitted(predicted), similarity, coverage)
         low, high = map(target.from_fitted, ends)
         return [(f"{name}_low", low.tolist()), (f"{name}_high", high.tolist())]
 
-    def _beyond(self, column: int, predicted: np.ndarray, interval: Columns) -> Columns:
-        """Marks the predictions and intervals that reach where the labels were only bounds."""
-        name, (least, most) = self.targets[column].name, self.evidence.limits(column)
+    def _beyond(self, column: int, predicted: np.ndarray, interval: NamedColumns) -> NamedColumns:
+        """Return a column that flags predictions and intervals in the range of censored labels."""
+        name, (least, most) = self.targets[column].name, self.held_out.limits(column)
         if np.isinf([least, most]).all():
             return []
         low, high = [np.array(cells, float) for _, cells in interval] or (predicted, predicted)
@@ -214,17 +234,17 @@ class Predictor:
             f"interval <{least:.6g}": low < least,
             f"interval >{most:.6g}": high > most,
         }
-        marks = np.select(list(cases.values()), list(cases), "")
-        if count := np.count_nonzero(marks):
+        notes = np.select(list(cases.values()), list(cases), "")
+        if count := np.count_nonzero(notes):
             log.warning(
-                f"{count} of {len(marks)} predictions of {name!r}, or their intervals, reach where "
+                f"{count} of {len(notes)} predictions of {name!r}, or their intervals, reach where "
                 "the training labels were only bounds. The true values may lie much further out, "
                 f"and no coverage is claimed for them; see the column '{name}_beyond'."
             )
-        return [(f"{name}_beyond", marks.tolist())]
+        return [(f"{name}_beyond", notes.tolist())]
 
     def _unseen_by_row(self, inputs: Sequence[NewGraphs]) -> dict[int, str]:
-        """The categories of each row that the training graphs of the averaged folds all lack."""
+        """Return each row's categories that none of the averaged folds saw in training."""
         names = {row: [*own.values()] for new in inputs for row, own in new.guessed.items()}
         encodings = [saved.manifest.encoding for saved in self.runs]
         for number, (encoding, new) in enumerate(zip(encodings, inputs, strict=True)):
@@ -241,7 +261,7 @@ class Predictor:
                 )
                 rows = new.rows.tolist()
                 return {r: "; ".join(dict.fromkeys([*names.get(r, ()), NOT_CHECKED])) for r in rows}
-            graphs = new.graphs if new.nodes is None else nodes.apart(new.graphs)
+            graphs = new.graphs if new.nodes is None else nodes.one_graph_per_node(new.graphs)
             found = unseen.find(graphs, list(filter(None, seen)), encoding)
             for place in np.flatnonzero(np.isin(new.examples, list(found))):
                 names.setdefault(int(new.rows[place]), []).extend(found[new.examples[place]])

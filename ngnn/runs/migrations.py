@@ -1,4 +1,4 @@
-"""Records of earlier formats, brought up to today's as they are read. Files are never rewritten."""
+"""Upgrades records of earlier formats as they are read. The files are never rewritten."""
 
 from typing import Any
 
@@ -24,29 +24,30 @@ PART_DEFAULTS: dict[str, Content] = {
         "subgraph_pool": "sum", "graph_pool": "sum", "head": ["linear:nobias", "norm", "relu"],
     },
 }  # fmt: skip
-"""In format 1: for each group, and for the classes whose options had others."""
+"""The defaults at the time of format 1, by config group, and by class where a class had its own."""
 
 
 def upgraded(content: Content, file_name: str) -> Content:
+    """Return a record's JSON in the current format."""
     return _from_format_1(content, file_name) if content.get("format_version") == 1 else content
 
 
 def _from_format_1(content: Content, file_name: str) -> Content:
-    """It named no kind, and lacked the settings that now tell its runs from today's defaults."""
+    """Add what format 1 lacked: the record's kind, its defaults, and settings introduced since."""
     kinds = {"run.json": "manifest", "failed.json": "failure", "ensemble.json": "ensemble"}
     kind = kinds.get(file_name, "lab" if "task" in content else "training")
     job = content["job"] if kind == "manifest" else content
     if kind != "ensemble":
         settings, config = job["settings"], content.get("config", {})
-        settings |= _settings_since_format_1(settings)
-        for key, value in _settings_since_format_1(flatten(config)).items():
+        settings |= _implied_settings(settings)
+        for key, value in _implied_settings(flatten(config)).items():
             section, name = key.split(".")
             config[section][name] = value
         if settings.get("dataset.exclusion") == "listed":  # the only way that QM9 is read now
             del settings["dataset.exclusion"]
-        if kind == "manifest":  # its config is built again
+        if kind == "manifest":  # a manifest's config is used to rebuild the models
             config["dataset"].pop("exclusion", None)
-            for axis in AXES:  # a key without effect then may have one now
+            for axis in AXES:  # drop keys that had no effect then, since they may have one now
                 config[axis] = {k: v for k, v in config[axis].items() if f"{axis}.{k}" in settings}
         defaults = {
             f"{axis}.{key}": value
@@ -56,7 +57,7 @@ def _from_format_1(content: Content, file_name: str) -> Content:
             if f"{axis}.{key}" in settings
         }
         job |= {} if kind == "lab" else {"defaults": defaults}
-        # Errors in different units were averaged as they came, and chose the epoch.
+        # Format 1 chose the epoch by the plain mean of several targets' errors, whatever the units.
         raw_mean = (
             content.get("metric") in ("mae", "rmse") and len(job["dataset"].get("targets", ())) > 1
         )
@@ -64,14 +65,15 @@ def _from_format_1(content: Content, file_name: str) -> Content:
     return content | {"kind": kind, "format_version": 2}
 
 
-def _settings_since_format_1(settings: Content) -> Content:
+def _implied_settings(settings: Content) -> Content:
+    """Return the values of newer settings that describe what a run of format 1 did."""
     added: Content = {}
     if "train.epochs" in settings:
         added["train.norm_statistics"] = "running"
     if settings.get("train.limit"):
         added["train.limit_to"] = "first"
     if settings.get("dataset.reader") in ("tu", "pyg"):
-        added["dataset.directed"] = True  # where it makes a difference, so does the fingerprint
+        added["dataset.directed"] = True  # the fingerprint tells if this changes the data
     if settings.get("gnn._target_") == "ngnn.nn.GIN":
         added["gnn.edge_features"] = False
     if "gnn.train_eps" in settings and "gnn.eps" not in settings:

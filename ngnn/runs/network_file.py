@@ -1,4 +1,4 @@
-"""The network of a run on links, kept in its folder so that it predicts without its data."""
+"""Stores a link prediction run's network in its folder, so that it predicts without its data."""
 
 import zlib
 from collections.abc import Iterable, Mapping
@@ -10,66 +10,52 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ngnn.data.dataset import ListedPairs, Split
-from ngnn.data.graphs import Columns, Features, Graphs
+from ngnn.data.encoding import LinkEncoding
+from ngnn.data.graphs import Graphs
 from ngnn.data.links.network import Network
 from ngnn.errors import UserError
 from ngnn.files import atomic
 from ngnn.runs.folder import RunFolder
 
 NETWORK_FILE = "network.npz"
-APART = b"\xff"
-"""A byte that UTF-8 never uses."""
+SEPARATOR = b"\xff"
+"""Separates names. UTF-8 never uses this byte."""
 PARTS = "train", "valid", "test"
 
 
 def write(network: Network, folder: RunFolder) -> None:
-    graphs, of_graphs = network.graphs, () if network.graph_names is None else network.graph_names
-    optional: dict[str, Any] = {} if network.side is None else {"side": network.side}
+    graph_names = () if network.graph_names is None else network.graph_names
+    arrays: dict[str, Any] = network.graphs.to_arrays()
+    arrays |= {"names": _joined(network.names), "graph_names": _joined(graph_names)}
+    if network.side is not None:
+        arrays["side"] = network.side
     if listed := network.listed_pairs:
-        optional |= {"listed_ends": listed.ends, "listed_linked": listed.linked}
-        optional |= vars(listed.split) if listed.split else {}
+        arrays |= {"listed_ends": listed.ends, "listed_linked": listed.linked}
+        arrays |= vars(listed.split) if listed.split else {}
     with atomic(folder.path / NETWORK_FILE) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(
-            file,
-            node_ptr=graphs.node_ptr,
-            edge_ptr=graphs.edge_ptr,
-            neighbour=graphs.neighbour,
-            node_codes=graphs.nodes.codes,
-            node_values=graphs.nodes.values,
-            edge_codes=graphs.edges.codes,
-            edge_values=graphs.edges.values,
-            names=_joined(network.names),
-            graph_names=_joined(of_graphs),
-            **optional,
-        )
+        np.savez_compressed(file, **arrays)
 
 
 def read(folder: RunFolder) -> Network:
     path, manifest = folder.path / NETWORK_FILE, folder.manifest()
-
-    def features(of: str, columns: Columns) -> Features:
-        stored = file[f"{of}_codes"], file[f"{of}_values"]
-        return Features(*stored, columns.vocabulary, columns.weight_column)
-
+    assert isinstance(manifest.encoding, LinkEncoding)
     try:
         with np.load(path, allow_pickle=False) as file:
-            structure = file["node_ptr"], file["edge_ptr"], file["neighbour"]
-            nodes, edges = manifest.summary.nodes, manifest.summary.edges
-            graphs = Graphs(*structure, features("node", nodes), features("edge", edges))
+            graphs = Graphs.from_arrays(file, manifest.summary.nodes, manifest.summary.edges)
             names, of_graphs = _split(file["names"]), _split(file.get("graph_names", _joined(())))
             side, listed = file.get("side"), _listed_pairs(file)
         name = manifest.job.dataset.name
         network = Network.of(name, graphs, names, of_graphs or None, side, listed)
         network = replace(network, encoding=manifest.encoding)
     except (FileNotFoundError, BadZipFile, EOFError, LookupError, ValueError, zlib.error):
-        raise _lost(path) from None
-    # The kernels check no bounds.
+        raise _damaged(path) from None
+    # The kernels do not check bounds, so a damaged file must not reach them.
     inside = graphs.neighbour.min() >= 0 and graphs.neighbour.max() < len(graphs.degree)
     whole = (
         graphs.degree.min() >= 0 and graphs.edge_ptr[0] == 0 and len(names) == len(graphs.degree)
     )
     if not (inside and whole and network.fingerprint == manifest.job.dataset.fingerprint):
-        raise _lost(path)
+        raise _damaged(path)
     return network
 
 
@@ -81,12 +67,14 @@ def _listed_pairs(file: Mapping[str, np.ndarray]) -> ListedPairs | None:
 
 
 def _joined(names: Iterable[str]) -> np.ndarray:
-    return np.frombuffer(APART.join(name.encode() for name in names), np.uint8)
+    return np.frombuffer(SEPARATOR.join(name.encode() for name in names), np.uint8)
 
 
 def _split(joined: np.ndarray) -> list[str]:
-    return [name.decode() for name in joined.tobytes().split(APART) if name]
+    return [name.decode() for name in joined.tobytes().split(SEPARATOR) if name]
 
 
-def _lost(path: Path) -> UserError:
-    return UserError(f"{path} is missing or damaged. Repeat the run's training command.")
+def _damaged(path: Path) -> UserError:
+    return UserError(
+        f"{path} is missing or damaged. Repeat the run's training command to restore it."
+    )

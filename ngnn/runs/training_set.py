@@ -1,4 +1,4 @@
-"""The molecules that a run's folds trained on, so that new ones can be compared with them."""
+"""Stores the molecules that each fold trained on, so that new ones can be compared with them."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ FILE = "molecules.npz"
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
     smiles: list[str]
-    """One for each example of the data set."""
+    """The SMILES of each example of the data set."""
     trained: np.ndarray
-    """`[folds, examples]`: whether the fold learned from the example."""
+    """Bool `[folds, examples]`: true where the fold trained on the example and it has a label."""
 
     @classmethod
     def of(cls, dataset: Dataset, ids_by_fold: Sequence[np.ndarray]) -> TrainingSet:

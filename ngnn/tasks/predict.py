@@ -9,7 +9,8 @@ import numpy as np
 
 from ngnn.data import NewGraphs
 from ngnn.data.edge_list import new_network
-from ngnn.data.tabular.text import some
+from ngnn.data.encoding import EdgeListEncoding
+from ngnn.data.tabular.text import list_first
 from ngnn.errors import UserError
 from ngnn.files import write_json
 from ngnn.ops.cpu.process import keep_freed_memory
@@ -19,21 +20,21 @@ from ngnn.prediction.explanations import Explanation
 from ngnn.prediction.missing_links import LinkPredictor
 from ngnn.prediction.predictor import Predictor
 from ngnn.prediction.saved_run import SavedRun, open_runs
-from ngnn.prediction.sheet import Sheet, write_csv
+from ngnn.prediction.table import PredictionTable, write_csv
 from ngnn.runs import identity
 from ngnn.settings.root import Config
 
 TABLE_FILE = "predictions.csv"
 EMBEDDINGS_FILE, SCORES_FILE = "embeddings.npz", "scores.json"
-SHARES_FILE, PAGE_FILE = "explanations.csv", "explanations.html"
-EXTRA_FILES = EMBEDDINGS_FILE, SCORES_FILE, SHARES_FILE, PAGE_FILE
+EXPLANATIONS_FILE, PAGE_FILE = "explanations.csv", "explanations.html"
+EXTRA_FILES = EMBEDDINGS_FILE, SCORES_FILE, EXPLANATIONS_FILE, PAGE_FILE
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> None:
     runs = open_runs(config)
-    if config.dataset.nodes and runs[0].manifest.encoding["format"] != "edges":
+    if config.dataset.nodes and not isinstance(runs[0].manifest.encoding, EdgeListEncoding):
         raise UserError(
             "Only a run on the nodes or graphs of dataset=edges reads dataset.nodes. Leave it out."
         )
@@ -61,7 +62,7 @@ def _predict_links(config: Config, predictor: LinkPredictor) -> None:
     folder.remove(EXTRA_FILES)
     table = folder.path / TABLE_FILE
     if problems := list(filter(None, columns.get("problem", ()))):
-        log.warning(f"{len(problems)} of {len(pairs)} pairs have no score:\n{some(problems)}")
+        log.warning(f"{len(problems)} of {len(pairs)} pairs have no score:\n{list_first(problems)}")
     log.info(f"Wrote {table}: the scores of {len(columns['score']) - len(problems)} pairs")
 
 
@@ -73,23 +74,31 @@ def _predict(config: Config, predictor: Predictor) -> None:
     truth = evaluate.read_truth(new, predictor.runs[0], config.dataset)
     wanted = {
         SCORES_FILE: truth,
-        SHARES_FILE: config.predict.explain,
+        EXPLANATIONS_FILE: config.predict.explain,
         PAGE_FILE: config.predict.explain and new.smiles,
         EMBEDDINGS_FILE: config.predict.embeddings,
     }
     folder.claim([TABLE_FILE, *filter(wanted.get, wanted)])
 
     keep_freed_memory()
-    sheet = predictor.sheet(inputs)
+    predictions = predictor.table(inputs)
     with folder.writing(TABLE_FILE) as path:
-        sheet.write(path)
-    folder.remove(EXTRA_FILES)  # earlier ones would not match the new rows
+        predictions.write(path)
+    folder.remove(EXTRA_FILES)  # those of an earlier prediction would not match the new rows
     if truth:
-        _write_scores(folder, evaluate.marks(sheet, truth))
+        scores = evaluate.score_predictions(predictions, truth)
+        with folder.writing(SCORES_FILE) as path:
+            write_json(path, scores)
+        for name, of_target in scores.items():
+            log.info(evaluate.describe(name, of_target))
     if config.predict.explain:
-        _write_explanation(folder, predictor.explanation(inputs), sheet)
+        _write_explanation(folder, predictor.explanation(inputs), predictions)
     if config.predict.embeddings:
-        _write_embeddings(folder, predictor.embeddings(new))
+        arrays: dict[str, Any] = predictor.embeddings(new)
+        with folder.writing(EMBEDDINGS_FILE) as path, path.open("wb") as file:
+            np.savez(file, **arrays)
+    for name in filter(wanted.get, wanted):
+        log.info(f"Wrote {folder.path / name}")
     if new.problems:
         log.warning(
             f"{len(new.problems)} of {len(new.identifiers)} rows have no prediction; the column "
@@ -101,28 +110,26 @@ def _predict(config: Config, predictor: Predictor) -> None:
 
 def _inputs(config: Config, predictor: Predictor) -> list[NewGraphs]:
     given, first = config.dataset, predictor.runs[0]
-    if first.manifest.encoding["format"] == "edges":
+    if isinstance(first.manifest.encoding, EdgeListEncoding):
         files = (
             new_network.NetworkFiles(given.path)
             if given.path
             else new_network.trained_on(first.config.dataset, first.manifest.encoding)
         )
         keys = {"nodes", "header", "decimal", "ends", "bipartite", "non_edges", "sheet"}
-        anew = given.model_dump(include=keys, exclude_defaults=True)
-        return predictor.read(replace(files, **anew))
+        overrides = given.model_dump(include=keys, exclude_defaults=True)
+        return predictor.read(replace(files, **overrides))
     if source := config.dataset.path:
-        column = config.dataset.smiles_column
-        usual = column == type(config.dataset)().smiles_column
-        return predictor.read(
-            source, None if usual else column, given.parent, given.decimal, given.sheet
-        )
+        is_default = given.smiles_column == type(given)().smiles_column
+        column = None if is_default else given.smiles_column
+        return predictor.read(source, column, given.parent, given.decimal, given.sheet)
     if predictor.level == "node":
         return predictor.own_nodes(config.data_dir, config.cache_dir)
     raise UserError("task=predict needs dataset.path=FILE, the graphs to predict on.")
 
 
 def _names(new: NewGraphs) -> str:
-    """Graphs that are alike may still go by other names, or be asked about other nodes."""
+    """Return the input's names, which give equal graphs with other names another folder."""
     return "" if new.nodes is None and not new.node_names else repr(new.identifiers)
 
 
@@ -139,26 +146,10 @@ def _output_folder(config: Config, runs: Sequence[SavedRun], fingerprint: str) -
     return OutputFolder(folder)
 
 
-def _write_scores(folder: OutputFolder, marks: evaluate.Marks) -> None:
-    with folder.writing(SCORES_FILE) as path:
-        write_json(path, marks)
-    for name, scores in marks.items():
-        log.info(evaluate.describe(name, scores))
-    log.info(f"Wrote {folder.path / SCORES_FILE}")
-
-
-def _write_explanation(folder: OutputFolder, explanation: Explanation, sheet: Sheet) -> None:
-    with folder.writing(SHARES_FILE) as path:
-        write_csv(path, explanation.columns())
-    log.info(f"Wrote {folder.path / SHARES_FILE}")
-    if explanation.new.smiles:
+def _write_explanation(folder: OutputFolder, result: Explanation, table: PredictionTable) -> None:
+    with folder.writing(EXPLANATIONS_FILE) as path:
+        write_csv(path, result.columns())
+    if result.new.smiles:
         from ngnn.prediction import gallery  # imports RDKit
 
-        folder.write_text(PAGE_FILE, gallery.page(explanation, sheet))
-        log.info(f"Wrote {folder.path / PAGE_FILE}")
-
-
-def _write_embeddings(folder: OutputFolder, arrays: dict[str, Any]) -> None:
-    with folder.writing(EMBEDDINGS_FILE) as path, path.open("wb") as file:
-        np.savez(file, **arrays)
-    log.info(f"Wrote {folder.path / EMBEDDINGS_FILE}")
+        folder.write_text(PAGE_FILE, gallery.page(result, table))

@@ -120,5 +120,5 @@ def test_a_transform_that_fails_at_prediction_costs_only_its_row(load, file):
 def test_a_run_folder_cannot_name_other_code(load, file, tmp_path):
     step = {"_target_": "os.makedirs", "name": str(tmp_path / "ran")}
     with pytest.raises(UserError, match=r"os\.makedirs"):
-        load_new(file, load("csl").encoding | {"transforms": [step]})
+        load_new(file, load("csl").encoding.updated(transforms=[step]))
     assert not (tmp_path / "ran").exists()

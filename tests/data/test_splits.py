@@ -128,3 +128,10 @@ def test_stereoisomers_share_a_scaffold(count):
     dataset = labelled(np.arange(80) % 2, smiles=np.array(smiles))
     for split in folds(dataset, kind="scaffold", folds=count).values():
         assert sum(len(set(part // 4)) for part in vars(split).values()) == 20
+
+
+def test_a_message_about_nodes_leaves_the_names_of_the_data_alone():
+    nodes = labelled([0] * 3 + [1] * 8, ("graphs", "plots"), level="node")
+    one_graph = Graphs.from_edges(np.array([11]), np.zeros((2, 0), int))
+    with pytest.raises(UserError, match=r"'graphs' .* 3 distinct labelled nodes in my_graphs,"):
+        folds(replace(nodes, name="my_graphs", graphs=one_graph))

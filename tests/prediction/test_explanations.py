@@ -7,11 +7,11 @@ import torch
 from rdkit import Chem
 
 import ngnn
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.chem.molecules import from_smiles
 from ngnn.errors import UserError
-from ngnn.prediction.attribution import credit
+from ngnn.launch.checks import compose
+from ngnn.prediction.attribution import integrated_gradients
 from ngnn.runtime.runtime import Runtime
 from tests.training import toy
 
@@ -129,7 +129,7 @@ def test_shares_add_up_to_what_the_features_add(model, monkeypatch):
     network = runtime.place(builder.model(graphs.summary, 1)).eval()
     batcher = builder.batcher(graphs, graphs.summary, network, runtime.placement, None)
     bag = batcher.batch(np.arange(2), training=False, share=False)
-    shares, whole = credit(network, bag, np.ones((1, 2, 1))).nodes, network(bag).prediction
+    shares, whole = integrated_gradients(network, bag, np.ones((1, 2, 1))).nodes, network(bag).prediction
     network.encoder.register_forward_hook(lambda module, arguments, x: 0 * x)
     added = (whole - network(bag).prediction).numpy(force=True)
     np.testing.assert_allclose(np.add.reduceat(shares, [0, 6]), added, atol=0.05 * abs(added).max())

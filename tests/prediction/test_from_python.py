@@ -126,7 +126,7 @@ def test_a_script_without_a_guard_runs_once_beside_spawned_workers(tmp_path):
 
 def test_no_two_columns_share_a_name(run):
     model = ngnn.load(run)
-    sheet = model.sheet(model.read(["CCO"]))
+    sheet = model.table(model.read(["CCO"]))
     clashing = replace(sheet, columns=[("problem", [1.0]), ("y_low", [2.0]), ("y_low", [3.0])])
     row = clashing.frame().iloc[0]
     assert row[["predicted_problem", "y_low", "predicted_y_low"]].tolist() == [1, 2, 3]

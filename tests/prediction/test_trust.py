@@ -76,7 +76,7 @@ def test_scores_pass_over_gaps_and_unreadable_rows_and_respect_bounds(run, tmp_p
 
 
 def test_only_test_examples_set_an_interval(run, table):
-    errors = ngnn.load(run).evidence.errors(0)
+    errors = ngnn.load(run).held_out.errors(0)
     measured = table["y"][:120].drop(range(0, 120, 10))
     np.testing.assert_allclose(sorted(errors.y[errors.measured]), sorted(measured))
     assert errors.y[errors.bounds > 0].tolist() == [-50] * 12

@@ -1,8 +1,8 @@
-"""Numbers that describe a whole molecule: columns of the user's table, and RDKit's descriptors."""
+"""Descriptors of whole molecules: columns of the user's table, and those that RDKit computes."""
 
 import hashlib
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 from ngnn.data.cache import folder_for
 from ngnn.data.dataset import Dataset, NewGraphs
+from ngnn.data.encoding import CellFormat, DescriptorEncoding, FeatureEncoding, SmilesEncoding
 from ngnn.data.tabular import labels
-from ngnn.data.tabular.text import Column, position
+from ngnn.data.tabular.text import Column, column_index
 from ngnn.errors import UserError
 from ngnn.files import cached_arrays
 from ngnn.settings.data import DatasetSettings
@@ -22,8 +23,8 @@ from ngnn.settings.data import DatasetSettings
 log = logging.getLogger(__name__)
 
 RDKIT = "rdkit"
-MOST_ATOMS = 300
-"""Several descriptors take time that is cubic in the atoms. A larger molecule gets none."""
+MAX_ATOMS = 300
+"""A larger molecule gets no RDKit descriptors, since several take cubic time in the atoms."""
 MORGAN_RADIUS, MORGAN_BINS = 2, 2048
 
 
@@ -31,11 +32,12 @@ def attach(
     dataset: Dataset,
     settings: DatasetSettings,
     cache_dir: Path,
-    trained: Mapping[str, Any] | None = None,
+    trained: FeatureEncoding | None = None,
 ) -> Dataset:
-    """The data set with those that the settings name: the user's columns first.
+    """Add the descriptors that `dataset.descriptors` names: the user's columns, then RDKit's.
 
-    `trained` is a stored run's encoding, whose RDKit may have had fewer.
+    `trained` is a stored run's encoding. It fixes the list of RDKit's descriptors, which grows from
+    version to version.
     """
     if not settings.descriptors or "descriptors" in settings.unused():
         return dataset
@@ -59,37 +61,34 @@ def attach(
         parts.append(values)
     if RDKIT in settings.descriptors:
         assert dataset.smiles is not None
-        names = trained["descriptors"][RDKIT] if trained else rdkit_names()
+        stored = isinstance(trained, SmilesEncoding) and trained.descriptors
+        names = stored.rdkit if stored else rdkit_names()
         parts.append(rdkit_descriptors(dataset.smiles.tolist(), names, cache_dir))
-    read_as = settings.model_dump(include={"missing", "decimal"})
-    kept = {"columns": list(own), "read_as": read_as, RDKIT: names}
+    read_as = CellFormat(missing=settings.missing, decimal=settings.decimal)
+    kept = DescriptorEncoding(columns=list(own), read_as=read_as, rdkit=names)
     if dataset.table and own:
-        kept["separator"] = dataset.table.separator
-    return replace(
-        dataset,
-        graphs=replace(dataset.graphs, descriptors=np.column_stack(parts).astype(np.float32)),
-        encoding=dataset.encoding | {"descriptors": kept},
-    )
+        kept = kept.updated(separator=dataset.table.separator)
+    graphs = replace(dataset.graphs, descriptors=np.column_stack(parts).astype(np.float32))
+    assert dataset.encoding
+    return replace(dataset, graphs=graphs, encoding=dataset.encoding.updated(descriptors=kept))
 
 
-def attach_to_new(new: NewGraphs, encoding: Mapping[str, Any], decimal: str | None) -> NewGraphs:
-    """The new molecules with the descriptors that a model trained on.
+def attach_to_new(new: NewGraphs, trained: DescriptorEncoding, decimal: str | None) -> NewGraphs:
+    """Add the descriptors that a model trained on to new molecules.
 
-    Unless `decimal` is given, training's mark holds for a file with training's separator.
+    Without `decimal`, training's decimal mark is used if the file has training's separator.
     """
-    if not (trained := encoding.get("descriptors")):
-        return new
-    read_as, header = trained["read_as"], [column.name for column in new.other_columns]
-    if decimal or any(column.separator != trained.get("separator") for column in new.other_columns):
-        read_as = read_as | {"decimal": decimal}
-    settings = DatasetSettings(**read_as)
+    read_as, header = trained.read_as, [column.name for column in new.other_columns]
+    if decimal or any(column.separator != trained.separator for column in new.other_columns):
+        read_as = read_as.updated(decimal=decimal)
+    settings = DatasetSettings(**read_as.model_dump())
     try:
-        places = [position(name, header, "The input") for name in trained["columns"]]
+        places = [column_index(name, header, "The input") for name in trained.columns]
     except UserError as error:
         raise UserError(f"{error} The model reads it as one of its dataset.descriptors.") from None
     read = [_numbers(new.other_columns[place].take(new.rows), settings) for place in places]
     parts = [values for values, _ in read]
-    if names := trained[RDKIT]:
+    if names := trained.rdkit:
         parts.append(rdkit_descriptors([new.smiles[row] for row in new.rows.tolist()], names))
     descriptors = np.column_stack(parts).astype(np.float32)
     new = replace(new, graphs=replace(new.graphs, descriptors=descriptors))
@@ -106,7 +105,7 @@ def rdkit_names() -> list[str]:
 def rdkit_descriptors(
     smiles: Sequence[str], names: Sequence[str], cache_dir: Path | None = None
 ) -> np.ndarray:
-    """`[molecules, names]`, with NaN where RDKit has no value."""
+    """Return the named descriptors as `[molecules, names]`, with NaN where RDKit has no value."""
     from rdkit.Chem.Descriptors import descList
 
     functions = dict(descList)
@@ -118,7 +117,7 @@ def rdkit_descriptors(
 
     def value(name: str, mol: Any) -> float:
         try:
-            found = functions[name](mol) if mol.GetNumAtoms() <= MOST_ATOMS else np.nan
+            found = functions[name](mol) if mol.GetNumAtoms() <= MAX_ATOMS else np.nan
         except (ArithmeticError, LookupError, RuntimeError, ValueError):  # as for some metals
             return np.nan
         return found if abs(found) < 1e30 else np.nan
@@ -128,6 +127,7 @@ def rdkit_descriptors(
 
 
 def morgan_counts(smiles: Sequence[str], cache_dir: Path | None = None) -> np.ndarray:
+    """Return Morgan count fingerprints, as uint8 `[molecules, MORGAN_BINS]`."""
     from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 
     count = GetMorganGenerator(MORGAN_RADIUS, fpSize=MORGAN_BINS).GetCountFingerprintAsNumPy
@@ -142,6 +142,7 @@ def _table(
     options: object,
     cache_dir: Path | None,
 ) -> np.ndarray:
+    """Return one row per molecule from `describe`, cached if there is a `cache_dir`."""
     from rdkit import rdBase
 
     from ngnn.data.chem.molecules import in_canonical_order
@@ -159,6 +160,7 @@ def _table(
 
 
 def _numbers(column: Column, settings: DatasetSettings) -> tuple[np.ndarray, dict[int, str]]:
+    """Parse a column, and return a message for each cell that is not a number."""
     values, odd = labels.plain_numbers(column, settings)
     if gaps := int(np.isnan(values).sum()) - len(odd):
         log.warning(

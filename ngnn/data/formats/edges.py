@@ -1,10 +1,9 @@
-"""A user's edge list, with or without a table of nodes, as labelled data to train on."""
+"""Reads a user's edge list, with or without a table of nodes, as a data set to train on."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +11,11 @@ from ngnn import ragged
 from ngnn.data import unseen
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
-from ngnn.data.edge_list import assembly, network_files, selection
-from ngnn.data.edge_list.attributes import Attribute, column_named, layout_of
+from ngnn.data.edge_list import assembly, feature_selection, network_files
+from ngnn.data.edge_list.attributes import column_named, layout_of
 from ngnn.data.edge_list.leaks import LeakDetector
-from ngnn.data.edge_list.roster import Roster
+from ngnn.data.edge_list.node_index import NodeIndex
+from ngnn.data.encoding import CellFormat, EdgeListEncoding
 from ngnn.data.formats.smiles import given_split
 from ngnn.data.graphs import Graphs
 from ngnn.data.tabular import labels
@@ -24,8 +24,8 @@ from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings, LabelKind
 
 USUAL_TARGETS = "label", "class", "target"
-MOST_CODES = 200
-"""A target with more distinct numbers is taken as a quantity without asking."""
+MAX_CODES = 200
+"""A target with more distinct whole numbers than this is read as a quantity, without an error."""
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
@@ -34,94 +34,105 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     files = list(filter(None, (path, settings.nodes)))
     options = settings.model_dump(exclude={"metric", "positive", "transforms"})
     dataset = cached(cache_dir, files, options, lambda: _read(path, settings))
-    found_at = {"files": [str(file.resolve()) for file in files]}
-    return replace(dataset, encoding=dataset.encoding | found_at)
+    assert dataset.encoding
+    found_at = [str(file.resolve()) for file in files]
+    return replace(dataset, encoding=dataset.encoding.updated(files=found_at))
 
 
 def _read(path: Path, settings: DatasetSettings) -> Dataset:
     network = network_files.read(settings, settings.targets or USUAL_TARGETS)
-    roster, level = network.roster, settings.level
-    if level == "graph" and not roster.edges.graph:
+    index, level = network.index, settings.level
+    if level == "graph" and not index.edges.graph:
         raise UserError(
             f"{path} has no column 'graph', so it is one network. Add dataset.level=link to "
             "predict its links, or dataset.level=node for the labels in dataset.nodes."
         )
-    if level == "node" and not roster.node_columns:
+    if level == "node" and not index.node_columns:
         raise UserError("dataset.level=node needs dataset.nodes=FILE, with names and labels.")
-    columns = [_of_examples(roster, name, settings) for name in _target_names(roster, settings)]
+    columns = [_example_column(index, name, settings) for name in _target_names(index, settings)]
     labels.require_any(columns, settings)
     found = [_labels(column, settings) for column in columns]
-    owners = roster.listed if level == "node" else np.arange(len(roster.sizes))
+    owners = index.listed if level == "node" else np.arange(len(index.sizes))
     y, targets, metric, bounds = labels.table(found, len(owners))
-    split = _split(roster, settings, y, owners)
+    split = _split(index, settings, y, owners)
 
-    secrets = LeakDetector(targets, y) if level == "node" else _secrets(roster, level, targets, y)
-    secrets = replace(secrets, drawn=network.from_format and not settings.nodes)
-    of_nodes, said = selection.of_nodes(roster, settings, secrets)
-    of_edges, unused = selection.of_edges(roster, settings, [target.name for target in targets])
-    said += unused + roster.mismatches(bool(of_nodes) or level != "node" or np.isnan(y).any())
-    said += [remark for column in found for remark in column.left_out]
-    encoding = _encoding(of_nodes, of_edges, settings) | {"targets": [t.name for t in targets]}
-    encoding["reading"] = network.reading
-    graphs, _ = assembly.graphs_of(roster, of_nodes, of_edges, encoding)
+    leaks = _leak_detector(index, level, targets, y)
+    leaks = replace(leaks, may_have_layout=network.from_format and not settings.nodes)
+    of_nodes, remarks = feature_selection.node_features(index, settings, leaks)
+    names = [target.name for target in targets]
+    of_edges, unused = feature_selection.edge_features(index, settings, names)
+    remarks += unused + index.mismatches(bool(of_nodes) or level != "node" or np.isnan(y).any())
+    remarks += [remark for column in found for remark in column.remarks]
+    encoding = EdgeListEncoding(
+        level=level,
+        read_as=CellFormat(**settings.model_dump(include={"missing", "decimal", "directed"})),
+        node_columns=layout_of(of_nodes),
+        edge_columns=layout_of(of_edges),
+        targets=names,
+        reading=network.reading,
+    )
+    if settings.decimal:
+        separators = {each.column.name: each.column.separator for each in of_nodes + of_edges}
+        encoding = encoding.updated(separators=separators)
+    graphs, _ = assembly.build_graphs(index, of_nodes, of_edges, encoding)
     if level == "node":
-        encoding |= unseen.stand_ins(graphs.nodes, graphs.edges)
+        encoding = encoding.updated(**unseen.stand_ins(graphs.nodes, graphs.edges))
 
-    def for_all(known: np.ndarray, blank: float) -> np.ndarray:
+    def for_every_node(known: np.ndarray, blank: float) -> np.ndarray:
         if level != "node":
             return known
-        every = np.full((len(roster.keys), *known.shape[1:]), blank, known.dtype)
-        every[roster.listed] = known
+        every = np.full((len(index.keys), *known.shape[1:]), blank, known.dtype)
+        every[index.listed] = known
         return every
 
     return Dataset(
         Path(path.name.removesuffix(".gz")).stem if settings.name == "edges" else settings.name,
         graphs,
-        for_all(y, np.nan),
+        for_every_node(y, np.nan),
         targets,
         metric,
-        None if bounds is None else for_all(bounds, 0),
+        None if bounds is None else for_every_node(bounds, 0),
         given_split=split,
         encoding=encoding,
-        remarks=(*assembly.describe(roster, graphs), *network.remarks, *said),
-        rows=for_all(roster.rows, -1) if level == "node" else None,
+        remarks=(*assembly.describe(index, graphs), *network.remarks, *remarks),
+        rows=for_every_node(index.rows, -1) if level == "node" else None,
         level="node" if level == "node" else "graph",
         node_names=network.names,
-        side=roster.side,
+        side=index.side,
         listed_pairs=network.pairs,
-        graph_names=np.array(list(roster.sizes), object) if roster.edges.graph else None,
+        graph_names=np.array(list(index.sizes), object) if index.edges.graph else None,
     )
 
 
-def _target_names(roster: Roster, settings: DatasetSettings) -> list[str]:
+def _target_names(index: NodeIndex, settings: DatasetSettings) -> list[str]:
     if settings.level == "link":
         return []
     if settings.targets:
         return list(dict.fromkeys(settings.targets))
-    columns = [*(roster.table.others if roster.table else ())]
-    columns += roster.edges.others if settings.level == "graph" else ()
+    columns = [*(index.table.others if index.table else ())]
+    columns += index.edges.others if settings.level == "graph" else ()
     return [name for name in USUAL_TARGETS if name in (plain(c.name) for c in columns)][:1]
 
 
-def _of_examples(roster: Roster, name: str, settings: DatasetSettings) -> Column:
-    """Returns a column with a cell for each row of the table of nodes, or for each graph."""
+def _example_column(index: NodeIndex, name: str, settings: DatasetSettings) -> Column:
+    """Return the named column, with one cell per row of the table of nodes, or per graph."""
     level = settings.level
-    listings = list(filter(None, (roster.table, roster.edges if level == "graph" else None)))
+    listings = list(filter(None, (index.table, index.edges if level == "graph" else None)))
     having = (one for one in listings if plain(name) in (plain(c.name) for c in one.others))
-    listing = next(having, listings[0])
-    column = column_named(name, listing.others, listing.path)
-    return column if level == "node" else roster.by_graph(listing, column, settings.missing)
+    parsed = next(having, listings[0])
+    column = column_named(name, parsed.others, parsed.path)
+    return column if level == "node" else index.by_graph(parsed, column, settings.missing)
 
 
 def _labels(column: Column, settings: DatasetSettings) -> labels.Labels:
-    """Reads a target, and stops if its whole numbers repeat as the codes of many classes would."""
+    """Read a target. Raise a `UserError` if its whole numbers could be classes or a quantity."""
     found = labels.from_text(column, settings, _usual_kind(column))
     known = found.y[~np.isnan(found.y)]
     codes = np.unique(known)
     undecided = labels.kind_of(column.name, settings) == "auto" and not found.target.classes
     if undecided and found.bounds is None and len(codes) and not (codes % 1).any():
         counting = codes[0] in (0, 1) and np.ptp(codes) + 1 == len(codes)
-        if len(codes) <= MOST_CODES and len(known) >= (2 if counting else 5) * len(codes):
+        if len(codes) <= MAX_CODES and len(known) >= (2 if counting else 5) * len(codes):
             raise UserError(
                 f"{column.name!r} holds only {len(codes)} whole numbers, from {codes[0]:g} to "
                 f"{codes[-1]:g}, which may be classes or a quantity. Set "
@@ -136,28 +147,22 @@ def _usual_kind(column: Column) -> LabelKind:
 
 
 def _split(
-    roster: Roster, settings: DatasetSettings, y: np.ndarray, owners: np.ndarray
+    index: NodeIndex, settings: DatasetSettings, y: np.ndarray, owners: np.ndarray
 ) -> Split | None:
     if not settings.split_column or settings.level == "link":
         return None
     rows = np.flatnonzero(~np.isnan(y).all(axis=1))
-    split = given_split(_of_examples(roster, settings.split_column, settings).take(rows))
+    split = given_split(_example_column(index, settings.split_column, settings).take(rows))
     return Split(*(owners[rows[part]] for part in vars(split).values()))
 
 
-def _secrets(roster: Roster, level: str, targets: Sequence[Target], y: np.ndarray) -> LeakDetector:
+def _leak_detector(
+    index: NodeIndex, level: str, targets: Sequence[Target], y: np.ndarray
+) -> LeakDetector:
+    if level == "node":
+        return LeakDetector(targets, y)
     if level == "graph":
-        graph = ragged.owners(ragged.pointers(np.array(list(roster.sizes.values()))))[roster.listed]
+        graph = ragged.owners(ragged.pointers(np.array(list(index.sizes.values()))))[index.listed]
         return LeakDetector(targets, y[graph], graph=graph)
-    degree = Graphs.from_edges(np.array([len(roster.keys)]), roster.ends).degree[roster.listed]
+    degree = Graphs.from_edges(np.array([len(index.keys)]), index.ends).degree[index.listed]
     return LeakDetector((), np.zeros((len(degree), 0)), degree=degree)
-
-
-def _encoding(
-    of_nodes: list[Attribute], of_edges: list[Attribute], settings: DatasetSettings
-) -> dict[str, Any]:
-    read_as = settings.model_dump(include={"missing", "decimal", "directed"})
-    encoding: dict[str, Any] = {"format": "edges", "level": settings.level, "read_as": read_as}
-    if settings.decimal:
-        encoding["separators"] = {a.column.name: a.column.separator for a in of_nodes + of_edges}
-    return encoding | {"node_columns": layout_of(of_nodes), "edge_columns": layout_of(of_edges)}

@@ -1,4 +1,4 @@
-"""Files in the graph6 format: a user's own, SR25 and graph8c."""
+"""Reads files in the graph6 format: a user's own, and the benchmarks SR25 and graph8c."""
 
 import re
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import join, relabelled
 from ngnn.data.tabular import labels
-from ngnn.data.tabular.text import Column, lines_as_rows, read_text, some
+from ngnn.data.tabular.text import Column, lines_as_rows, list_first, read_text
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
@@ -43,7 +43,7 @@ def load_graph8c(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> 
 
 
 def load_sr25(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
-    """Each graph is a class. Training, validation and test each get a relabelling of their own."""
+    """Load SR25, in which each graph is a class. Each part of the split permutes the nodes anew."""
     (path,) = fetch(SR25_URL, data_dir / "SR25/raw", ["sr251256.g6"])
     graphs = _load("sr25", path, settings, cache_dir).graphs
     original = np.tile(np.arange(len(graphs)), 3)
@@ -63,6 +63,7 @@ def read_new(path: Path) -> NewGraphs:
 
 
 def decode(column: Column) -> NewGraphs:
+    """Decode a column of graph6 strings. An invalid one is recorded as a problem."""
     import networkx as nx
 
     sizes, edges, rows, problems = [], [], [], {}
@@ -87,12 +88,12 @@ def decode(column: Column) -> NewGraphs:
 def decode_all(column: Column) -> Graphs:
     new = decode(column)
     if new.problems:
-        raise UserError(f"Correct or remove these lines:\n{some(new.problems.values())}")
+        raise UserError(f"Correct or remove these lines:\n{list_first(new.problems.values())}")
     return new.graphs
 
 
 def _columns(path: Path, every_row: bool = False) -> tuple[Column, Column]:
-    """The graphs and their labels."""
+    """Return a file's column of graph6 strings and its column of labels."""
     text = read_text(path).replace('"', "")
     rows = [(number, LINE.findall(line)[0]) for number, line in lines_as_rows(text)]
     rows = [(number, cells) for number, cells in rows if every_row or cells[0] or cells[2]]

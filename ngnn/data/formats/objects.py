@@ -1,6 +1,6 @@
-"""New graphs that a caller holds in memory: SMILES, a data frame of molecules, or PyG's `Data`."""
+"""Reads new graphs from Python objects: SMILES, a data frame of molecules, or PyG's `Data`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,11 @@ from ngnn import ragged
 from ngnn.data import pyg, unseen
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.edge_lists import FORMS
+from ngnn.data.encoding import SmilesEncoding, TuEncoding
 from ngnn.data.formats import smiles
 from ngnn.data.graphs import Features
 from ngnn.data.pyg_graphs import is_graph
-from ngnn.data.tabular.text import Column, plain, position
+from ngnn.data.tabular.text import Column, column_index, plain
 from ngnn.errors import UserError
 
 INPUT = "the input"
@@ -26,32 +27,33 @@ class _Items(Column):
         return f"item {self.lines[row]}"
 
 
-def read_new(source: Any, columns: Sequence[str], encoding: Mapping[str, Any]) -> NewGraphs:
-    """`columns` are the names that a data frame's column of molecules may have."""
-    molecular = encoding["format"] == "smiles"
-    if isinstance(source, DataFrame) and molecular:
+def read_new(
+    source: Any, columns: Sequence[str], encoding: SmilesEncoding | TuEncoding
+) -> NewGraphs:
+    """Read in-memory input. `columns` lists the names that a column of SMILES may have."""
+    if isinstance(source, DataFrame) and isinstance(encoding, SmilesEncoding):
         table = [_column(str(name), list(cells)) for name, cells in source.items()]
         names = [column.name for column in table]
         name = next((name for name in columns if plain(name) in map(plain, names)), columns[0])
-        return smiles.new_molecules(table.pop(position(name, names, INPUT)), table, encoding)
-    if is_graph(source) and not molecular:
-        return _graphs(pyg.taken(source), encoding)
+        return smiles.new_molecules(table.pop(column_index(name, names, INPUT)), table, encoding)
+    if is_graph(source) and isinstance(encoding, TuEncoding):
+        return _graphs(pyg.graphs_with_warning(source), encoding)
     items = source.to_data_list() if hasattr(source, "to_data_list") else source
     if not (items := [items] if is_graph(items) else list(items)):
         raise UserError("There is nothing to predict on: the input is empty.")
-    if not all(map(is_graph, items)):
-        if not molecular:
+    if isinstance(encoding, TuEncoding):
+        if not all(map(is_graph, items)):
             raise UserError("This model was not trained on SMILES. Give it a list of PyG graphs.")
-        cells, atom_numbers = smiles.from_rdkit(items)
-        return smiles.new_molecules(_column("smiles", cells), [], encoding, atom_numbers)
-    if not molecular:
-        return _graphs(pyg.taken(items), encoding)
-    if all(isinstance(getattr(item, "smiles", None), str) for item in items):
-        return read_new([item.smiles for item in items], columns, encoding)
-    raise UserError(
-        "This model makes its own features of atoms and bonds. Give it SMILES, or graphs with the "
-        "attribute `smiles`, such as those of torch_geometric.utils.from_smiles."
-    )
+        return _graphs(pyg.graphs_with_warning(items), encoding)
+    if all(map(is_graph, items)):
+        items = [getattr(item, "smiles", None) for item in items]
+        if not all(isinstance(item, str) for item in items):
+            raise UserError(
+                "This model makes its own features of atoms and bonds. Give it SMILES, or graphs "
+                "with the attribute `smiles`, such as those of torch_geometric.utils.from_smiles."
+            )
+    cells, atom_numbers = smiles.from_rdkit(items)
+    return smiles.new_molecules(_column("smiles", cells), [], encoding, atom_numbers)
 
 
 def _column(name: str, cells: list[Any]) -> Column:
@@ -59,23 +61,23 @@ def _column(name: str, cells: list[Any]) -> Column:
     return _Items(Path(INPUT), name, text, list(range(len(cells))), separator="")
 
 
-def _graphs(items: list[Any], encoding: Mapping[str, Any]) -> NewGraphs:
-    """A graph with a category or form of edge that training lacked is a problem, not an error."""
+def _graphs(items: list[Any], encoding: TuEncoding) -> NewGraphs:
+    """Encode PyG graphs. One with an unseen category or form of edge is recorded as a problem."""
     listed = pyg.read(items)
     node_graph = ragged.owners(ragged.pointers(listed.num_nodes))
     edge_graph = node_graph[listed.edge_index[0]]
-    nodes, odd_nodes = _as_trained(listed.nodes, "node", node_graph, encoding)
-    edges, odd_edges = _as_trained(listed.edges, "edge", edge_graph, encoding)
-    listed = replace(listed, nodes=nodes, edges=edges, directed=encoding.get("directed", True))
+    nodes, unseen_nodes = _as_trained(listed.nodes, "node", node_graph, encoding)
+    edges, unseen_edges = _as_trained(listed.edges, "edge", edge_graph, encoding)
+    listed = replace(listed, nodes=nodes, edges=edges, directed=encoding.directed)
     problems = {
         graph: f"item {graph}: {FORMS[form]}, which no graph in training had"
         for form, rows in listed.forms.items()
-        if form not in encoding.get("edge_forms", FORMS)
+        if encoding.edge_forms is not None and form not in encoding.edge_forms
         for graph in edge_graph[rows].tolist()
     }
     rows = np.arange(len(items))
-    new = NewGraphs(listed.graphs(encoding.get("edge_forms", ())), rows, list(map(str, rows)), {})
-    unknown = unseen.at_nodes(odd_nodes, odd_edges, listed.edge_index)
+    new = NewGraphs(listed.graphs(encoding.edge_forms or ()), rows, list(map(str, rows)), {})
+    unknown = unseen.at_nodes(unseen_nodes, unseen_edges, listed.edge_index)
     new = unseen.with_unknown(new, unknown, encoding)
     return new.without(
         {graph: problems[row] for graph, row in enumerate(new.rows) if row in problems}
@@ -83,10 +85,11 @@ def _graphs(items: list[Any], encoding: Mapping[str, Any]) -> NewGraphs:
 
 
 def _as_trained(
-    given: Features, of: str, graph: np.ndarray, encoding: Mapping[str, Any]
+    given: Features, of: str, graph: np.ndarray, encoding: TuEncoding
 ) -> tuple[Features, dict[int, str]]:
-    """The model's columns, and the rows with a label that it does not know."""
-    categories, width = encoding[f"{of}_labels"], encoding[f"{of}_attributes"]
+    """Encode features as in training, and return a message for each row with an unseen label."""
+    trained = encoding.columns(of)
+    categories, width = trained.labels, trained.attributes
     if not (len(graph) and (categories or width)):
         labels, values = np.zeros((len(graph), len(categories)), int), np.zeros((len(graph), width))
     elif categories and not given.vocabulary:
@@ -98,21 +101,15 @@ def _as_trained(
             f"{'x' if of == 'node' else 'edge_attr'} has {given.codes.shape[1]} integer and "
             f"{given.values.shape[1]} real columns; training had {len(categories)} and {width}."
         )
-    codes, problems = np.zeros(labels.shape, np.int64), {}
-    for column, known in enumerate(categories):
-        found, seen = labels[:, column], encoding.get(f"{of}_labels_seen", categories)[column]
-        codes[:, column] = np.searchsorted(known, found).clip(max=len(known) - 1)
-        odd = np.flatnonzero(~np.isin(found, seen))
-        if stand_ins := encoding.get(f"{of}_stand_ins"):
-            codes[odd, column] = stand_ins[column]
-        for row in odd.tolist():
-            reason = f"the {of} label {found[row]} did not occur in training"
-            problems[row] = f"item {graph[row]}: {reason}"
-    return Features.of(len(graph), codes, values, tuple(map(len, categories))), problems
+    features, unknown = trained.encode(labels, values)
+    return features, {
+        row: f"item {graph[row]}: the {of} label {label} did not occur in training"
+        for row, label in unknown.items()
+    }
 
 
 def _from_one_hot(flags: np.ndarray, categories: list[list[int]]) -> np.ndarray:
-    """As PyG's `TUDataset` lays labels out, from the least to the greatest. Empty if not so."""
+    """Decode one-hot labels as PyG's `TUDataset` writes them. Return no columns if they differ."""
     widths = [known[-1] - known[0] + 1 for known in categories]
     blocks = np.split(flags, np.cumsum(widths)[:-1], axis=1)
     fits = flags.shape[1] == sum(widths) and np.isin(flags, (0, 1)).all()

@@ -1,4 +1,4 @@
-"""A user's own PyG data set, or any function that returns a list of `Data`."""
+"""Reads a user's own PyG data set, or the result of any function that returns a list of `Data`."""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -48,7 +48,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     y, targets, metric, _ = labels.table(_label_columns(rows, whole, settings), len(rows))
     part_of = None if NO_PART in parts else np.repeat(list(parts), list(map(len, parts.values())))
     split, used = pyg_splits.find(source, items, part_of, settings.level, ~np.isnan(y).all(axis=1))
-    _name_unused(source, items, ["y", *used])
+    _warn_of_unused(source, items, ["y", *used])
     remarks = []
     if split:
         sizes = ", ".join(f"{len(ids):,} {part}" for part, ids in vars(split).items())
@@ -62,13 +62,13 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         metric,
         level="node" if of_nodes else "graph",
         given_split=split,
-        encoding=tu.encoding_of(listed) | tu.forms_of(listed) | stand_ins,
+        encoding=tu.with_forms(tu.encoding_of(listed), listed).updated(**stand_ins),
         remarks=tuple(remarks),
     )
 
 
 def _parts(source: Any, settings: DatasetSettings) -> dict[int, list[Any]]:
-    """Returns the graphs of each part that the target gave, or all of them under `NO_PART`."""
+    """Return the graphs by the part of the split they are in, or all of them under `NO_PART`."""
     target = str(settings.target)
     if isinstance(source, Mapping):
         parts: dict[int, list[Any]] = {}
@@ -119,7 +119,7 @@ def _is_link_split(items: Sequence[Any]) -> bool:
 
 
 def _take_edge_features(settings: DatasetSettings) -> tuple[DatasetSettings, list[str]]:
-    """`dataset.edge_features` goes to the target, unless it names PyG's edge attributes."""
+    """Take `dataset.edge_features` out of the `_target_`'s keys if it names edge attributes."""
     settings = settings.model_copy(deep=True)
     extra = settings.model_extra or {}
     given = extra.get("edge_features")
@@ -137,7 +137,7 @@ def _network(
     settings: DatasetSettings,
     edge_features: list[str],
 ) -> Dataset:
-    """Reads the graphs for link prediction. Of a split, the first part gives the known edges."""
+    """Read graphs for link prediction. If they come as a split, its first part gives the edges."""
     items = pyg_graphs.standardised(next(iter(parts.values())))
     present = [key for key in EDGE_FEATURES if any(key in data for data in items)]
     if absent := [key for key in edge_features if key not in present]:
@@ -154,20 +154,18 @@ def _network(
     listed = replace(pyg.read(items), directed=settings.directed).without_loops()
     found, used = list(pyg_links.rows_of_graphs(parts, listed.num_nodes)), list(pyg_links.KEYS)
     if not found and (split := pyg_splits.called(source, "get_edge_split")):
-        found, used = (
-            list(pyg_links.rows_of_edge_split(split, listed.num_nodes)),
-            ["get_edge_split"],
-        )
+        found = list(pyg_links.rows_of_edge_split(split, listed.num_nodes))
+        used = ["get_edge_split"]
     pairs, remarks = None, list[str]()
     if found:
         listed, pairs, remarks = pyg_links.with_pairs(listed, found)
-    _name_unused(source, items, used if found else ())
+    _warn_of_unused(source, items, used if found else ())
     edge_lists.announce(listed.forms)
     graphs, y = listed.graphs(listed.forms), np.empty((len(items), 0))
     return Dataset(name, graphs, y, (), "rocauc", remarks=tuple(remarks), listed_pairs=pairs)
 
 
-def _name_unused(source: Any, items: Sequence[Any], used: Collection[str]) -> None:
+def _warn_of_unused(source: Any, items: Sequence[Any], used: Collection[str]) -> None:
     if names := pyg_graphs.unread(items, ignore=used):
         log.warning(pyg_graphs.unread_message(names))
     offered = [] if is_graph(source) else pyg_splits.offered_by(source)
@@ -199,7 +197,8 @@ def _graph_labels(items: list[Any], given: dict[int, torch.Tensor]) -> torch.Ten
 
 def _label_columns(y: torch.Tensor, whole: bool, settings: DatasetSettings) -> list[labels.Labels]:
     kind = labels.kind_of("y", settings, "classes" if whole else "auto")
-    if kind == "classes" and settings.level == "node" and (y == 0).any():  # not classes of ±1
+    # A negative class marks an unlabelled node, unless there is no class 0, as with -1 and +1.
+    if kind == "classes" and settings.level == "node" and (y == 0).any():
         y = y.where(y.ge(0), torch.nan)
     names = ["y"] if y.shape[1] == 1 else [f"y_{column}" for column in range(y.shape[1])]
     columns = y.numpy(force=True).astype(np.float64).T

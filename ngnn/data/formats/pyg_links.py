@@ -1,4 +1,4 @@
-"""The pairs of nodes that a user's PyG data list for link prediction, and their split."""
+"""Reads the pairs of nodes that a user's PyG data list for link prediction, and their split."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,19 +15,20 @@ from ngnn.data.graphs import Features
 from ngnn.errors import UserError
 
 LABELLED = {"edge_label_index": None, "pos_edge_label_index": True, "neg_edge_label_index": False}
-"""What `RandomLinkSplit` writes, each with whether its pairs are linked if the name says so."""
+"""The attributes that `RandomLinkSplit` writes, and whether their pairs are linked. None means
+that `edge_label` decides."""
 BY_PART = {
     f"{name}_{sign}_edge_index": (part, sign == "pos")
     for name, part in PARTS.items()
     for sign in ("pos", "neg")
 }
-"""What `train_test_split_edges` writes, each with its part and whether its pairs are linked."""
+"""The attributes that `train_test_split_edges` writes, with their part and whether linked."""
 KEYS = (*LABELLED, *BY_PART, "edge_label", "pos_edge_label", "neg_edge_label")
 NO_PART = -1
 
 
 class PairList(NamedTuple):
-    """Some listed pairs: their ends as `[pairs, 2]`, and whether each is linked and its part."""
+    """Holds listed pairs: their ends as `[pairs, 2]`, whether each is linked, and its part."""
 
     ends: np.ndarray
     linked: np.ndarray
@@ -39,7 +40,7 @@ def has_pairs(data: Any) -> bool:
 
 
 def rows_of_graphs(parts: Mapping[int, Sequence[Any]], sizes: np.ndarray) -> Iterator[PairList]:
-    """Gives the pairs that the graphs of each part list. Every part holds the same nodes."""
+    """Yield the pairs that the graphs of each part list. All parts must have the same nodes."""
     for part, graphs in parts.items():
         same_nodes = [data.num_nodes for data in graphs] == sizes.tolist()
         if part != NO_PART and not (same_nodes and all(map(has_pairs, graphs))):
@@ -57,7 +58,7 @@ def rows_of_graphs(parts: Mapping[int, Sequence[Any]], sizes: np.ndarray) -> Ite
 
 
 def rows_of_edge_split(split: Mapping[str, Any], sizes: np.ndarray) -> Iterator[PairList]:
-    """Gives the pairs of an OGB-style `get_edge_split()`."""
+    """Yield the pairs of an OGB-style `get_edge_split()`."""
     for name, given in split.items():
         if len(sizes) > 1 or not isinstance(given, Mapping) or "edge" not in given:
             raise UserError(
@@ -66,15 +67,14 @@ def rows_of_edge_split(split: Mapping[str, Any], sizes: np.ndarray) -> Iterator[
             )
         for key in sorted(given.keys() & {"edge", "edge_neg"}):
             ends = torch.as_tensor(given[key]).transpose(0, -1)
-            yield _rows(
-                f"The transposed {key} of {name}", ends, key == "edge", PARTS[name], sizes[0]
-            )
+            what = f"The transposed {key} of {name}"
+            yield _rows(what, ends, key == "edge", PARTS[name], sizes[0])
 
 
 def with_pairs(
     listed: EdgeList, found: Sequence[PairList]
 ) -> tuple[EdgeList, ListedPairs, list[str]]:
-    """Returns the edges with every linked pair among them, the pairs, and remarks on both."""
+    """Return the edges extended by the linked pairs, the distinct pairs, and remarks to log."""
     ends, linked, part = map(np.concatenate, zip(*found, strict=True))
     if (part == NO_PART).any() and (part != NO_PART).any():
         raise UserError(
@@ -120,7 +120,7 @@ def _rows(name: str, given: Any, labels: Any, part: int, num_nodes: int) -> Pair
 
 
 def _with_edges(listed: EdgeList, pairs: np.ndarray) -> EdgeList:
-    """Adds the pairs that are not edges yet. They go one way only if some other edges do."""
+    """Add the pairs that are not edges yet, both ways unless the graph has one-way edges."""
     total = int(listed.num_nodes.sum())
     new = pairs[~np.isin(np.sort(pairs) @ [total, 1], np.sort(listed.edge_index.T) @ [total, 1])]
     if not len(new):

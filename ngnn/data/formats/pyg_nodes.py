@@ -1,4 +1,4 @@
-"""The node labels of a user's PyG graphs."""
+"""Reads the node labels of a user's PyG graphs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from ngnn.errors import UserError
 
 
 def labels(items: Sequence[Any], given: dict[int, torch.Tensor]) -> torch.Tensor:
-    """`[nodes, targets]`, from the `y` of each graph that has one; NaN for the others."""
+    """Stack the graphs' `y` into `[nodes, targets]`, with NaN for graphs without one."""
     if not given:
         raise UserError("dataset.level=node needs y, with a row for each node, but none has it.")
     first = next(iter(given))
@@ -29,9 +29,5 @@ def labels(items: Sequence[Any], given: dict[int, torch.Tensor]) -> torch.Tensor
         if y.isinf().any():
             raise UserError(f"Graph {graph}: y is infinite. Mark a missing label with NaN.")
     absent = torch.full_like(given[first][:1], torch.nan, dtype=torch.float64)
-    return torch.cat(
-        [
-            given[graph].double() if graph in given else absent.expand(data.num_nodes, -1)
-            for graph, data in enumerate(items)
-        ]
-    )
+    rows = [given.get(graph, absent.expand(data.num_nodes, -1)) for graph, data in enumerate(items)]
+    return torch.cat([each.double() for each in rows])

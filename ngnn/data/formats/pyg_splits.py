@@ -1,4 +1,4 @@
-"""The split that comes with a user's PyG data, into training, validation and test examples."""
+"""Reads the training, validation and test split that comes with a user's PyG data."""
 
 import inspect
 import logging
@@ -14,7 +14,7 @@ from ngnn.errors import UserError
 log = logging.getLogger(__name__)
 
 PARTS = {"train": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
-"""The number of the part that each usual name stands for."""
+"""Maps each usual name of a part to its position in a `Split`."""
 ATTRIBUTES = {
     f"{name}_{form}": part
     for name, part in PARTS.items()
@@ -24,18 +24,15 @@ METHODS = ("get_idx_split", "get_edge_split")
 
 
 def offered_by(source: Any) -> list[str]:
-    """Returns the names of the data set's own methods and attributes that hold a split."""
+    """Return the names of the data set's own methods and attributes that hold a split."""
     # Not `hasattr`, since an InMemoryDataset also answers for the attributes of its graphs.
     names = set(dir(source))
-    return [
-        name
-        for name in (*METHODS, *ATTRIBUTES)
-        if name in names and getattr(source, name, None) is not None
-    ]
+    present = [name for name in (*METHODS, *ATTRIBUTES) if name in names]
+    return [name for name in present if getattr(source, name, None) is not None]
 
 
 def called(source: Any, method: str) -> dict[str, Any] | None:
-    """Returns the parts that this method gives, or None if it is absent or needs arguments."""
+    """Call a method that returns a split. Return None if it is absent or needs arguments."""
     if method not in offered_by(source):
         return None
     try:
@@ -58,10 +55,10 @@ def named_parts(parts: Any, origin: str) -> dict[str, Any]:
 def find(
     source: Any, graphs: Sequence[Any], parts: np.ndarray | None, level: str, labelled: np.ndarray
 ) -> tuple[Split | None, list[str]]:
-    """Returns the data's own split, if there is one, and the names that it was read from.
+    """Return the data's own split, if there is one, and the names that it was read from.
 
-    The first that is present counts: `parts`, which has the part of each graph; the data set's
-    `get_idx_split()`; its masks or indices; those of its graphs.
+    The sources are tried in this order: `parts`, which has the part of each graph; the data set's
+    `get_idx_split()`; the data set's masks or indices; the masks or indices of its graphs.
     """
     sizes = [data.num_nodes if level == "node" else 1 for data in graphs]
     masks = np.zeros((3, len(labelled)), bool)
@@ -89,9 +86,9 @@ def find(
 def _from_graphs(
     graphs: Sequence[Any], sizes: list[int], level: str, masks: np.ndarray
 ) -> list[str]:
-    """Fills in `masks` from each graph's own attributes, and returns their names."""
+    """Fill in `masks` from each graph's own attributes, and return their names."""
     present = {key for data in graphs for key in data.keys()} & ATTRIBUTES.keys()  # noqa: SIM118
-    if level == "graph":  # only a mask with one entry can speak of the whole graph
+    if level == "graph":  # only a mask with a single entry applies to a whole graph
         present = {
             name
             for name in present
@@ -108,7 +105,7 @@ def _from_graphs(
 
 
 def _mask(name: str, given: Any, count: int, level: str, announce: bool = True) -> np.ndarray:
-    """Reads a mask, or a list of numbers, as a mask over so many examples."""
+    """Convert a mask or a list of indices to a boolean mask over `count` examples."""
     try:
         array = np.atleast_1d(torch.as_tensor(given).numpy(force=True))
     except (TypeError, ValueError, RuntimeError):
@@ -127,13 +124,13 @@ def _mask(name: str, given: Any, count: int, level: str, announce: bool = True) 
 
 
 def _completed(masks: np.ndarray, labelled: np.ndarray, level: str) -> Split | None:
-    """A missing training or test part takes the labelled examples that are in no part."""
+    """Build the split. A missing training or test part gets the remaining labelled examples."""
     if not masks.any():
         return None
-    if (shared := np.flatnonzero(masks.sum(axis=0) > 1)).size:
+    if (overlap := np.flatnonzero(masks.sum(axis=0) > 1)).size:
         raise UserError(
-            f"{len(shared)} {level}s are in more than one mask or list of the split, the first "
-            f"being {level} {shared[0]}. Make the parts disjoint."
+            f"{len(overlap)} {level}s are in more than one mask or list of the split, the first "
+            f"being {level} {overlap[0]}. Make the parts disjoint."
         )
     for part in (PARTS["train"], PARTS["test"]):
         if not masks[part].any():

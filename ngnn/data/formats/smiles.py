@@ -1,4 +1,4 @@
-"""Tables of molecules: a user's own, and the ChEMBL sample that comes with RDKit."""
+"""Reads tables of molecules: a user's own, and the ChEMBL sample that comes with RDKit."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,11 @@ from ngnn.data.account import counted
 from ngnn.data.benchmarks import ogb
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
+from ngnn.data.encoding import SmilesEncoding
 from ngnn.data.graphs import Graphs
 from ngnn.data.tabular import labels
 from ngnn.data.tabular.table_files import read_table
-from ngnn.data.tabular.text import Column, plain, some
+from ngnn.data.tabular.text import Column, list_first, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
@@ -46,8 +47,9 @@ def load_chembl(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> D
 
 
 def read_new(
-    path: Path, columns: Sequence[str], encoding: Mapping[str, Any], sheet: str | None = None
+    path: Path, columns: Sequence[str], encoding: SmilesEncoding, sheet: str | None = None
 ) -> NewGraphs:
+    """Read a file of molecules to predict on. `columns` lists possible names of their column."""
     from ngnn.data.chem import molecule_files
 
     found = molecule_files.read(path, columns, every_row=True, sheet=sheet)
@@ -60,21 +62,22 @@ def read_new(
 def new_molecules(
     column: Column,
     others: Sequence[Column],
-    encoding: Mapping[str, Any],
+    encoding: SmilesEncoding,
     atom_numbers: Mapping[int, np.ndarray] | None = None,
 ) -> NewGraphs:
-    """Makes graphs to predict on from a column of SMILES.
+    """Build graphs to predict on from a column of SMILES.
 
-    `atom_numbers` has the `Spelling.atoms` of each row that was written from a structure.
+    For a row whose SMILES was written from a structure, `atom_numbers` has each atom's index in
+    that structure.
     """
     from ngnn.data.chem.molecules import symbol
 
-    molecules = _molecules(column, encoding.get("parent", False), encoding.get("cip", False), True)
+    molecules = _molecules(column, encoding.parent, encoding.cip, reorder=True)
     new = _numbered_as_given(molecules, atom_numbers or {})
     element, ptr = new.graphs.nodes.codes[:, 0], new.graphs.node_ptr
     graph = ragged.owners(ptr)
     unseen: dict[int, dict[int, str]] = {}
-    for atom in np.flatnonzero(~np.isin(element, encoding["elements"])).tolist():
+    for atom in np.flatnonzero(~np.isin(element, encoding.elements)).tolist():
         own = unseen.setdefault(int(new.rows[graph[atom]]), {})
         own[int(atom - ptr[graph[atom]])] = f"element {symbol(element[atom])}"
     others = [other for other in others if other.name or any(other.cells)]
@@ -82,7 +85,7 @@ def new_molecules(
 
 
 def from_rdkit(items: Sequence[Any]) -> tuple[list[Any], dict[int, np.ndarray]]:
-    """Replaces RDKit molecules among `items` by SMILES, and returns their `atom_numbers` too."""
+    """Replace RDKit molecules among `items` by SMILES, and return their `atom_numbers` too."""
     from rdkit import Chem
 
     from ngnn.data.chem.molecules import numbered, spell
@@ -95,7 +98,7 @@ def from_rdkit(items: Sequence[Any]) -> tuple[list[Any], dict[int, np.ndarray]]:
 
 
 def _numbered_as_given(molecules: "_Molecules", of_cells: Mapping[int, np.ndarray]) -> NewGraphs:
-    """Orders and names the atoms as the input has them, hydrogens and counter-ions counted."""
+    """Order and number the atoms as the input does, counting its hydrogens and counter-ions."""
     new, of_parents = molecules.new, molecules.parent_atoms
     if not (of_cells or of_parents):
         return new
@@ -109,18 +112,18 @@ def _numbered_as_given(molecules: "_Molecules", of_cells: Mapping[int, np.ndarra
 
 
 def elements(molecules: Graphs) -> list[int]:
-    """The codes of those that occur."""
+    """Return the codes of the elements that occur in the molecules."""
     return np.flatnonzero(np.bincount(molecules.nodes.codes[:, 0])).tolist()
 
 
 class _Molecules(NamedTuple):
     new: NewGraphs
     smiles: np.ndarray
-    """For each graph, what it was made from: the cell, or its parent."""
+    """The SMILES that each graph was built from: the cell's, or its parent's."""
     same_molecule: np.ndarray | None
     remark: str
     parent_atoms: dict[int, np.ndarray]
-    """By row, for a salt: the numbers that its parent's atoms have in the cell."""
+    """By row, for a salt: the index that each atom of the parent has in the cell."""
 
 
 def _molecules(column: Column, parent: bool, cip: bool = True, reorder: bool = False) -> _Molecules:
@@ -171,20 +174,20 @@ def _read(path: Path, settings: DatasetSettings) -> Dataset:
     if new.problems and not (settings.skip_invalid and len(new.rows)):
         raise UserError(
             f"{len(new.problems)} of {len(smiles.cells)} molecules cannot be read:\n"
-            f"{some(new.problems.values())}\n"
+            f"{list_first(new.problems.values())}\n"
             "Correct them, or leave them out with dataset.skip_invalid=true."
         )
     table = table.take(new.rows)
     columns = [labels.from_text(table.column(name), settings, source=table) for name in names]
     left_out = f"{counted(len(new.problems), 'row')} left out"
     remarks += [left_out + " because the molecule cannot be read" * bool(new.problems)]
-    remarks += [molecules.remark, *(remark for column in columns for remark in column.left_out)]
+    remarks += [molecules.remark, *(remark for column in columns for remark in column.remarks)]
     return Dataset(
         Path(path.name.removesuffix(".gz")).stem if settings.name == "smiles" else settings.name,
         new.graphs,
         *labels.table(columns, len(new.rows)),
         given_split=given_split(split_cells.take(new.rows)) if split_cells else None,
-        encoding=_encoding(smiles, settings.parent),
+        encoding=SmilesEncoding(smiles_column=smiles.name, cip=True, parent=settings.parent),
         smiles=molecules.smiles,
         same_molecule=molecules.same_molecule,
         skipped=tuple(new.problems.values()),
@@ -194,11 +197,8 @@ def _read(path: Path, settings: DatasetSettings) -> Dataset:
     )
 
 
-def _encoding(smiles: Column, parent: bool) -> dict[str, Any]:
-    return {"format": "smiles", "smiles_column": smiles.name, "cip": True, "parent": parent}
-
-
 def given_split(column: Column) -> Split:
+    """Read a split from a column whose cells say train, valid or test."""
     for row, cell in enumerate(column.cells):
         if plain(cell) not in PARTS:
             raise UserError(
@@ -216,7 +216,7 @@ def _read_chembl(structures: Path, activities: Path) -> Dataset:
     from ngnn.data.chem import molecule_files
 
     named, smiles, *_ = molecule_files.read(structures, ["smiles"])
-    table, keys = read_table(activities, ["Name"])
+    table, keys = read_table(activities, "Name")
     activity = dict(zip(keys.cells, table.column("Act").cells, strict=True))
     molecules, names = _molecules(smiles, parent=True), named.column("name").cells
     return Dataset(
@@ -225,7 +225,7 @@ def _read_chembl(structures: Path, activities: Path) -> Dataset:
         np.array([[float(activity[names[row]])] for row in molecules.new.rows]),
         (Target("activity"),),
         "mae",
-        encoding=_encoding(smiles, parent=True),
+        encoding=SmilesEncoding(smiles_column=smiles.name, cip=True, parent=True),
         smiles=molecules.smiles,
         same_molecule=molecules.same_molecule,
         skipped=tuple(molecules.new.problems.values()),

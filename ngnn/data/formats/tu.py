@@ -1,4 +1,4 @@
-"""The TU format: a folder of text files, with one line per node, edge or graph."""
+"""Reads the TU format: a folder of text files, with one line per node, edge or graph."""
 
 import logging
 from dataclasses import replace
@@ -12,12 +12,13 @@ from ngnn.data.benchmarks.download import fetch
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, NewGraphs
 from ngnn.data.edge_lists import FORMS, EdgeList
-from ngnn.data.formats.tu_folder import Folder
-from ngnn.data.graphs import Features, Graphs
+from ngnn.data.encoding import TuEncoding
+from ngnn.data.formats.tu_folder import TuFolder
+from ngnn.data.graphs import Graphs
 from ngnn.data.tabular import labels
 from ngnn.data.tabular.text import numbered_lines, plain
 from ngnn.errors import UserError
-from ngnn.settings.data import DatasetSettings
+from ngnn.settings.data import DatasetSettings, LabelKind
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets/{}.zip"
 BENCHMARKS = (
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     if settings.path:
-        folder = Folder.find(settings.path, settings.name)
+        folder = TuFolder.find(settings.path, settings.name)
         if plain(settings.name) in set(map(plain, BENCHMARKS)) - {plain(folder.name)}:
             raise UserError(f"{settings.path} is not {settings.name}. Add dataset=tu to read it.")
     else:
@@ -42,7 +43,8 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     options = settings.model_dump(exclude={"path", "metric", "transforms"})
     own = is_own(settings)
     dataset = cached(cache_dir, files, (options, own), lambda: _read(name, folder, settings, own))
-    edge_lists.announce(dataset.encoding.get("edge_forms", ()))
+    assert isinstance(dataset.encoding, TuEncoding)
+    edge_lists.announce(dataset.encoding.edge_forms or ())
     if not len(dataset.graphs.neighbour):
         log.warning("%s joins no two nodes. Was the export cut short?", folder.file("A"))
     by_accuracy = dataset.metric == "rocauc" and not own
@@ -50,96 +52,99 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
 
 
 def is_own(settings: DatasetSettings) -> bool:
-    """A benchmark is treated as in its papers, also where `dataset.path` names its folder."""
+    """Return whether this is a user's folder. A benchmark at `dataset.path` stays a benchmark."""
     return bool(settings.path) and plain(settings.name) not in map(plain, BENCHMARKS)
 
 
-def read_new(path: Path, encoding: dict[str, Any]) -> NewGraphs:
-    """A graph with a category or form of edge that training lacked is a problem, not an error."""
+def read_new(path: Path, encoding: TuEncoding) -> NewGraphs:
+    """Read graphs to predict on. An unseen label or form of edge is recorded as a problem."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder. This model needs graphs in the TU format.")
-    folder = Folder.find(path)
-    numbers = {part: folder.numbers(part) for part in FEATURE_FILES if encoding[part]}
-    for part, rows in numbers.items():
-        width = len(encoding[part]) if part.endswith("labels") else encoding[part]
-        if len(rows) and rows.shape[1] != width:
+    folder = TuFolder.find(path)
+    numbers = {}
+    for part, width in feature_widths(encoding).items():
+        if len(rows := folder.numbers(part)) and rows.shape[1] != width:
             raise UserError(
                 f"{folder.file(part)} has {rows.shape[1]} columns; training had {width}."
             )
         numbers[part] = rows.reshape(-1, width)
     listed, problems = _edge_list(folder, numbers, encoding)
     problems = _unknown_forms(folder, listed, encoding) | problems
-    graphs = listed.graphs(encoding.get("edge_forms", ()))
+    graphs = listed.graphs(encoding.edge_forms or ())
     rows = np.setdiff1d(np.arange(len(graphs)), np.array(list(problems), np.int64))
     identifiers = [str(graph + 1) for graph in range(len(graphs))]
     return NewGraphs(graphs.take(rows), rows, identifiers, problems)
 
 
-def encoding_of(graphs: Graphs | EdgeList) -> dict[str, Any]:
-    """The encoding under which a TU folder gives the feature columns of these graphs."""
-    encoding: dict[str, Any] = {"format": "tu"}
+def feature_widths(encoding: TuEncoding) -> dict[str, int]:
+    """Return the number of columns in each of the `FEATURE_FILES` that the model reads."""
+    nodes, edges = encoding.columns("node"), encoding.columns("edge")
+    widths = len(nodes.labels), nodes.attributes, len(edges.labels), edges.attributes
+    return {part: width for part, width in zip(FEATURE_FILES, widths, strict=True) if width}
+
+
+def encoding_of(graphs: Graphs | EdgeList) -> TuEncoding:
+    """Return the encoding in which each label is its own code, for graphs from any source."""
+    fields: dict[str, Any] = {}
     for of, features in (("node", graphs.nodes), ("edge", graphs.edges)):
-        encoding[f"{of}_labels"] = [list(range(size)) for size in features.vocabulary]
-        encoding[f"{of}_labels_seen"] = [np.unique(codes).tolist() for codes in features.codes.T]
-        encoding[f"{of}_attributes"] = features.columns.num_values
-    return encoding
+        fields[f"{of}_labels"] = [list(range(size)) for size in features.vocabulary]
+        fields[f"{of}_labels_seen"] = [np.unique(codes).tolist() for codes in features.codes.T]
+        fields[f"{of}_attributes"] = features.columns.num_values
+    return TuEncoding(**fields)
 
 
-def forms_of(listed: EdgeList) -> dict[str, Any]:
-    """The part of an encoding that carries forms of edge. Without it, graphs are simplified."""
-    return {"edge_forms": list(listed.forms), "directed": listed.directed}
+def with_forms(encoding: TuEncoding, listed: EdgeList) -> TuEncoding:
+    """Return the encoding with columns for the self-loops, repeats and directions in `listed`."""
+    return encoding.updated(edge_forms=list(listed.forms), directed=listed.directed)
 
 
-def _published(name: str, data_dir: Path) -> Folder:
+def _published(name: str, data_dir: Path) -> TuFolder:
     if name == "tu":
         raise UserError("dataset=tu needs dataset.path=FOLDER, or dataset.name=A_PUBLISHED_SET.")
     name = {plain(known): known for known in BENCHMARKS}.get(plain(name), name)
-    folder = Folder(data_dir / "TU" / name / "raw", name)
+    folder = TuFolder(data_dir / "TU" / name / "raw", name)
     fetch(URL.format(name), folder.path, [folder.file(part).name for part in FILES[:2]])
     return folder
 
 
-def _read(name: str, folder: Folder, settings: DatasetSettings, own: bool) -> Dataset:
+def _read(name: str, folder: TuFolder, settings: DatasetSettings, own: bool) -> Dataset:
     used = [part for part in FEATURE_FILES if part == "node_labels" or getattr(settings, part)]
     numbers = {part: folder.numbers(part) for part in used if folder.has(part)}
-    if not folder.text("A").strip():  # empty files of edge features then give no columns
+    if not folder.text("A").strip():  # without edges, empty files of edge features give no columns
         numbers = {part: rows for part, rows in numbers.items() if len(rows) or "node" in part}
-    encoding: dict[str, Any] = {"format": "tu"}
-    for of in ("node", "edge"):
-        categories = numbers.get(f"{of}_labels", np.zeros((0, 0)))
-        encoding[f"{of}_labels"] = [np.unique(column).tolist() for column in categories.T]
-        encoding[f"{of}_attributes"] = numbers.get(f"{of}_attributes", np.zeros((0, 0))).shape[1]
-    listed, _ = _edge_list(folder, numbers, encoding | {"directed": settings.directed})
+    fields: dict[str, Any] = {}
+    for part in FEATURE_FILES:
+        rows = numbers.get(part, np.zeros((0, 0)))
+        is_label = part.endswith("labels")
+        fields[part] = [np.unique(each).tolist() for each in rows.T] if is_label else rows.shape[1]
+    encoding = TuEncoding(**fields)
+    listed, _ = _edge_list(folder, numbers, encoding.updated(directed=settings.directed))
     listed = listed.without_loops() if settings.level == "link" else listed
-    if own:  # a benchmark is simplified, as in the papers
-        encoding |= forms_of(listed)
-    graphs = listed.graphs(encoding.get("edge_forms", ()))
+    if own:  # a benchmark's graphs are made simple and undirected, as in the papers
+        encoding = with_forms(encoding, listed)
+    graphs = listed.graphs(encoding.edge_forms or ())
     columns = _label_columns(folder, len(graphs), settings)
     return Dataset(name, graphs, *labels.table(columns, len(graphs)), encoding=encoding)
 
 
-def _label_columns(folder: Folder, count: int, settings: DatasetSettings) -> list[labels.Labels]:
-    """Graph labels are classes. Graph attributes are values, used if named or if they are all."""
+def _label_columns(folder: TuFolder, count: int, settings: DatasetSettings) -> list[labels.Labels]:
+    """Read `graph_labels` as classes, or else `graph_attributes` as values.
+
+    The attributes are read if `dataset.targets` names one, or if there are no labels.
+    """
     named = any(plain(name).startswith("attribute") for name in settings.targets)
     stem = "label" if folder.has("graph_labels") and not named else "attribute"
-    part = f"graph_{stem}s"
-    if not folder.has(part):
-        return []
-    columns = folder.columns(part)
-    folder.check_length(part, len(columns[0].cells) if columns else 0, count, "graphs")
-    usual: Any = "classes" if stem == "label" else "values"
-    return [
-        labels.from_text(
-            replace(cells, name=f"{stem}_{i}" if columns[1:] else stem), settings, usual
-        )
-        for i, cells in enumerate(columns, 1)
-    ]
+    columns = folder.label_columns(stem, count)
+    if not columns and folder.has(part := f"graph_{stem}s"):  # the file is empty
+        folder.check_length(part, 0, count, "graphs")
+    usual: LabelKind = "classes" if stem == "label" else "values"
+    return [labels.from_text(column, settings, usual) for column in columns]
 
 
 def _edge_list(
-    folder: Folder, numbers: dict[str, np.ndarray], encoding: dict[str, Any]
+    folder: TuFolder, numbers: dict[str, np.ndarray], encoding: TuEncoding
 ) -> tuple[EdgeList, dict[int, str]]:
-    """The graphs, and for each that has a category outside the encoding, the first such place."""
+    """Return the graphs, and a message for each graph that has a label unseen in training."""
     node_graph = _node_graphs(folder)
     ends = _edges(folder, node_graph)
     features, problems = [], dict[int, str]()
@@ -147,32 +152,32 @@ def _edge_list(
         for part in (f"{of}_labels", f"{of}_attributes"):
             if part in numbers:
                 folder.check_length(part, len(numbers[part]), len(graph), f"{of}s")
-        part, categories = f"{of}_labels", encoding[f"{of}_labels"]
-        codes = np.zeros((len(graph), len(categories)), np.int64)
-        for column, known in enumerate(categories):
-            found = numbers[part][:, column]
-            codes[:, column] = np.searchsorted(known, found)
-            seen = encoding.get(f"{part}_seen", categories)[column]
-            problems = _unknown(folder, part, found, seen, graph) | problems
-        vocabulary = tuple(map(len, categories))
-        features.append(Features.of(len(graph), codes, numbers.get(f"{of}_attributes"), vocabulary))
+        part = f"{of}_labels"
+        found = numbers.get(part, np.zeros((len(graph), 0), np.int64))
+        encoded, unknown = encoding.columns(of).encode(found, numbers.get(f"{of}_attributes"))
+        features.append(encoded)
+        lines = numbered_lines(folder.text(part)) if unknown else []
+        for row, label in sorted(unknown.items()):
+            place = f"{folder.file(part)}, line {lines[row][0]}"
+            reason = f"{place}: the label {label} did not occur in training"
+            problems.setdefault(int(graph[row]), reason)
     order = np.argsort(node_graph, kind="stable")  # a graph's nodes need not be listed together
     edge_index = np.argsort(order)[ends.T]
     nodes, edges = features
-    sizes, directed = np.bincount(node_graph), encoding.get("directed", True)
-    return EdgeList(sizes, edge_index, nodes.take(order), edges, directed), problems
+    sizes = np.bincount(node_graph)
+    return EdgeList(sizes, edge_index, nodes.take(order), edges, encoding.directed), problems
 
 
-def _unknown_forms(folder: Folder, listed: EdgeList, encoding: dict[str, Any]) -> dict[int, str]:
-    """The graphs with a form of edge for which the model has no column."""
-    if "edge_forms" not in encoding:
+def _unknown_forms(folder: TuFolder, listed: EdgeList, encoding: TuEncoding) -> dict[int, str]:
+    """Return a message for each graph with a form of edge for which the model has no column."""
+    if encoding.edge_forms is None:
         for form, rows in listed.forms.items():
             log.warning(
                 "%s is %s, one of %d. This model sees every graph as simple and undirected.",
                 *(folder.place("A", rows[0]), FORMS[form], len(rows)),
             )
         return {}
-    unknown = [form for form in listed.forms if form not in encoding["edge_forms"]]
+    unknown = [form for form in listed.forms if form not in encoding.edge_forms]
     lines = numbered_lines(folder.text("A")) if unknown else []
     graph = np.searchsorted(np.cumsum(listed.num_nodes), listed.edge_index[0], "right")
     return {
@@ -183,20 +188,8 @@ def _unknown_forms(folder: Folder, listed: EdgeList, encoding: dict[str, Any]) -
     }
 
 
-def _unknown(
-    folder: Folder, part: str, found: np.ndarray, known: list[int], graph: np.ndarray
-) -> dict[int, str]:
-    rows = np.flatnonzero(~np.isin(found, known))
-    lines = numbered_lines(folder.text(part)) if len(rows) else []
-    return {
-        int(graph[row]): f"{folder.file(part)}, line {lines[row][0]}: "
-        f"the label {found[row]} did not occur in training"
-        for row in rows[::-1]
-    }
-
-
-def _node_graphs(folder: Folder) -> np.ndarray:
-    """The graph of each node, counted from 0."""
+def _node_graphs(folder: TuFolder) -> np.ndarray:
+    """Return the graph of each node, counted from 0."""
     rows = folder.numbers("graph_indicator")
     if not len(rows) or rows.shape[1] != 1:
         raise UserError(f"{folder.file('graph_indicator')} must hold one graph number a line.")
@@ -214,8 +207,8 @@ def _node_graphs(folder: Folder) -> np.ndarray:
     return graph
 
 
-def _edges(folder: Folder, node_graph: np.ndarray) -> np.ndarray:
-    """The two ends of each edge, counted from 0."""
+def _edges(folder: TuFolder, node_graph: np.ndarray) -> np.ndarray:
+    """Return the two ends of each edge, counted from 0, after checking them."""
     ends = folder.numbers("A") - 1
     if ends.shape[1] != 2:
         raise UserError(
@@ -244,12 +237,15 @@ def _edges(folder: Folder, node_graph: np.ndarray) -> np.ndarray:
 
 
 def _numbers_restart(ends: np.ndarray, node_graph: np.ndarray) -> bool:
-    """Such edges stay below the largest graph's size, and leave the later graphs without any."""
+    """Return whether node numbers seem to restart at 1 in each graph.
+
+    The numbers then stay below the largest graph's size, and the later graphs seem to lack edges.
+    """
     sizes, graphs = np.bincount(node_graph), node_graph[ends]
     if not len(ends) or ends.max() >= sizes.max():
         return False
     if (graphs != node_graph[0]).any():
         return bool((graphs[:, 0] != graphs[:, 1]).any())
     left_bare = int((np.delete(sizes, node_graph[0]) > 1).sum())
-    # One such graph may truly have no edges, unless the first has them twice.
+    # A single edgeless graph may be real, unless edges repeat, as if two graphs were overlaid.
     return left_bare > (len(np.unique(ends, axis=0)) == len(ends))

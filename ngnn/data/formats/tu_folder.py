@@ -1,9 +1,9 @@
-"""The text files of a TU folder, as numbers and as columns of labels."""
+"""Parses the text files of a TU folder, as numbers or as columns of labels."""
 
 import csv
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import mode
@@ -15,16 +15,19 @@ from ngnn.errors import UserError
 
 NUMBERS_AND_SPACES = re.compile(r"([-+.\deE\s]|NA|[Nn]a[Nn])*+")
 TAB_BETWEEN_CELLS = re.compile(r"[^,\s] *\t[ \t]*\S")
+NumberedRows = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
-class Folder:
+class TuFolder:
+    """Reads the files `NAME_part.txt` of one TU data set, where a part is, say, `node_labels`."""
+
     path: Path
     name: str
 
     @classmethod
-    def find(cls, path: Path, wanted: str = "tu") -> "Folder":
-        """The set in `path`, or in its `raw` folder. Among several, `wanted` chooses."""
+    def find(cls, path: Path, wanted: str = "tu") -> "TuFolder":
+        """Find the data set in `path` or its `raw` folder. Among several, take the `wanted` one."""
         files = sorted([*path.glob("[!.]*_A.txt"), *path.glob("raw/[!.]*_A.txt")])
         found = [cls(file.parent, file.name.removesuffix("_A.txt")) for file in files]
         if not found:
@@ -45,7 +48,7 @@ class Folder:
         return self.file(part).is_file()
 
     def text(self, part: str) -> str:
-        """A file of numbers, with spaces between its cells and points for decimals."""
+        """Return a file of numbers, normalised to spaces between cells and decimal points."""
         text = read_text(self.file(part))
         comma = " " if self._separator(text) == "," else "."
         return text.translate(str.maketrans(',;"\u00a0−', f"{comma}   -"))
@@ -54,7 +57,7 @@ class Folder:
         return f"{self.file(part)}, line {numbered_lines(self.text(part))[row][0]}"
 
     def columns(self, part: str) -> list[Column]:
-        """A file of labels, whose cells may be empty or hold several words."""
+        """Read a file of labels, whose cells may be empty or hold several words."""
         text = read_text(self.file(part))
         separator = self._separator(text)
         if separator not in text and NUMBERS_AND_SPACES.fullmatch(text):
@@ -62,7 +65,7 @@ class Folder:
         else:
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
             rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-            rows = self._of_one_length(part, [row for row in rows if any(row[1])])
+            rows = self._require_equal_lengths(part, [row for row in rows if any(row[1])])
         lines, columns = [number for number, _ in rows], zip(*(row for _, row in rows), strict=True)
         return [
             Column(self.file(part), part, list(cells), lines, separator)
@@ -70,15 +73,25 @@ class Folder:
             if any(cells)
         ]
 
+    def label_columns(self, stem: str, num_graphs: int) -> list[Column]:
+        """Read the graphs' `label` or `attribute` columns, numbering their names if several."""
+        columns = self.columns(part) if self.has(part := f"graph_{stem}s") else []
+        for column in columns[:1]:
+            self.check_length(part, len(column.cells), num_graphs, "graphs")
+        return [
+            replace(column, name=f"{stem}_{number}" if columns[1:] else stem)
+            for number, column in enumerate(columns, 1)
+        ]
+
     def numbers(self, part: str) -> np.ndarray:
-        """A file's rows: finite real numbers if they are attributes, and otherwise whole ones."""
+        """Read a file as an array: finite real numbers for attributes, and otherwise integers."""
         text, whole = self.text(part), not part.endswith("attributes")
         if not text.strip():
             rows = np.zeros((0, 2 if part == "A" else 1))
         else:
             try:
                 rows = np.loadtxt(io.StringIO(text), ndmin=2, comments=None)
-            except ValueError:  # slowly this time, to name the line
+            except ValueError:  # parse cell by cell, so that the error below can name the line
                 rows = np.array([list(map(_number, cells)) for _, cells in self._words(part)])
         wrong = ~(np.abs(rows) < (2**53 if whole else np.finfo(np.float32).max))
         if whole:
@@ -99,13 +112,11 @@ class Folder:
                 "There must be one row for each."
             )
 
-    def _words(self, part: str) -> list[tuple[int, list[str]]]:
+    def _words(self, part: str) -> NumberedRows:
         rows = [(number, line.split()) for number, line in numbered_lines(self.text(part))]
-        return self._of_one_length(part, rows)
+        return self._require_equal_lengths(part, rows)
 
-    def _of_one_length(
-        self, part: str, rows: list[tuple[int, list[str]]]
-    ) -> list[tuple[int, list[str]]]:
+    def _require_equal_lengths(self, part: str, rows: NumberedRows) -> NumberedRows:
         usual = mode(len(cells) for _, cells in rows) if rows else 0
         for number, cells in rows:
             if len(cells) != usual:
@@ -116,7 +127,7 @@ class Folder:
         return rows
 
     def _separator(self, text: str) -> str:
-        """A single column shows none, so the edge list tells whether its commas mark decimals."""
+        """Return a file's separator. Its commas are decimal if the edge list uses another one."""
         if ";" in text:
             return ";"
         if "\t" in text and TAB_BETWEEN_CELLS.search(text):

@@ -57,7 +57,7 @@ def test_a_benchmark_is_made_simple_and_undirected(load, folder):
     simple = load("tu", path=folder()).fingerprint
     assert load("tu", name="MUTAG").fingerprint == simple
     assert load("tu", name="MUTAG", path=path).fingerprint == simple
-    assert load("tu", path=path).encoding["edge_forms"] == ["loops", "parallel", "one_way"]
+    assert load("tu", path=path).encoding.edge_forms == ["loops", "parallel", "one_way"]
 
 
 def test_undirected_edges_may_be_listed_once(load, folder):
@@ -98,10 +98,8 @@ def test_a_form_of_edge_that_training_lacked_is_named(edge, form, load, folder, 
     new = load_new(path, dataset.encoding)
     assert list(new.problems) == [int(edge[0] == "4")]
     assert f"A.txt, line 7: {form}, which no graph" in str(new.problems)
-    del dataset.encoding[
-        "edge_forms"
-    ]  # as for a benchmark, or a run that an earlier release stored
-    assert load_new(path, dataset.encoding).graphs.edges.columns == dataset.graphs.edges.columns
+    simplified = dataset.encoding.updated(edge_forms=None)  # as for a benchmark or an old run
+    assert load_new(path, simplified).graphs.edges.columns == dataset.graphs.edges.columns
     assert f"A.txt, line 7 is {form}" in caplog.text
 
 

@@ -9,65 +9,68 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ngnn.data.dataset import NewGraphs
-from ngnn.data.tabular.text import printable
+from ngnn.data.tabular.text import csv_cell
 from ngnn.files import csv_writer
-from ngnn.scoring.predictions import Columns, named_apart
+from ngnn.scoring.predictions import NamedColumns, with_unique_names
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """One row for each input row. Columns have one entry for each graph; `unseen` goes by row."""
+class PredictionTable:
+    """Holds predictions, and lays them out with one row for each input row.
+
+    `columns` and `remarks` have one entry for each graph. `unseen` is keyed by input row.
+    """
 
     new: NewGraphs
-    columns: Columns
+    columns: NamedColumns
     unseen: Mapping[int, str]
-    remarks: Columns = field(default_factory=list)
-    """Columns that belong to no one target."""
+    remarks: NamedColumns = field(default_factory=list)
+    """Columns that do not belong to a target, such as the nearest training molecule."""
 
     def write(self, path: Path) -> None:
-        write_csv(path, self._by_row())
+        write_csv(path, self._all_columns())
 
     def frame(self) -> DataFrame:
-        return as_frame(self._by_row())
+        return as_frame(self._all_columns())
 
-    def _by_row(self) -> Columns:
+    def _all_columns(self) -> NamedColumns:
         new, rows = self.new, range(len(self.new.identifiers))
         graphs = dict(zip(new.rows.tolist(), rows, strict=False))
 
-        def spread(columns: Columns) -> Columns:
+        def by_row(columns: NamedColumns) -> NamedColumns:
             return [
                 (name, [cells[graphs[row]] if row in graphs else None for row in rows])
                 for name, cells in columns
             ]
 
-        notes: Columns = [
+        notes: NamedColumns = [
             ("problem", [new.problems.get(row, "") for row in rows]),
             ("unseen", [self.unseen.get(row, "") for row in rows]),
         ]
         if new.fragments:
             notes.append(("fragments", [new.fragments.get(row, "") for row in rows]))
-        apart = partial(named_apart, {"input", *dict(notes)})
+        apart = partial(with_unique_names, {"input", *dict(notes)})
         return [
             ("input", new.identifiers),
-            *apart("predicted_", spread(self.columns)),
+            *apart("predicted_", by_row(self.columns)),
             *notes,
-            *apart("training_", spread(self.remarks)),
+            *apart("training_", by_row(self.remarks)),
             *apart("input_", [(other.name, other.cells) for other in new.other_columns]),
         ]
 
 
-def write_csv(path: Path, table: Columns) -> None:
+def write_csv(path: Path, table: NamedColumns) -> None:
     names, columns = zip(*table, strict=True)
     with csv_writer(path) as writer:
-        writer.writerow(map(printable, names))
-        writer.writerows(map(printable, row) for row in zip(*columns, strict=True))
+        writer.writerow(map(csv_cell, names))
+        writer.writerows(map(csv_cell, row) for row in zip(*columns, strict=True))
 
 
-def as_frame(table: Columns) -> DataFrame:
-    """A number that the file leaves empty is NaN here."""
+def as_frame(table: NamedColumns) -> DataFrame:
+    """Convert columns to a data frame, in which a missing number is NaN."""
     from pandas import Series, concat
 
     columns = [
