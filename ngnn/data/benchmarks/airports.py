@@ -1,10 +1,10 @@
-"""Three networks of flights, in which an airport's class is its level of activity."""
+"""The three airport networks of struc2vec. An airport's class is its level of activity."""
 
 from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import fetch, github
+from ngnn.data.benchmarks.download import bad_file, fetch, github
 from ngnn.data.dataset import Dataset, Target
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
@@ -27,7 +27,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
         node = {airport: row for row, airport in enumerate(airports.tolist())}
         edges = [(node[v], node[w]) for v, w in np.loadtxt(flights, np.int64).tolist()]
     except (ValueError, KeyError) as error:
-        raise UserError(f"{folder} is not the airport data ({error!r}). Replace it.") from None
+        raise bad_file(folder, f"it does not hold the airport data ({error!r})") from None
     classes, y = np.unique(levels, return_inverse=True)
     return Dataset(
         name,

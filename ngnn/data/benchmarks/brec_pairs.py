@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import fetch, github
+from ngnn.data.benchmarks.download import bad_file, fetch, github
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset
 from ngnn.data.formats import graph6
 from ngnn.data.tabular import labels
 from ngnn.data.tabular.text import Column
-from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
 URL = github("GraphPKU/BREC", "966b5ed5c27bf6372ea081f90ef8c8b2a3342ebc", "customize/Data/raw/{}")
@@ -24,7 +23,7 @@ CATEGORIES = {
     "4_vertex_condition": range(360, 380),
     "distance_regular": range(380, 400),
 }
-"""The pairs of each category, in the order of `FILES`."""
+"""The indices of the pairs in each category, in the order of `FILES`."""
 
 
 def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
@@ -38,10 +37,7 @@ def _read(paths: list[Path]) -> Dataset:
         try:
             codes += np.load(path, allow_pickle=False).astype(str).reshape(2 * len(pairs)).tolist()
         except (ValueError, EOFError):
-            raise UserError(
-                f"{path} is not an array of {2 * len(pairs)} graph6 strings. "
-                "Replace it with the publisher's file."
-            ) from None
+            raise bad_file(path, f"it is not an array of {2 * len(pairs)} graph6 strings") from None
     numbers = np.arange(len(codes))
     graphs = graph6.decode_all(Column(paths[0].parent, "graph", codes, (numbers + 1).tolist()))
     return Dataset("brec", graphs, *labels.table([], len(graphs)), groups=numbers // 2)

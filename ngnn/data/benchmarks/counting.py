@@ -1,14 +1,13 @@
-"""Random graphs with the counts of small substructures."""
+"""The substructure counting benchmark: random graphs, labelled with counts of small patterns."""
 
 from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import fetch, github
+from ngnn.data.benchmarks.download import bad_file, fetch, github
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.joining import join
-from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
 URL = github(
@@ -30,13 +29,13 @@ def _read(path: Path) -> Dataset:
     try:
         content = loadmat(path)
         matrices = content["A"].ravel()
-        # The layout decides how the deviations round, and with that the set's fingerprint.
+        # The memory order affects rounding in `std` below, and so the data's fingerprint.
         counts = np.array([_counts(matrix) for matrix in matrices], order="F")
         parts = [
             content[f"{part}_idx"].ravel().astype(np.int64) for part in ("train", "val", "test")
         ]
     except (MatReadError, OSError, ValueError, LookupError) as error:
-        raise UserError(f"{path} is not the counting data ({error!r}). Replace it.") from None
+        raise bad_file(path, f"it does not hold the counting data ({error!r})") from None
     return Dataset(
         "counting",
         join([len(matrix) for matrix in matrices], [np.argwhere(matrix).T for matrix in matrices]),
@@ -48,7 +47,7 @@ def _read(path: Path) -> Dataset:
 
 
 def _counts(adjacency: np.ndarray) -> list[float]:
-    """The targets, as the papers' loaders compute them. All of those discard the file's `F`."""
+    """Compute a graph's `TARGETS` as the papers' loaders do. They all ignore the file's `F`."""
     a = adjacency.astype(np.float64)  # powers of a matrix of bytes would overflow
     a2, degree = a @ a, a.sum(axis=0)
     triangles_at = np.diag(a2 @ a) / 2

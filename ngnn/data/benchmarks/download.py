@@ -1,4 +1,4 @@
-"""Fetching a publisher's files, so that no failure leaves anything to clean up."""
+"""Downloads a benchmark's files atomically, so that a failure leaves no partial files behind."""
 
 import logging
 import shutil
@@ -25,8 +25,16 @@ def github(repository: str, commit: str, path: str) -> str:
     return f"https://raw.githubusercontent.com/{repository}/{commit}/{path}"
 
 
+def bad_file(path: Path, problem: object) -> UserError:
+    """Build the error for a benchmark's file that does not hold what its publisher put there."""
+    return UserError(f"Cannot read {path}: {problem}. Delete it to download it again.")
+
+
 def fetch(url: str, folder: Path, names: Sequence[str]) -> list[Path]:
-    """The named files in `folder`. If any is missing, get `url`: that file, or a zip of them."""
+    """Return the paths of the named files in `folder`, and download `url` first if any is missing.
+
+    `url` is either the single file or a zip archive that contains all of them.
+    """
     paths = [folder / name for name in names]
     if all(map(Path.is_file, paths)):
         return paths
@@ -75,7 +83,7 @@ def _unzip(file: Path, names: Sequence[str]) -> Path:
 
 
 def _move_in(source: Path, folder: Path, names: Sequence[str]) -> None:
-    """Add files without overwriting any. The named ones come last: they mark the set as whole."""
+    """Move files into `folder` without overwriting. `names` go last: they mark a full download."""
     files = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]
     for file in sorted(files, key=lambda file: file.as_posix() in names):
         if not (folder / file).exists():

@@ -1,4 +1,4 @@
-"""EXP and CEXP: formulas as graphs, in pairs of which just one is satisfiable."""
+"""EXP and CEXP: pairs of graphs that encode SAT formulas, of which exactly one is satisfiable."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import fetch, github
+from ngnn.data.benchmarks.download import bad_file, fetch, github
 from ngnn.data.benchmarks.pickles import unpickled
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Target
@@ -14,7 +14,6 @@ from ngnn.data.graphs import Features
 from ngnn.data.joining import join
 from ngnn.data.tabular.labels import BINARY
 from ngnn.data.tabular.text import numbered_lines, read_text
-from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
 URL = github("ralphabb/GNN-RNI", "43c69c06462d3a165ba2b532d76cbc045fc767d7", "Data/{}")
@@ -45,7 +44,11 @@ def _read_pickle(path: Path) -> list[Formula]:
 
 
 def _read_text(path: Path) -> list[Formula]:
-    """The graph count; then for each `nodes label`, and per node `label degree neighbours...`."""
+    """Parse CEXP's text format.
+
+    The first line is the number of graphs. Each graph has a line `nodes label`, followed by a line
+    `label degree neighbours...` for each node.
+    """
     rows = ([int(word) for word in line.split()] for _, line in numbered_lines(read_text(path)))
     formulas: list[Formula] = []
     try:
@@ -56,10 +59,7 @@ def _read_text(path: Path) -> list[Formula]:
             edge_index = np.array(edges, np.int64).reshape(-1, 2).T
             formulas.append(Formula(np.array([row[0] for row in nodes]), edge_index, satisfiable))
     except (StopIteration, ValueError):
-        raise UserError(
-            f"{path} is cut short or malformed at graph {len(formulas)}. "
-            "Replace it with the publisher's file."
-        ) from None
+        raise bad_file(path, f"it is cut short or malformed at graph {len(formulas)}") from None
     return formulas
 
 
@@ -67,10 +67,7 @@ def _dataset(name: str, path: Path, read: Callable[[Path], list[Formula]]) -> Da
     formulas = read(path)
     y = np.array([[formula.satisfiable] for formula in formulas], np.float64)
     if not len(y) or len(y) % 2 or np.any(y[::2] + y[1::2] != 1):
-        raise UserError(
-            f"{path}: graphs 2i and 2i + 1 must be a pair with opposite labels. "
-            "Replace it with the publisher's file."
-        )
+        raise bad_file(path, "graphs 2i and 2i + 1 must be a pair with opposite labels")
     codes = np.concatenate([formula.node_labels for formula in formulas]).astype(np.int64)
     graphs = join(
         [len(formula.node_labels) for formula in formulas],

@@ -16,12 +16,12 @@ from ngnn.settings.data import DatasetSettings
 
 
 class Pattern(NamedTuple):
-    """A path that starts at the counted node, 0, and the further edges among its nodes."""
+    """A pattern, described as a path from the counted node 0 plus the extra edges `chords`."""
 
     nodes: int
     chords: tuple[tuple[int, int], ...]
     symmetries: int
-    """The paths that one copy of the pattern gives."""
+    """The number of such paths in one occurrence of the pattern."""
 
 
 PATTERNS = {
@@ -62,7 +62,7 @@ def _at_nodes(source: Dataset) -> Dataset:
 
 
 def counts(graphs: Graphs) -> np.ndarray:
-    """`[nodes, patterns]`: the copies of each pattern at each node, induced or not."""
+    """Count each pattern's occurrences, induced or not, at each node, as `[nodes, patterns]`."""
     edges, found = graphs.edge_index, []
     for first, last in pairwise(graphs.node_ptr):
         adjacent = np.zeros((last - first, last - first), bool)

@@ -1,4 +1,7 @@
-"""OGB's molecule sets, read from their CSV files. OGB's own loader may prompt and delete."""
+"""OGB's molecule data sets, read directly from their CSV files.
+
+OGB's own loader is avoided because it may prompt on the terminal and delete files.
+"""
 
 import zlib
 from pathlib import Path
@@ -6,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import fetch
+from ngnn.data.benchmarks.download import bad_file, fetch
 from ngnn.data.benchmarks.ogb_library import ATOM_VOCABULARY, BOND_VOCABULARY
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
+from ngnn.data.encoding import SmilesEncoding
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import join_flat
 from ngnn.data.tabular.labels import BINARY
@@ -57,7 +61,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
 
 
 def smiles_table(name: str, data_dir: Path) -> Path | None:
-    """MoleculeNet's own table of a set such as `esol`, which OGB's archive includes."""
+    """Fetch MoleculeNet's table for a set such as `esol` from OGB's archive, if it has one."""
     if not (published := SETS.get(f"mol{name}")):
         return None
     folder = data_dir / "OGB" / f"ogbg_mol{name}"
@@ -71,7 +75,7 @@ def _read(name: str, folder: Path) -> Dataset:
     parts = [_rows(folder, part, np.int64).ravel() for part in PARTS]
     used = np.concatenate(parts)
     if len(np.unique(used)) < len(used) or used.min() < 0 or used.max() >= len(graphs):
-        raise UserError(f"{folder}/split/scaffold repeats a graph, or names one that is not there.")
+        raise bad_file(folder / "split/scaffold", "it repeats a graph or names a missing one")
     note = ""
     if published.num_graphs not in (None, len(graphs)):
         note = f"{len(graphs):,} graphs, not the published {published.num_graphs:,}"
@@ -83,7 +87,7 @@ def _read(name: str, folder: Path) -> Dataset:
         published.metric,
         given_split=Split(*parts),
         note=note,
-        encoding={"format": "smiles", "smiles_column": "smiles"},
+        encoding=SmilesEncoding(smiles_column="smiles"),
     )
 
 
@@ -102,7 +106,7 @@ def _graphs(folder: Path) -> Graphs:
 def _features(folder: Path, name: str, count: int, vocabulary: tuple[int, ...]) -> Features:
     codes = _rows(folder, name, np.int16, count)
     if codes.shape[1] != len(vocabulary) or codes.min() < 0 or any(codes.max(axis=0) >= vocabulary):
-        raise UserError(f"{folder / FILES[name]} needs columns with {vocabulary} categories.")
+        raise bad_file(folder / FILES[name], f"its columns must have {vocabulary} categories")
     return Features.of(count, codes, vocabulary=vocabulary)
 
 
@@ -111,7 +115,7 @@ def _rows(folder: Path, name: str, dtype: type, count: int | None = None) -> np.
     # In a single column of labels, a blank line is a missing label.
     frame = _read_csv(path, header=None, dtype=dtype, skip_blank_lines=name != "graph-label")
     if count is not None and len(frame) != count:
-        raise UserError(f"{path} has {len(frame)} rows, but the files beside it need {count}.")
+        raise bad_file(path, f"it has {len(frame)} rows, but the files beside it need {count}")
     return np.ascontiguousarray(frame.to_numpy())
 
 
@@ -128,4 +132,4 @@ def _read_csv(path: Path, **options: Any) -> Any:
     try:
         return pd.read_csv(path, **options)
     except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {error}. Delete it to download it again.") from None
+        raise bad_file(path, error) from None

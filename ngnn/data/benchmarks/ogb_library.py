@@ -1,4 +1,4 @@
-"""The sizes of OGB's features, and its package, imported so that it stays off the network."""
+"""Holds the vocabulary sizes of OGB's features, and imports `ogb` without its online check."""
 
 import importlib
 import sys

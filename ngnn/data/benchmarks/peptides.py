@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import fetch
+from ngnn.data.benchmarks.download import bad_file, fetch
 from ngnn.data.benchmarks.pickles import unpickled
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
+from ngnn.data.encoding import SmilesEncoding
 from ngnn.data.tabular.labels import BINARY
-from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
 TABLE, SPLIT = "peptide_multi_class_dataset.csv.gz", "splits_random_stratified_peptide.pickle"
@@ -41,7 +41,7 @@ def _read(table: Path, split: Path) -> Dataset:
             raise ValueError(f"it repeats a row, or names one that {table.name} lacks")
     parsed = from_smiles(smiles, cip=False)
     for row, problem in parsed.problems.items():
-        raise UserError(f"{table}, row {row + 2}: {problem}. Delete it to download it again.")
+        raise bad_file(table, f"row {row + 2}: {problem}")
     note = f"{len(y):,} graphs, not the published {NUM_GRAPHS:,}"
     return Dataset(
         "peptides_func",
@@ -51,7 +51,7 @@ def _read(table: Path, split: Path) -> Dataset:
         "ap",
         given_split=Split(*parts),
         note=note if len(y) != NUM_GRAPHS else "",
-        encoding={"format": "smiles", "smiles_column": "smiles"},
+        encoding=SmilesEncoding(smiles_column="smiles"),
     )
 
 
@@ -64,5 +64,5 @@ def _rows(path: Path) -> tuple[list[str], np.ndarray]:
         if y.shape[1:] != (len(FUNCTIONS),) or not np.isin(y, (0, 1)).all():
             raise ValueError("each row needs a list of ten labels, 0 or 1")
     except (OSError, EOFError, ValueError, TypeError, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {error}. Delete it to download it again.") from None
+        raise bad_file(path, error) from None
     return frame["smiles"].tolist(), y

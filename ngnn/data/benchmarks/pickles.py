@@ -1,4 +1,7 @@
-"""Reading the publishers' pickles without running anything that they name."""
+"""Reads the benchmarks' pickles without running any code that they refer to.
+
+Each class that a pickle may use is replaced by a harmless stand-in, and any other is refused.
+"""
 
 import io
 import pickle
@@ -14,11 +17,11 @@ from ngnn.errors import UserError
 
 
 class Attributes:
-    """Takes the attributes of a PyG `Data` or of a sparse matrix."""
+    """Stands in for a PyG `Data` or a sparse matrix, and only holds its attributes."""
 
 
 class StoredTensor:
-    """A tensor that is decoded only on request: ZINC's files hold 750,000, and 36,000 are used."""
+    """Stands in for a tensor, and decodes it on request. Only 36,000 of ZINC's 750,000 are used."""
 
     def __init__(self, storage: bytes, offset: int, shape: tuple, strides: tuple, *_: Any) -> None:
         self.storage, self.layout = storage, (shape, strides, offset)
@@ -33,7 +36,7 @@ class StoredTensor:
 
 
 class StoredState:
-    """What NumPy would make an array or a type from. Only arrays of integers are decoded."""
+    """Stands in for a NumPy array or dtype. Only arrays of integers can be decoded."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
@@ -46,7 +49,7 @@ class StoredState:
         stored = np.dtype(kind.state[1] + kind.arguments[0])
         if stored.kind not in "iu":
             raise TypeError(f"it holds an array of {stored}")
-        content = content.encode("latin1") if isinstance(content, str) else content  # Python 2's
+        content = content.encode("latin1") if isinstance(content, str) else content  # Python 2
         array = np.frombuffer(content, stored).reshape(shape, order="F" if by_columns else "C")
         return array.astype(dtype or stored)
 
@@ -75,9 +78,9 @@ class _Unpickler(pickle.Unpickler):
 
 @contextmanager
 def unpickled(path: Path) -> Iterator[Any]:
-    """Yield a file's plain containers, `Attributes`s, `StoredTensor`s and `StoredState`s.
+    """Yield a pickle's content: plain containers, `Attributes`, `StoredTensor` and `StoredState`.
 
-    A failure to take them apart inside the block is reported as a fault of the file.
+    If the `with` block fails while taking the content apart, the file is reported as malformed.
     """
     malformed = (EOFError, LookupError, AttributeError, TypeError, ValueError, RuntimeError)
     try:

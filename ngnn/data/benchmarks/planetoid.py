@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ngnn import ragged
-from ngnn.data.benchmarks.download import fetch, github
+from ngnn.data.benchmarks.download import bad_file, fetch, github
 from ngnn.data.benchmarks.pickles import unpickled
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
@@ -42,10 +42,7 @@ def _read(name: str, files: dict[str, Path]) -> Dataset:
         x, y = np.zeros((count, words.shape[1]), np.float32), np.full((count, 1), np.nan)
         x[listed], y[listed, 0] = words, np.concatenate(labels)
     except (ValueError, IndexError):
-        raise UserError(
-            f"{files['test.index']} does not fit the files beside it. Replace it with the "
-            "publisher's file."
-        ) from None
+        raise bad_file(files["test.index"], "it does not match the files beside it") from None
     valid = len(train) + np.arange(VALIDATION_NODES)
     return Dataset(
         name,

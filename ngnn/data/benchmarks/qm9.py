@@ -9,7 +9,7 @@ import numpy as np
 from rdkit import Chem, RDConfig, rdBase
 from tqdm import tqdm
 
-from ngnn.data.benchmarks.download import fetch
+from ngnn.data.benchmarks.download import bad_file, fetch
 from ngnn.data.cache import cached
 from ngnn.data.chem.molecules import Molecule, Unreadable, bond_ends, sanitised
 from ngnn.data.dataset import Dataset, Split, Target
@@ -46,13 +46,13 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     folder = data_dir / "QM9/raw"
     sdf, csv = fetch(URL, folder, ["gdb9.sdf", "gdb9.sdf.csv"])
     (listing,) = fetch(EXCLUSION_URL, folder, ["uncharacterized.txt"])
-    excluded = sorted(number - 1 for number in _listed(listing))
+    excluded = sorted(number - 1 for number in _excluded_numbers(listing))
     options = (excluded, version("rdkit"))
     return cached(cache_dir, [sdf, csv], options, lambda: _read(sdf, csv, set(excluded)))
 
 
-def _listed(path: Path) -> list[int]:
-    """The molecule numbers, counted from 1, between nine lines of preamble and a closing rule."""
+def _excluded_numbers(path: Path) -> list[int]:
+    """Read the 1-based molecule numbers in the exclusion list, below its nine lines of preamble."""
     lines = [line.split() for line in read_text(path).splitlines()[9:]]
     return [int(words[0]) for words in lines if words and words[0].isdecimal()]
 
@@ -63,10 +63,13 @@ def _read(sdf: Path, csv: Path, excluded: set[int]) -> Dataset:
     try:
         y = np.loadtxt(csv, delimiter=",", skiprows=1, usecols=range(4, 4 + len(TARGETS)), ndmin=2)
     except ValueError as error:
-        raise UserError(f"Cannot read {csv}: {error} Delete it to download it again.") from None
+        raise bad_file(csv, str(error).rstrip(".")) from None
     records = list(_records(sdf))
     if len(records) != len(y):
-        raise UserError(f"{sdf} has {len(records)} records, but {csv.name} has {len(y)} rows.")
+        raise UserError(
+            f"{sdf} has {len(records)} records, but {csv.name} has {len(y)} rows. Delete both to "
+            "download them again."
+        )
     factory = BuildFeatureFactory(f"{RDConfig.RDDataDir}/BaseFeatures.fdef")
     molecules, skipped = {}, []
     with rdBase.BlockLogs():
@@ -79,9 +82,7 @@ def _read(sdf: Path, csv: Path, excluded: set[int]) -> Dataset:
             except Unreadable as reason:
                 skipped.append(f"{sdf.name}, record {row + 1} ({record.splitlines()[0]}): {reason}")
     if not molecules:
-        raise UserError(
-            f"{sdf} holds no molecule that can be read. Delete it to download it again."
-        )
+        raise bad_file(sdf, "it holds no valid molecule")
     return Dataset(
         "qm9",
         _graphs(list(molecules.values())),
@@ -95,7 +96,7 @@ def _read(sdf: Path, csv: Path, excluded: set[int]) -> Dataset:
 
 
 def _records(sdf: Path) -> Iterator[str]:
-    """Cut at the separators first, so that no broken record can swallow the next."""
+    """Split the file into records before parsing, so that a broken one cannot swallow the next."""
     return (record for record in read_text(sdf).split("$$$$\n") if record.strip())
 
 
@@ -144,7 +145,7 @@ def _graphs(molecules: list[Molecule]) -> Graphs:
 
 
 def _split(count: int) -> Split:
-    """The paper's procedure: torch's first permutation under seed 1, cut 10 : 10 : 80."""
+    """Split as the paper does: a torch permutation with seed 1, cut into 10% test and 10% valid."""
     import torch
 
     order = torch.randperm(count, generator=torch.Generator().manual_seed(1)).numpy()

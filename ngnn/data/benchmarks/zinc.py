@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import fetch, github
+from ngnn.data.benchmarks.download import bad_file, fetch, github
 from ngnn.data.benchmarks.pickles import unpickled
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.graphs import Features
 from ngnn.data.joining import join
 from ngnn.data.tabular.text import read_text
-from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
 URL = "https://www.dropbox.com/s/feo9qle74kg48gy/molecules.zip?dl=1"
@@ -61,5 +60,5 @@ def _read(pickles: list[Path], indices: list[Path]) -> Dataset:
 def _read_index(path: Path) -> list[int]:
     words = read_text(path).replace(",", " ").split()
     if not words or not all(map(str.isdecimal, words)):
-        raise UserError(f"{path} must hold molecule numbers, separated by commas. Replace it.")
+        raise bad_file(path, "it must hold molecule numbers, separated by commas")
     return list(map(int, words))

@@ -1,4 +1,4 @@
-"""Molecules as graphs, with OGB's atom and bond features."""
+"""Parses SMILES into graphs with OGB's atom and bond features."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from ngnn.data.benchmarks.ogb_library import ATOM_VOCABULARY, BOND_VOCABULARY, o
 from ngnn.data.graphs import Features, Graphs
 from ngnn.data.joining import join
 
-# What OGB's columns hold, and under which key it lists their categories.
+# For each of OGB's feature columns: our name for it, and its key in OGB's `allowable_features`.
 COLUMNS = {
     "node": [
         ("element", "atomic_num"),
@@ -39,20 +39,22 @@ STEREO_COLUMN = 1
 # The Cahn-Ingold-Prelog labels, by code. Lower case is pseudo-asymmetric, as in a cis or trans
 # 1,4-disubstituted ring.
 CIP_LABELS = {"node": ("none", "R", "S", "r", "s"), "edge": ("none", "Z", "E", "z", "e")}
-CIP_STEP_LIMIT = 2_500_000  # RDKit counts 1,250,000 to a second; a symmetric cage may never end
+CIP_STEP_LIMIT = 2_500_000  # about two seconds; on a symmetric cage, RDKit may never finish
 SOURCE_NUMBER = "_source_number"
 AXIAL = Chem.BondStereo.STEREOATROPCW, Chem.BondStereo.STEREOATROPCCW
 MOST_CANONICAL_ATOMS = 2_000
-"""A larger molecule is known by its own spelling. RDKit's canonical one takes quadratic time, and
-on a long chain it overflows the stack."""
+"""Larger molecules keep the SMILES they were given in, and are not canonicalised.
+
+RDKit's canonical SMILES takes quadratic time, and overflows the stack on a long chain.
+"""
 
 
 class Unreadable(Exception):
-    """Why a record is no molecule."""
+    """Raised when a record is not a valid molecule. The message gives the reason."""
 
 
 class Molecule(NamedTuple):
-    """Rows of features for atoms and for bonds, and the bonds' ends as `[2, bonds]`."""
+    """Holds one molecule's atom features, bond features and `[2, bonds]` edge index."""
 
     atoms: np.ndarray
     bonds: np.ndarray
@@ -76,14 +78,14 @@ def bond_ends(bonds: Iterable[Chem.Bond]) -> np.ndarray:
 
 
 class Spelling(NamedTuple):
-    """A molecule as SMILES, and the number that each atom of that SMILES had in its source."""
+    """Holds a molecule's SMILES, and the index that each of its atoms had in the source."""
 
     smiles: str
     atoms: np.ndarray
 
 
 def numbered(mol: Chem.Mol, numbers: Iterable[int] | None = None) -> Chem.Mol:
-    """Returns a copy whose atoms remember `numbers`, or else their indices, for `spell`."""
+    """Return a copy whose atoms are tagged with `numbers`, or else their indices, for `spell`."""
     mol = Chem.Mol(mol)
     for index, number in enumerate(range(mol.GetNumAtoms()) if numbers is None else numbers):
         mol.GetAtomWithIdx(index).SetIntProp(SOURCE_NUMBER, int(number))
@@ -91,7 +93,7 @@ def numbered(mol: Chem.Mol, numbers: Iterable[int] | None = None) -> Chem.Mol:
 
 
 def spell(mol: Chem.Mol, canonical: bool = False) -> Spelling:
-    """Writes a molecule that has been `numbered`. Its atoms are listed as `parse` reads them."""
+    """Write a `numbered` molecule as SMILES, and list its atoms in the order `parse` gives."""
     mol = _with_definite_stereo(mol)
     text = Chem.MolToSmiles(mol, canonical=canonical and not is_giant(mol))
     atoms = [mol.GetAtomWithIdx(index) for index in _output_order(mol)] if text else []
@@ -110,25 +112,30 @@ def _nuclide(atom: Chem.Atom) -> tuple[int, int]:
 
 
 def _output_order(mol: Chem.Mol) -> list[int]:
-    """Lists the atoms in the order of the SMILES that was last written from `mol`."""
+    """Return the atom indices in the order of the SMILES that was last written from `mol`."""
     return list(map(int, re.findall(r"\d+", mol.GetProp("_smilesAtomOutputOrder"))))
 
 
 class Parsed(NamedTuple):
-    """The graphs of the strings that can be read, and the reason for each of the others."""
+    """Holds the graphs of the SMILES that could be read, and why each of the others could not."""
 
     graphs: Graphs
     problems: dict[int, str]
     canonical: dict[int, str]
-    """By row, a string that all spellings of the molecule share."""
+    """The canonical SMILES of each row that could be read."""
     atom_order: dict[int, np.ndarray]
-    """By row, if the atoms were reordered: their new numbers, in the order that they were given."""
+    """For each row whose atoms were reordered, the new index of each original atom."""
 
 
 def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Parsed:
-    """`cip` puts R and S in place of OGB's chiral tag, which depends on the order of the atoms.
+    """Parse SMILES into graphs. Invalid ones are reported in `problems` instead of raising.
 
-    `reorder` reads each molecule from its canonical SMILES, which settles that order.
+    Args:
+        smiles: One string for each row.
+        cip: Encode stereochemistry as R/S and E/Z labels. OGB's own chiral tag depends on the order
+            of the atoms.
+        reorder: Put the atoms in canonical order, so that every SMILES of a molecule gives the same
+            graph.
     """
     molecules, problems, canonical, atom_order = [], {}, {}, {}
     with rdBase.BlockLogs():
@@ -154,17 +161,18 @@ def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Pars
 
 
 def in_canonical_order(smiles: str) -> Chem.Mol:
-    """The same object for every spelling of a molecule that can be read."""
+    """Parse a SMILES, with the atoms in canonical order unless the molecule is too large."""
     mol = parse(smiles)
     return mol if is_giant(mol) else parse(Chem.MolToSmiles(mol))
 
 
 def is_giant(mol: Chem.Mol) -> bool:
+    """Return whether the molecule is too large to canonicalise."""
     return mol.GetNumAtoms() > MOST_CANONICAL_ATOMS
 
 
 def scaffolds(smiles: Iterable[str]) -> np.ndarray:
-    """For each molecule, the first one that has the same Bemis-Murcko scaffold."""
+    """Return for each molecule the index of the first one with the same Bemis-Murcko scaffold."""
     first: dict[str, int] = {}
     with rdBase.BlockLogs():
         cores = [_scaffold(str(text)) for text in smiles]
@@ -180,12 +188,12 @@ def _scaffold(smiles: str) -> str:
 
 
 def symbol(code: int) -> str:
-    """Of an element in OGB's numbering, which starts at 0 and ends with all that are none."""
+    """Return the symbol of an OGB element code. 0 is `H`, and the last code, for others, is `*`."""
     return Chem.Atom((int(code) + 1) % ATOM_VOCABULARY[0]).GetSymbol()
 
 
 def category_name(of: str, column: int, code: int, cip: bool) -> str:
-    """Such as `element Se` or `charge -2`."""
+    """Describe a code of a `node` or `edge` feature, such as `element Se` or `charge -2`."""
     title, key = COLUMNS[of][column]
     category = ogb_module("utils.features").allowable_features[f"possible_{key}_list"][code]
     if key == "atomic_num":
@@ -196,15 +204,15 @@ def category_name(of: str, column: int, code: int, cip: bool) -> str:
 
 
 def parse(text: str) -> Chem.Mol:
-    """Reads SMILES or CXSMILES as the molecule that a model sees, or raises `Unreadable`."""
+    """Parse SMILES or CXSMILES into the molecule that a model sees, or raise `Unreadable`."""
     if not text:
         raise Unreadable("the cell is empty")
     # RDKit would stop at a space or a foreign character, and return what it had read so far.
     if not text.isascii() or len(text.split(" |")[0].split()) > 1:
         raise Unreadable("SMILES cannot contain spaces or non-ASCII characters")
-    mol = Chem.MolFromSmiles(re.sub(r":\d+]", "]", text))  # atom maps are no part of a molecule
+    mol = Chem.MolFromSmiles(re.sub(r":\d+]", "]", text))  # atom map numbers are dropped
     if mol is None:
-        sanitised(Chem.MolFromSmiles(text, sanitize=False), "SMILES")
+        sanitised(Chem.MolFromSmiles(text, sanitize=False), "SMILES")  # raises with the reason
     if mol is None or not mol.GetNumAtoms():
         raise Unreadable("not valid SMILES")
     # The parser keeps a hydrogen that has a direction, even if its double bond has no isomers.
@@ -212,16 +220,16 @@ def parse(text: str) -> Chem.Mol:
     if "|" not in text:
         return mol
     definite = _with_definite_stereo(mol)
-    if mol.GetStereoGroups():  # a centre between two unmarked ones may no longer be one
+    if mol.GetStereoGroups():  # removing tags may leave other atoms no longer stereocentres
         Chem.AssignStereochemistry(definite, cleanIt=True, force=True)
     return definite
 
 
 def _with_definite_stereo(mol: Chem.Mol) -> Chem.Mol:
-    """Returns a copy without axial chirality, or marks on centres that may be mirrored.
+    """Return a copy without axial chirality, and without the chiral tags that may be mirrored.
 
     The centres of an AND group (a racemate) or an OR group (one unknown isomer) can be drawn either
-    way, so the drawing must not reach the features.
+    way, so the features must not depend on the drawing.
     """
     definite = Chem.RWMol(mol)
     for bond in definite.GetBonds():
@@ -266,10 +274,10 @@ def _featurise(mol: Chem.Mol, cip: bool) -> Molecule:
 
 
 def _cip_codes(mol: Chem.Mol) -> list[list[int]]:
-    """Of the atoms, and of the bonds."""
+    """Return the codes of the atoms' and of the bonds' labels in `CIP_LABELS`."""
     parts = {"node": list(mol.GetAtoms()), "edge": list(mol.GetBonds())}
     for atom in parts["node"]:
-        atom.ClearProp("_CIPCode")  # the parser's, by approximate rules
+        atom.ClearProp("_CIPCode")  # the parser set this by approximate rules
     try:
         AssignCIPLabels(mol, maxRecursiveIterations=CIP_STEP_LIMIT)
     except RuntimeError:

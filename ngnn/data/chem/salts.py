@@ -1,4 +1,4 @@
-"""The parent of a salt or solvate: the molecule without its counter-ions and solvents."""
+"""Strips counter-ions and solvents from a salt or solvate, leaving the parent molecule."""
 
 import re
 from collections import Counter
@@ -49,10 +49,12 @@ _DISCONNECTOR.SetMetalNon(_IONIC_BOND)
 
 
 class Parent(NamedTuple):
+    """Holds a parent molecule's SMILES, and the SMILES of the fragments that were removed."""
+
     smiles: str
     removed: tuple[str, ...] = ()
     atoms: np.ndarray | None = None
-    """If anything was removed, the number that each remaining atom had in the salt."""
+    """If anything was removed, the index that each remaining atom had in the salt."""
 
     @property
     def note(self) -> str:
@@ -70,7 +72,7 @@ def parents(smiles: Sequence[str]) -> list[Parent]:
 
 
 def remark(molecules: Sequence[Parent], stripped: bool) -> str:
-    """For the account of a table."""
+    """Summarise the salts and mixtures of a table in one line, for the run's log."""
     mixtures = sum(each.is_mixture for each in molecules)
     if not stripped:
         return f"salts and mixtures: {mixtures}, each taken as one graph (dataset.parent=false)"
@@ -82,7 +84,7 @@ def remark(molecules: Sequence[Parent], stripped: bool) -> str:
 
 
 def _parent(smiles: str) -> Parent:
-    """What cannot be read, is in one piece, is a giant or has no carbon is left as it is."""
+    """Strip one molecule, unless it is invalid, a single fragment, too large or without carbon."""
     try:
         mol = parse(smiles) if _MAY_BE_SALT.search(smiles) else None
     except Unreadable:
@@ -91,15 +93,15 @@ def _parent(smiles: str) -> Parent:
         return Parent(smiles)
     pieces = Chem.GetMolFrags(_DISCONNECTOR.Disconnect(numbered(mol)), asMols=True)
     neutral = [_UNCHARGER.uncharge(piece) for piece in pieces]
-    kept = [i for i, piece in enumerate(neutral) if not _is_listed(piece)]
+    kept = [i for i, piece in enumerate(neutral) if not _is_ion_or_solvent(piece)]
     if not any(_carbons(pieces[i]) for i in kept):
-        if kept:  # such as cisplatin in DMSO, or copper acetate: there is no telling
+        if kept:  # the parent is unclear, as in cisplatin in DMSO or copper acetate
             return Parent(smiles)
-        kept = [max(range(len(pieces)), key=lambda i: (_carbons(pieces[i]), _name(neutral[i])))]
+        kept = [max(range(len(pieces)), key=lambda i: (_carbons(pieces[i]), _smiles(neutral[i])))]
     if len(kept) == len(pieces):
         return Parent(smiles)
-    removed = dict.fromkeys(_name(piece) for i, piece in enumerate(pieces) if i not in kept)
-    if len({_name(neutral[i]) for i in kept}) == 1:  # a calcium salt has its acid twice
+    removed = dict.fromkeys(_smiles(piece) for i, piece in enumerate(pieces) if i not in kept)
+    if len({_smiles(neutral[i]) for i in kept}) == 1:  # a calcium salt has its acid twice
         kept = kept[:1]
     texts, numbers = zip(*(spell(pieces[i]) for i in kept), strict=True)
     charged = Parent(".".join(texts), tuple(removed), np.concatenate(numbers))
@@ -112,7 +114,7 @@ def _parent(smiles: str) -> Parent:
     return Parent(text, charged.removed, atoms) if Chem.MolFromSmiles(text) else charged
 
 
-def _is_listed(piece: Chem.Mol) -> bool:
+def _is_ion_or_solvent(piece: Chem.Mol) -> bool:
     flat = Chem.MolToSmiles(piece, isomericSmiles=False)
     return flat in _FURTHER or not _REMOVER.remove(piece).GetNumAtoms()
 
@@ -121,5 +123,5 @@ def _carbons(mol: Chem.Mol) -> int:
     return sum(atom.GetAtomicNum() == 6 for atom in mol.GetAtoms())
 
 
-def _name(mol: Chem.Mol) -> str:
+def _smiles(mol: Chem.Mol) -> str:
     return str(Chem.MolToSmiles(mol))

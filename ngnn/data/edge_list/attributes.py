@@ -1,4 +1,7 @@
-"""Columns of a table as features. Nothing here is scaled: each fold does that for itself."""
+"""Parses a table's columns into numeric and categorical features.
+
+Nothing is standardised here: each fold does that with its own training statistics.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ import numpy as np
 
 from ngnn.data.graphs import Features
 from ngnn.data.tabular import labels, numerals
-from ngnn.data.tabular.text import Column, plain, position
+from ngnn.data.tabular.text import Column, column_index, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
@@ -19,20 +22,27 @@ MOST_COLUMNS_SHOWN = 12
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
+    """Holds one column of a table, parsed as numbers or, if `categories` is set, as categories."""
+
     column: Column
     values: np.ndarray
-    """For each row a number, or its place in `categories`; NaN where the cell is empty."""
+    """Each row's number, or its index in `categories`. It is NaN where the cell is missing."""
     categories: list[str] | None = None
 
     @classmethod
     def of(
         cls, column: Column, settings: DatasetSettings, categorical: bool | None = None
     ) -> Attribute:
-        """By default, a column holds categories if most of what occurs in it is no number."""
+        """Parse a column.
+
+        Unless `categorical` decides, the column is categorical if `dataset.categorical` names it or
+        if most of its distinct cells are not numbers.
+        """
         first = {cell: row for row, cell in reversed(list(enumerate(column.cells)))}
         distinct = column.take(sorted(first.values()))
         known = labels.known_cells(distinct, settings.missing, numeric=categorical is False)
         words = [row for row, cell in known.items() if not numerals.NUMERAL.fullmatch(cell)]
+        hint = "" if categorical is False else ", or name the column in dataset.categorical"
         if categorical is None:
             named = plain(column.name) in map(plain, settings.categorical)
             categorical = named or 2 * len(words) > len(known)
@@ -44,7 +54,7 @@ class Attribute:
         elif words:
             raise UserError(
                 f"{distinct.place(words[0])}: {known[words[0]]!r} in column {column.name!r} is not "
-                "a number. Correct or empty the cell, or name the column in dataset.categorical."
+                f"a number. Correct or empty the cell{hint}."
             )
         else:
             values[list(known)] = numerals.read(distinct, known, settings.decimal)
@@ -52,7 +62,7 @@ class Attribute:
         return cls(column, values[[place[cell] for cell in column.cells]] + 0.0, categories)
 
     def spread(self, nodes: np.ndarray, size: int) -> Attribute:
-        """Gives the rows to these `nodes` among `size`, and an empty cell to the others."""
+        """Expand to `size` nodes: row i goes to `nodes[i]`, and the other nodes are missing."""
         rows = np.full(size, -1)
         rows[nodes] = np.arange(len(nodes))
         values = np.where(rows < 0, np.nan, self.values[rows])
@@ -64,22 +74,25 @@ class Attribute:
 
     @property
     def vocabulary(self) -> list[str]:
-        """The names of the categories. An empty cell is a category of its own."""
+        """The names of the categories. Missing cells form a category of their own, the last."""
         return [*(self.categories or ()), *[""] * bool(self.gaps.any())]
 
 
-Layout = dict[str, list[str] | None]
-"""The categories of each column that a model reads, or None for one of numbers."""
+Categories = dict[str, list[str] | None]
+"""For each column that a model reads, its categories, or None if it is numeric."""
 
 
-def layout_of(attributes: Sequence[Attribute]) -> Layout:
+def layout_of(attributes: Sequence[Attribute]) -> Categories:
     return {a.column.name: None if a.categories is None else a.vocabulary for a in attributes}
 
 
 def features(
-    attributes: Sequence[Attribute], layout: Layout, rows: int, stand_ins: Iterable[int] = ()
+    attributes: Sequence[Attribute], layout: Categories, rows: int, stand_ins: Iterable[int] = ()
 ) -> tuple[Features, dict[int, str]]:
-    """Returns the features, and a message for each row with a category that the layout lacks."""
+    """Encode the attributes by `layout`, and return a message for each row with a new category.
+
+    `stand_ins` has, for each categorical column, the code that replaces a new category.
+    """
     codes, values, problems = [np.zeros((rows, 0), int)], [np.zeros((rows, 0))], {}
     stand_ins = iter(stand_ins)
     for attribute, known in zip(attributes, layout.values(), strict=True):
@@ -98,14 +111,11 @@ def features(
 
 
 def column_named(name: str, columns: list[Column], path: Path | None) -> Column:
-    exact = [column for column in columns if column.name == name]
-    if len(exact) == 1:
-        return exact[0]
-    return columns[
-        position(name, [column.name for column in columns], str(path or "dataset.nodes"))
-    ]
+    names = [column.name for column in columns]
+    return columns[column_index(name, names, str(path or "dataset.nodes"))]
 
 
 def shown(names: list[str]) -> str:
+    """Join the first few names for a message, and count the rest."""
     more = len(names) - MOST_COLUMNS_SHOWN
     return ", ".join(names[:MOST_COLUMNS_SHOWN]) + f" and {more} more" * (more > 0)

@@ -1,4 +1,4 @@
-"""What the columns of an edge list or a table of nodes are called."""
+"""Recognises the usual column names of edge lists and node tables."""
 
 import re
 from collections.abc import Sequence
@@ -15,34 +15,34 @@ TWINS = re.compile(
     r"(.{2,}) ?[1a](| .*),\1 ?[2b]\2|(source|src|from)(.+),(target|dst|to)\4"
     r"|(.+) (source|src|from),\6 (target|dst|to)|head,tail|subject,object|start,end|u,v|i,j"
 )
-"""Two headers, joined by a comma, that name the two ends of an edge: `Gene A,Gene B`."""
+"""Matches two headers, joined by a comma, that name the two ends of an edge: `gene a,gene b`."""
 NODE = re.compile("(node|vertex)( ?(id|name))?|id|name")
 GRAPH = re.compile("graph( ?(id|name))?")
-OF_ROWS = re.compile(r"(edge|link|row) ?(id|number)|index|unnamed: \d+|")
+ROW_NUMBER = re.compile(r"(edge|link|row) ?(id|number)|index|unnamed: \d+|")
 
 
-def names_ends(cells: Sequence[str]) -> bool:
+def is_edge_header(cells: Sequence[str]) -> bool:
     return len(end_columns(cells)) == 2
 
 
-def names_nodes(cells: Sequence[str]) -> bool:
+def is_node_header(cells: Sequence[str]) -> bool:
     return find(cells, NODE) is not None or find(cells[:2], GRAPH) is not None
 
 
 def candidates(header: Sequence[str]) -> list[int]:
-    """Returns the columns that may hold names: all but those of graphs and of row numbers."""
+    """Return the columns that may hold node names: all but graph names and row numbers."""
     names = list(map(plain, header))
-    return [i for i, n in enumerate(names) if not (GRAPH.fullmatch(n) or OF_ROWS.fullmatch(n))]
+    return [i for i, n in enumerate(names) if not (GRAPH.fullmatch(n) or ROW_NUMBER.fullmatch(n))]
 
 
 def end_columns(cells: Sequence[str]) -> list[int]:
-    """Returns the two columns that the header names as an edge's ends, or none if in doubt."""
+    """Return the source and target columns by their headers, or an empty list if in doubt."""
     header, columns = list(map(plain, cells)), candidates(cells)
     sources, targets = ([i for i in columns if e.fullmatch(header[i])] for e in (SOURCE, TARGET))
     pairs = [[i, j] for i in sources for j in targets]
     if [header[i] for i in columns[1:3]] == ["target", "source"] and header[columns[0]] != "weight":
         return []  # in `drug,target,source`, the source is a database
-    # Further right, such a pair may be anything, as in `user,film,start,end`.
+    # Twins count only in the first three columns. In `user,film,start,end`, they are times.
     near = combinations(columns[:3], 2)
     twins = [[i, j] for i, j in near if TWINS.fullmatch(f"{header[i]},{header[j]}")]
     for found in (pairs, twins):
@@ -53,4 +53,5 @@ def end_columns(cells: Sequence[str]) -> list[int]:
 
 
 def find(header: Sequence[str], name: re.Pattern[str]) -> int | None:
+    """Return the index of the first header that matches the pattern `name`."""
     return next((i for i, cell in enumerate(header) if name.fullmatch(plain(cell))), None)

@@ -1,4 +1,4 @@
-"""The rows of an edge list that are not edges, and the user's own split of its pairs."""
+"""Finds the rows of an edge list that are non-edges, and the user's own split of its pairs."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ import numpy as np
 
 from ngnn.data.dataset import ListedPairs
 from ngnn.data.edge_list.attributes import column_named
-from ngnn.data.edge_list.roster import Roster
-from ngnn.data.edge_list.selection import WEIGHTS
+from ngnn.data.edge_list.feature_selection import WEIGHTS
+from ngnn.data.edge_list.node_index import NodeIndex
 from ngnn.data.formats.smiles import PARTS, given_split
 from ngnn.data.tabular.labels import comparable_form
 from ngnn.data.tabular.numerals import MISSING
@@ -17,30 +17,33 @@ from ngnn.data.tabular.text import Column, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
-_NO = re.compile(r"-|[nf]|false|neg(ative)?|none|absent|fake|decoy|inactive|(no|not)( .*)?|non.+")
-"""These words, and numbers up to 0, may say that a pair has no edge."""
+_NEGATIVE = re.compile(
+    r"-|[nf]|false|neg(ative)?|none|absent|fake|decoy|inactive|(no|not)( .*)?|non.+"
+)
+"""Matches words that may mark a pair as having no edge. Numbers up to 0 may do so too."""
 
 
 def linked_rows(
-    roster: Roster,
+    index: NodeIndex,
     settings: DatasetSettings,
     targets: Sequence[str],
     earlier: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
-    """Returns whether each row of the edge list is an edge, or stops if a column casts doubt.
+    """Return a mask of the rows that are edges, following `dataset.non_edges`.
 
-    `earlier` tells how the training files were read, if a stored run is predicting.
+    If that key is not set and some column might mark non-edges, raise an error that asks for it.
+    `earlier` says how the training files were read, if a stored run is predicting.
     """
-    columns, marks = roster.edges.others, settings.non_edges
+    columns, marks = index.edges.others, settings.non_edges
     features = (earlier or {}).get("edge_features", settings.edge_features)
     if marks is None and earlier and (trained := earlier.get("non_edges")) is not None:
         marks = trained if trained and plain(trained[0]) in (plain(c.name) for c in columns) else []
     if marks:
-        column = column_named(marks[0], columns, roster.edges.path)
+        column = column_named(marks[0], columns, index.edges.path)
         values = set(map(comparable_form, marks[1:]))
         is_edge = {cell: comparable_form(cell) not in values for cell in set(column.cells)}
         linked = np.array([is_edge[cell] for cell in column.cells])
-        # Of just two values, the other one marks the edges, even if it is `-` or `none`.
+        # If there are only two values, the other one marks the edges, even if it is `-` or `none`.
         gaps = MISSING if len(is_edge) > 2 else {""}
         for row, cell in enumerate(column.cells):
             if is_edge[cell] and cell.casefold() in gaps:
@@ -51,45 +54,45 @@ def linked_rows(
         if not linked.any() or (linked.all() and not earlier):
             raise UserError(
                 f"{column.path}: {'no' if linked.any() else 'every'} row has {marks[1]!r} in "
-                f"{column.name!r}. dataset.non_edges takes the value of pairs without an edge."
+                f"{column.name!r}. Give dataset.non_edges the value that marks pairs with no edge."
             )
         return linked
     if marks is None:
         named = [*(features or ()), *(targets if settings.level == "graph" else ())]
         for column in columns:
             if plain(column.name) not in map(plain, named):
-                _ask_if_doubtful(roster, column, settings)
-    return np.ones(roster.ends.shape[1], bool)
+                _reject_possible_marker(index, column, settings)
+    return np.ones(index.ends.shape[1], bool)
 
 
-def _ask_if_doubtful(roster: Roster, column: Column, settings: DatasetSettings) -> None:
-    """Stops at a column whose few values may tell edges from pairs without one."""
+def _reject_possible_marker(index: NodeIndex, column: Column, settings: DatasetSettings) -> None:
+    """Raise an error if the column's two or three values might separate edges from non-edges."""
     values = {comparable_form(cell): cell for cell in sorted(set(column.cells))}
     if len(values) > 2:
         values = {value: cell for value, cell in values.items() if cell.casefold() not in MISSING}
-    denials = [
+    negatives = [
         cell
         for value, cell in values.items()
-        if (value <= 0 if isinstance(value, float) else _NO.fullmatch(plain(value) or value))
+        if (value <= 0 if isinstance(value, float) else _NEGATIVE.fullmatch(plain(value) or value))
     ]
-    # A third value may stand for a doubt, as in `active`, `inactive` and `inconclusive`.
-    with_third = denials and (values.keys() == {-1, 0, 1} or all(map(str.isalpha, denials)))
+    # A third value may mean uncertain, as in `active`, `inactive` and `inconclusive`.
+    with_third = negatives and (values.keys() == {-1, 0, 1} or all(map(str.isalpha, negatives)))
     if not (len(values) == 2 or (len(values) == 3 and with_third)):
         return
     if settings.level == "graph":
-        graph = roster.graph_of(roster.edges).tolist()
+        graph = index.graph_of(index.edges).tolist()
         if len(set(zip(graph, column.cells, strict=True))) == len(set(graph)):
             return  # it describes whole graphs
-    if not denials:
-        # Lists for link prediction mark their negatives in any words, unlike other edge lists.
-        header, ends = roster.edges.layout.get("columns"), roster.edges.layout["ends"]
+    if not negatives:
+        # No value reads as "no". Ask only for link prediction, where any word may mark negatives.
+        header, ends = index.edges.layout.get("columns"), index.edges.layout["ends"]
         relation = not header or header.index(column.name) < max(map(header.index, ends))
         numbers = all(isinstance(value, float) for value in values)
         weight = numbers and plain(column.name) in (*WEIGHTS, "column 3")
         split = all(plain(cell) in PARTS for cell in values.values())
         if settings.level != "link" or relation or weight or split:
             return
-    choices = denials if len(denials) == 1 else list(values.values())
+    choices = negatives if len(negatives) == 1 else list(values.values())
     advice = " or ".join(f'"dataset.non_edges=[{column.name!r},{cell!r}]"' for cell in choices)
     raise UserError(
         f"{column.place(column.cells.index(choices[0]))}: {column.name!r} is only ever "
@@ -99,15 +102,15 @@ def _ask_if_doubtful(roster: Roster, column: Column, settings: DatasetSettings) 
     )
 
 
-def of(roster: Roster, linked: np.ndarray, settings: DatasetSettings) -> ListedPairs | None:
-    """Lists each pair once, if the user gives non-edges or a split. Self-loops are left out."""
+def collect(index: NodeIndex, linked: np.ndarray, settings: DatasetSettings) -> ListedPairs | None:
+    """Return each pair once, without self-loops, if the user lists non-edges or a split."""
     if linked.all() and not settings.split_column:
         return None
-    rows = np.flatnonzero(roster.ends[0] != roster.ends[1])
-    ends = np.sort(roster.ends[:, rows], axis=0)
-    numbers = ends[0] * len(roster.keys) + ends[1]
+    rows = np.flatnonzero(index.ends[0] != index.ends[1])
+    ends = np.sort(index.ends[:, rows], axis=0)
+    numbers = ends[0] * len(index.keys) + ends[1]
     _, first, same = np.unique(numbers, return_index=True, return_inverse=True)
-    names = roster.edges.names[0].take(rows)
+    names = index.edges.names[0].take(rows)
 
     def require_agreement(values: np.ndarray, how: str) -> None:
         for row in np.flatnonzero(values != values[first][same])[:1]:
@@ -119,7 +122,7 @@ def of(roster: Roster, linked: np.ndarray, settings: DatasetSettings) -> ListedP
     require_agreement(linked[rows], "and only one of the two is marked as an edge")
     split = None
     if settings.split_column:
-        column = column_named(settings.split_column, roster.edges.others, names.path).take(rows)
+        column = column_named(settings.split_column, index.edges.others, names.path).take(rows)
         split = given_split(column.take(first))
         parts = np.array([PARTS.get(plain(cell), -1) for cell in column.cells])
         require_agreement(parts, "in another part of the split")

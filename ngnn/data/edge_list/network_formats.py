@@ -1,4 +1,4 @@
-"""Network files that follow a specification, read by networkx or SciPy and laid out as tables."""
+"""Reads standard network formats, such as GraphML, into tables, mostly with networkx or SciPy."""
 
 import io
 import re
@@ -15,32 +15,34 @@ from ngnn.data.tabular.text import TextTable, numbered_lines, read_bytes, read_t
 from ngnn.errors import UserError
 
 MOST_LONE_NODES = 10**6
-"""A Matrix Market file of three lines could otherwise declare more nodes than memory holds."""
+"""The most isolated nodes that a file may declare. A tiny file could otherwise exhaust memory."""
 _WITH_DICTIONARY = r"\S.*?([ \t,;|])\{(?:'.*)?\}[ \t\r]*$"
 
 
 @dataclass(frozen=True)
 class NetworkTables:
-    """What a network file holds."""
+    """Holds a network file's content as an edge table and a node table."""
 
     edges: TextTable
-    """The ends of each edge, under `source` and `target` or `row` and `column`, and attributes."""
+    """The columns `source` and `target`, or `row` and `column`, followed by the attributes."""
     nodes: TextTable | None = None
     """Every node, with its name in the first column and then its attributes."""
     undirected: bool = False
-    """The file says that each edge goes both ways."""
+    """True if the file declares its edges undirected."""
     rectangular: bool = False
-    """The file is a matrix whose rows and columns are different nodes."""
+    """True for a non-square matrix, whose rows and columns are different nodes."""
 
 
 def read(path: Path) -> NetworkTables | None:
-    """Reads a file that its suffix or first lines mark as a network format; else returns None."""
+    """Read a file whose suffix or first lines show a network format. Return None for any other."""
     top = read_bytes(path)[:4096].decode(errors="ignore").replace("\0", "").lstrip("\ufeff")
     by_suffix = [each for each in _FORMATS if suffix(path) in each[1]]
     by_content = [each for each in _FORMATS if each[2] and re.match(each[2], top, re.I | re.M)]
     for name, _, _, reader in by_suffix or by_content:
         try:
-            with warnings.catch_warnings(action="ignore"):  # of ports and styles, which go unread
+            with warnings.catch_warnings(
+                action="ignore"
+            ):  # about ports and styles, which are unused
                 tables = reader(path)
         except UserError:
             raise
@@ -58,9 +60,7 @@ def _graphml(path: Path) -> NetworkTables:
 
     content = read_bytes(path)
     if content.count(b"</graph>") > 1 and ElementTree.fromstring(content).findall("{*}graph")[1:]:
-        raise ValueError(
-            "it holds several graphs. List their edges in a table with a column graph."
-        )
+        raise ValueError("it holds several graphs. List all edges in a CSV with a column 'graph'.")
     return _tables(path, nx.read_graphml(io.BytesIO(content)))
 
 
@@ -71,14 +71,14 @@ def _gexf(path: Path) -> NetworkTables:
 
 
 def _gml(path: Path) -> NetworkTables:
-    """A node's name is its `label` if all have different ones, and otherwise its `id`."""
+    """Read GML. Nodes are named by `label` if all labels differ, and otherwise by `id`."""
     import networkx as nx
 
     graph = nx.parse_gml(read_text(path), label=None)
     names = {str(label) for _, label in graph.nodes(data="label") if label is not None}
     if len(names) == len(graph):
         graph = nx.relabel_nodes(
-            graph, {v: str(own.pop("label")) for v, own in graph.nodes.items()}
+            graph, {v: str(attributes.pop("label")) for v, attributes in graph.nodes.items()}
         )
     return _tables(path, graph)
 
@@ -87,7 +87,7 @@ def _pajek(path: Path) -> NetworkTables:
     import networkx as nx
 
     lines = [line for _, line in numbered_lines(read_text(path)) if line[0] != "%"]
-    # networkx takes the lines of any further section for edges, so empty sections must go.
+    # Drop empty sections, because networkx would read the next section's heading as an edge.
     lines = [
         line
         for line, below in zip(lines, [*lines[1:], "*"], strict=True)
@@ -103,17 +103,17 @@ def _pajek(path: Path) -> NetworkTables:
         vertices = [f"{number} {number}" for number in range(1, size + 1)]
     graph = nx.parse_pajek([f"*vertices {size}", *vertices, *lines[at[1] :]])
     if len(graph) != size:
-        raise ValueError(f"it declares {size} vertices, but has {len(graph)} different names.")
-    for own in graph.nodes.values():
-        number = int(own.pop("id"))
-        own.update({"side": int(number > first_side[0])} if first_side else {})
+        raise ValueError(f"its {size} vertices have {len(graph)} names. Give each its own name.")
+    for attributes in graph.nodes.values():
+        number = int(attributes.pop("id"))
+        attributes.update({"side": int(number > first_side[0])} if first_side else {})
         for drawing in ("x", "y", "shape"):
-            own.pop(drawing, None)
+            attributes.pop(drawing, None)
     return _tables(path, graph)
 
 
 def _networkx_lines(path: Path) -> list[str]:
-    """Names may hold a `#`, so comments are whole lines. NumPy 2 writes `np.float64(1.0)` for 1."""
+    """Return the lines that are not `# ` comments, with NumPy 2's `np.float64(1.0)` as `1.0`."""
     text = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", read_text(path))
     return [line for _, line in numbered_lines(text) if not re.match(r"#(\W|$)", line)]
 
@@ -125,7 +125,7 @@ def _edge_list(path: Path) -> NetworkTables:
     mark = re.findall(_WITH_DICTIONARY, lines[0])[0]
     graph = nx.parse_edgelist(lines, None, mark.strip(" ") or None, nx.MultiDiGraph)
     if graph.number_of_edges() != len(lines):
-        raise ValueError("a line has fewer than two names.")
+        raise ValueError("a line has fewer than two names. Complete or delete it.")
     return replace(_tables(path, graph), nodes=None)
 
 
@@ -140,14 +140,16 @@ def _adjacency_list(path: Path) -> NetworkTables:
 
 
 def _matrix_market(path: Path) -> NetworkTables:
-    """Nodes are named by their numbers in the file, from 1."""
+    """Read Matrix Market. Nodes are named by their row or column numbers, from 1."""
     from scipy.io import mminfo, mmread
     from scipy.sparse import coo_array
 
     content = read_text(path).encode() + b"\n"
     height, width, entries, _, field, _ = mminfo(io.BytesIO(content))
-    if field == "complex" or entries > len(content):
-        raise ValueError("its entries are complex numbers, or fewer than it declares.")
+    if field == "complex":
+        raise ValueError("its entries are complex numbers. Save real weights instead.")
+    if entries > len(content):
+        raise ValueError(f"it declares {entries} entries, but is too short to hold them.")
     if max(height, width) > 2 * entries + MOST_LONE_NODES:
         raise ValueError(f"it declares {height} × {width} nodes for only {entries} entries.")
     matrix = coo_array(mmread(io.BytesIO(content)))
@@ -162,13 +164,13 @@ def _matrix_market(path: Path) -> NetworkTables:
 
 
 def _sif(path: Path) -> NetworkTables:
-    """A line has a node, a relation and any number of targets. Tabs, if any, separate them."""
+    """Read SIF: each line has a node, a relation and its targets, split at tabs or else spaces."""
     text = read_text(path)
     lines = [line for _, line in numbered_lines(text) if not re.match(r"#(\W|$)", line)]
     rows = [line.split("\t" if "\t" in text else None) for line in lines]
     rows = [row for row in rows if [cell.lower() for cell in row[::2]] != ["source", "target"]]
-    if any(len(row) == 2 for row in rows):
-        raise ValueError("a line has two cells, where it needs a node, a relation and a node.")
+    if short := next((" ".join(row) for row in rows if len(row) == 2), None):
+        raise ValueError(f"the line {short!r} has two cells. Write a node, a relation and a node.")
     edges = [{"source": row[0], "relation": row[1], "target": w} for row in rows for w in row[2:]]
     names = dict.fromkeys(name for row in rows for name in (row[0], *row[2:]))
     nodes = _table(path, "node", [{"node": name} for name in names])
@@ -176,22 +178,23 @@ def _sif(path: Path) -> NetworkTables:
 
 
 def _tables(path: Path, graph: Any) -> NetworkTables:
-    """Lays out a networkx graph, with the default attributes that networkx leaves unapplied."""
+    """Convert a networkx graph to tables, filling in the file's default attribute values."""
     of_nodes, of_edges = (graph.graph.get(f"{of}_default") or {} for of in ("node", "edge"))
-    nodes = [_row({"node": v}, of_nodes | own) for v, own in graph.nodes.items()]
+    nodes = [_row({"node": v}, of_nodes | attributes) for v, attributes in graph.nodes.items()]
     shown = {str(row.get("label", row["node"])) for row in nodes}
     numeric = all(map(NUMERAL.fullmatch, shown)) and shown != set(map(str, graph))
-    if len(shown) == len(nodes) and not numeric:  # then `label` is a caption, and no class
+    if len(shown) == len(nodes) and not numeric:  # then `label` is a caption, not a class
         nodes = [{key: cell for key, cell in row.items() if key != "label"} for row in nodes]
     edges = [
-        _row({"source": v, "target": w}, of_edges | own) for v, w, own in graph.edges(data=True)
+        _row({"source": v, "target": w}, of_edges | attributes)
+        for v, w, attributes in graph.edges(data=True)
     ]
     tables = _table(path, "edge", edges), _table(path, "node", nodes)
     return NetworkTables(*tables, undirected=not graph.is_directed())
 
 
 def _row(names: dict[str, Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """A list of numbers gives a column for each. Nested attributes describe drawings, and go."""
+    """Build a table row, with a column for each number in a list. Other nested values are lost."""
     row = dict(names)
     for key, value in attributes.items():
         key = f"{key} attribute" if key in names else str(key)
@@ -218,4 +221,4 @@ _FORMATS: list[tuple[str, tuple[str, ...], str, Callable[[Path], NetworkTables]]
     ("an edge list of networkx", (), rf"(#.*\n|\r?\n)*{_WITH_DICTIONARY}", _edge_list),
     ("SIF", (".sif",), "", _sif),
 ]
-"""Each format's name, its suffixes, how a file of it begins, and its reader."""
+"""Each format's name, its suffixes, a pattern for the start of its files, and its reader."""

@@ -1,7 +1,7 @@
-"""An edge list to predict on, read into the columns that a model trained with."""
+"""Reads an edge list to predict on, with the same feature columns as the model had in training."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,9 +11,10 @@ import numpy as np
 
 from ngnn.data import unseen
 from ngnn.data.dataset import NewGraphs
-from ngnn.data.edge_list import assembly, network_files, selection, stored_networks
-from ngnn.data.edge_list.attributes import Attribute, column_named, shown
-from ngnn.data.edge_list.roster import Roster
+from ngnn.data.edge_list import assembly, feature_selection, network_files, stored_networks
+from ngnn.data.edge_list.attributes import Attribute, Categories, column_named, shown
+from ngnn.data.edge_list.node_index import NodeIndex
+from ngnn.data.encoding import EdgeListEncoding
 from ngnn.data.tabular import labels
 from ngnn.data.tabular.text import Column, plain
 from ngnn.errors import UserError
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class NetworkFiles:
-    """What to predict on. The other fields are as in `DatasetSettings`."""
+    """Names the files to predict on. The remaining fields are as in `DatasetSettings`."""
 
     edges: Path
     nodes: Path | None = None
@@ -48,82 +49,76 @@ class NetworkFiles:
         return cls(Path(paths[0]), Path(paths[1]) if paths[1:] else None)
 
 
-def trained_on(settings: DatasetSettings, encoding: Mapping[str, Any]) -> NetworkFiles:
-    """Finds a run's own files where they were or, if they have moved, by the typed names."""
+def trained_on(settings: DatasetSettings, encoding: EdgeListEncoding) -> NetworkFiles:
+    """Return a run's training files, by their absolute paths or else as the user typed them."""
     typed = filter(None, (settings.path, settings.nodes))
-    both = zip(map(Path, encoding["files"]), typed, strict=True)
+    both = zip(map(Path, encoding.files), typed, strict=True)
     files = NetworkFiles.of([then if then.is_file() else name for then, name in both])
     return replace(files, header=settings.header, ends=settings.ends, sheet=settings.sheet)
 
 
-def read_new(files: NetworkFiles, encoding: Mapping[str, Any]) -> NewGraphs:
-    """Reads the files. A category that training lacked is no error; see `unseen.with_unknown`."""
+def read_new(files: NetworkFiles, encoding: EdgeListEncoding) -> NewGraphs:
+    """Read the files. For categories that training did not see, see `unseen.with_unknown`."""
     settings = stored_networks.for_new_files(vars(files), encoding)
 
-    def settings_for(name: str, column: Column) -> DatasetSettings:
-        """Training's decimal mark holds only in a file with training's separator."""
-        alike = encoding.get("separators", {}).get(name) == column.separator
-        mark = files.decimal or (settings.decimal if alike else None)
-        return settings.model_copy(update={"decimal": mark})
+    def parse(trained: Categories, columns: list[Column], path: Path | None) -> Iterator[Attribute]:
+        for name, categories in trained.items():
+            column = column_named(name, columns, path)
+            # The training decimal mark applies only if the file has the training separator too.
+            alike = encoding.separators.get(name) == column.separator
+            mark = {"decimal": files.decimal or (settings.decimal if alike else None)}
+            yield Attribute.of(column, settings.model_copy(update=mark), categories is not None)
 
-    network = network_files.read(settings, encoding["targets"], encoding.get("reading"))
-    roster = network.roster
-    if encoding["node_columns"] and not roster.node_columns:
+    network = network_files.read(settings, encoding.targets, encoding.reading)
+    index = network.index
+    if encoding.node_columns and not index.node_columns:
         raise UserError(
-            f"This model reads the nodes' {shown(list(encoding['node_columns']))}. "
+            f"This model reads the nodes' {shown(list(encoding.node_columns))}. "
             "Name a table that has them, with dataset.nodes=FILE."
         )
-    remarks = roster.mismatches(complete=bool(encoding["node_columns"]))
-    of_nodes, of_edges = (
-        [
-            Attribute.of(column, settings_for(name, column), known is not None)
-            for name, known in encoding[f"{of}_columns"].items()
-            for column in [column_named(name, columns, path)]
-        ]
-        for of, columns, path in (
-            ("node", roster.node_columns, files.nodes),
-            ("edge", selection.edge_columns(roster, encoding["edge_columns"]), files.edges),
-        )
-    )
-    of_nodes = [attribute.spread(roster.listed, len(roster.keys)) for attribute in of_nodes]
-    graphs, unknown = assembly.graphs_of(roster, of_nodes, of_edges, encoding)
-    log.info(
-        "%s:\n  %s",
-        files.edges,
-        "\n  ".join([*assembly.describe(roster, graphs), *network.remarks, *remarks]),
-    )
-    names = [name or files.edges.name for name in roster.sizes]
+    remarks = index.mismatches(complete=bool(encoding.node_columns))
+    of_nodes = list(parse(encoding.node_columns, index.node_columns, files.nodes))
+    edge_columns = feature_selection.edge_columns(index, encoding.edge_columns)
+    of_edges = list(parse(encoding.edge_columns, edge_columns, files.edges))
+    of_nodes = [attribute.spread(index.listed, len(index.keys)) for attribute in of_nodes]
+    graphs, unknown = assembly.build_graphs(index, of_nodes, of_edges, encoding)
+    remarks = [*assembly.describe(index, graphs), *network.remarks, *remarks]
+    log.info("%s:\n  %s", files.edges, "\n  ".join(remarks))
+    names = [name or files.edges.name for name in index.sizes]
     new = NewGraphs(
         graphs,
         np.arange(len(graphs)),
         names,
         {},
-        _graph_columns(roster) if encoding["level"] == "graph" else (),
+        _graph_columns(index) if encoding.level == "graph" else (),
         node_names=dict(enumerate(np.split(network.names, graphs.node_ptr[1:-1]))),
-        graphs_named=bool(roster.edges.graph),
+        graphs_named=bool(index.edges.graph),
     )
-    if encoding["level"] == "node":
-        labelled = _labelled(roster, encoding["targets"], settings)
+    if encoding.level == "node":
+        labelled = _labelled(index, encoding.targets, settings)
         new = replace(new, labelled=dict(enumerate(np.split(labelled, graphs.node_ptr[1:-1]))))
     return unseen.with_unknown(new, unknown, encoding)
 
 
-def _graph_columns(roster: Roster) -> list[Column]:
-    """Returns the columns that say one thing of each graph, such as its label."""
+def _graph_columns(index: NodeIndex) -> list[Column]:
+    """Return the columns that have one value per graph, such as its label."""
     found: dict[str, Column] = {}
-    for listing in filter(None, (roster.edges, roster.table)):
-        for column in listing.others:
+    for parsed in filter(None, (index.edges, index.table)):
+        for column in parsed.others:
             try:
-                found[column.name] = roster.by_graph(listing, column)
+                found[column.name] = index.by_graph(parsed, column)
             except UserError:
                 continue
     return list(found.values())
 
 
-def _labelled(roster: Roster, targets: list[str], settings: DatasetSettings) -> np.ndarray:
-    """Tells for each node whether it has every label or is on a side that has none."""
-    count = np.zeros(len(roster.keys), int)
-    for column in roster.node_columns:
+def _labelled(index: NodeIndex, targets: list[str], settings: DatasetSettings) -> np.ndarray:
+    """Return a mask of the nodes that need no prediction.
+
+    These have every label, or are on the side of a bipartite network that the table leaves out.
+    """
+    count = np.zeros(len(index.keys), int)
+    for column in index.node_columns:
         if plain(column.name) in map(plain, targets):
-            count[roster.listed[list(labels.known_cells(column, settings.missing))]] += 1
-    return (count >= len(targets)) | ~roster.described
+            count[index.listed[list(labels.known_cells(column, settings.missing))]] += 1
+    return (count >= len(targets)) | ~index.described

@@ -1,4 +1,4 @@
-"""The pairs without an edge that are worth a model's time."""
+"""Shortlists the non-edges that a model scores in a search for missing links."""
 
 import heapq
 
@@ -9,23 +9,24 @@ from ngnn.data.links.pairs import are_among, first_side_first
 from ngnn.jit import jit
 
 MOST_STEPS = 2**29
-"""A search ends after this many steps along edges, which take a few seconds."""
+"""A search stops after following this many edges, which takes a few seconds."""
 
 
 def candidates(network: Network, count: int, fewest: int = 0) -> np.ndarray:
-    """Chooses up to `count` of the network's unknown pairs, and returns them as `[pairs, 2]`.
+    """Choose up to `count` of the network's unknown pairs, and return them as `[pairs, 2]`.
 
-    If there are more, it takes those that short walks join best: half by walks of two edges and
-    half by three, or all by three in a network with two sides. A walk counts less for each hub on
-    its way. If walks join fewer than `fewest` pairs, random ones make up that number.
+    If there are more than `count`, take those that are best connected by short walks: half by walks
+    of two edges and half by walks of three, or all by walks of three in a bipartite network. A walk
+    through high-degree nodes counts less. If walks connect fewer than `fewest` pairs, add random
+    pairs to reach that number.
     """
     unknown, random = network.unknown_pairs, np.random.RandomState(0)
     if len(unknown) <= count:
         return unknown.draw(len(unknown), random)
     lengths = (2, 3) if network.side is None else (3,)
-    ranked = [_best_joined(network, length, count) for length in lengths]
-    in_turn = np.concatenate([np.arange(len(pairs)) for pairs in ranked]).argsort(kind="stable")
-    pairs = np.concatenate(ranked)[in_turn]
+    ranked = [_best_connected(network, length, count) for length in lengths]
+    interleaved = np.concatenate([np.arange(len(pairs)) for pairs in ranked]).argsort(kind="stable")
+    pairs = np.concatenate(ranked)[interleaved]
     pairs = pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])[:count]]
     if len(pairs) < fewest:
         drawn = random.permutation(unknown.draw(fewest, random))
@@ -33,10 +34,10 @@ def candidates(network: Network, count: int, fewest: int = 0) -> np.ndarray:
     return first_side_first(pairs, network.side)
 
 
-def _best_joined(network: Network, length: int, count: int) -> np.ndarray:
-    """Returns the pairs that walks of this length join best, with the best first."""
+def _best_connected(network: Network, length: int, count: int) -> np.ndarray:
+    """Return the unknown pairs that walks of this length connect most strongly, best first."""
     graphs, listed = network.graphs, network.listed_non_edges
-    # Hubs start first: they have the most walks, so a search that ends early loses the least.
+    # Start from the highest degrees, so that a search that stops early has seen the most walks.
     starts, weight = np.argsort(-graphs.degree, kind="stable"), graphs.degree.clip(min=1) ** -0.5
     structure = graphs.edge_ptr, graphs.neighbour
     best = _search(*structure, weight, starts, length, count + len(listed), MOST_STEPS)
@@ -55,7 +56,7 @@ def _search(
     count: int,
     steps_left: int,
 ) -> list[tuple[float, int]]:
-    """Returns a heap of the best pairs x < y, each as (its walks' weight, -(x × nodes + y))."""
+    """Return a heap of the `count` best pairs x < y, as (weight of the walks, -(x × nodes + y))."""
     size = len(starts)
     best = [(0.0, 0) for _ in range(0)]
     # `reached` lists the nodes at which walks from x end, and `total` holds the walks' weights.
@@ -76,7 +77,7 @@ def _search(
                 onward = carried[i] * weight[u]
                 steps_left -= ptr[u + 1] - ptr[u]
                 for e in range(ptr[u], ptr[u + 1]):
-                    # Written whether or not it is new, since that branch would be mispredicted.
+                    # Write v even if it was reached before: a branch here would be mispredicted.
                     v = reached[found] = np.uint32(neighbour[np.uint64(e)])
                     found += np.uint64(total[v] == 0)
                     total[v] += onward

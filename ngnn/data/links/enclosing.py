@@ -1,4 +1,7 @@
-"""The subgraph around a pair of nodes, with SEAL's labels (Zhang and Chen, 2018)."""
+"""Extracts the enclosing subgraph of a pair of nodes, with SEAL's double-radius node labels.
+
+See Zhang and Chen, "Link Prediction Based on Graph Neural Networks" (2018).
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,16 +15,19 @@ OUTSIDE = UNREACHED = -1
 
 @dataclass(frozen=True)
 class Enclosing:
-    """All nodes within `hops` of either end, and the edges among them less the pair's own."""
+    """Extracts the subgraph induced by all nodes within `hops` of either end of a pair.
+
+    The edge between the two ends, if there is one, is left out.
+    """
 
     hops: int
     nodes_per_hop: int | None = None
-    """A hop that would add more nodes adds a sample, which depends only on the pair."""
+    """A hop that reaches more new nodes keeps a random sample of this size, seeded by the pair."""
     num_labels: int | None = None
-    """Larger labels count as the last of these. By default there are as many as occur."""
+    """Node labels are clipped to `num_labels - 1`. By default they are not clipped."""
 
     def subgraphs(self, network: Graphs, pairs: np.ndarray) -> Graphs:
-        """One for each row of `pairs`. The label is a first column of node categories."""
+        """Return a subgraph for each pair, with the node label as first categorical feature."""
         node_ptr, node, label, edge_ptr, neighbour, edge = _extract(
             network.edge_ptr,
             network.neighbour,
@@ -30,21 +36,21 @@ class Enclosing:
             self.nodes_per_hop or len(network.edge_ptr),
             bool(network.edges.columns),
         )
-        own, count = network.nodes.take(node), self.num_labels or int(label.max(initial=1)) + 1
-        codes = np.column_stack([np.minimum(label, count - 1), own.codes])
-        nodes = Features.of(len(node), codes, own.values, (count, *own.vocabulary))
+        features, count = network.nodes.take(node), self.num_labels or int(label.max(initial=1)) + 1
+        codes = np.column_stack([np.minimum(label, count - 1), features.codes])
+        nodes = Features.of(len(node), codes, features.values, (count, *features.vocabulary))
         edges = network.edges.take(edge) if network.edges.columns else Features.of(len(neighbour))
         return Graphs(node_ptr, edge_ptr, neighbour, nodes, edges)
 
     def bytes_for(self, network: Graphs, pairs: np.ndarray, probes: int = 64) -> float:
-        """The size of a subgraph, on average over an even sample of these pairs."""
+        """Estimate the mean size of a subgraph in bytes, from evenly spaced `pairs`."""
         sample = pairs[:: -(-len(pairs) // probes)]
         found = (self.subgraphs(network, pair[None]) for pair in sample)
         return sum(map(_bytes, found)) / len(sample)
 
 
-def with_labels_of(graphs: Graphs, ids: np.ndarray) -> Graphs:
-    """Cut the labels of all subgraphs down to the range that they have in some."""
+def clip_labels(graphs: Graphs, ids: np.ndarray) -> Graphs:
+    """Clip the node labels of all subgraphs to the largest label in the subgraphs `ids`."""
     nodes = graphs.nodes
     top = int(np.maximum.reduceat(nodes.codes[:, 0], graphs.node_ptr[:-1])[ids].max())
     codes = np.column_stack([np.minimum(nodes.codes[:, 0], top), nodes.codes[:, 1:]])
@@ -61,7 +67,7 @@ def _bytes(graphs: Graphs) -> int:
 def _extract(
     ptr: np.ndarray, adjacent: np.ndarray, pairs: np.ndarray, hops: int, cap: int, with_edges: bool
 ) -> tuple[np.ndarray, ...]:
-    """The arrays of `Graphs`, with each copy's original node and edge, and its label."""
+    """Return the subgraphs in CSR form, with each node's label and the original nodes and edges."""
     place = np.full(len(ptr) - 1, OUTSIDE, np.int32)
     found, queue, a, b = place.copy(), place.copy(), place.copy(), place.copy()
     node_ptr, edge_ptr = np.zeros(len(pairs) + 1, np.int64), np.zeros(1, np.int64)
@@ -69,21 +75,21 @@ def _extract(
     edge = np.empty(0, np.int64)
     for i in range(len(pairs)):
         x, y, first = pairs[i, 0], pairs[i, 1], node_ptr[i]
-        members = found[: _reach(ptr, adjacent, x, y, hops, cap, place, found)]
+        members = found[: _collect_nodes(ptr, adjacent, x, y, hops, cap, place, found)]
         members.sort()  # so that each copy's neighbours come out sorted too
         last = node_ptr[i + 1] = first + len(members)
         most_edges = edge_ptr[first] + 1
         for k, v in enumerate(members):
             place[v] = first + k
             most_edges += min(ptr[v + 1] - ptr[v], len(members))
-        node, label = _with_room(node, last), _with_room(label, last)
-        edge_ptr, neighbour = _with_room(edge_ptr, last + 1), _with_room(neighbour, most_edges)
-        edge = _with_room(edge, most_edges * with_edges)
+        node, label = _grown(node, last), _grown(label, last)
+        edge_ptr, neighbour = _grown(edge_ptr, last + 1), _grown(neighbour, most_edges)
+        edge = _grown(edge, most_edges * with_edges)
 
         rows = edge_ptr[first : last + 1]
-        _induce(ptr, adjacent, members, x, y, place, rows, neighbour, edge)
-        _walk(rows, neighbour, first, place[x] - first, place[y] - first, queue, a)
-        _walk(rows, neighbour, first, place[y] - first, place[x] - first, queue, b)
+        _induce_edges(ptr, adjacent, members, x, y, place, rows, neighbour, edge)
+        _distances(rows, neighbour, first, place[x] - first, place[y] - first, queue, a)
+        _distances(rows, neighbour, first, place[y] - first, place[x] - first, queue, b)
         for k, v in enumerate(members):
             node[first + k], place[v] = v, OUTSIDE
             label[first + k] = _double_radius(a[k], b[k])
@@ -100,7 +106,7 @@ def _extract(
 
 
 @jit
-def _reach(
+def _collect_nodes(
     ptr: np.ndarray,
     adjacent: np.ndarray,
     x: int,
@@ -110,7 +116,7 @@ def _reach(
     place: np.ndarray,
     found: np.ndarray,
 ) -> int:
-    """List the subgraph's nodes in `found`, and mark them in `place`. Gives their number."""
+    """Write the subgraph's nodes to `found`, mark them in `place`, and return their number."""
     found[0], found[1], place[x], place[y] = x, y, 0, 0
     start, count = 0, 2
     for hop in range(hops):
@@ -130,7 +136,7 @@ def _reach(
 
 
 @jit
-def _induce(
+def _induce_edges(
     ptr: np.ndarray,
     adjacent: np.ndarray,
     members: np.ndarray,
@@ -141,19 +147,19 @@ def _induce(
     neighbour: np.ndarray,
     edge: np.ndarray,
 ) -> None:
-    """Write the edges among the members, less xy, from `rows[0]` on."""
+    """Write the edges among `members`, except x-y, in CSR form from offset `rows[0]` on."""
     count = np.uint64(rows[0])
     for k, v in enumerate(members):
         partner = y if v == x else x if v == y else OUTSIDE
         start, stop = ptr[v], ptr[v + 1]
-        is_hub = stop - start > 16 * len(members)  # then looking for each member takes less time
+        is_hub = stop - start > 16 * len(members)  # then a binary search per member is faster
         for step in range(len(members) if is_hub else stop - start):
             e = start + step
             if is_hub:
                 e = min(start + np.searchsorted(adjacent[start:stop], members[step]), stop - 1)
                 if adjacent[e] != members[step]:
                     continue
-            # Written whether or not it is kept, since that branch would be mispredicted.
+            # Write the edge even if it is not kept: a branch here would be mispredicted.
             w = adjacent[np.uint64(e)]
             neighbour[count] = copy = place[np.uint32(w)]
             if len(edge):
@@ -163,7 +169,7 @@ def _induce(
 
 
 @jit
-def _walk(
+def _distances(
     rows: np.ndarray,
     neighbour: np.ndarray,
     first: int,
@@ -172,7 +178,7 @@ def _walk(
     queue: np.ndarray,
     hops: np.ndarray,
 ) -> None:
-    """Fill `hops` with the distances from `origin` that avoid `deleted`."""
+    """Fill `hops` with each node's distance from `origin` in the subgraph without `deleted`."""
     size = len(rows) - 1
     hops[:size] = UNREACHED
     queue[0], hops[origin], hops[deleted] = origin, 0, 0
@@ -189,9 +195,10 @@ def _walk(
 
 @jit
 def _double_radius(a: int, b: int) -> int:
-    """Numbers the unordered pairs of distances from 2 on; 0 if an end cannot be reached.
+    """Return the label of a node at distances `a` and `b` from the two ends.
 
-    The ends get 1, since `_walk` leaves both at a distance of 0.
+    The label is 0 if an end cannot be reached, and 1 for the ends themselves, which `_distances`
+    leaves at distance 0. Other unordered pairs of distances are numbered from 2.
     """
     if min(a, b) == UNREACHED:
         return 0
@@ -200,10 +207,10 @@ def _double_radius(a: int, b: int) -> int:
 
 
 @jit
-def _with_room(array: np.ndarray, length: int) -> np.ndarray:
+def _grown(array: np.ndarray, length: int) -> np.ndarray:
     if length <= len(array):
         return array
     longer = np.empty(2 * length, array.dtype)
-    for i in range(len(array)):  # a slice takes seconds to compile
+    for i in range(len(array)):  # Numba takes seconds to compile a slice assignment
         longer[i] = array[i]
     return longer

@@ -1,4 +1,4 @@
-"""Scores of pairs that need no training."""
+"""Classical link prediction heuristics, which score pairs without training."""
 
 import numpy as np
 
@@ -10,24 +10,26 @@ PATHS_OF_THREE, L3 = "Paths of three", "L3"
 
 
 def scores(graphs: Graphs, pairs: np.ndarray, two_sided: bool = False) -> dict[str, np.ndarray]:
-    """Counts the short paths between the ends of each pair, first plainly and then with weights.
+    """Return two scores for each pair, by name: a count of short paths, and a weighted count.
 
-    These are the number of common neighbours, and Σ 1 / log degree over them. Nodes on different
-    sides have no common neighbour, so with `two_sided` they are the number of paths x-u-v-y, and
-    Σ 1 / √(degree of u × degree of v) over them. A pair's own edge is never part of a path.
+    These are the number of common neighbours and Adamic-Adar, Σ 1 / log degree over the common
+    neighbours. In a bipartite (`two_sided`) network a pair has no common neighbours, so they are
+    the number of paths x-u-v-y and L3, Σ 1 / √(degree of u × degree of v) over those paths. A
+    pair's own edge is never part of a path.
     """
     structure, pairs = (graphs.edge_ptr, graphs.neighbour), np.asarray(pairs, np.int64)
     if two_sided:
         names, order = (PATHS_OF_THREE, L3), np.argsort(pairs[:, 0], kind="stable")
         count, weighted = _paths_of_three(*structure, pairs, order)
     else:
-        names, (count, weighted) = (COMMON_NEIGHBOURS, ADAMIC_ADAR), _common(*structure, pairs)
-    # Rounded, so that the order of a sum breaks no tie.
+        names = COMMON_NEIGHBOURS, ADAMIC_ADAR
+        count, weighted = _common_neighbours(*structure, pairs)
+    # Round, so that floating-point error in the sums does not break ties.
     return dict(zip(names, (count, weighted.round(10)), strict=True))
 
 
 @jit
-def _common(ptr: np.ndarray, neighbour: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _common_neighbours(ptr: np.ndarray, neighbour: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     found = np.zeros((2, len(pairs)))
     for i, (x, y) in enumerate(pairs):
         few, many = neighbour[ptr[x] : ptr[x + 1]], neighbour[ptr[y] : ptr[y + 1]]
@@ -45,7 +47,10 @@ def _common(ptr: np.ndarray, neighbour: np.ndarray, pairs: np.ndarray) -> np.nda
 def _paths_of_three(
     ptr: np.ndarray, neighbour: np.ndarray, pairs: np.ndarray, order: np.ndarray
 ) -> np.ndarray:
-    """`order` brings the pairs of each first end x together, so its paths x-u-v are found once."""
+    """Return the count of paths x-u-v-y and L3, as `[2, pairs]`.
+
+    `order` sorts the pairs by x, so that the paths x-u-v are found once for each x.
+    """
     found, size = np.zeros((2, len(pairs))), len(ptr) - 1
     count, weight, reached_from = np.zeros(size), np.zeros(size), np.full(size, -1)
     x = -1
@@ -60,12 +65,12 @@ def _paths_of_three(
                     count[v] += 1
                     weight[v] += through_u
         y = pairs[i, 1]
-        around_y, own = neighbour[ptr[y] : ptr[y + 1]], 0
+        around_y, linked = neighbour[ptr[y] : ptr[y + 1]], 0
         for v in around_y:
-            own += v == x  # then one of the paths to each v is x-y-v
+            linked += v == x  # then one of the paths to each v is x-y-v
         for v in around_y:
-            if v != x and reached_from[v] == x and count[v] > own:
-                through_others = weight[v] - own / np.sqrt(len(around_y))
-                found[0, i] += count[v] - own
+            if v != x and reached_from[v] == x and count[v] > linked:
+                through_others = weight[v] - linked / np.sqrt(len(around_y))
+                found[0, i] += count[v] - linked
                 found[1, i] += through_others / np.sqrt(ptr[v + 1] - ptr[v])
     return found

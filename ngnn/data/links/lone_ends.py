@@ -1,7 +1,7 @@
-"""Leaves out the pairs that have a lone end, which is a node with no other edge.
+"""Removes the pairs that have a lone end: a node with no edge other than the pair's own.
 
-An edge list names only nodes that have an edge. If a pair's subgraph shows none at one of its ends,
-the pair is probably that edge, and a model learns this even from a random network.
+An edge list names only nodes that have an edge. So if one end of a pair looks isolated in the
+pair's subgraph, the pair is probably an edge. A model learns this leak even from a random network.
 """
 
 import numpy as np
@@ -11,24 +11,24 @@ from ngnn.data.graphs import Graphs
 from ngnn.data.links.pairs import are_among, edges_of, without
 
 ENOUGH_EDGES = 10
-"""A test part must keep this many of its edges, or else a quarter of them."""
+"""The test part must keep this many of its edges, or a quarter of them if that is fewer."""
 
 
-def left_out(
+def remove(
     split: Split,
     graphs: Graphs,
     pairs: np.ndarray,
     linked: np.ndarray,
     balance: np.random.RandomState | None,
 ) -> Split | None:
-    """Returns the split without the pairs that have a lone end, or None if too few remain.
+    """Return the split without the pairs that have a lone end, or None if too few remain.
 
     Args:
-        split: The split of all pairs. Its test edges do not count as other edges.
+        split: The split of all pairs. Its test edges do not count as a node's other edges.
         graphs: The whole network.
-        pairs: The ends of each example.
-        linked: Whether each example is an edge.
-        balance: If given, it thins out the non-edges of each part to the number of its edges.
+        pairs: The two nodes of each example, `[examples, 2]`.
+        linked: True for each example that is an edge.
+        balance: If given, it is used to subsample each part's non-edges to as many as its edges.
     """
     observed = without(graphs, pairs[split.test])
     usable = observed.degree[pairs].min(axis=1) > are_among(pairs, edges_of(observed))

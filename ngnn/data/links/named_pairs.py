@@ -1,4 +1,4 @@
-"""Pairs of nodes under the user's own names."""
+"""Reads the pairs of node names that a user wants scored, from memory or from a file."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ngnn.data.edge_list import headers, listings
+from ngnn.data.edge_list import headers, parsed_table
 from ngnn.data.edge_list.raw_table import RawTable, as_name
 from ngnn.data.tabular.text import plain
 from ngnn.errors import UserError
@@ -21,23 +21,25 @@ HOW_TO_GIVE = 'Give a list of pairs of names, such as [("a", "b")], or an array 
 
 @dataclass(frozen=True)
 class NamedPair:
+    """Holds the names of two nodes and, if graphs have names, the name of their graph."""
+
     source: str
     target: str
     graph: str = ""
     place: str = ""
-    """Where the user gave it, such as `pairs.csv, line 3`."""
+    """Where the user gave the pair, such as `pairs.csv, line 3`."""
 
 
 def given(
     rows: Any, with_graphs: bool = False, trained_ends: Sequence[str] = ()
 ) -> list[NamedPair]:
-    """Reads pairs that are held in memory.
+    """Read pairs that are held in memory.
 
     Args:
         rows: A list of pairs of names, an array or tensor of shape `[N, 2]` or `[2, N]`, or a data
             frame, whose columns are found by their headers, as in a file.
-        with_graphs: Whether the name of its graph follows each pair.
-        trained_ends: The headers of the two columns of names in the edge list that was trained on.
+        with_graphs: Whether each pair is followed by the name of its graph.
+        trained_ends: The headers of the two columns of node names in the training edge list.
     """
     width = 2 + with_graphs
     if hasattr(rows, "itertuples"):
@@ -54,7 +56,7 @@ def given(
 
 
 def _columns_of_frame(header: Sequence[str], trained_ends: Sequence[str]) -> list[int]:
-    """Returns the columns of a data frame that hold a pair's two names, and then its graph."""
+    """Return the indices of a data frame's source, target and graph columns."""
     names = list(map(plain, header))
     ends = headers.end_columns(header) or headers.candidates(header)[:2]
     for known in (["source", "target"], list(map(plain, trained_ends))):
@@ -71,7 +73,7 @@ def _rows_of_array(array: Any, width: int) -> list[list[Any]]:
         return list(array)
     if len(shape) != 2 or width not in shape or not hasattr(array, "tolist"):
         raise UserError(
-            f"Pairs take a dense array of shape [N, {width}] or [{width}, N], but got "
+            f"Pairs must be a dense array of shape [N, {width}] or [{width}, N], but got "
             f"{type(array).__name__} of shape {list(shape)}."
         )
     if shape == (width, width):
@@ -87,13 +89,11 @@ def _ambiguous(shape: tuple[int, ...]) -> UserError:
 
 
 def _pair(row: Any, place: str, width: int) -> NamedPair:
-    # The characters of a string would pass for names.
-    if (
-        isinstance(row, str | bytes)
-        or not isinstance(row, Iterable)
-        or getattr(row, "ndim", 1) != 1
-    ):
-        raise UserError(f"{HOW_TO_GIVE} Even a single pair goes in a list.")
+    # A string is iterable too, and its characters would be mistaken for names.
+    is_sequence = isinstance(row, Iterable) and not isinstance(row, str | bytes)
+    if not is_sequence or getattr(row, "ndim", 1) != 1:
+        problem = f"{place.capitalize()} is not a pair of names."
+        raise UserError(f"{problem} {HOW_TO_GIVE} Even a single pair goes in a list.")
     cells = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in row]
     if len(cells) > width or any(isinstance(cell, list | tuple | dict) for cell in cells):
         raise UserError(f"{place.capitalize()} holds more than a pair of names. {HOW_TO_GIVE}")
@@ -108,30 +108,32 @@ def read(
     settings: DatasetSettings | None = None,
     earlier: Mapping[str, Any] | None = None,
 ) -> list[NamedPair]:
-    """Reads the pairs of a file that has the form of an edge list.
+    """Read pairs from a file that has the form of an edge list.
 
     Args:
         path: The file.
         names: The names of the network's nodes.
         owners: The name of each node's graph.
         settings: Its `header`, `ends` and `sheet` say how to read the file.
-        earlier: How the training file was read, which holds for a file with the same headers.
+        earlier: How the training file was read. A file with the same headers is read the same way.
     """
     settings = settings or DatasetSettings()
     known, in_graphs = set(names), set(zip(owners, names, strict=True)) if any(owners) else ()
-    raw = RawTable.read(path, headers.names_ends, known, settings.sheet)
-    listing = listings.edges(raw, settings.header, known, in_graphs, settings.ends, earlier)
-    sources, targets = listing.names
+    raw = RawTable.read(path, headers.is_edge_header, known, settings.sheet)
+    parsed = parsed_table.parse_edges(
+        raw, settings.header, known, in_graphs, settings.ends, earlier
+    )
+    sources, targets = parsed.names
     if known.isdisjoint(sources.cells + targets.cells):
         raise UserError(
             f"{path} names no node of the network: {sources.counting} {sources.lines[0]} has "
-            f"{sources.cells[0]!r} and {targets.cells[0]!r}. Start each line with two of their "
-            f"names, such as {names[0]},{names[-1]}."
+            f"{sources.cells[0]!r} and {targets.cells[0]!r}. Start each line with the names of "
+            f"two nodes, such as {names[0]},{names[-1]}."
         )
-    if sources.lines[0] > raw.table.lines[0] and not headers.names_ends(raw.first):
+    if sources.lines[0] > raw.table.lines[0] and not headers.is_edge_header(raw.first):
         log.info(f"{raw.table.place(0)} ({raw.first[0]!r}) is taken as the header.")
-    log.info(listing.remark)
+    log.info(parsed.remark)
     return [
         NamedPair(source, targets.cells[row], graph, sources.place(row))
-        for row, (graph, source) in enumerate(listing.keys())
+        for row, (graph, source) in enumerate(parsed.keys())
     ]

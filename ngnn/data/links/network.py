@@ -1,4 +1,4 @@
-"""A network whose missing edges are to be predicted."""
+"""The data set for link prediction: a network, its pairs of nodes and their splits."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ import numpy as np
 from ngnn import ragged
 from ngnn.data.account import counted
 from ngnn.data.dataset import Dataset, ListedPairs, Split, Target
+from ngnn.data.encoding import EdgeListEncoding, LinkEncoding
 from ngnn.data.graphs import Graphs
-from ngnn.data.links import lone_ends, sides
+from ngnn.data.links import colouring, lone_ends
 from ngnn.data.links.pairs import NonEdges, are_among, edges_of, first_side_first, without
 from ngnn.errors import UserError
 from ngnn.settings.data import SplitSettings
@@ -22,44 +23,49 @@ LINK = Target("link", ("0", "1"))
 FEWEST_OF_A_CLASS = 3
 DEFAULT_FOLDS = 10
 MOST_DRAWS = 30
-"""In a small network, a split may by chance leave a part with nothing but lone ends."""
+"""A random split is drawn up to this many times, until enough pairs without a lone end remain."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Network(Dataset):
     """A data set whose examples are pairs of nodes, labelled by whether an edge joins them.
 
-    The examples start with `fixed_pairs`. The rest are pairs without an edge, which each fold draws
-    anew. Both ends of a pair lie in the same graph, and on different sides if there are sides.
+    The first examples are `fixed_pairs`. The rest are negatives, which each fold samples anew. Both
+    ends of a pair lie in the same graph, and on different sides if the network is bipartite.
     """
 
+    encoding: LinkEncoding
     fixed_pairs: np.ndarray
-    """The examples that all folds share, `[pairs, 2]`: the edges, or the pairs that are listed."""
+    """The examples that are the same in every fold, `[pairs, 2]`: the edges or listed pairs."""
 
     @classmethod
     def from_dataset(
         cls, dataset: Dataset, bipartite: bool | None = None, own: bool = False
     ) -> Network:
-        """Makes a network of what a reader gave, and notes its decisions in the `encoding`.
+        """Build a network from a reader's output, and record the decisions made in `encoding`.
 
         Args:
             dataset: The graphs, with any names, sides and listed pairs.
-            bipartite: If the reader gave no sides, they are looked for unless this is false.
-            own: Whether these are a user's data. Benchmarks keep their published protocol.
+            bipartite: If the reader found no sides, None detects them, True requires them, and
+                False treats the network as not bipartite.
+            own: True for a user's data, where pairs with a lone end are left out by default.
+                Benchmarks keep their published protocol.
         """
         graphs, side, remarks = dataset.graphs, dataset.side, list(dataset.remarks)
-        decided = {key: value for key, value in dataset.encoding.items() if key == "reading"}
+        encoding = LinkEncoding()
+        if isinstance(dataset.encoding, EdgeListEncoding):
+            encoding = encoding.updated(reading=dataset.encoding.reading)
         if side is None and bipartite is not False:
-            side = sides.find(graphs, required=bool(bipartite))
+            side = colouring.find_sides(graphs, required=bool(bipartite))
             if side is not None:
-                decided["sides_by_colouring"] = True
+                encoding = encoding.updated(sides_by_colouring=True)
                 remarks.append(
                     f"Every edge joins one of {np.sum(side == 0):,} nodes to one of the other "
                     f"{np.sum(side == 1):,}, so the network has two sides, and pairs are drawn "
                     "across them. dataset.bipartite=false draws them from all nodes."
                 )
-        if own and not _is_complete(dataset.listed_pairs, graphs):
-            decided["lone_ends"] = False
+        if own and not _keeps_lone_ends(dataset.listed_pairs, graphs):
+            encoding = encoding.updated(lone_ends=False)
             if count := int(np.sum(graphs.degree == 1)):
                 remarks.append(
                     f"{counted(count, 'node')} with just one edge. A pair with an end that has "
@@ -67,7 +73,7 @@ class Network(Dataset):
                 )
         names = dataset.node_names, dataset.graph_names
         network = cls.of(dataset.name, graphs, *names, side, dataset.listed_pairs)
-        return replace(network, remarks=tuple(remarks), encoding=network.encoding | decided)
+        return replace(network, remarks=tuple(remarks), encoding=encoding)
 
     @classmethod
     def of(
@@ -79,14 +85,14 @@ class Network(Dataset):
         side: np.ndarray | None = None,
         listed: ListedPairs | None = None,
     ) -> Network:
-        """Makes a network of its parts, which are those of `Dataset`.
+        """Build a network from graphs. The arguments are as the fields of `Dataset`.
 
-        Without `names`, nodes go by their numbers, from 0 through all the graphs.
+        Without `names`, each node is named by its index, counted from 0 across all the graphs.
         """
         examples = _with_edges(listed, edges_of(graphs))
         free = len(NonEdges(graphs, side, examples.ends[~examples.linked]))
         if examples.split:
-            drawn, split = _completed_split(name, examples.split, examples.linked, free)
+            drawn, split = _split_with_negatives(name, examples.split, examples.linked, free)
         else:
             drawn, split = min(len(examples.ends), free) if examples.linked.all() else 0, None
         y = np.append(examples.linked, np.zeros(drawn))[:, None]
@@ -94,9 +100,8 @@ class Network(Dataset):
         if min(edges, others) < FEWEST_OF_A_CLASS:
             raise UserError(
                 f"{name} has {edges} edges and {others if drawn == 0 else free} pairs without one. "
-                f"To train, validate and test on links takes at least {FEWEST_OF_A_CLASS} of each."
-                + " Only pairs that join its two sides count."
-                * (side is not None)
+                f"Training, validation and testing need at least {FEWEST_OF_A_CLASS} of each."
+                f"{'' if side is None else ' Only pairs that join its two sides count.'}"
             )
         return cls(
             name,
@@ -105,7 +110,7 @@ class Network(Dataset):
             (LINK,),
             "rocauc",
             given_split=split,
-            encoding={"format": "pairs"},
+            encoding=LinkEncoding(),
             level="link",
             node_names=None if names is None else np.array(names, object),
             graph_names=None if graph_names is None else np.array(graph_names, object),
@@ -116,8 +121,8 @@ class Network(Dataset):
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same network has other examples if it leaves out lone ends, so it is other data."""
-        if self.encoding.get("lone_ends", True):
+        """A hash of the data, which also covers whether pairs with a lone end are left out."""
+        if self.encoding.lone_ends:
             return super().fingerprint
         return hashlib.sha256(f"{super().fingerprint} without lone ends".encode()).hexdigest()[:32]
 
@@ -128,7 +133,7 @@ class Network(Dataset):
 
     @cached_property
     def owners(self) -> list[str]:
-        """The name of each node's graph. It is empty if the graphs have no names."""
+        """The name of each node's graph, or empty strings if the graphs have no names."""
         if self.graph_names is None:
             return [""] * len(self.names)
         return np.repeat(self.graph_names, self.graphs.num_nodes).tolist()
@@ -143,42 +148,45 @@ class Network(Dataset):
 
     @cached_property
     def unknown_pairs(self) -> NonEdges:
-        """The pairs that are neither edges nor listed as having none."""
+        """The pairs that are neither edges nor listed by the user as non-edges."""
         return NonEdges(self.graphs, self.side, self.listed_non_edges)
 
     def splits(self, settings: SplitSettings) -> list[Split]:
-        """Returns the split of every fold. The user's own split is a single fold."""
-        count = 1 if self._own_split(settings) else settings.folds or DEFAULT_FOLDS
+        """Return the split of every fold. A split given by the user makes a single fold."""
+        count = 1 if self._given_split_for(settings) else settings.folds or DEFAULT_FOLDS
         return [self.split(settings, fold) for fold in range(count)]
 
     def split(self, settings: SplitSettings, fold: int) -> Split:
-        """Returns the examples of a fold. Those that `lone_ends` leaves out are in no part."""
+        """Return a fold's split. Pairs left out for having a lone end are in none of its parts."""
         random = np.random.RandomState([settings.seed, fold, 0])
         wanted = settings.lone_ends
-        if self.encoding.get("lone_ends", True) if wanted is None else wanted:
-            return self._divided(settings, random)
+        if self.encoding.lone_ends if wanted is None else wanted:
+            return self._stratified_split(settings, random)
         pairs, linked = self.pairs(settings, fold), self.y[:, 0] == 1
         balance = None if len(self.listed_non_edges) else random
         for _ in range(MOST_DRAWS):
-            whole = self._divided(settings, random)
-            if kept := lone_ends.left_out(whole, self.graphs, pairs, linked, balance):
+            whole = self._stratified_split(settings, random)
+            if kept := lone_ends.remove(whole, self.graphs, pairs, linked, balance):
                 return kept
         count = np.sum(self.graphs.degree[self.edges].min(axis=1) > 1)
         raise UserError(
             f"{self.name} is too sparse to score links on. Only {count:,} of its "
             f"{len(self.edges):,} edges join nodes that both have another edge, which leaves too "
-            "few to train, validate and test on. split.lone_ends=true uses all pairs, but the "
-            "score then flatters unless the data also list every node that has no edge."
+            "few to train, validate and test on. Set split.lone_ends=true to use all pairs, but "
+            "the score will be too optimistic unless the data also list every isolated node."
         )
 
     def observed(self, settings: SplitSettings, fold: int) -> Graphs:
-        """Returns the network without a fold's test edges, or without all that the user names."""
-        split = self._own_split(settings) or self.split(settings, fold)
+        """Return the network without the edges in a fold's test part.
+
+        If the user gave the split, all its test edges are removed, even those that are not scored.
+        """
+        split = self._given_split_for(settings) or self.split(settings, fold)
         return without(self.graphs, self.pairs(settings, fold)[split.test])
 
-    def _divided(self, settings: SplitSettings, random: np.random.RandomState) -> Split:
-        """Returns the user's own split, or else a random one that divides each class alike."""
-        own = self._own_split(settings)
+    def _stratified_split(self, settings: SplitSettings, random: np.random.RandomState) -> Split:
+        """Split each class at random, keeping whichever parts the user has given."""
+        own = self._given_split_for(settings)
         if own and len(own.valid):
             return own
         parts = []
@@ -195,14 +203,15 @@ class Network(Dataset):
         return Split(*(np.sort(np.concatenate(both)) for both in zip(*parts, strict=True)))
 
     def pairs(self, settings: SplitSettings, fold: int) -> np.ndarray:
-        """Returns the two ends of each example in this fold, as `[examples, 2]`."""
+        """Return the two nodes of each example in this fold, as `[examples, 2]`."""
         random = np.random.RandomState([settings.seed, fold, 1])
         drawn = self.unknown_pairs.draw(len(self.y) - len(self.fixed_pairs), random)
-        if self.given_split:  # each of its parts takes a stretch of the drawn pairs
+        if self.given_split:  # each part takes a contiguous range, so the order must be random
             drawn = random.permutation(drawn)
         return np.concatenate([self.fixed_pairs, drawn])
 
-    def _own_split(self, settings: SplitSettings) -> Split | None:
+    def _given_split_for(self, settings: SplitSettings) -> Split | None:
+        """Return the split that came with the data, or None if the settings ask for random ones."""
         if settings.kind not in ("auto", "given", "random"):
             raise UserError(
                 f"split.kind={settings.kind} does not apply to links, which are split at random "
@@ -210,19 +219,20 @@ class Network(Dataset):
             )
         if settings.kind == "given" and self.given_split is None:
             raise UserError(
-                f"The links of {self.name} have no split of their own, so leave out split.kind. "
-                "An edge list gives one in the column that dataset.split_column names. With "
+                f"The links of {self.name} have no split of their own. Leave out split.kind, or "
+                "give a split: for an edge list, name its column with dataset.split_column; with "
                 "dataset=pyg, let the _target_ return the three parts of RandomLinkSplit."
             )
         by_default = settings.kind == "auto" and settings.folds is None
         return self.given_split if settings.kind == "given" or by_default else None
 
 
-def _is_complete(listed: ListedPairs | None, graphs: Graphs) -> bool:
-    """Tells whether the user's pairs are to be used as they are, lone ends included.
+def _keeps_lone_ends(listed: ListedPairs | None, graphs: Graphs) -> bool:
+    """Return whether the listed pairs should all be used, including those with a lone end.
 
-    That holds for listed non-edges with a split, which are a protocol of their own, and for listed
-    non-edges that name nodes without any edge, since having none is then no sign of a link.
+    They should if the user lists non-edges together with a split, which fixes the whole protocol.
+    They should also if the listed non-edges include isolated nodes, because an isolated end is then
+    no sign of a link.
     """
     if listed is None or listed.linked.all():
         return False
@@ -230,7 +240,7 @@ def _is_complete(listed: ListedPairs | None, graphs: Graphs) -> bool:
 
 
 def _with_edges(listed: ListedPairs | None, edges: np.ndarray) -> ListedPairs:
-    """Adds the edges that are not listed, unless the list has edges of its own to train on."""
+    """Return the listed pairs. If they have no edge to train on, add the network's other edges."""
     if listed is None:
         return ListedPairs(edges, np.ones(len(edges), bool))
     split = listed.split
@@ -245,10 +255,12 @@ def _with_edges(listed: ListedPairs | None, edges: np.ndarray) -> ListedPairs:
     )
 
 
-def _completed_split(name: str, split: Split, linked: np.ndarray, free: int) -> tuple[int, Split]:
-    """Gives each part that lists only edges as many examples to draw, out of `free` pairs.
+def _split_with_negatives(
+    name: str, split: Split, linked: np.ndarray, free: int
+) -> tuple[int, Split]:
+    """Add negatives to each part that lists only edges: one per edge, and at most `free` in all.
 
-    Returns the number of these examples, and the split that includes them.
+    Return the number of negatives to sample, and the split that includes their indices.
     """
     given = vars(split)
     wanted = np.array([len(ids) * linked[ids].all() for ids in given.values()])
@@ -270,5 +282,5 @@ def _completed_split(name: str, split: Split, linked: np.ndarray, free: int) -> 
 
 
 def _portion(count: int, fraction: float, spare: int) -> int:
-    """Takes a fraction of a count, rounded down, but takes at least one and leaves `spare`."""
+    """Return `count * fraction` rounded down, but at least 1 and at most `count - spare`."""
     return int(np.clip(count * fraction + 1e-9, 1, count - spare))  # 0.29 × 100 = 28.999…

@@ -1,4 +1,4 @@
-"""Pairs of nodes: which of them are edges, and how those without an edge are drawn."""
+"""Operations on `[pairs, 2]` arrays of nodes, and uniform sampling of non-edges."""
 
 from dataclasses import replace
 
@@ -11,20 +11,21 @@ from ngnn.data.graphs import Graphs
 class NonEdges:
     """The pairs of nodes that could have an edge but have none.
 
-    Both ends of such a pair lie in one graph. All pairs are numbered, so that a uniform sample
-    needs neither a list of them nor repeated tries.
+    Both ends of such a pair lie in one graph. Every possible pair has an index, so a uniform sample
+    is drawn without listing the pairs and without rejecting edges.
 
     Args:
         graphs: The network.
-        side: If the network has two sides, 0 or 1 for each node. A pair then joins the two.
+        side: In a bipartite network, 0 or 1 for each node. A pair then has an end on each side.
         excluded: Further pairs to leave out, `[pairs, 2]`.
     """
 
     def __init__(
         self, graphs: Graphs, side: np.ndarray | None = None, excluded: np.ndarray | None = None
     ) -> None:
-        # Each pair is numbered at one end, whose partners are a stretch of `_partners`. They are
-        # the earlier nodes of its graph, or for a node of the second side, those of the first.
+        # A pair's index is `_ptr[v] + k`, where v is one end and the other is v's k-th partner,
+        # `_partners[_start[v] + k]`. The partners of v are the earlier nodes of its graph. In a
+        # bipartite network, a node on side 1 has all those on side 0, and the others have none.
         nodes = np.arange(graphs.node_ptr[-1])
         self._partners = nodes if side is None else nodes[side == 0]
         bounds = self._partners.searchsorted(graphs.node_ptr)
@@ -46,10 +47,10 @@ class NonEdges:
         return int(self._ptr[-1]) - len(self._taken)
 
     def draw(self, count: int, random: np.random.RandomState) -> np.ndarray:
-        """Draws distinct pairs uniformly, and returns them as `[count, 2]`, not in random order.
+        """Draw distinct pairs uniformly, and return them as `[count, 2]`, not always shuffled.
 
         The result is the same on every machine: NumPy has frozen the stream of `RandomState`, and
-        only distinct whole numbers are sorted, so there are no ties for a sort to break.
+        only distinct integers are sorted, so there are no ties for a sort to break.
         """
         ranks = np.empty(0, np.int64)
         if len(self) <= 4 * count:
@@ -63,26 +64,26 @@ class NonEdges:
 
 
 def edges_of(graphs: Graphs) -> np.ndarray:
-    """Lists each edge once, as `[edges, 2]`, with its lower end first and sorted by the higher."""
+    """Return each edge once, as `[edges, 2]`, with its lower node first, sorted by the higher."""
     both_ways = graphs.edge_index.T
     return both_ways[both_ways[:, 0] < both_ways[:, 1]]
 
 
 def first_side_first(pairs: np.ndarray, side: np.ndarray | None) -> np.ndarray:
-    """Turns each pair so that it starts with its node of the first side, if there are sides."""
+    """Order each pair so that its node on side 0 comes first, if the network is bipartite."""
     if side is None:
         return pairs
     return np.where(side[pairs[:, :1]] > side[pairs[:, 1:]], pairs[:, ::-1], pairs)
 
 
 def are_among(pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Tells for each pair whether `others` holds it, in either direction."""
+    """Return for each pair whether it occurs in `others`, in either direction."""
     wanted, known = _keys(pairs), np.append(np.sort(_keys(others)), -1)
     return known[known[:-1].searchsorted(wanted)] == wanted
 
 
 def without(graphs: Graphs, pairs: np.ndarray) -> Graphs:
-    """Returns the graphs with all their nodes, but no edge between the ends of these pairs."""
+    """Return the graphs with the edges in `pairs` removed. All nodes are kept."""
     kept = ~are_among(graphs.edge_index.T, pairs)
     return replace(
         graphs,

@@ -1,4 +1,4 @@
-"""Label columns, read as classes or as values."""
+"""Turns a table's label columns into classes or regression values."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -16,22 +16,24 @@ from ngnn.settings.data import RELATIVE_ERROR, DatasetSettings, LabelKind, Metri
 
 BINARY = ("0", "1")
 MOST_DOUBTFUL_CLASSES = 10
+"""A column of whole numbers with at most this many distinct values may hold classes."""
 EMPTY = {"", "#n/a"}
-"""These are missing in any column. `#N/A` is a spreadsheet's own value for that."""
+"""Cells that are missing in any column. `#N/A` is how spreadsheets write a missing value."""
 ALSO_NAMES = {"none", "na", "nd", "nt"}
-"""Those of `MISSING` that are also in use as the names of classes."""
+"""The markers in `MISSING` that are also common names of classes."""
 OPPOSITES = {"no", "false", "negative", "-"}
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 STARTS_LIKE_NUMBER = re.compile(r"\W*\d")
 
 
 class Labels(NamedTuple):
+    """Holds one target and its labels. `y` and `bounds` are one column of those in `Dataset`."""
+
     target: Target
     y: np.ndarray
     bounds: np.ndarray | None = None
-    """As in `Dataset`."""
-    left_out: tuple[str, ...] = ()
-    """Remarks for the account of the table, such as which labels the settings set aside."""
+    remarks: tuple[str, ...] = ()
+    """Notes for the run's summary of its data, such as which labels the settings excluded."""
 
 
 def from_text(
@@ -40,17 +42,20 @@ def from_text(
     usual: LabelKind = "auto",
     source: TextTable | None = None,
 ) -> Labels:
-    """Read a column of words or numbers, some of them missing.
+    """Read a column of words or numbers as one target's labels.
 
-    `usual` is the kind that the file's format implies. Other columns of the `source` may give the
-    numbers' units, or mark them as bounds.
+    Args:
+        column: The cells, some of which may be missing.
+        settings: The user's choices, such as `label_kind`, `missing` and `decimal`.
+        usual: The kind of label to assume if the settings leave it open.
+        source: The whole table. Its other columns may give units, or mark values as bounds.
     """
     kind = kind_of(column.name, settings, usual)
     cells = known_cells(column, settings.missing, numeric=kind == "values")
     if kind != "classes" and MISSING.issuperset(map(str.casefold, cells.values())):
         cells = {}  # nothing was measured
     y, bounds = np.full(len(column.cells), np.nan), np.zeros(len(column.cells), np.int8)
-    left_out: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
     words = [row for row, cell in cells.items() if not numerals.NUMERAL.fullmatch(cell)]
     # A stray "5 nM" must not turn a column of measurements into classes.
     numeric = _mostly_numbers(cells.values()) or _mostly_numbers(set(cells.values()))
@@ -59,35 +64,35 @@ def from_text(
             if not measurements.BOUND.fullmatch(cells[row]):
                 raise UserError(
                     f"{column.place(row)}: {cells[row]!r} in column {column.name!r} is not a plain "
-                    "number. Correct the cell, name it in dataset.missing if it stands for no "
+                    "number. Correct the cell, add it to dataset.missing if it marks a missing "
                     "label, or set dataset.label_kind=classes."
                 )
         if words or not set(numerals.read(column, cells, settings.decimal)) <= {0, 1}:
-            cells, sides, left_out = measurements.comparable(column, cells, source, settings)
-            bounds[list(sides)] = list(sides.values())
+            cells, directions, remarks = measurements.clean(column, cells, source, settings)
+            bounds[list(directions)] = list(directions.values())
     elif words:
         spelling = {cell.casefold(): cell for cell in reversed(cells.values())}
-        doubtful = _doubtful(spelling.keys())
+        doubtful = _doubtful_classes(spelling.keys())
         if doubtful and kind_of(column.name, settings) != "classes":
-            _ask_if_missing(column, cells, spelling, settings.missing)
-        left_out = tuple(
-            f"{spelling[word]!r} is a class of {column.name!r}; if it means no label, name it in "
-            "dataset.missing"
+            _require_clear_classes(column, cells, spelling, settings.missing)
+        remarks = tuple(
+            f"{spelling[word]!r} is a class of {column.name!r}; if it marks a missing label, add "
+            "it to dataset.missing"
             for word in doubtful
         )
         number = {word: index for index, word in enumerate(sorted(spelling))}
         y[list(cells)] = [number[cell.casefold()] for cell in cells.values()]
         return Labels(
-            Target(column.name, tuple(spelling[word] for word in number)), y, None, left_out
+            Target(column.name, tuple(spelling[word] for word in number)), y, None, remarks
         )
     y[list(cells)] = numerals.read(column, cells, settings.decimal)
     if bounds.any():
-        return Labels(Target(column.name), y, bounds, left_out)
-    return from_numbers(column.name, y, kind)._replace(left_out=left_out)
+        return Labels(Target(column.name), y, bounds, remarks)
+    return from_numbers(column.name, y, kind)._replace(remarks=remarks)
 
 
 def require_any(columns: Sequence[Column], settings: DatasetSettings) -> None:
-    """Stops if the user named target columns and none of them holds a label."""
+    """Raise an error if there are target columns and all their labels are missing."""
     numeric = {each.name: kind_of(each.name, settings) != "classes" for each in columns}
     if columns and not any(known_cells(c, settings.missing, numeric[c.name]) for c in columns):
         names = " and ".join(repr(column.name) for column in columns)
@@ -98,24 +103,25 @@ def require_any(columns: Sequence[Column], settings: DatasetSettings) -> None:
         )
 
 
-def _doubtful(classes: Collection[str]) -> list[str]:
-    """Lists the classes that could also stand for a missing label."""
-    return sorted(word for word in classes if word in _marks(classes))
+def _doubtful_classes(classes: Collection[str]) -> list[str]:
+    """Return the class names that could also mean a missing label."""
+    return sorted(word for word in classes if word in _missing_markers(classes))
 
 
-def _marks(cells: Collection[str]) -> set[str]:
+def _missing_markers(cells: Collection[str]) -> set[str]:
+    """Return the markers of a missing value. In a column that also has `+`, `-` is a class."""
     return MISSING - {"-"} if "+" in cells else MISSING
 
 
-def _ask_if_missing(
+def _require_clear_classes(
     column: Column, cells: Mapping[int, str], spelling: Mapping[str, str], also_missing: list[str]
 ) -> None:
-    """Stops unless the doubtful words are plainly classes, as in `none`, `mild` and `severe`."""
-    doubtful = _doubtful(spelling.keys())
+    """Raise an error unless the doubtful words are clearly classes, like `none` beside `mild`."""
+    doubtful = _doubtful_classes(spelling.keys())
     others = sorted(spelling.keys() - doubtful, key=len)
     if len(others) > 2 and ALSO_NAMES.issuperset(doubtful):
         return
-    # Two opposites, such as `active` and `inactive`, leave no room for a third class.
+    # Beside two opposites, such as `active` and `inactive`, `none` is unlikely to be a class.
     graded = len(others) == 2 and OPPOSITES.isdisjoint(others) and others[0] not in others[1]
     if graded and doubtful == ["none"]:
         return
@@ -129,14 +135,15 @@ def _ask_if_missing(
 
 
 def missing_in_old_run(names: Collection[str]) -> list[str]:
-    """Lists the words that a run from before version 0.3 took as missing, even among words.
+    """Return the words that runs before version 0.3 treated as missing, even in a column of words.
 
     `names` are that run's classes and categories.
     """
-    return sorted(_marks(names) - EMPTY)
+    return sorted(_missing_markers(names) - EMPTY)
 
 
 def kind_of(target: str, settings: DatasetSettings, usual: LabelKind = "auto") -> LabelKind:
+    """Return the target's `dataset.label_kind`, or `usual` if that is `auto`."""
     kind = settings.label_kind
     if isinstance(kind, list):
         kind = kind[[plain(name) for name in settings.targets].index(plain(target))]
@@ -144,7 +151,7 @@ def kind_of(target: str, settings: DatasetSettings, usual: LabelKind = "auto") -
 
 
 def plain_numbers(column: Column, settings: DatasetSettings) -> tuple[np.ndarray, list[int]]:
-    """A column that is no label, with NaN for its gaps; and the rows that hold something else."""
+    """Parse a feature column. Return its values, NaN where missing, and its non-numeric rows."""
     cells = known_cells(column, settings.missing, numeric=True)
     numbers = {row: cell for row, cell in cells.items() if numerals.NUMERAL.fullmatch(cell)}
     values = np.full(len(column.cells), np.nan)
@@ -153,7 +160,7 @@ def plain_numbers(column: Column, settings: DatasetSettings) -> tuple[np.ndarray
 
 
 def comparable_form(cell: str) -> str | float:
-    """Equal for `Yes` and `yes`, and for `1` and `1.0`."""
+    """Normalise a cell for comparison, so that `Yes` equals `yes` and `1` equals `1.0`."""
     cell = _tidy(cell)
     return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else cell.casefold()
 
@@ -165,14 +172,14 @@ def _tidy(cell: str) -> str:
 def known_cells(
     column: Column, also_missing: Sequence[str], numeric: bool = False
 ) -> dict[int, str]:
-    """Returns the cells that are not missing, by row.
+    """Return the cells that are not missing, by row.
 
-    A word such as `NA` is missing only among numbers: if the caller knows the column to be
-    `numeric`, or if at least half of its other distinct cells are numbers.
+    A marker such as `NA` counts as missing only in a numeric column: one that the caller declares
+    `numeric`, or in which at least half of the other distinct cells are numbers.
     """
     missing = {*EMPTY, *map(comparable_form, also_missing)}
     kept = {cell: _tidy(cell) for cell in set(column.cells) if comparable_form(cell) not in missing}
-    marks = _marks(kept)
+    marks = _missing_markers(kept)
     others = {cell: tidy for cell, tidy in kept.items() if tidy.casefold() not in marks}
     numbers = sum(
         bool(numerals.NUMERAL.fullmatch(cell) or measurements.BOUND.fullmatch(cell))
@@ -183,7 +190,7 @@ def known_cells(
     cells = {row: kept[cell] for row, cell in enumerate(column.cells) if cell in kept}
     for row, cell in cells.items():
         if SPREADSHEET_ERROR.fullmatch(cell):
-            raise UserError(f"{column.place(row)}: {cell} is no label. Correct or empty the cell.")
+            raise UserError(f"{column.place(row)}: {cell} is a formula error. Correct or empty it.")
     return cells
 
 
@@ -192,7 +199,7 @@ def _mostly_numbers(cells: Collection[str]) -> bool:
 
 
 def from_numbers(name: str, y: np.ndarray, kind: LabelKind, missing: Sequence[str] = ()) -> Labels:
-    """Keep a column as values, or renumber it as classes. NaN marks a missing label."""
+    """Read numbers as regression values, or renumber them as classes. NaN is a missing label."""
     marks = [mark for mark in map(comparable_form, missing) if isinstance(mark, float)]
     y = np.where(np.isin(y, [*marks, *np.array(marks, np.float32)]), np.nan, y)
     known = ~np.isnan(y)
@@ -217,20 +224,20 @@ def from_numbers(name: str, y: np.ndarray, kind: LabelKind, missing: Sequence[st
 def table(
     columns: Sequence[Labels], rows: int
 ) -> tuple[np.ndarray, tuple[Target, ...], Metric, np.ndarray | None]:
-    """A data set's `y`, `targets`, `metric` and `bounds`."""
+    """Combine label columns into a data set's `y`, `targets`, `metric` and `bounds`."""
     columns = [_with_both_classes(column, columns) for column in columns]
     targets = tuple(column.target for column in columns)
     if not any(column.target.classes and not np.isnan(column.y).all() for column in columns):
-        targets = tuple(Target(target.name) for target in targets)  # empty columns follow the rest
+        targets = tuple(Target(target.name) for target in targets)  # an empty column has no classes
     y = np.column_stack([np.zeros((rows, 0)), *(column.y for column in columns)])
     bounds = np.zeros(y.shape, np.int8)
-    for sides, column in zip(bounds.T, columns, strict=True):
-        sides[:] = 0 if column.bounds is None else column.bounds
+    for directions, column in zip(bounds.T, columns, strict=True):
+        directions[:] = 0 if column.bounds is None else column.bounds
     return y, targets, usual_metric(targets), bounds if bounds.any() else None
 
 
 def _with_both_classes(column: Labels, columns: Sequence[Labels]) -> Labels:
-    """A column that says only `no` is still binary beside one that says `yes` and `no`."""
+    """Make a column that holds only `no` binary, if another column has both `yes` and `no`."""
     target, y, *_ = column
     for other, *_ in columns if len(target.classes) == 1 else ():
         names = [name.casefold() for name in other.classes]
@@ -240,6 +247,7 @@ def _with_both_classes(column: Labels, columns: Sequence[Labels]) -> Labels:
 
 
 def usual_metric(targets: Sequence[Target]) -> Metric:
+    """Return the default metric for these targets."""
     sizes = {len(target.classes) for target in targets}
     if 0 in sizes and len(sizes) > 1:
         return RELATIVE_ERROR

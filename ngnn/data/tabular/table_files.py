@@ -1,4 +1,8 @@
-"""Tables in files: delimited text, Excel workbooks and Parquet, any of them gzipped."""
+"""Reads tables from delimited text, Excel workbooks and Parquet, any of which may be gzipped.
+
+A file may have titles above its header, and its separator is not known in advance. So a file is
+first read into a list of `HeaderCandidate`s, and the caller chooses among them.
+"""
 
 import csv
 import io
@@ -26,32 +30,37 @@ from ngnn.data.tabular.text import (
 from ngnn.errors import UserError
 
 SPACES = " "
-"""The separator that stands for any run of spaces and tabs."""
+"""As a separator, this means any run of spaces and tabs."""
 TOP_ROWS = 50
-"""A header is looked for among so many rows."""
-NO_KEY = re.compile(r"\W*(units?|text|string|smiles|none|n/?a)?\W*", re.IGNORECASE)
+"""The header must be within this many non-blank rows of the top."""
+PLACEHOLDER = re.compile(r"\W*(units?|text|string|smiles|none|n/?a)?\W*", re.IGNORECASE)
+"""Matches what the key column, such as that of SMILES, holds in a row of units or descriptions."""
 PUBCHEM_TAG = re.compile(r"RESULT_[A-Z_]+")
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
-"""The name under which pandas stores an index that has none."""
+"""Matches the column name under which pandas stores an unnamed index in Parquet."""
 
-Rows = Iterable[tuple[int, list[str]]]
+NumberedRows = Iterable[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class HeaderCandidate:
-    """A row at which a table may begin, under one way of splitting it into cells."""
+    """A row that may be the first of a table, split into cells with one possible separator."""
 
-    blank: TextTable
-    """The table without its cells."""
+    template: TextTable
+    """An empty table with the file's path and this candidate's separator."""
     line: int
     cells: list[str]
     below: list[list[str]]
-    """The next few rows that hold anything."""
-    rows_from: Callable[[int], Rows]
+    """The next few non-blank rows."""
+    rows_from: Callable[[int], NumberedRows]
+    """Parses the file from a given line on."""
 
     def table(self, every_row: bool = False) -> TextTable:
-        """With this row as its header. Empty rows and its repeats go, unless `every_row` stays."""
+        """Read the table with this row as its header.
+
+        Blank rows and repeats of the header are dropped unless `every_row` is true.
+        """
         (_, header), *rows = self.rows_from(self.line)
         rows = [(line, row) for line, row in rows if every_row or (any(row) and row != header)]
         table = self._table(header, rows)
@@ -73,39 +82,41 @@ class HeaderCandidate:
         return table
 
     def without_header(self, every_row: bool = False) -> TextTable:
-        """All rows from this one on, under the headers `column_1`, `column_2` and so on."""
+        """Read the table from this row on, naming its columns `column_1`, `column_2` and so on."""
         rows = [(line, row) for line, row in self.rows_from(self.line) if every_row or any(row)]
         width = max(len(row) for _, row in rows)
         return self._table([f"column_{number + 1}" for number in range(width)], rows)
 
     def _table(self, header: list[str], rows: list[tuple[int, list[str]]]) -> TextTable:
         lines, cells = [line for line, _ in rows], [row for _, row in rows]
-        return replace(self.blank, header=header, rows=cells, lines=lines)
+        return replace(self.template, header=header, rows=cells, lines=lines)
 
 
-def starts(
+def header_candidates(
     path: Path, prepare: Callable[[str], str] = str, sheet: str | None = None
 ) -> list[HeaderCandidate]:
-    """Lists the rows at which the file's table may begin, from the top down.
+    """List the rows at which the file's table may begin, from the top down.
 
-    Those that split at `SPACES` come last, since any title has spaces. `prepare` may rewrite the
-    lines of a text file first. A workbook gives the rows of `sheet`, or else of its active sheet.
+    Candidates that are split at `SPACES` come last, since any title has spaces. `prepare` may
+    rewrite a text file's content first. In a workbook, `sheet` is read, or else the active sheet.
     """
-    return next(sheets(path, prepare, sheet))
+    return next(candidates_by_sheet(path, prepare, sheet))
 
 
-def sheets(
+def candidates_by_sheet(
     path: Path, prepare: Callable[[str], str] = str, sheet: str | None = None
 ) -> Iterator[list[HeaderCandidate]]:
-    """Yields the `starts` of each visible sheet that holds anything, the active one first.
+    """Yield the header candidates of each visible, non-empty sheet, the active one first.
 
-    With `sheet`, only that one is read. A file that is no workbook counts as one sheet.
+    If `sheet` is given, only that one is read. A file that is not a workbook counts as one sheet.
     """
     found: Iterable[Iterable[HeaderCandidate]]
     if suffix(path) in WORKBOOKS:
-        found = _workbook(path, sheet)
+        found = _workbook_candidates(path, sheet)
+    elif suffix(path) in PARQUET:
+        found = [_parquet_candidates(path)]
     else:
-        found = [_parquet(path) if suffix(path) in PARQUET else _delimited(path, prepare)]
+        found = [_text_candidates(path, prepare)]
     filled = filter(None, map(list, found))
     if not (first := next(filled, None)):
         where = f"Sheet {sheet!r} of " if sheet and suffix(path) in WORKBOOKS else ""
@@ -114,32 +125,27 @@ def sheets(
     yield from filled
 
 
-def headed(candidates: Sequence[HeaderCandidate], key: str) -> HeaderCandidate | None:
-    """The first that names this column."""
-    return next((start for start in candidates if plain(key) in map(plain, start.cells)), None)
+def find_header(candidates: Sequence[HeaderCandidate], key: str) -> HeaderCandidate | None:
+    """Return the first candidate that has a column named `key`."""
+    return next((row for row in candidates if plain(key) in map(plain, row.cells)), None)
 
 
-def read_table(
-    path: Path, keys: Sequence[str], every_row: bool = False
-) -> tuple[TextTable, Column]:
-    """A table, and its column with one of the names in `keys`.
-
-    The header is the first row to name that column, which also settles the separator or sheet.
-    """
-    candidates = starts(path)
-    for key in keys:
-        if start := headed(candidates, key):
-            table = start.table(every_row)
-            return table, table.column(key)
-    raise UserError(f"{path} has no column {keys[0]!r}; {first_row(candidates)}.")
+def read_table(path: Path, key: str) -> tuple[TextTable, Column]:
+    """Read a table whose header is the first row to contain `key`. Return it and that column."""
+    candidates = header_candidates(path)
+    if not (header := find_header(candidates, key)):
+        raise UserError(no_column_message(candidates, key))
+    table = header.table()
+    return table, table.column(key)
 
 
-def first_row(candidates: Sequence[HeaderCandidate]) -> str:
-    return f"its first row is {', '.join(candidates[0].cells)[:200]!r}"
+def no_column_message(candidates: Sequence[HeaderCandidate], name: str) -> str:
+    path, cells = candidates[0].template.path, ", ".join(candidates[0].cells)
+    return f"{path} has no column {name!r}; its first row is {cells[:200]!r}."
 
 
-def descriptions(table: TextTable, key: Column) -> int:
-    """How many rows at the top describe the columns, as PubChem's and a row of units do."""
+def count_description_rows(table: TextTable, key: Column) -> int:
+    """Count the rows just below the header that hold units or PubChem's column descriptions."""
     numeric = {
         column
         for row in table.rows[:TOP_ROWS]
@@ -150,14 +156,14 @@ def descriptions(table: TextTable, key: Column) -> int:
     for number, (row, cell) in enumerate(zip(table.rows[:TOP_ROWS], key.cells, strict=False)):
         words = {row[column].casefold() for column in numeric if row[column:]} - MISSING
         units = words and not any(NUMBER.fullmatch(word.lstrip("<>≤≥= ")) for word in words)
-        if row and (PUBCHEM_TAG.fullmatch(row[0]) or (units and NO_KEY.fullmatch(cell))):
+        if row and (PUBCHEM_TAG.fullmatch(row[0]) or (units and PLACEHOLDER.fullmatch(cell))):
             count = number + 1
         elif any(row):
             break
     return count
 
 
-def _delimited(path: Path, prepare: Callable[[str], str]) -> Iterator[HeaderCandidate]:
+def _text_candidates(path: Path, prepare: Callable[[str], str]) -> Iterator[HeaderCandidate]:
     text = prepare(read_text(path)).rstrip("\n ")
     filled = re.finditer(r"^.*\S.*$", text, re.MULTILINE)
     top = {text.count("\n", 0, line.start()) + 1: line[0] for line in islice(filled, 2 * TOP_ROWS)}
@@ -171,12 +177,12 @@ def _delimited(path: Path, prepare: Callable[[str], str]) -> Iterator[HeaderCand
     for place, number, mark in [*ways, *((place, number, SPACES) for place, number in numbers)]:
         cells, *below = split[mark][place : place + TOP_ROWS]
         rows_from = partial(_text_rows, path, text, mark)
-        blank = TextTable(path, mark, [], [], [])
-        yield HeaderCandidate(blank, _first_line(top, number, mark), cells, below, rows_from)
+        template = TextTable(path, mark, [], [], [])
+        yield HeaderCandidate(template, _first_line(top, number, mark), cells, below, rows_from)
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Of one line, which may be only part of a row."""
+    """Split one line into cells. The line may be only part of a row with a multi-line cell."""
     line = " ".join(line.split()) if separator == SPACES else line
     cells = next(csv.reader([line[: csv.field_size_limit()]], **_dialect(separator)))
     return [cell.strip().strip('"') for cell in cells]
@@ -187,18 +193,18 @@ def _dialect(separator: str) -> dict[str, Any]:
 
 
 def _first_line(lines: dict[int, str], number: int, separator: str) -> int:
-    """Where a row begins: further up, if its first quote ends a cell with a line break."""
+    """Return the row's first line, which is earlier if line `number` continues a quoted cell."""
     earlier = [other for other, line in lines.items() if other < number and line.count('"')]
     while earlier and re.match(rf'[^"]*[^"{separator} ]"', lines[number]):
         number = earlier.pop()
     return number
 
 
-def _text_rows(path: Path, text: str, separator: str, first: int) -> Rows:
+def _text_rows(path: Path, text: str, separator: str, first: int) -> NumberedRows:
     body = text.split("\n", first - 1)[-1]
     if separator == SPACES:
         body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
-    else:  # spaces after a closing quote would be an error to a strict reader
+    else:  # a strict CSV reader rejects spaces after a closing quote
         body = re.sub(rf'" +(?=[{separator}]|$)', '"', body, flags=re.MULTILINE)
     reader, line = csv.reader(io.StringIO(body), strict=True, **_dialect(separator)), first
     try:
@@ -210,7 +216,7 @@ def _text_rows(path: Path, text: str, separator: str, first: int) -> Rows:
 
 
 def open_workbook(path: Path) -> Any:
-    """Returns openpyxl's read-only view of a workbook, with formulas as their saved values."""
+    """Return openpyxl's read-only view of a workbook, with formulas replaced by their values."""
     from openpyxl import load_workbook
 
     content = io.BytesIO(read_bytes(path))
@@ -218,7 +224,7 @@ def open_workbook(path: Path) -> Any:
         return load_workbook(content, read_only=True, data_only=True)
 
 
-def _workbook(path: Path, wanted: str | None) -> Iterator[Iterator[HeaderCandidate]]:
+def _workbook_candidates(path: Path, wanted: str | None) -> Iterator[Iterator[HeaderCandidate]]:
     book = open_workbook(path)
     if wanted is None:
         chosen = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -231,22 +237,23 @@ def _workbook(path: Path, wanted: str | None) -> Iterator[Iterator[HeaderCandida
         raise UserError(f"{path} has no {lacking}. Set dataset.sheet to one of {titles}.")
     for sheet in chosen:
         with _reading_workbook(path):
-            sheet.reset_dimensions()  # some programs state them wrongly
-            rows = [list(map(_text, row)) for row in sheet.values]
-        yield _of_cells(TextTable(path, "", [], [], [], f"sheet {sheet.title!r}, row"), rows, 1)
+            sheet.reset_dimensions()  # some programs store wrong dimensions
+            rows = [list(map(_as_text, row)) for row in sheet.values]
+        yield _candidates_in(path, f"sheet {sheet.title!r}, row", rows, 1)
 
 
 @contextmanager
 def _reading_workbook(path: Path) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of styles, which are not read
+        with warnings.catch_warnings(action="ignore"):  # they concern styles, which are not read
             yield
     except Exception as error:  # a damaged file raises errors of zipfile, XML and openpyxl alike
-        raise UserError(f"{path} is not an Excel workbook, or is damaged ({error}).") from None
+        problem = f"{path} is not an Excel workbook, or is damaged ({error})."
+        raise UserError(f"{problem} Save it again as .xlsx or CSV.") from None
 
 
-def _parquet(path: Path) -> Iterator[HeaderCandidate]:
-    """Lays the table out as `DataFrame.to_csv` would: an index comes first, and may lack a name."""
+def _parquet_candidates(path: Path) -> Iterator[HeaderCandidate]:
+    """Read a Parquet file as `DataFrame.to_csv` would write it, with any index first."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
@@ -254,7 +261,8 @@ def _parquet(path: Path) -> Iterator[HeaderCandidate]:
         table = ParquetFile(pa.BufferReader(read_bytes(path))).read()
         index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise UserError(f"{path} is not a Parquet file, or is damaged ({error}).") from None
+        problem = f"{path} is not a Parquet file, or is damaged ({error})."
+        raise UserError(f"{problem} Export it again as Parquet or CSV.") from None
     # pandas stores an index of evenly spaced numbers as a description, not as a column.
     columns: list[tuple[str, Sequence[object]]] = [
         (str(level["name"]), numbers)
@@ -264,30 +272,31 @@ def _parquet(path: Path) -> Iterator[HeaderCandidate]:
     ]
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_floating(column.type) and column.type != pa.float64():
-            # Widened directly, a single-precision 4.1 would be 4.099999904632568.
+            # Cast through text, or a single-precision 4.1 would become 4.099999904632568.
             column = column.cast(pa.string()).cast(pa.float64())
         columns.append(("" if UNNAMED_INDEX.fullmatch(name) else name, column.to_pylist()))
     leading = ["", *(level["name"] if isinstance(level, dict) else level for level in index)]
     columns.sort(key=lambda column: column[0] not in leading)
-    rows = zip(*([name, *map(_text, cells)] for name, cells in columns), strict=True)
-    return islice(_of_cells(TextTable(path, "", [], [], [], "row"), list(map(list, rows)), 0), 1)
+    rows = zip(*([name, *map(_as_text, cells)] for name, cells in columns), strict=True)
+    return islice(_candidates_in(path, "row", list(map(list, rows)), 0), 1)
 
 
-def _text(value: object) -> str:
-    """A whole number gives the same text whether it was stored as an integer or as a float."""
+def _as_text(value: object) -> str:
+    """Convert a cell to text. A whole number looks the same whether stored as int or float."""
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         value = int(value)
     return "" if value is None or value != value else str(value).strip()
 
 
-def _of_cells(
-    blank: TextTable, rows: list[list[str]], first_number: int
+def _candidates_in(
+    path: Path, counting: str, rows: list[list[str]], first_number: int
 ) -> Iterator[HeaderCandidate]:
+    template = TextTable(path, "", [], [], [], counting)
     filled = [place for place, row in enumerate(rows) if any(row)]
 
-    def rows_from(first: int) -> Rows:
+    def rows_from(first: int) -> NumberedRows:
         return enumerate(rows[first - first_number : filled[-1] + 1], first)
 
     for rank, place in enumerate(filled[:TOP_ROWS]):
         below = [rows[other] for other in filled[rank + 1 : rank + TOP_ROWS]]
-        yield HeaderCandidate(blank, place + first_number, rows[place], below, rows_from)
+        yield HeaderCandidate(template, place + first_number, rows[place], below, rows_from)

@@ -1,4 +1,4 @@
-"""Text files as people and spreadsheets save them."""
+"""Decodes text files, and holds their cells as strings that remember their file and line."""
 
 import gzip
 import io
@@ -20,11 +20,12 @@ NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
 def suffix(path: Path) -> str:
-    """The one that names the format, in lower case: `.csv` for `MINE.CSV.gz`."""
+    """Return the suffix that names the file's format, in lower case: `.csv` for `MINE.CSV.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_bytes(path: Path) -> bytes:
+    """Read a file, and decompress it if its name ends in `.gz`."""
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -32,38 +33,40 @@ def read_bytes(path: Path) -> bytes:
     try:
         return gzip.decompress(content) if path.suffix.lower() == ".gz" else content
     except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is not a gzip file, or is damaged ({error}).") from None
+        problem = f"{path} is not a gzip file, or is damaged ({error})."
+        raise UserError(f"{problem} Compress it again, or remove the suffix .gz.") from None
 
 
 def read_text(path: Path) -> str:
-    """With `\\n` at the end of each line."""
+    """Decode a possibly gzipped text file, and normalise its newlines."""
     from charset_normalizer import from_bytes
 
-    # SMILES and graph6 are no prose, so none is judged: the first encoding that fits is taken.
+    # The library's language checks would misjudge SMILES and graph6, so these options turn them
+    # off: the first encoding that decodes the file is used.
     found = from_bytes(
         read_bytes(path), steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False
     ).best()
     if found is None or "\0" in str(found):
         raise UserError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. If it is a table, save it as "
-            "CSV or .xlsx; if it is one of those or gzipped, give it that suffix."
+            "CSV or .xlsx. If it already is .xlsx, .parquet or .gz, give it that suffix."
         )
     return io.StringIO(str(found), newline=None).read()
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
-    """The lines that hold anything, stripped, each with its number."""
+    """Return the non-blank lines, stripped, each with its line number."""
     lines = enumerate(text.split("\n"), 1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
 
 
 def lines_as_rows(text: str) -> list[tuple[int, str]]:
-    """The same with the empty lines among them, so that results line up with the file."""
+    """Return every line, stripped, with its number. Only blank lines at the end are dropped."""
     return list(enumerate((line.strip() for line in text.rstrip().split("\n")), 1))
 
 
-def some(messages: Iterable[str], limit: int = 10) -> str:
-    """The first few messages, one a line, and a count of the others."""
+def list_first(messages: Iterable[str], limit: int = 10) -> str:
+    """Format the first `limit` messages as indented lines, followed by a count of the rest."""
     lines = [f"  {message}" for message in messages]
     if len(lines) > limit:
         lines[limit:] = [f"  and {len(lines) - limit} more"]
@@ -71,25 +74,28 @@ def some(messages: Iterable[str], limit: int = 10) -> str:
 
 
 def plain(name: str) -> str:
-    """A name without what people vary: letter case and form, spaces, hyphens and underscores."""
+    """Normalise a name for loose matching, so that `Node_ID` equals `node id`."""
     return re.sub(r"[\s_-]+", " ", normalize("NFKC", name).casefold()).strip()
 
 
-def inert(text: str) -> str:
-    """Keep a spreadsheet from reading text as a formula. A class such as -1 is left a number."""
+def escape_formula(text: str) -> str:
+    """Escape text that a spreadsheet would run as a formula. Numbers such as -1 are unchanged."""
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(text)
     return f"'{text}" if is_formula else text
 
 
-def printable(cell: str | float | None) -> str:
-    """As a CSV file holds it. None and NaN leave the cell empty."""
+def csv_cell(cell: str | float | None) -> str:
+    """Format a value as a CSV cell. None and NaN give an empty cell."""
     if isinstance(cell, str):
-        return inert(cell)
+        return escape_formula(cell)
     return "" if cell is None or cell != cell else f"{cell:.9g}"
 
 
-def position(name: str, names: Sequence[str], owner: str) -> int:
-    """Which of `names` is meant. An exact match wins over a loose one."""
+def column_index(name: str, names: Sequence[str], owner: str) -> int:
+    """Return the index of the column `name`. An exact match wins over a loose one.
+
+    `owner` names the file or table in error messages.
+    """
     found = [i for i, other in enumerate(names) if other == name]
     found = found or [i for i, other in enumerate(names) if plain(other) == plain(name)]
     if not found:
@@ -102,7 +108,10 @@ def position(name: str, names: Sequence[str], owner: str) -> int:
 
 @dataclass(frozen=True)
 class Column:
-    """Cells of text that know where they came from."""
+    """Holds one column's cells as text, with the file and line that each came from.
+
+    The other fields are as in `TextTable`.
+    """
 
     path: Path
     name: str
@@ -112,6 +121,7 @@ class Column:
     counting: str = "line"
 
     def place(self, row: int) -> str:
+        """Describe a row's location for a message, such as `data.csv, line 7`."""
         return f"{self.path}, {self.counting} {self.lines[row]}"
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Column":
@@ -121,22 +131,23 @@ class Column:
 
 @dataclass(frozen=True)
 class TextTable:
-    """The cells of a table, as text, with the line on which each row starts."""
+    """Holds a table's cells as text, with the line on which each row starts."""
 
     path: Path
     separator: str
-    """Empty if the format has cells of its own."""
+    """The delimiter, or an empty string for formats without one, such as Excel and Parquet."""
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
     counting: str = "line"
-    """What `lines` counts, such as the rows of a sheet."""
+    """What `lines` counts, as messages say it: `line`, `record` or `sheet 'A', row`."""
 
     def place(self, row: int) -> str:
+        """Describe a row's location for a message, such as `data.csv, line 7`."""
         return f"{self.path}, {self.counting} {self.lines[row]}"
 
     def column(self, name: str) -> Column:
-        return self.column_at(position(name, self.header, str(self.path)))
+        return self.column_at(column_index(name, self.header, str(self.path)))
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "TextTable":
         cells, lines = [self.rows[row] for row in rows], [self.lines[row] for row in rows]
@@ -148,7 +159,7 @@ class TextTable:
         return Column(self.path, name, cells, self.lines, self.separator, self.counting)
 
     def packed(self) -> np.ndarray:
-        """As bytes, which a cache can map and a worker can be sent without building every cell."""
+        """Serialise the table to a byte array, which is cheap to memory-map or send to a worker."""
         return np.frombuffer(json.dumps(vars(self), default=str).encode(), np.uint8)
 
     @classmethod

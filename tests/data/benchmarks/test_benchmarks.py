@@ -66,7 +66,7 @@ def test_ogb_in_another_process_asks_nothing_and_deletes_nothing(load, tmp_path)
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("raw/graph-label.csv.gz", "1\n0\n", r"graph-label\.csv\.gz has 2 rows"),
+        ("raw/graph-label.csv.gz", "1\n0\n", r"graph-label\.csv\.gz: it has 2 rows"),
         ("raw/edge.csv.gz", "0,2\n0,1\n1,2\n", r"Graph 0 has the edge \[0, 2\]"),
         ("raw/edge-feat.csv.gz", "9,0,0\n" * 3, "categories"),
         ("raw/edge.csv.gz", "a,b\n", r"Cannot read .*edge\.csv\.gz"),

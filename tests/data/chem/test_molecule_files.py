@@ -13,7 +13,7 @@ from ngnn.data.formats import smiles as smiles_reader
 from ngnn.data.tabular import table_files
 from ngnn.data.tabular.text import read_text
 from ngnn.errors import UserError
-from ngnn.prediction.sheet import write_csv
+from ngnn.prediction.table import write_csv
 
 TARGET = "IC50 (µM)"
 ROWS = [
@@ -188,18 +188,18 @@ def test_the_decimal_mark(cells, decimal, y, table):
 def test_a_doubtful_or_contradicted_decimal_mark_names_the_setting(table):
     with pytest.raises(UserError, match=r"line 2: .*'4.103'.*dataset\.decimal=\."):
         table("a.csv", "smiles;y\nCCO;4.103\nCCN;5.013\n", "y")
-    with pytest.raises(UserError, match=r"line 3: '5.1' is no number if ','.*dataset\.decimal"):
+    with pytest.raises(
+        UserError, match=r"line 3: '5.1' .* not a number with ','.*dataset\.decimal"
+    ):
         table("a.csv", "smiles;y\nCCO;4,1\nCCN;5.1\n", "y", decimal=",")
     book = workbook([["smiles", "y"], ["CCO", 4.103], ["CCN", "5,1"]])
     assert table("a.xlsx", book, "y", decimal=",").y.ravel().tolist() == [4.103, 5.1]
 
 
 def test_a_table_of_other_things_with_and_without_a_header(file):
-    table, _ = table_files.read_table(
-        file("edges.txt", "# Roads\nsource  target\n1 2\n"), ["source"]
-    )
+    table, _ = table_files.read_table(file("edges.txt", "# Roads\nsource  target\n1 2\n"), "source")
     assert (table.header, table.rows, table.lines) == (["source", "target"], [["1", "2"]], [3])
-    bare = table_files.starts(file("edges.csv", "1;2\n\n2;3\n"))[0].without_header()
+    bare = table_files.header_candidates(file("edges.csv", "1;2\n\n2;3\n"))[0].without_header()
     assert (bare.header, bare.rows) == (["column_1", "column_2"], [["1", "2"], ["2", "3"]])
 
 
@@ -214,7 +214,7 @@ def test_the_account_of_a_table_is_the_same_from_the_cache(table, caplog):
         dataset = table("a.csv", content, "y", skip_invalid=True, unit="nM")
         assert caplog.messages[-1].splitlines()[1:] == [
             "  5 rows read, with the molecules in 'Canonical SMILES'",
-            "  1 row of units or descriptions passed over",
+            "  1 row of units or descriptions skipped",
             "  1 row left out because the molecule cannot be read",
             "  salts: 1, with counter-ions and solvents removed (Cl from 1); mixtures: 1, each "
             "taken as one graph",
@@ -257,7 +257,9 @@ def test_the_active_sheet_is_read_unless_another_is_named(table, tmp_path):
     dataset = table("a.xlsx", book, "y")
     assert dataset.smiles.tolist() == ["CN"]
     assert table("a.xlsx", book, "y", sheet="old").smiles.tolist() == ["CF"]
-    assert table_files.starts(tmp_path / "a.xlsx", sheet="May")[0].below == [["CO", "0.5"]]
+    assert table_files.header_candidates(tmp_path / "a.xlsx", sheet="May")[0].below == [
+        ["CO", "0.5"]
+    ]
     new = smiles_reader.read_new(tmp_path / "a.xlsx", ["smiles"], dataset.encoding, "May")
     assert new.identifiers == ["CO"]
     with pytest.raises(UserError, match=r"no sheet 'July'.*'Old', 'May', 'June'"):
@@ -282,14 +284,14 @@ def test_beside_a_cover_sheet_only_one_visible_table_is_certain(table):
 )
 def test_a_frame_saved_as_parquet_is_its_csv_twin(index, file):
     frame = pd.DataFrame({"size": [0.1, np.nan, 2.5], "kind": ["x", "y", None]}, index)
-    found = table_files.starts(file("a.parquet", frame.to_parquet()))[0].table()
+    found = table_files.header_candidates(file("a.parquet", frame.to_parquet()))[0].table()
     assert [found.header, *found.rows] == list(csv.reader(io.StringIO(frame.to_csv())))
 
 
 def test_a_long_id_is_the_same_text_in_a_column_of_floats(file):
     ids = [30_000_000_001, 40_000_000_000, 2**53 - 1]
     frame = pd.DataFrame({"source": ids, "target": np.array(ids, float)})
-    found = table_files.starts(file("a.parquet", frame.to_parquet()))[0].table()
+    found = table_files.header_candidates(file("a.parquet", frame.to_parquet()))[0].table()
     assert found.rows == [[str(number)] * 2 for number in ids]
 
 

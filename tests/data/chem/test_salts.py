@@ -50,6 +50,6 @@ def test_a_salt_is_predicted_as_its_parent_unless_the_model_trained_on_salts(loa
     new = load_new(path, stripped.encoding)
     assert new.graphs.take([0]).fingerprint == new.graphs.take([1]).fingerprint
     assert new.fragments == {1: "counter-ion or solvent removed: [Na+]"}
-    older = {key: value for key, value in kept.encoding.items() if key != "parent"}
+    older = kept.encoding.model_validate(kept.encoding.model_dump(exclude={"parent"}))
     for encoding in (kept.encoding, older):
         assert load_new(path, encoding).graphs.num_nodes.tolist() == [15, 16]

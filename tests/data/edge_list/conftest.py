@@ -5,8 +5,8 @@ import re
 import pytest
 
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 
 
 @pytest.fixture

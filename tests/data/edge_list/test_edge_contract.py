@@ -9,6 +9,7 @@ import pytest
 from scipy.io import mmwrite
 
 from ngnn.data.edge_list import new_network, stored_networks
+from ngnn.data.encoding import EdgeListEncoding
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
 
@@ -189,7 +190,7 @@ def test_labelled_users_are_read_at_prediction_as_in_training(read, tmp_path):
         new = new_network.read_new(files, dataset.encoding)
         assert new.graphs.fingerprint == dataset.graphs.fingerprint
         assert new.node_names[0][~new.labelled[0]].tolist() == ["3"]
-    with pytest.raises(UserError, match="head its names 'userId'"):
+    with pytest.raises(UserError, match="column of names 'userId'"):
         read(text, *how, nodes=nodes.replace("userId", "node"), level="node")
 
 
@@ -242,7 +243,7 @@ def test_the_table_of_nodes_shows_which_column_has_the_graphs(read, tmp_path, pa
     edges, files = np.array(NUMBERS) - 1, {"nodes": nodes, "level": "node"}
     twin = read("graph,from,to\n" + rows("{j},{v},{w}", edges), **files)
     assert read(rows(pattern, edges), **files).fingerprint == twin.fingerprint
-    of_version_0_2 = {key: value for key, value in twin.encoding.items() if key != "reading"}
+    of_version_0_2 = twin.encoding.updated(reading=None)
     paths = new_network.NetworkFiles(tmp_path / "edges.csv", tmp_path / "nodes.csv")
     assert new_network.read_new(paths, of_version_0_2).graphs.fingerprint == twin.graphs.fingerprint
 
@@ -252,7 +253,7 @@ def test_a_run_of_version_0_2_reads_what_it_guessed_then(read, tmp_path):
     path = tmp_path / "edges.csv"
     path.write_text("user,friend,weight,seen\n" + rows("{v},{w},{i},{j}", NUMBERS))
     stored = DatasetSettings(reader="edges", level="node", path=path)
-    columns = {"node_columns": {}, "edge_columns": {"weight": None}}
+    columns = EdgeListEncoding(edge_columns={"weight": None})
     settings = stored_networks.as_trained(stored, (), columns)
     assert (settings.ends, settings.bipartite) == ([1, 2], False)
     assert (settings.edge_features, settings.non_edges) == (["weight"], [])

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.runs import identity
 from ngnn.settings.data import DatasetSettings
 

@@ -83,4 +83,4 @@ def test_a_parquet_table_with_an_index_equals_its_csv_twin(read, tmp_path):
     text, parquet = edges.to_csv(index=False), f"dataset.nodes={tmp_path / 'nodes.parquet'}"
     twin = read(text, nodes=nodes.to_csv(), level="node")
     assert read(text, parquet, level="node").fingerprint == twin.fingerprint
-    assert "" not in twin.encoding["node_columns"]
+    assert "" not in twin.encoding.node_columns

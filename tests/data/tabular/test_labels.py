@@ -185,7 +185,7 @@ def test_a_unit_drops_the_labels_of_no_other_target(table):
         table(rows(cells, "Kd,units,logD"), targets, unit="nM")
     dataset = table(rows(cells, "Kd,Kd units,logD"), targets, unit="nM")
     np.testing.assert_equal(dataset.y, [[1.5, 0.5], [np.nan, 0.25]])
-    with pytest.raises(UserError, match="call that column 'Kd units'"):
+    with pytest.raises(UserError, match="rename that column to 'Kd units'"):
         table(rows(cells, "Kd,Result unit,logD"), "Kd")
 
 

@@ -1,4 +1,4 @@
-"""Finds the two sides of a bipartite network whose source does not give them."""
+"""Detects whether a network is bipartite by two-colouring it, when its source gives no sides."""
 
 import numpy as np
 
@@ -7,22 +7,25 @@ from ngnn.errors import UserError
 from ngnn.jit import jit
 
 FEWEST_CYCLES = 10
-"""Every tree can be coloured with two colours, and so can every other ring. But ten independent
-cycles are all even by chance only about once in a thousand times."""
+"""A two-colouring counts as evidence only in a network with this many independent cycles.
+
+Every tree is bipartite, but ten cycles are all even by chance only about once in a thousand times.
+"""
 
 
-def find(graphs: Graphs, required: bool = False) -> np.ndarray | None:
-    """Returns 0 or 1 for each node if the edges show that the network has two sides, else None.
+def find_sides(graphs: Graphs, required: bool = False) -> np.ndarray | None:
+    """Return each node's side, 0 or 1, if the edges show that the network is bipartite, else None.
 
-    The evidence is the largest component of each graph, which must hold most of the edges: small
-    separate pieces can be coloured either way round, and so show no sides that they share. With
-    `required`, the user says that there are two sides, so any colouring that fits is taken.
+    The evidence is the largest component of each graph, and these must hold most of the edges.
+    Small components can each be coloured either way round, so they do not show two common sides.
+    With `required`, the user has said that the network is bipartite, so any valid colouring is
+    accepted.
     """
     side, root = colour(graphs.edge_ptr, graphs.neighbour)
     fits = np.all(side[graphs.neighbour] != side.repeat(graphs.degree))
     if required and not fits:
         raise UserError(
-            "The network has a cycle of odd length, so its edges cannot all join two sides. "
+            "The network has a cycle of odd length, so it is not bipartite. "
             "Leave out dataset.bipartite=true."
         )
     if required or not fits:
@@ -37,11 +40,11 @@ def find(graphs: Graphs, required: bool = False) -> np.ndarray | None:
 
 @jit
 def colour(ptr: np.ndarray, neighbour: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each node's parity in a breadth-first search, and the lowest node of its component.
+    """Return the parity of each node's breadth-first depth, and the lowest node of its component.
 
-    The edges do not say which way round a component lies. Its lowest node goes to the first side,
-    and a node without edges follows the one before it, which is right where one side is numbered
-    before the other, as PyG's `to_homogeneous` does it.
+    The edges do not say which colour of a component is side 0. Its lowest node is put on side 0,
+    and an isolated node on the side of the node before it. That is correct when one side is
+    numbered before the other, as by PyG's `to_homogeneous`.
     """
     side, queue = np.full(len(ptr) - 1, -1, np.int8), np.empty(len(ptr) - 1, np.int64)
     lowest = np.empty_like(queue)

@@ -1,4 +1,4 @@
-"""Whether a user's network has two sides, such as users and films, and which node is on which."""
+"""Decides whether a user's network is bipartite, such as users and films, and each node's side."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngnn.data.edge_list import headers
-from ngnn.data.edge_list.listings import Listing
-from ngnn.data.edge_list.roster import Key, Roster, loosely
+from ngnn.data.edge_list.node_index import Key, NodeIndex, loosely
+from ngnn.data.edge_list.parsed_table import ParsedTable
 from ngnn.data.tabular.numerals import NUMERAL
 from ngnn.data.tabular.text import Column, plain
 from ngnn.errors import UserError
@@ -19,14 +19,15 @@ _SAYS_BIPARTITE = re.compile(r"^% *bip\b|bipartite|two.mode", re.IGNORECASE | re
 
 
 @dataclass(frozen=True)
-class Sides:
-    """The listings of a network, in which no name stands for nodes of both sides."""
+class Bipartition:
+    """Holds each node's side, and the tables, renamed so that no name is on both sides."""
 
-    edges: Listing
-    tables: Sequence[Listing | None]
+    edges: ParsedTable
+    tables: Sequence[ParsedTable | None]
     side: Mapping[Key, int] | None = None
+    """Each node's side, 0 or 1, or None if the network is not bipartite."""
     prefixes: tuple[str, ...] = ()
-    """What was put before the names of each side, if some occur on both."""
+    """The prefix added to the names of each side, if some names occurred on both."""
 
     @property
     def remarks(self) -> list[str]:
@@ -35,77 +36,77 @@ class Sides:
         second = sum(self.side.values())
         return [f"two sides, with {len(self.side) - second} and {second} nodes"]
 
-    def names(self, roster: Roster, level: Level) -> np.ndarray:
-        """Returns the names for results. They keep a prefix only if nothing else tells the side."""
-        if not self.prefixes or roster.side is None:
-            return roster.names
-        bare = (level == "link") | (roster.described & ~roster.described.all())
-        nodes = zip(roster.names, roster.side, bare, strict=True)
+    def names(self, index: NodeIndex, level: Level) -> np.ndarray:
+        """Return the names for results, with a prefix only where the side would be unclear."""
+        if not self.prefixes or index.side is None:
+            return index.names
+        bare = (level == "link") | (index.described & ~index.described.all())
+        nodes = zip(index.names, index.side, bare, strict=True)
         return np.array(
             [v.removeprefix(self.prefixes[s] if b else "") for v, s, b in nodes], object
         )
 
 
-def find(
-    edges: Listing,
-    tables: Sequence[Listing | None],
+def find_sides(
+    edges: ParsedTable,
+    tables: Sequence[ParsedTable | None],
     bipartite: bool | None,
     level: Level,
     comments: str = "",
-    one_list: bool = False,
-) -> Sides:
-    """Finds the sides that the files state, or stops to ask if they leave them in doubt.
+    unique_names: bool = False,
+) -> Bipartition:
+    """Find the sides that the files show, or raise an error that asks for `dataset.bipartite`.
 
     Args:
         edges: The edge list.
-        tables: The tables of nodes.
-        bipartite: What the user says, if anything.
-        level: Links need the side of every node. Other levels can do without sides.
-        comments: The comments of the edge list.
-        one_list: The file's format names each node once, whichever end of an edge it is.
+        tables: The node tables.
+        bipartite: The value of `dataset.bipartite`.
+        level: Link prediction needs every node's side. Other levels can do without sides.
+        comments: The edge list's comments, which may say that it is bipartite.
+        one_list: True if the format guarantees that a name means one node in both columns.
     """
-    whole = Sides(edges, tables)
+    unsided = Bipartition(edges, tables)
     if bipartite is False:
-        return whole
+        return unsided
     first, second = edges.keys(0), edges.keys(1)
     of_nodes = [table for table in tables if table and table.names]
     sources, targets = set(first), set(second)
-    if shared := sources & targets:
-        if one_list or (sources == targets and _is_mirrored(first, second)):
-            return replace(whole, side=_stated(edges, of_nodes))
+    if in_both := sources & targets:
+        if unique_names or (sources == targets and _is_mirrored(first, second)):
+            return replace(unsided, side=_from_side_column(edges, of_nodes))
         if bipartite:
-            return _apart(edges, tables)
-        if stated := _stated(edges, of_nodes):
-            return replace(whole, side=stated)
-        numbers = all(NUMERAL.fullmatch(name) for _, name in shared)
+            return _with_prefixes(edges, tables)
+        if stated := _from_side_column(edges, of_nodes):
+            return replace(unsided, side=stated)
+        numbers = all(NUMERAL.fullmatch(name) for _, name in in_both)
         if (numbers and _name_two_things(edges)) or _SAYS_BIPARTITE.search(comments):
-            raise _question(edges, min(shared)[1], min(shared)[1])
-        return whole
-    if bipartite is None and not one_list:
+            raise _ambiguous_name(edges, min(in_both)[1], min(in_both)[1])
+        return unsided
+    if bipartite is None and not unique_names:
         spelt = {loosely(key): key for key in dict.fromkeys(first)}
         for key in dict.fromkeys(second):
             if loosely(key) in spelt:
-                raise _question(edges, spelt[loosely(key)][1], key[1])
-    side = (one_list and _stated(edges, of_nodes)) or _by_column(edges, of_nodes, level)
-    return replace(whole, side=side)
+                raise _ambiguous_name(edges, spelt[loosely(key)][1], key[1])
+    side = _from_side_column(edges, of_nodes) if unique_names else None
+    return replace(unsided, side=side or _from_edge_columns(edges, of_nodes, level))
 
 
 def _is_mirrored(first: Sequence[Key], second: Sequence[Key]) -> bool:
-    """Tells whether every edge is listed both ways, so that the columns say nothing of sides."""
+    """Return whether every edge is listed both ways, so that the columns show no sides."""
     rows = set(zip(first, second, strict=True))
     return all(v != w and (w, v) in rows for v, w in rows)
 
 
-def _name_two_things(edges: Listing) -> bool:
-    """Tells whether the headers may name two kinds of nodes, as `userId` and `movieId` do."""
+def _name_two_things(edges: ParsedTable) -> bool:
+    """Return whether the headers may name two kinds of nodes, as `userId` and `movieId` do."""
     names = [column.name for column in edges.names]
     of_matrix = names == ["row", "column"] and edges.names[0].counting == "entry"
-    return not (edges.layout["bare"] or of_matrix or headers.names_ends(names))
+    return not (edges.layout["bare"] or of_matrix or headers.is_edge_header(names))
 
 
-def _question(edges: Listing, left: str, right: str) -> UserError:
+def _ambiguous_name(edges: ParsedTable, left: str, right: str) -> UserError:
     first, second = (column.name for column in edges.names)
-    alike = "" if left == right else "spell them alike, or "
+    alike = "" if left == right else "spell them the same way, or "
     return UserError(
         f"{edges.path}: {left!r} in column {first!r} and {right!r} in column {second!r} may be one "
         "node or two. Add dataset.bipartite=true if the columns list different things, such as "
@@ -113,8 +114,8 @@ def _question(edges: Listing, left: str, right: str) -> UserError:
     )
 
 
-def _stated(edges: Listing, tables: Sequence[Listing]) -> dict[Key, int] | None:
-    """Returns the sides in a column `side` or `bipartite`, if every edge joins its two values."""
+def _from_side_column(edges: ParsedTable, tables: Sequence[ParsedTable]) -> dict[Key, int] | None:
+    """Return the sides in a column `side` or `bipartite`, if every edge joins its two values."""
     for table in tables:
         for column in table.others:
             if plain(column.name) in SIDE_HEADERS and len(values := sorted({*column.cells})) == 2:
@@ -126,8 +127,10 @@ def _stated(edges: Listing, tables: Sequence[Listing]) -> dict[Key, int] | None:
     return None
 
 
-def _by_column(edges: Listing, tables: Sequence[Listing], level: Level) -> dict[Key, int] | None:
-    """Places each node by its column in the edge list, and one without an edge by its table."""
+def _from_edge_columns(
+    edges: ParsedTable, tables: Sequence[ParsedTable], level: Level
+) -> dict[Key, int] | None:
+    """Assign sides by the edge list's two columns, and by the table for isolated nodes."""
     side = dict.fromkeys(edges.keys(0), 0) | dict.fromkeys(edges.keys(1), 1)
     for table in tables:
         keys = table.keys()
@@ -152,8 +155,8 @@ def _by_column(edges: Listing, tables: Sequence[Listing], level: Level) -> dict[
     return side
 
 
-def _apart(edges: Listing, tables: Sequence[Listing | None]) -> Sides:
-    """Renames every node to `HEADER:NAME`, so that user 1 and film 1 differ."""
+def _with_prefixes(edges: ParsedTable, tables: Sequence[ParsedTable | None]) -> Bipartition:
+    """Rename every node to `HEADER:NAME`, so that user 1 and film 1 differ."""
     ends = [column.name for column in edges.names]
     prefixes = tuple(f"{name}:" for name in (ends if len({*ends}) == 2 else ("first", "second")))
 
@@ -164,17 +167,17 @@ def _apart(edges: Listing, tables: Sequence[Listing | None]) -> Sides:
     rows = len(edges.names[0].cells)
     edges = replace(edges, names=[prefixed(c, [s] * rows) for s, c in enumerate(edges.names)])
     side = dict.fromkeys(edges.keys(0), 0) | dict.fromkeys(edges.keys(1), 1)
-    renamed: list[Listing | None] = []
+    renamed: list[ParsedTable | None] = []
     for table in tables:
         if table and table.names:
             of_rows = _sides_of_rows(table, ends)
             table = replace(table, names=[prefixed(table.names[0], of_rows)])
             side |= dict(zip(table.keys(), of_rows, strict=True))
         renamed.append(table)
-    return Sides(edges, renamed, side, prefixes)
+    return Bipartition(edges, renamed, side, prefixes)
 
 
-def _sides_of_rows(table: Listing, ends: Sequence[str]) -> list[int]:
+def _sides_of_rows(table: ParsedTable, ends: Sequence[str]) -> list[int]:
     def stem(name: str) -> str:
         return re.sub(r"(?<=.) ?(id|name)$", "", plain(name))
 
@@ -187,6 +190,6 @@ def _sides_of_rows(table: Listing, ends: Sequence[str]) -> list[int]:
         return [number[stem(names.name)]] * len(names.cells)
     raise UserError(
         f"{table.path} does not say which side each node is on, and some names occur on both. If "
-        f"it lists one side, head its names {ends[0]!r} or {ends[1]!r}. Otherwise add a column "
-        f"'side' with 0 for {ends[0]!r} and 1 for {ends[1]!r}."
+        f"it lists one side, call its column of names {ends[0]!r} or {ends[1]!r}. Otherwise add a "
+        f"column 'side' with 0 for {ends[0]!r} and 1 for {ends[1]!r}."
     )

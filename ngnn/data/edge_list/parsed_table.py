@@ -1,4 +1,4 @@
-"""Whether a list of edges or nodes has a header, and which of its columns hold the names."""
+"""Decides whether an edge list or node table has a header, and what role each column has."""
 
 from __future__ import annotations
 
@@ -12,35 +12,41 @@ from typing import Any
 
 from ngnn.data.account import counted
 from ngnn.data.edge_list import headers
-from ngnn.data.edge_list.headers import GRAPH, NODE, find, names_nodes
+from ngnn.data.edge_list.headers import GRAPH, NODE, find, is_node_header
 from ngnn.data.edge_list.raw_table import RawTable, as_name
 from ngnn.data.tabular.numerals import MISSING, NUMERAL
-from ngnn.data.tabular.text import Column, TextTable, plain, position
+from ngnn.data.tabular.text import Column, TextTable, column_index, plain
 from ngnn.errors import UserError
 
 Ends = Sequence[int | str]
-"""Two headers, or two column numbers from 1."""
+"""The two columns of an edge's nodes, as headers or as column numbers from 1."""
 _DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
-class Listing:
-    """A table with a row for each edge or node, whose columns are sorted by their roles."""
+class ParsedTable:
+    """Holds an edge list or a node table, with its columns grouped by role."""
 
     names: list[Column]
-    """Both ends of an edge, or a node. A table with a row for each graph has none."""
+    """The node names: two columns in an edge list, one in a node table, none in a graph table."""
     graph: Column | None
+    """The column that names each row's graph, if the file holds several graphs."""
     others: list[Column]
+    """The remaining columns, which may be labels or features."""
     remark: str
+    """A line for the log on how the file was read."""
     layout: Mapping[str, Any] = field(default_factory=dict)
-    """How an edge list was read, as JSON, so that a model can read its like again."""
+    """An edge list's header and end columns, as JSON, so that a run can read new files alike.
+
+    `bare` is true if the file gives its columns no names.
+    """
 
     @property
     def path(self) -> Path:
         return (self.graph or self.names[0]).path
 
     def keys(self, end: int = 0) -> list[tuple[str, str]]:
-        """Returns each row's graph and node."""
+        """Return each row's (graph, node name), for the first or the second column of names."""
         return self._keys[end]
 
     @cached_property
@@ -48,23 +54,28 @@ class Listing:
         graphs = self.graph.cells if self.graph else repeat("")
         return [list(zip(graphs, column.cells, strict=False)) for column in self.names]
 
-    def take(self, rows: Sequence[int]) -> Listing:
+    def take(self, rows: Sequence[int]) -> ParsedTable:
         names, others = ([c.take(rows) for c in part] for part in (self.names, self.others))
         return replace(self, names=names, graph=self.graph and self.graph.take(rows), others=others)
 
 
-def edges(
+def parse_edges(
     raw: RawTable,
     header: bool | None = None,
     known: Collection[str] = (),
     in_graphs: Collection[tuple[str, str]] = (),
     ends: Ends | None = None,
     earlier: Mapping[str, Any] | None = None,
-) -> Listing:
-    """Reads an edge list, or stops to ask for `header` or `ends` if the file leaves them in doubt.
+) -> ParsedTable:
+    """Parse an edge list, or raise an error that asks for `header` or `ends` if they are unclear.
 
-    `known` holds the nodes' names, if anything else gives them, and `in_graphs` the same with
-    their graphs. `earlier` is the `layout` of the training file, which holds for files like it.
+    Args:
+        raw: The file's cells.
+        header: Whether the first row is a header, if the user says so.
+        known: The node names that are known from elsewhere, such as a node table.
+        in_graphs: The same as (graph, node name), if there are several graphs.
+        ends: The columns of the edges' nodes, if the user names them.
+        earlier: The `layout` of the training file. It applies to a file with the same headers.
     """
     table, first, earlier = raw.table, raw.first, earlier or {}
     if len(table.header) < 2:
@@ -77,43 +88,44 @@ def edges(
     def is_named(cells: Sequence[str]) -> bool:
         return bool(wanted) and wanted <= set(map(plain, cells))
 
-    commented = raw.commented_header(lambda cells: is_named(cells) or headers.names_ends(cells))
+    commented = raw.commented_header(lambda cells: is_named(cells) or headers.is_edge_header(cells))
     if header is None and first == earlier.get("first"):
         header = earlier["header"]
     if header is None:
         header = is_named(first) or _has_header(raw, known, bool(commented))
     if header and not all(map(str.isdecimal, filter(None, first))):
         table = raw.headed()
-    else:  # a line of counts names no column
+    else:  # there is no header, or only a line of counts to skip
         rows = table.take(range(header, len(table.rows)))
         if not rows.rows:
             raise UserError(f"{table.path} has no rows below its header.")
         numbers = table.header[: max(map(len, rows.rows))]
         numbers = ["", *numbers[1:]] if header and not first[0] else numbers
-        table = replace(rows, header=commented or _with_graph(rows, numbers, in_graphs))
+        table = replace(rows, header=commented or _name_graph_column(rows, numbers, in_graphs))
     bare = table.header[1] == "column_2"
     if not ends and is_named(table.header) and (not bare or table.header == earlier.get("columns")):
         ends = earlier["ends"]
-    columns = chosen(table, ends) if ends else _certain_ends(raw, table, bare)
+    columns = requested_ends(table, ends) if ends else _infer_ends(raw, table, bare)
     layout = {"first": first, "header": header, "columns": table.header, "bare": bare}
-    found = listing(table, columns, len(raw.comments))
+    found = with_roles(table, columns, len(raw.comments))
     _check_comments(raw, found, known)
     return replace(found, layout=layout | {"ends": [table.header[i] for i in columns]})
 
 
-def chosen(table: TextTable, ends: Ends) -> list[int]:
-    """Returns the columns that `dataset.ends` names."""
+def requested_ends(table: TextTable, ends: Ends) -> list[int]:
+    """Return the indices of the two columns that `dataset.ends` names."""
     header, owner = table.header, str(table.path)
-    columns = [end - 1 if isinstance(end, int) else position(end, header, owner) for end in ends]
+    columns = [e - 1 if isinstance(e, int) else column_index(e, header, owner) for e in ends]
     if len(set(columns)) != 2 or not all(0 <= column < len(header) for column in columns):
         raise UserError(
-            f"dataset.ends needs two different columns of {owner}, from 1 to {len(header)}."
+            f"dataset.ends is {list(ends)}. Give two different columns of {owner}, by their "
+            f"headers or their numbers from 1 to {len(header)}."
         )
     return columns
 
 
-def nodes(raw: RawTable, known: Collection[str]) -> Listing:
-    """Reads a table of the `known` nodes. Without a header, its last column is the label."""
+def parse_nodes(raw: RawTable, known: Collection[str]) -> ParsedTable:
+    """Parse a table of the `known` nodes. Without a header, its last column is the label."""
     table, first = raw.table, raw.first
     typical = any(
         NUMERAL.fullmatch(cell) or cell in table.column_at(index).cells[1:]
@@ -121,13 +133,13 @@ def nodes(raw: RawTable, known: Collection[str]) -> Listing:
         if cell
     )
     is_node = as_name(first[0]) in known
-    evident = names_nodes(first) or "label" in map(plain, first[1:])
+    evident = is_node_header(first) or "label" in map(plain, first[1:])
     evident = evident or raw.word_over_numbers(range(int(is_node), len(table.header)))
     if evident or not (is_node or typical):
         table = raw.headed()
     else:
         usual = ["node", *table.header[1:-1], "label"][: len(table.header)]
-        table = replace(table, header=raw.commented_header(names_nodes) or usual)
+        table = replace(table, header=raw.commented_header(is_node_header) or usual)
     graph = find(table.header, GRAPH)
     columns = [index for index in range(len(table.header)) if index != graph]
     called = [index for index in columns if NODE.fullmatch(plain(table.header[index]))]
@@ -136,41 +148,42 @@ def nodes(raw: RawTable, known: Collection[str]) -> Listing:
         and not called
         and len(set(table.column_at(graph).cells)) == len(table.rows)
     ):
-        return listing(table, [], len(raw.comments))
+        return with_roles(table, [], len(raw.comments))
 
     def matches(index: int) -> int:
         return sum(name in known for name in set(table.column_at(index).cells))
 
-    # Row numbers under an empty header match numbered nodes too, so they come last.
+    # Try a column with an empty header last: its row numbers would match numbered nodes too.
     groups = called, [index for index in columns if table.header[index]][:1], columns[:2]
     best = [max(group, key=matches) for group in groups if group]
-    return listing(table, [next(filter(matches, best), best[0])], len(raw.comments))
+    return with_roles(table, [next(filter(matches, best), best[0])], len(raw.comments))
 
 
-def listing(table: TextTable, names: Sequence[int], comments: int = 0) -> Listing:
-    """Sorts the columns of a table into `names`, the graph and the others."""
+def with_roles(table: TextTable, names: Sequence[int], comments: int = 0) -> ParsedTable:
+    """Group a table's columns by role, given the indices of the columns of node names."""
     graph = find(table.header, GRAPH)
     columns = [table.column_at(index) for index in range(len(table.header))]
     columns = [replace(c, cells=list(map(as_name, c.cells))) for c in columns]
     others = [c for i, c in enumerate(columns) if c.name and i not in (*names, graph)]
-    said = [f"names in {' and '.join(repr(table.header[i]) for i in names)}"] * bool(names)
-    said += [f"{counted(len(table.rows), 'row')} from {table.counting} {table.lines[0]}"]
-    said += [f"{counted(comments, 'comment')} passed over"] * bool(comments)
-    remark = f"{table.path.name}: {', '.join(said)}"
+    parts = [f"names in {' and '.join(repr(table.header[i]) for i in names)}"] * bool(names)
+    parts += [f"{counted(len(table.rows), 'row')} from {table.counting} {table.lines[0]}"]
+    parts += [f"{counted(comments, 'comment')} skipped"] * bool(comments)
+    remark = f"{table.path.name}: {', '.join(parts)}"
     graphs = None if graph is None else columns[graph]
-    return Listing([columns[index] for index in names], graphs, others, remark)
+    return ParsedTable([columns[index] for index in names], graphs, others, remark)
 
 
 def _has_header(raw: RawTable, known: Collection[str], commented: bool) -> bool:
-    """Tells whether the first row is a header, or stops if it could be one or not."""
+    """Return whether the first row is a header, or raise an error if that is unclear."""
     first, table = [cell for cell in raw.first if cell], raw.table
     if table.lines[0] == 0 or (not raw.first[0] and len(first) > 1):
-        return True  # Parquet always has a header, and pandas leaves its index's empty
-    named = headers.names_ends(raw.first)
+        return True  # Parquet always has a header, and pandas leaves the index column unnamed
+    named = headers.is_edge_header(raw.first)
     if named and {"source", "from"} & set(map(plain, first)):
         return True
     below = [row for row in table.rows[1:] if row != table.rows[0]]
     names = set(known).union(*below) - {""}
+    # A name's shape ignores its numbers, so `t1` and `t25` look alike.
     shapes = {_DIGITS.sub("0", name) for name in names}
     alike = [_DIGITS.sub("0", cell) in shapes for cell in first]
     numbered = all("0" in shape for shape in shapes)
@@ -193,12 +206,12 @@ def _has_header(raw: RawTable, known: Collection[str], commented: bool) -> bool:
     raise raw.doubt(
         f"{table.place(0)}: {' and '.join(map(repr, first[:4]))} may be a header, a line of counts "
         "or an edge. Add dataset.header=false if it is an edge, and dataset.header=true if not. "
-        "dataset.ends=[A,B] with two of its headers also decides."
+        "If it is a header, you can instead name the nodes' two columns with dataset.ends=[A,B]."
     )
 
 
 def _may_be_counts(first: list[str], below: list[list[str]]) -> bool:
-    """Tells whether a row of whole numbers could count the nodes and edges below it."""
+    """Return whether a row of whole numbers could be the counts of the nodes and edges below it."""
     widths, numbers = set(map(len, below)), [int(cell) for cell in first if cell]
     return (len(widths) == 1 and widths != {len(first)}) or any(
         nodes >= max(len({row[i] for row in below if row[i:]}) for i in (0, 1)) > 2
@@ -207,8 +220,8 @@ def _may_be_counts(first: list[str], below: list[list[str]]) -> bool:
     )
 
 
-def _certain_ends(raw: RawTable, table: TextTable, bare: bool) -> list[int]:
-    """Returns the two columns of names, or stops if the file leaves them in doubt."""
+def _infer_ends(raw: RawTable, table: TextTable, bare: bool) -> list[int]:
+    """Return the two columns of node names, or raise an error if they are unclear."""
     if not bare and (named := headers.end_columns(table.header)):
         return named
     columns = headers.candidates(table.header) if table.header[2:] else [0, 1]
@@ -244,10 +257,10 @@ def _certain_ends(raw: RawTable, table: TextTable, bare: bool) -> list[int]:
     )
 
 
-def _with_graph(
+def _name_graph_column(
     table: TextTable, header: list[str], in_graphs: Collection[tuple[str, str]]
 ) -> list[str]:
-    """Names the column of graphs in a file without a header, by the known graphs and nodes."""
+    """Return `header` with a column renamed to `graph`, if one matches the known graphs best."""
     matches = {}
     for graph in {0, 2, len(header) - 1} if in_graphs and header[2:] else ():
         graphs, ends = table.column_at(graph).cells, (0, 1) if graph else (1, 2)
@@ -257,8 +270,8 @@ def _with_graph(
     return ["graph" if [index] == best else name for index, name in enumerate(header)]
 
 
-def _check_comments(raw: RawTable, found: Listing, known: Collection[str]) -> None:
-    """Stops at a `#` that may start a comment or belong to a name."""
+def _check_comments(raw: RawTable, found: ParsedTable, known: Collection[str]) -> None:
+    """Raise an error for a `#` or `%` that could either start a comment or be part of a name."""
     names = set[str]().union(*(column.cells for column in found.names))
     for column in found.names:
         for row, name in enumerate(column.cells):
