@@ -1,1 +1,1 @@
-"""Result records, published figures and the tables made of them. Nothing here imports torch."""
+"""Turns records and published scores into tables and pages. Nothing here imports torch."""

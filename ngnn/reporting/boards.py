@@ -1,4 +1,4 @@
-"""One leaderboard for each data set, with its published figures and paired tests."""
+"""Builds one leaderboard for each data set, with its published scores and paired tests."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from itertools import chain
 from ngnn.reporting import published, recipes
 from ngnn.reporting.published import Figure, Match
 from ngnn.reporting.records import Missing
-from ngnn.reporting.rows import Result, Row, build_rows
+from ngnn.reporting.rows import Row, RowResult, build_rows
 from ngnn.reporting.significance import PairedTest, paired_test, standard_errors_apart
 from ngnn.runs.records import DatasetInfo, Record, is_error
 from ngnn.settings.data import Metric
@@ -26,7 +26,7 @@ def budget_section(row: Row) -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    """A row, and how it stands to the literature."""
+    """Holds a leaderboard's row, its section, and the published score that it compares with."""
 
     row: Row
     match: Match | None
@@ -36,36 +36,41 @@ class Entry:
 
     @property
     def figure(self) -> Figure | None:
+        """The published score, if the row followed its recipe exactly."""
         return self.match.figure if self.match and self.match.exact else None
 
-    def distance(self, ours: Result) -> float | None:
+    def distance(self, ours: RowResult) -> float | None:
+        """Return our mean minus the published mean, in standard errors."""
         figure = self.figure
         return standard_errors_apart(ours.scores("test"), figure.score) if figure else None
 
 
 @dataclass
 class Board:
+    """Holds the leaderboard of one data set and metric."""
+
     dataset: DatasetInfo
     metric: Metric | None
-    """Unknown while nothing has been run on the data set."""
+    """None if no run on the data set has finished."""
     title: str
     entries: list[Entry] = field(default_factory=list)
-    """Section by section, best first."""
+    """The rows, sorted by section and then from best to worst."""
     published: list[Figure] = field(default_factory=list)
-    """The figures of the same experiments that stand beside no row."""
+    """The published scores for the same experiments that match none of our rows."""
 
     def rank(self, mean: float | None) -> float:
+        """Return a sort key that puts the best score first and a missing one last."""
         if mean is None or math.isnan(mean):
             return math.inf
         return mean if self.metric and is_error(self.metric) else -mean
 
     def comparisons(self) -> Iterator[tuple[Row, Row, PairedTest]]:
-        """Each subgraph model against its plain base GNN, trained on the same splits."""
+        """Yield each subgraph model with its plain base GNN and a paired test of the two."""
         rows = [entry.row for entry in self.entries]
         for nested in rows:
             plains = [plain for plain in rows if _is_baseline(plain, nested)]
             if nested.result and plains:
-                plain = min(plains, key=lambda plain: _unlikeness(plain, nested))
+                plain = min(plains, key=lambda plain: _dissimilarity(plain, nested))
                 assert plain.result
                 if test := paired_test(nested.result.scores("test"), plain.result.scores("test")):
                     yield nested, plain, test
@@ -78,16 +83,16 @@ def build_boards(
     for record in records:
         key = (record.dataset.name, record.dataset.fingerprint, record.metric, record.dataset.unit)
         by_data.setdefault(key, []).append(record)
-    parts = [_Part(group[0].dataset, group) for group in by_data.values()]
+    parts = [_DatasetRuns(group[0].dataset, group) for group in by_data.values()]
     for hole in holes:
-        _part_for(hole, parts).holes.append(hole)
+        _group_for(hole, parts).holes.append(hole)
 
     boards = [_board(part, options) for part in parts]
-    _tell_apart(boards)
+    _disambiguate(boards)
     return sorted(boards, key=lambda board: (board.metric is None, board.title))
 
 
-def _tell_apart(boards: list[Board]) -> None:
+def _disambiguate(boards: list[Board]) -> None:
     for title in {board.title for board in boards}:
         namesakes = [board for board in boards if board.title == title]
         if len({board.dataset.fingerprint for board in namesakes}) > 1:
@@ -99,13 +104,13 @@ def _tell_apart(boards: list[Board]) -> None:
 
 
 @dataclass
-class _Part:
+class _DatasetRuns:
     dataset: DatasetInfo
     records: list[Record]
     holes: list[Missing] = field(default_factory=list)
 
 
-def _part_for(hole: Missing, parts: list[_Part]) -> _Part:
+def _group_for(hole: Missing, parts: list[_DatasetRuns]) -> _DatasetRuns:
     targets = _chosen_targets(hole)
     for part in parts:
         data = part.dataset
@@ -115,7 +120,7 @@ def _part_for(hole: Missing, parts: list[_Part]) -> _Part:
     data = DatasetInfo(
         name=hole.dataset, num_graphs=0, fingerprint=hole.fingerprint, targets=targets
     )
-    parts.append(_Part(data, []))
+    parts.append(_DatasetRuns(data, []))
     return parts[-1]
 
 
@@ -123,7 +128,7 @@ def _chosen_targets(hole: Missing) -> list[str]:
     return list(hole.targets or (hole.settings or {}).get("dataset.targets") or ())
 
 
-def _board(part: _Part, options: ReportSettings) -> Board:
+def _board(part: _DatasetRuns, options: ReportSettings) -> Board:
     dataset = part.dataset
     rows = build_rows(part.records, part.holes, options)
     chosen = not part.records or part.records[0].settings.get("dataset.targets")
@@ -164,7 +169,7 @@ def _entry(row: Row, figures: list[Figure], options: ReportSettings) -> Entry:
 
 
 def _departures(row: Row, figures: list[Figure], searched: list[str]) -> list[str]:
-    """For a row that stands beside no figure: one that is not run yet, or was never published."""
+    """Return how a row that has no published score differs from its experiment's recipe."""
     jobs: Sequence[Record | Missing] = row.candidates or [h for h in row.holes if h.settings][:1]
     listed = published.listed_for(row, figures)
     on_fewer = next(
@@ -180,7 +185,7 @@ def _departures(row: Row, figures: list[Figure], searched: list[str]) -> list[st
 
 
 def _is_baseline(plain: Row, nested: Row) -> bool:
-    """Whether `plain` is the same base GNN without subgraphs, judged on the same graphs."""
+    """Return whether `plain` is `nested`'s base GNN without subgraphs, on the same splits."""
     base, other = plain.settings, nested.settings
     is_plain = (
         base.get("policy.name") == "none" and base.get("aggregation.name", "nested") == "nested"
@@ -196,8 +201,8 @@ def _is_baseline(plain: Row, nested: Row) -> bool:
     )
 
 
-def _unlikeness(plain: Row, nested: Row) -> tuple[int, int]:
-    """In how many settings the rows differ, and by how many layers."""
+def _dissimilarity(plain: Row, nested: Row) -> tuple[int, int]:
+    """Return the number of settings in which the rows differ, and their difference in depth."""
     depth = _depth(nested)
     theirs = nested.settings | {"gnn.layers": depth}
     differences = sum(theirs.get(key, value) != value for key, value in plain.settings.items())

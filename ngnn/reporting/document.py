@@ -1,4 +1,4 @@
-"""Everything that a report says, in the order in which it says it."""
+"""The content of a report, independent of the format that it is written in."""
 
 import logging
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Document:
     boards: list[Board]
     unreadable: list[str]
     folders: dict[str, Path] = field(default_factory=dict)
-    """Where each run was found, by its id."""
+    """The folder in which each run was found, by the run's id."""
 
     @property
     def notes(self) -> list[str]:
@@ -39,11 +39,11 @@ class Document:
 
     @cached_property
     def chapters(self) -> list[list[Table]]:
-        """For each board, its leaderboard and then the tables that explain it."""
+        """One list of tables for each board: its leaderboard, followed by the details."""
         return [tables_of(board, self.options) for board in self.boards]
 
     def diagnosed(self, board: Board) -> tuple[str, list[Diagnosis]]:
-        """The board's first run that has kept its held-out predictions, and what they show."""
+        """Return the label and diagnoses of the board's first run with held-out predictions."""
         rows = [entry.row for entry in board.entries if not entry.row.ensemble]
         for row in rows:
             if row.result and (folder := self.folders.get((run := row.result.records[0]).run_id)):

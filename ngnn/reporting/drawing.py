@@ -1,4 +1,4 @@
-"""Molecules as pictures."""
+"""Draws molecules with RDKit."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,12 @@ from rdkit.Chem.Draw import rdMolDraw2D
 
 SIZE = 300, 220
 MOST_ATOMS = 300
-"""Laying out more takes seconds, and nothing could be read."""
+"""Larger molecules take seconds to lay out, and their pictures are illegible."""
 RAISES, LOWERS = (0.95, 0.4, 0.1), (0.2, 0.55, 0.95)
 
 
 def molecule_svg(smiles: str, tints: Sequence[float] = ()) -> str:
-    """An `<svg>` element to put in a page, or nothing if the molecule cannot be drawn.
+    """Return an `<svg>` element for a page, or `""` if the molecule cannot be drawn.
 
     `tints` colours each atom, from -1 for blue through 0 for none to 1 for orange.
     """

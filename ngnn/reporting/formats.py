@@ -1,4 +1,4 @@
-"""The report as Markdown and as LaTeX."""
+"""Renders a report as Markdown and as LaTeX."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from ngnn.reporting.grids import TEXT_COLUMNS, Table, with_protocols_below
 
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # these would be options of \\
+    | {character: f"{{{character}}}" for character in "[]*"}  # or \\ would read them as options
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -39,12 +39,12 @@ def markdown(document: Document) -> str:
 
 
 def markdown_grid(header: list[str], rows: Iterable[list[str]]) -> str:
-    """A table of cells that are Markdown already."""
+    """Return a Markdown table. The cells must be escaped already."""
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def code_span(value: object) -> str:
-    """A value as inert Markdown."""
+    """Format a value as inline code, so that none of its characters act as Markdown."""
     text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
     return "" if value is None else "`{}`".format(text.replace("`", "'").replace("|", r"\|"))
 
@@ -75,7 +75,7 @@ def markdown_text(text: str) -> str:
 
 
 def latex(document: Document) -> str:
-    """Floats to be `\\input` into a paper."""
+    """Return the tables as LaTeX floats, to `\\input` into a paper."""
     tables = [document.overview] if document.overview else []
     blocks = [r"% Needs \usepackage{booktabs,adjustbox}."]
     blocks += [f"% {_latex_text(note)}" for note in document.notes]

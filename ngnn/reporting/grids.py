@@ -1,4 +1,4 @@
-"""A report's tables as plain text, which each format escapes and lays out in its own way."""
+"""Holds a report's tables as plain text, which each format escapes and lays out in its own way."""
 
 from __future__ import annotations
 
@@ -23,35 +23,35 @@ class Cell:
     """The number to sort by."""
 
 
-Line = dict[str, Cell]
+TableLine = dict[str, Cell]
 
 
 @dataclass
 class Table:
     title: str
     caption: str = ""
-    sections: dict[str, list[Line]] = field(default_factory=dict)
+    sections: dict[str, list[TableLine]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, line: Line, section: str = "") -> None:
+    def add(self, line: TableLine, section: str = "") -> None:
         self.sections.setdefault(section, []).append(line)
 
     @property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[TableLine]:
         return [line for lines in self.sections.values() for line in lines]
 
     @property
     def columns(self) -> list[str]:
-        """Those that have anything to show."""
+        """The names of the columns that have text in any line."""
         names = dict.fromkeys(name for line in self.lines for name in line)
         return [n for n in names if any(line.get(n, Cell()).text for line in self.lines)]
 
-    def cells(self, line: Line) -> list[Cell]:
+    def cells(self, line: TableLine) -> list[Cell]:
         return [line.get(name, Cell()) for name in self.columns]
 
 
 def with_protocols_below(table: Table) -> Table:
-    """Move the long column into a note, leaving numbers behind if there are several protocols."""
+    """Move the wide Protocol column into footnotes, numbered if there are several."""
     protocols = [t for t in dict.fromkeys(line["Protocol"].text for line in table.lines) if t]
     several = len(protocols) > 1
     marks = {text: str(n) if several else "" for n, text in enumerate(protocols, start=1)}

@@ -1,4 +1,4 @@
-"""The report as one page that needs no other file and no network."""
+"""Renders a report as one HTML page that needs no other file and no network."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _charts(board: Board) -> dict[str, Any] | None:
     unit = board.dataset.unit if is_error(board.metric) else "%"
     return {
         "metric": METRICS[board.metric] + (f" ({unit})" if unit else ""),
-        # In the order of the leaderboard's rows, with null for a hole.
+        # In the order of the leaderboard's rows, with null for a row without results.
         "series": [_series(entry, board) for entry in board.entries],
     }
 
@@ -66,7 +66,7 @@ def _series(entry: Entry, board: Board) -> dict[str, Any] | None:
 
 
 def _mean_curve(runs: list[FoldResult], name: str, factor: float) -> list[tuple[int, float]]:
-    """The mean over runs, at the epochs that all of them reached."""
+    """Return (epoch, mean over the runs) for the epochs that all runs reached."""
     curves = [(run.epochs, getattr(run, name)) for run in runs]
     curves = [
         (epochs, values) for epochs, values in curves if values and len(epochs) == len(values)

@@ -1,4 +1,4 @@
-"""The wording of a leaderboard, and of the tables that explain it."""
+"""Formats a leaderboard, and the tables of details that follow it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import math
 from collections import Counter
 
 from ngnn.reporting.boards import Board, Entry, budget_section
-from ngnn.reporting.grids import Cell, Line, Table
+from ngnn.reporting.grids import Cell, Table, TableLine
 from ngnn.reporting.published import Figure
 from ngnn.reporting.records import Missing
-from ngnn.reporting.rows import Result, Row, describe
+from ngnn.reporting.rows import Row, RowResult, describe
 from ngnn.reporting.search import RULES
 from ngnn.runs.records import Score, Scores, is_better, is_error
 from ngnn.settings.data import RELATIVE_ERROR, Metric
@@ -35,14 +35,14 @@ EPOCH_RULES = {
 
 
 def tables_of(board: Board, options: ReportSettings) -> list[Table]:
-    """The leaderboard, then the tables that explain it."""
+    """Return the leaderboard, followed by the tables of details that are not empty."""
     details = [_by_target(board), _paired_tests(board, options)]
     details += [_choices(board, options), _holes(board)]
     return [_leaderboard(board, options), *(table for table in details if table.lines)]
 
 
 def scale(board: Board) -> str:
-    """What the figures measure, with the data set's caveat."""
+    """Return a sentence that names the metric and its unit, with any caveat of the data set."""
     if board.metric is None:
         return "No run has finished."
     unit = board.dataset.unit if is_error(board.metric) else "%"
@@ -66,8 +66,8 @@ def score_cell(score: Score, metric: Metric | None, sign: str = "") -> Cell:
     return Cell(text, score.mean * factor)
 
 
-def protocol(entry: Entry, result: Result) -> str:
-    """How the row was trained and scored, with all that takes it away from its recipe."""
+def protocol(entry: Entry, result: RowResult) -> str:
+    """Describe how a row was trained and scored, including any departures from its recipe."""
     row, settings, record = entry.row, entry.row.settings, result.records[0]
     kind = "given" if settings.get("dataset.split_column") else settings.get("split.kind", "auto")
     kind = "" if kind == "auto" else f"{kind} "
@@ -111,18 +111,18 @@ def _leaderboard(board: Board, options: ReportSettings) -> Table:
 
 def _line(
     entry: Entry, metric: Metric | None, options: ReportSettings, baselines: list[str]
-) -> Line:
+) -> TableLine:
     row, result = entry.row, entry.row.result
     line = {"Method": Cell(row.label)}
     for rule in options.rules:
         column = f"Test, {rule_name(rule)}" if options.search else "Test"
         line[column] = score_cell(row.results[rule].test, metric) if result else Cell(EMPTY)
-    # A paper that searched did so by the pooled rule, which is the last if it is shown at all.
+    # Papers choose settings by the pooled rule. If that rule is shown, it is the last one.
     distance = entry.distance(row.results[options.rules[-1]]) if result else None
     line[PUBLISHED] = figure_cell(entry.figure) if entry.figure else Cell()
     line["Δ/SE"] = Cell() if distance is None else Cell(f"{distance:+.1f}", distance)
     line["Validation"] = score_cell(result.valid, metric) if result else Cell()
-    line |= dict.fromkeys(baselines, Cell())  # so that they keep their place among the columns
+    line |= dict.fromkeys(baselines, Cell())  # fixes the order of the columns in every line
     line |= {name: score_cell(each.test, metric) for name, each in row.baselines.items()}
     line["Constant"] = _mean_cell(result.constant if result else None, metric)
     line["Runs"] = runs_cell(row)
@@ -152,7 +152,7 @@ def figure_cell(figure: Figure) -> Cell:
 def runs_cell(row: Row) -> Cell:
     if not row.result:
         return Cell("failed" if any(hole.error for hole in row.holes) else _status(row.holes[0]), 0)
-    done = len(row.result.trials)
+    done = len(row.result.by_fold_seed)
     if done < row.expected_runs:
         return Cell(f"{done} of {row.expected_runs}", done)
     if row.result.test.n < done:
@@ -160,7 +160,7 @@ def runs_cell(row: Row) -> Cell:
     return Cell(f"{done}, search unfinished" if row.holes or row.unfinished else str(done), done)
 
 
-def _parameters(result: Result) -> Cell:
+def _parameters(result: RowResult) -> Cell:
     counts = sorted({record.num_parameters for record in result.records})
     text = f"{counts[0]:,}" if len(counts) == 1 else f"{counts[0]:,}–{counts[-1]:,}"
     return Cell(text, counts[-1])
@@ -213,7 +213,7 @@ def _by_target(board: Board) -> Table:
         for name, own in scores.targets.items() if scores else ():
             line = {"Method": Cell(entry.row.label), "Target": Cell(name)}
             parts = {"Test": own.test, "Validation": own.valid, "Constant": own.constant}
-            if (metric := board.metric) == RELATIVE_ERROR:  # each target has a plainer one
+            if (metric := board.metric) == RELATIVE_ERROR:  # show each target's own metric
                 metric = "mae" if "mae" in own.test else "rocauc"
                 metric = metric if metric in own.test else "accuracy"
                 line["Metric"] = Cell(METRICS[metric])

@@ -1,4 +1,4 @@
-"""One table across the leaderboards: methods down and data sets across, as papers print them."""
+"""Builds a summary of all leaderboards, with a row per method and a column per data set."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from ngnn.reporting.boards import OWN_SETTINGS, Board
-from ngnn.reporting.grids import Cell, Line, Table
+from ngnn.reporting.grids import Cell, Table, TableLine
 from ngnn.reporting.leaderboard import (
     BASELINES,
     EMPTY,
@@ -29,16 +29,16 @@ class _Score(NamedTuple):
     section: str
     method: str
     settings: dict[str, Any]
-    """What scores of one method must have in common to share a line."""
+    """Scores of one method go on the same line only if these settings are equal."""
     board: str
     cell: Cell
 
 
 def overview(boards: list[Board], options: ReportSettings) -> Table | None:
-    """None unless some method appears on several leaderboards."""
+    """Return the summary table, or None if no method appears on more than one leaderboard."""
     scores = [score for board in boards for score in _scores(board, options)]
     scores.sort(key=lambda score: (_RANKS.get(score.section, 0), score.section, score.method))
-    lines: dict[tuple[str, str], Line] = {}
+    lines: dict[tuple[str, str], TableLine] = {}
     for (section, method), group in groupby(scores, lambda score: (score.section, score.method)):
         namesakes = list(group)
         labels = variants([score.settings for score in namesakes])
@@ -59,7 +59,7 @@ def _scores(board: Board, options: ReportSettings) -> Iterator[_Score]:
     for entry in board.entries:
         row, settings = entry.row, dict[str, Any](experiment=entry.row.experiment)
         label = row.label
-        if entry.section == OWN_SETTINGS:  # a recipe, by contrast, may adapt to each data set
+        if entry.section == OWN_SETTINGS:  # only a recipe may vary between data sets
             settings |= {k: v for k, v in row.settings.items() if not k.startswith("dataset.")}
         elif namesakes[entry.section, row.name] == 1:
             label = row.name
@@ -77,7 +77,7 @@ def _scores(board: Board, options: ReportSettings) -> Iterator[_Score]:
 
 
 def _cell(score: Score, row: Row, board: Board) -> Cell:
-    """With the number of runs, if the row lacks some."""
+    """Format a score, followed by the number of runs if some are missing."""
     cell, runs = score_cell(score, board.metric), runs_cell(row).text
     return cell if runs == str(row.expected_runs) else Cell(f"{cell.text} ({runs})", cell.value)
 

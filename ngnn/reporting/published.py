@@ -1,6 +1,6 @@
-"""Figures from papers, and the test of whether a row of ours may stand beside one.
+"""Loads scores from papers, and decides whether one of our rows is comparable with them.
 
-The figures are in `figures/*.yaml`. Each file is a list of `FigureTable`s.
+A *figure* here is a published number. Each file in `figures/` is a list of `FigureTable`s.
 """
 
 from __future__ import annotations
@@ -19,19 +19,19 @@ from ngnn.reporting.rows import Row, describe, typed
 from ngnn.runs.records import Score
 
 
-class Line(BaseModel):
-    """A method's figures as they are printed, one for each column of the table."""
+class MethodFigures(BaseModel):
+    """Holds one method's scores as the paper prints them, one for each column of the table."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     run: str | None = None
-    """The overrides that follow the paper's recipe. Without any, figures are only listed."""
+    """The overrides that reproduce the paper's recipe. If None, the scores are only listed."""
     test: list[str]
     valid: list[str] = []
 
 
 class FigureTable(BaseModel):
-    """Figures that share a source and a protocol."""
+    """Holds published scores that have the same source and protocol."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -39,29 +39,31 @@ class FigureTable(BaseModel):
     listed_with: str
     """The experiments whose leaderboards list the figures. `*` matches anything."""
     common: str = ""
-    """Overrides that come before each line's own."""
+    """Overrides that come before each method's own."""
     limit: int | None = None
-    """The number of training graphs, if not all."""
+    """The number of training graphs, if the paper did not use all of them."""
     searched: dict[str, list[int]] = {}
-    """The values that the authors chose among, pooling the folds."""
+    """The values that the authors searched, choosing by the mean over all folds."""
     variant: str = ""
-    """What sets these figures apart from others of the same method."""
+    """A label that distinguishes these scores from others of the same method."""
     runs: int | None = None
     percent: bool = False
     ensemble: bool = False
     note: str = ""
     columns: list[str]
     """Data sets, each as `name` or `name/target`."""
-    methods: dict[str, Line]
+    methods: dict[str, MethodFigures]
 
     @property
     def on_fewer_graphs(self) -> list[str]:
-        """The override for `limit`, if there is one."""
+        """The `train.limit` override that applies `limit`, or an empty list."""
         return [f"train.limit={self.limit}"] if self.limit else []
 
 
 @dataclass(frozen=True)
 class Figure:
+    """Holds the published score of one method on one data set."""
+
     table: FigureTable
     method: str
     dataset: str
@@ -77,7 +79,7 @@ class Figure:
 
     @property
     def score(self) -> Score:
-        """In the units of our records, so with fractions for percentages."""
+        """The test score in the units of our records, where 85% is 0.85."""
         scale = 100 if self.table.percent else 1
         mean, _, std = self.test.partition(" ± ")
         spread = float(std) / scale if std and self.table.runs else None
@@ -85,7 +87,7 @@ class Figure:
 
     @property
     def recipe(self) -> list[str]:
-        """The command line that reproduces the figure, but for the search. Empty if none does."""
+        """The overrides that reproduce the score, apart from searched keys. Empty if unknown."""
         run = self.table.methods[self.method].run
         if run is None:
             return []
@@ -114,7 +116,7 @@ def figures_for(dataset: str, targets: Sequence[str] = ()) -> list[Figure]:
 
 
 def listed_for(row: Row, among: list[Figure]) -> list[Figure]:
-    """The figures of the row's experiment for as many training graphs, or else for all graphs."""
+    """Return the published scores to list with a row, preferring those with its `train.limit`."""
     listed = [figure for figure in among if figure.is_listed_with(row.experiment)]
     alike = [figure for figure in listed if figure.table.limit == row.settings.get("train.limit")]
     return alike or [figure for figure in listed if figure.table.limit is None]
@@ -131,13 +133,13 @@ def _figures_of(table: FigureTable) -> Iterator[Figure]:
 
 @dataclass(frozen=True)
 class Match:
-    """The published figure whose recipe is closest to a row's."""
+    """Holds the published score whose recipe is closest to a row's settings."""
 
     figure: Figure
     departures: list[str]
-    """How the row's settings differ from the recipe."""
+    """The row's settings that differ from the recipe."""
     gaps: list[str]
-    """What the row has yet to run of it."""
+    """The folds and searched values of the recipe that the row has not run."""
 
     @property
     def exact(self) -> bool:
@@ -159,7 +161,7 @@ def closest(row: Row, among: list[Figure]) -> Match | None:
 
 
 def _departures(row: Row, figure: Figure) -> list[str]:
-    # Keeping checkpoints for an ensemble leaves the single model as it is.
+    # Saving checkpoints for an ensemble does not change the single model's score.
     free = [] if row.ensemble else ["train.ensemble_every"]
     found = []
     for record in row.candidates:

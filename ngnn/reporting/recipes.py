@@ -1,4 +1,4 @@
-"""Whether a run kept to a recipe, found by composing the recipe and comparing every setting."""
+"""Checks whether a run followed a recipe, by composing the recipe and comparing every setting."""
 
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -21,7 +21,7 @@ FREE = ("seed", "engine.share", "train.eval_batch_size")
 
 
 def departures(job: Job | Missing, recipe: Sequence[str], free: Collection[str] = ()) -> list[str]:
-    """The settings that differ from those of a command line, each as `key=value`."""
+    """Return the job's settings that differ from the recipe's, as `key=value`, ignoring `free`."""
     settings, expected = job.settings or {}, settings_of(tuple(recipe))
     if expected is None:
         return [" ".join(recipe)]
@@ -37,9 +37,10 @@ def departures(job: Job | Missing, recipe: Sequence[str], free: Collection[str] 
 
 
 def own_recipe(settings: dict[str, Any], experiment: str, searched: Sequence[str]) -> list[str]:
-    """The experiment, with a run's choice on each axis and its values of the searched keys.
+    """Return the overrides of an experiment with a run's own options and searched values.
 
-    The file of a user's own option is not at hand, so the recipe's option is given its name.
+    The YAML file of a user's own option is not available here. The recipe then keeps its own option
+    for that group, under the user's name.
     """
     names = {axis: settings[f"{axis}.name"] for axis in AXES if f"{axis}.name" in settings}
     axes = [
@@ -57,7 +58,7 @@ def _options(axis: str) -> list[str]:
 
 @cache
 def settings_of(recipe: tuple[str, ...]) -> dict[str, Any] | None:
-    """None if the shipped configs do not have the recipe, as with a user's own experiment."""
+    """Compose a recipe into flat settings. Return None if it needs a user's own files."""
     try:
         composed, _ = shipped().preview(recipe)
         config = Config.model_validate(resolved(composed, lambda *part: {}))

@@ -1,4 +1,4 @@
-"""Finding the records below some folders, and the holes between them."""
+"""Finds the records of finished, failed and unfinished runs below some folders."""
 
 from __future__ import annotations
 
@@ -17,23 +17,23 @@ __all__ = ["Missing", "as_missing", "gather", "read"]
 
 @dataclass(frozen=True)
 class Missing:
-    """A run that a table expects and that has no result."""
+    """Describes an expected run that has no result. Reports call this a *hole*."""
 
     method: str
     dataset: str
     command: str = ""
-    """The command that would fill the hole."""
+    """The command that would produce the result."""
     targets: Sequence[str] = ()
-    """Needed only where one data set has several leaderboards, as QM9 has."""
+    """The run's targets. They are needed only if a data set has several leaderboards, like QM9."""
     budget: str | None = None
     experiment: str | None = None
     settings: dict[str, Any] | None = None
-    """With these, the hole is put in the very row that it belongs to."""
+    """The run's settings. Without them, its row is found by the method's name alone."""
     defaults: dict[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
-    """That of the data, if it has been read."""
+    """The data set's fingerprint, if the data has been read."""
     error: str = ""
-    """Why the run failed, if it said so."""
+    """The error message, if the run failed with one."""
     started: bool = False
 
 
@@ -46,7 +46,15 @@ class Gathered:
 
 
 def gather(folders: Iterable[Path]) -> Gathered:
-    """Read every record. Of several copies of a run, the one in the first folder is kept."""
+    """Read all records below some folders.
+
+    Args:
+        folders: The folders to search, to any depth. If a fold of a run occurs several times, the
+            copy in the first folder is used.
+
+    Returns:
+        The records, the failed or unfinished runs, and a message for each unreadable file.
+    """
     folders = list(folders)
     found = Gathered()
     seen: set[tuple[object, str, str | None, int, int]] = set()
@@ -75,7 +83,7 @@ def gather(folders: Iterable[Path]) -> Gathered:
         except (UserError, OSError) as error:
             found.unreadable.append(str(error))
             continue
-        if not _made_good(failure, found.records):
+        if not _finished_since(failure, found.records):
             failures.setdefault(failure.run_id, failure)
     found.failures = [as_missing(failure) for failure in failures.values()]
 
@@ -94,13 +102,21 @@ def _files(folders: list[Path], name: str) -> Iterator[Path]:
         yield from sorted(folder.rglob(name))
 
 
-def _made_good(failure: Failure, finished: list[Record]) -> bool:
+def _finished_since(failure: Failure, finished: list[Record]) -> bool:
     attempts = [record for record in finished if record.run_id == failure.run_id]
     folds = {run.fold for record in attempts for run in record.runs}
     return failure.fold in folds or any(len(folds) >= record.num_folds for record in attempts)
 
 
 def as_missing(job: Job) -> Missing:
+    """Describe a run that started but has no result.
+
+    Args:
+        job: The job from the run's `run.json`, or the `Failure` from its `failed.json`.
+
+    Returns:
+        The hole that a report shows for it, with the error if there was one.
+    """
     error = ""
     if isinstance(job, Failure):
         fold = "" if job.fold is None else f", fold {job.fold}"

@@ -1,4 +1,4 @@
-"""Grouping runs into the rows of a leaderboard. Only seeds and folds are ever averaged."""
+"""Groups runs into the rows of a leaderboard. Only seeds and folds are ever averaged."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 from ngnn.reporting import search
 from ngnn.reporting.records import Missing
-from ngnn.reporting.search import Candidate, Trial, Unit
+from ngnn.reporting.search import Candidate, FoldSeed, RecordedRun
 from ngnn.runs.identity import canonical
 from ngnn.runs.records import Baseline, FoldResult, Record, Score, Scores, baselines_of, mean_scores
 from ngnn.settings.reports import ReportSettings, Rule
@@ -20,23 +20,23 @@ MAX_VARIANT_KEYS = 4
 
 
 @dataclass(frozen=True)
-class Result:
-    """The runs behind one figure."""
+class RowResult:
+    """Holds the runs, one per fold and seed, that are averaged into a row's score."""
 
-    trials: dict[Unit, Trial]
+    by_fold_seed: dict[FoldSeed, RecordedRun]
     ensemble: bool = False
 
     @property
     def runs(self) -> list[FoldResult]:
-        return [trial.run for trial in self.trials.values()]
+        return [each.run for each in self.by_fold_seed.values()]
 
     @property
     def records(self) -> list[Record]:
-        return [trial.record for trial in self.trials.values()]
+        return [each.record for each in self.by_fold_seed.values()]
 
-    def scores(self, part: str) -> dict[Unit, float]:
+    def scores(self, part: str) -> dict[FoldSeed, float]:
         name = f"{part}_ensemble" if self.ensemble else part
-        return {unit: getattr(trial.run, name) for unit, trial in self.trials.items()}
+        return {unit: getattr(each.run, name) for unit, each in self.by_fold_seed.items()}
 
     @property
     def test(self) -> Score:
@@ -48,7 +48,7 @@ class Result:
 
     @property
     def all_scores(self) -> Scores | None:
-        """Of the single models."""
+        """The mean of every metric for the single models, even in an ensemble's row."""
         return mean_scores(self.runs)
 
     @property
@@ -70,21 +70,23 @@ class Result:
 
 @dataclass
 class Row:
+    """Holds one row of a leaderboard: the runs that differ only in seed and searched settings."""
+
     method: str
     budget: str | None
     experiment: str | None
     settings: dict[str, Any]
-    """What all of the row's runs have in common: neither the seed nor the searched settings."""
-    results: dict[Rule, Result] = field(default_factory=dict)
-    """By the rule of the search. A row that is nothing but holes has none."""
+    """The settings that all of the row's runs have in common."""
+    results: dict[Rule, RowResult] = field(default_factory=dict)
+    """The result under each rule for choosing searched settings. Empty if no run has finished."""
     candidates: list[Record] = field(default_factory=list)
-    """One record for each combination of searched settings that took part."""
+    """One record for each combination of searched settings that was compared."""
     unfinished: list[Record] = field(default_factory=list)
-    """One for each combination that lacks folds or seeds, and so took no part."""
+    """One record for each combination that was left out because it lacks folds or seeds."""
     holes: list[Missing] = field(default_factory=list)
     ensemble: bool = False
     variant: str = ""
-    """The settings that tell this row from others of the same method."""
+    """The settings that distinguish this row from others of the same method."""
 
     @property
     def name(self) -> str:
@@ -95,8 +97,8 @@ class Row:
         return f"{self.name} [{self.variant}]" if self.variant else self.name
 
     @property
-    def result(self) -> Result | None:
-        """The result under the first of the rules asked for."""
+    def result(self) -> RowResult | None:
+        """The result under the first rule, or None if no run has finished."""
         return next(iter(self.results.values()), None)
 
     @property
@@ -105,30 +107,30 @@ class Row:
 
     @property
     def expected_runs(self) -> int:
-        """Every fold, for every seed that was run or is known to be missing."""
+        """The number of folds times the number of seeds that are finished or expected."""
         if not self.result:
             return 0
-        seeds = {seed for _, seed in self.result.trials}
+        seeds = {seed for _, seed in self.result.by_fold_seed}
         seeds |= {h.settings["seed"] for h in self.holes if h.settings and "seed" in h.settings}
         return len(seeds) * max(record.num_folds for record in self.result.records)
 
 
 def build_rows(records: list[Record], holes: list[Missing], options: ReportSettings) -> list[Row]:
-    """The rows for one data set."""
+    """Group the records and missing runs of one data set into rows."""
     varying = {"seed", *options.search}
     families: dict[tuple[str | None, str], list[Record]] = {}
     for record in records:
-        shared = _without(record.settings, varying)
-        families.setdefault((record.budget, canonical(shared)), []).append(record)
+        common = _without(record.settings, varying)
+        families.setdefault((record.budget, canonical(common)), []).append(record)
     rows = [_row(family, options) for family in families.values()]
     for hole in holes:
         _place(hole, rows, varying)
-    _tell_apart(rows)
+    _disambiguate(rows)
     return rows + [_ensemble(row) for row in rows if _has_ensemble(row)]
 
 
 def describe(settings: dict[str, Any], keys: Iterable[str]) -> str:
-    """Some settings, as they are typed on the command line."""
+    """Format the given keys of `settings` as they are typed on the command line."""
     return " ".join(f"{key}={typed(settings[key])}" for key in keys if key in settings)
 
 
@@ -145,9 +147,9 @@ def _without(settings: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
 def _row(family: list[Record], options: ReportSettings) -> Row:
     by_choice: dict[str, Candidate] = {}
     for record in family:
-        trials = by_choice.setdefault(describe(record.settings, options.search), {})
+        runs = by_choice.setdefault(describe(record.settings, options.search), {})
         for run in record.runs:
-            trials.setdefault((run.fold, run.seed), Trial(record, run))
+            runs.setdefault((run.fold, run.seed), RecordedRun(record, run))
     # Sorted, so that ties do not depend on the names of folders.
     everyone = [by_choice[choice] for choice in sorted(by_choice)]
     candidates = search.comparable(everyone)
@@ -156,11 +158,9 @@ def _row(family: list[Record], options: ReportSettings) -> Row:
         budget=family[0].budget,
         experiment=family[0].experiment,
         settings=_without(family[0].settings, {"seed", *options.search}),
-        results={rule: Result(search.choose(candidates, rule)) for rule in options.rules},
-        candidates=[_any_record(trials) for trials in candidates],
-        unfinished=[
-            _any_record(trials) for trials in everyone if trials.keys() != candidates[0].keys()
-        ],
+        results={rule: RowResult(search.choose(candidates, rule)) for rule in options.rules},
+        candidates=[_any_record(runs) for runs in candidates],
+        unfinished=[_any_record(runs) for runs in everyone if runs.keys() != candidates[0].keys()],
     )
 
 
@@ -169,6 +169,7 @@ def _any_record(candidate: Candidate) -> Record:
 
 
 def _place(hole: Missing, rows: list[Row], varying: set[str]) -> None:
+    """Add a missing run to the row that it belongs to, or to a new row."""
     settings = _without(hole.settings or {}, varying)
     for row in rows:
         known = settings and row.settings
@@ -181,7 +182,7 @@ def _place(hole: Missing, rows: list[Row], varying: set[str]) -> None:
     rows.append(Row(hole.method, hole.budget, hole.experiment, settings, holes=[hole]))
 
 
-def _tell_apart(rows: list[Row]) -> None:
+def _disambiguate(rows: list[Row]) -> None:
     by_method: dict[tuple[str, str | None], list[Row]] = {}
     for row in rows:
         by_method.setdefault((row.method, row.budget), []).append(row)
@@ -192,18 +193,18 @@ def _tell_apart(rows: list[Row]) -> None:
 
 
 def variants(settings: Sequence[dict[str, Any]]) -> list[str]:
-    """For each of several namesakes, the settings that tell it from the others."""
-    keys, num_more = _telling_keys(settings)
+    """Return a label for each set of settings that shows how it differs from the others."""
+    keys, num_more = _distinguishing_keys(settings)
     return [describe(own, keys) + (f" and {num_more} more" if num_more else "") for own in settings]
 
 
-def _telling_keys(settings: Sequence[dict[str, Any]]) -> tuple[list[str], int]:
-    """The keys whose values differ; if they are many, enough of them and the count of the rest."""
+def _distinguishing_keys(settings: Sequence[dict[str, Any]]) -> tuple[list[str], int]:
+    """Return the keys to show in labels, and the number of differing keys that are not shown."""
 
     def kinds(keys: Sequence[str]) -> int:
         return len({describe(own, keys) for own in settings})
 
-    # A key that only some have follows from another, as `schedule.factor` does from the schedule.
+    # Compare a key only where it is present: `schedule.name` already explains a missing `factor`.
     differing = [
         key
         for key in dict.fromkeys(chain(*settings))

@@ -1,4 +1,4 @@
-"""The report of a single run, in its own folder."""
+"""Writes the `report.html` in a single run's folder."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""How far apart two results are, measured by their own noise."""
+"""Measures the difference between two results against their variation over folds or seeds."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ngnn.reporting.search import Unit
+from ngnn.reporting.search import FoldSeed
 from ngnn.runs.records import Score
 
 
-def standard_errors_apart(scores: Mapping[Unit, float], theirs: Score) -> float | None:
-    """Ours minus theirs, over the standard error of that difference, if both have a spread."""
+def standard_errors_apart(scores: Mapping[FoldSeed, float], theirs: Score) -> float | None:
+    """Return our mean minus theirs in standard errors, or None if either has a single run."""
     ours, _ = _observations(scores)
     if ours.std is None or theirs.std is None:
         return None
@@ -26,11 +26,13 @@ class PairedTest:
     over: str
     """What was paired: "folds" or "seeds"."""
     p_value: float | None
-    """Of a two-sided paired t-test. None if the differences do not vary."""
+    """The p-value of a two-sided paired t-test, or None if the differences do not vary."""
 
 
-def paired_test(first: Mapping[Unit, float], second: Mapping[Unit, float]) -> PairedTest | None:
-    """Compare on the folds and seeds that both have, if these make two pairs or more."""
+def paired_test(
+    first: Mapping[FoldSeed, float], second: Mapping[FoldSeed, float]
+) -> PairedTest | None:
+    """Test the scores on the folds and seeds that both have. Return None for under two pairs."""
     units = sorted(first.keys() & second.keys())
     if len(units) < 2:
         return None
@@ -38,8 +40,11 @@ def paired_test(first: Mapping[Unit, float], second: Mapping[Unit, float]) -> Pa
     return PairedTest(difference, over, _p_value(difference))
 
 
-def _observations(scores: Mapping[Unit, float]) -> tuple[Score, str]:
-    """Over folds, or else seeds. A fold's seeds share its test graphs, and so count as one."""
+def _observations(scores: Mapping[FoldSeed, float]) -> tuple[Score, str]:
+    """Summarise over folds, or over seeds if there is one fold, and say which it was.
+
+    The seeds of a fold have the same test examples, so they are averaged into one observation.
+    """
     by_fold = len({fold for fold, _ in scores}) > 1
     groups: dict[int, list[float]] = {}
     for (fold, seed), score in scores.items():

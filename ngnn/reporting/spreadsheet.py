@@ -1,4 +1,4 @@
-"""The leaderboards as one flat table of unrounded numbers, for CSV and for W&B."""
+"""Flattens the leaderboards into one table of unrounded numbers, for CSV and for W&B."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from ngnn.data.tabular.text import inert
+from ngnn.data.tabular.text import escape_formula
 from ngnn.reporting import wandb_run
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
@@ -49,7 +49,7 @@ def log_to_wandb(document: Document, settings: WandbSettings) -> None:
 
 
 def _csv_cell(value: Any) -> Any:
-    return inert(" ".join(value.split())) if isinstance(value, str) else value
+    return escape_formula(" ".join(value.split())) if isinstance(value, str) else value
 
 
 def _rows(document: Document) -> list[list[Any]]:

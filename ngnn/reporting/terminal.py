@@ -1,4 +1,4 @@
-"""The report in a terminal or a log."""
+"""Prints a report to a terminal or a log."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def _show_table(console: Console, table: Table, style: str) -> None:
 
 
 def _fitting_columns(table: Table, available: int) -> Iterator[list[str]]:
-    """A table that is too wide continues below itself, with the first column repeated."""
+    """Split the columns into groups that fit the width. Each group repeats the first column."""
 
     def width(name: str) -> int:
         texts = [name, *(line.get(name, Cell()).text for line in table.lines)]
@@ -84,5 +84,5 @@ def _grid(table: Table, columns: list[str]) -> rich.table.Table:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Text that is neither markup nor a control sequence."""
+    """Wrap text so that Rich reads no markup in it, and blank out control characters."""
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text), style=style)

@@ -1,4 +1,4 @@
-"""Starting a run on Weights & Biases, which may never keep a job waiting for long."""
+"""Starts a run on Weights & Biases, with timeouts so that it cannot hold up a job for long."""
 
 import os
 from pathlib import Path

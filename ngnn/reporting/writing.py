@@ -1,4 +1,4 @@
-"""Records in, every format out."""
+"""Builds a report from records, and writes it in every format."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def write_report(
     """Report on the records below `options.folders`, in the terminal and in `options.output`.
 
     A missing run keeps its row, visibly empty, and its command is listed below the leaderboard.
-    `claimed` says that the caller has made sure that the folder's reports may be replaced.
+    Pass `claimed=True` if the caller has already checked that existing reports may be replaced.
     """
     folder = OutputFolder(options.output, "report.output")
     if not claimed:
@@ -85,7 +85,7 @@ def _check_search(keys: list[str], records: list[Record]) -> None:
 
 
 def _merge(failures: list[Missing], missing: Sequence[Missing]) -> list[Missing]:
-    """A run that was expected and failed is one hole, with both its error and its command."""
+    """Combine failed and expected runs. A run that is both keeps its error and its command."""
     holes = list(missing)
     for failure in failures:
         for index, hole in enumerate(holes):

@@ -1,1 +1,1 @@
-"""What a run is on disk: its identity, folder, checkpoints and records, and their migrations."""
+"""Defines what a run is on disk: its identity, folder, checkpoints and records."""

@@ -1,4 +1,4 @@
-"""Copies of records that are small and portable enough to commit."""
+"""Makes copies of runs' records that are small and portable enough to commit."""
 
 import statistics
 from pathlib import Path, PurePath
@@ -27,7 +27,7 @@ def archive(run_folder: Path, results: Path) -> Path:
     if earlier := _same_run(path, record):
         kept = {run.fold: run for run in earlier.runs if run.fold not in runs}
         if kept and record.settings.get("train.select") == "held_out_mean":
-            return path  # its folds chose their epoch together
+            return path  # all folds report one common epoch, so two records cannot be mixed
         runs |= kept
     compact = record.model_copy(
         update={

@@ -1,4 +1,4 @@
-"""Checkpoint files: written whole or not at all, and read without running anything in them."""
+"""Writes checkpoints atomically, and reads them without running any code in them."""
 
 import io
 import pickle
@@ -16,7 +16,7 @@ RESUME_FILE = "resume.pt"
 
 
 def save(state: dict[str, Any], path: Path) -> None:
-    # Through memory, because torch reports a full disk as an obscure RuntimeError.
+    # Serialise in memory first, because torch reports a full disk as an obscure RuntimeError.
     buffer = io.BytesIO()
     kind = "resume" if path.name == RESUME_FILE else "weights"
     torch.save({"kind": kind, "format_version": FORMAT_VERSION, **state}, buffer)
@@ -26,7 +26,7 @@ def save(state: dict[str, Any], path: Path) -> None:
 
 def load(path: Path) -> dict[str, Any]:
     if not is_sound_zip(path):
-        raise _lost(path)
+        raise _damaged_error(path)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
@@ -35,7 +35,7 @@ def load(path: Path) -> dict[str, Any]:
             "Delete it, and repeat the command that trained that fold."
         ) from error
     except RuntimeError as error:
-        raise _lost(path) from error
+        raise _damaged_error(path) from error
     if not isinstance(state, dict) or state.get("format_version") != FORMAT_VERSION:
         raise UserError(
             f"{path} is not a checkpoint of format {FORMAT_VERSION}. "
@@ -45,14 +45,14 @@ def load(path: Path) -> dict[str, Any]:
 
 
 def load_finished(path: Path) -> dict[str, Any]:
-    """One of a finished fold, which must be the very file that the fold wrote."""
-    if (receipt := Receipt.read(path.parent)) and not receipt.vouches_for(path):
-        raise _lost(path)
+    """Load a finished fold's checkpoint, and check it against the fold's receipt."""
+    if (receipt := Receipt.read(path.parent)) and not receipt.matches(path):
+        raise _damaged_error(path)
     return load(path)
 
 
-def _lost(path: Path) -> UserError:
+def _damaged_error(path: Path) -> UserError:
     return UserError(
         f"The checkpoint {path} is missing, damaged or changed. Restore it from a copy, or repeat "
-        "the command that trained that fold, which retrains only what is lost."
+        "the command that trained that fold, which restores only the missing files."
     )

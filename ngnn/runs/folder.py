@@ -1,4 +1,4 @@
-"""A run's folder. Jobs for the same run may share it, each holding the fold that it trains."""
+"""A run's folder. Several jobs may work in it at once, each locking the fold that it trains."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ RUN_FILES = (
 
 @dataclass(frozen=True)
 class FoldFiles:
+    """Names the files in one fold's folder."""
+
     path: Path
 
     @property
@@ -40,6 +42,7 @@ class FoldFiles:
 
     @property
     def selected(self) -> Path:
+        """The checkpoint of the epoch that `train.select` chose."""
         return self.path / "selected.pt"
 
     @property
@@ -48,11 +51,11 @@ class FoldFiles:
 
     @property
     def backup(self) -> Path:
-        """Exists while the fold is being repaired."""
+        """A copy of the fold's earlier files. It exists only while the fold is being repaired."""
         return self.path / "earlier"
 
     def results(self) -> list[Path]:
-        """Those that are there, of the files that a finished fold keeps."""
+        """Return the checkpoints and held-out predictions that exist in this folder."""
         paths = [self.selected, self.held_out, *self.path.glob("epoch-[0-9]*[0-9].pt")]
         return sorted(filter(Path.is_file, paths))
 
@@ -63,12 +66,14 @@ class FoldFiles:
         return self.path / f"epoch-{epoch:04d}.pt"
 
     def members(self, every: int | None, epochs: int) -> list[Path]:
-        """The ensemble's checkpoints after this many epochs."""
+        """Return the paths of the ensemble's checkpoints up to epoch `epochs`."""
         return [self.member(epoch) for epoch in range(every, epochs + 1, every)] if every else []
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """Reads and locks the folder of one training run, and marks its failures."""
+
     path: Path
 
     def fold(self, fold: int) -> FoldFiles:
@@ -80,7 +85,7 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError):
             raise UserError(
                 f"{self.path} is not a run's folder: it has no {self._manifest_file.name}. "
-                "Name the folder that task=train printed. If this is it, repeat that command."
+                "Name the folder that task=train printed. If you did, repeat that command."
             ) from None
 
     def record(self) -> records.Record | None:
@@ -98,22 +103,26 @@ class RunFolder:
             "Repeat its training command first."
         )
 
-    def finished_folds(self) -> set[int]:
+    def recorded_folds(self) -> set[int]:
+        """Return the folds with scores in `result.json`. `completion` also checks their files."""
         record = self.record()
         return {run.fold for run in record.runs} if record else set()
 
     def held_out(self, without: Set[int] = frozenset()) -> dict[int, HeldOutAnswers]:
-        """By fold, of the finished folds that have kept theirs."""
-        paths = {fold: self.fold(fold).held_out for fold in sorted(self.finished_folds() - without)}
+        """Return each recorded fold's held-out predictions, if it has stored them."""
+        paths = {fold: self.fold(fold).held_out for fold in sorted(self.recorded_folds() - without)}
         return {fold: HeldOutAnswers.read(path) for fold, path in paths.items() if path.exists()}
 
     def requested_folds(self) -> set[int]:
-        """The folds that any job has asked for."""
+        """Return the folds that any job has asked for so far."""
         numbers = (path.name.removeprefix("fold-") for path in self.path.glob("fold-*/"))
         return set(map(int, filter(str.isdecimal, numbers)))  # not a user's `fold-1.bak`
 
     def claim(self, manifest: Manifest, folds: Iterable[int]) -> Manifest:
-        """Make the folder this run's, unless it is another's. The run keeps its first id."""
+        """Take the folder for this run, or raise `UserError` if it holds a different run.
+
+        The returned manifest has the id under which the run was first stored.
+        """
         if not self._holds_a_run():
             self._refuse_foreign_files()
         with self.lock():
@@ -122,35 +131,41 @@ class RunFolder:
             stored = self.manifest()
             for there, here in zip(stored.targets, manifest.targets, strict=False):
                 if len(there.classes) == 2 and there.classes == here.classes[::-1]:
-                    raise self._taken(f"dataset.positive is {there.classes[-1]} there")
+                    raise self._different_run_error(
+                        f"dataset.positive is {there.classes[-1]} there"
+                    )
                 if there.log != here.log and there.name == here.name:
-                    raise self._taken(f"dataset.scale is {'log' if there.log else 'linear'} there")
+                    raise self._different_run_error(
+                        f"dataset.scale is {'log' if there.log else 'linear'} there"
+                    )
             if stored_tables.is_old(stored.encoding):
                 self._refuse_outdated(stored, manifest)
             if stored.job.key != manifest.job.key:
-                raise self._taken(_differences(stored.job, manifest.job))
+                raise self._different_run_error(_differences(stored.job, manifest.job))
             if stored.metric != manifest.metric:
-                raise self._taken(
+                raise self._different_run_error(
                     f"dataset.metric is {stored.metric} there and {manifest.metric} here"
                 )
-            if identity.feature_names(stored.encoding) != identity.feature_names(manifest.encoding):
-                raise self._taken("its feature columns or their categories have other names")
+            if stored.encoding.feature_names() != manifest.encoding.feature_names():
+                raise self._different_run_error(
+                    "its feature columns or their categories have other names"
+                )
             for fold in folds:
                 self.fold(fold).path.mkdir(exist_ok=True)
         return _with_id(manifest, stored.job.run_id)
 
     @property
     def outputs(self) -> OutputFolder:
-        """Writes the files that users open, and may edit."""
+        """The writer for files that users open and may edit, which it never overwrites."""
         return OutputFolder(self.path)
 
     def lock(self) -> AbstractContextManager[None]:
-        """To be held while reading and rewriting a file that jobs share."""
+        """Return the lock to hold while updating a file that several jobs write."""
         return locked(self.path / ".lock")
 
     @contextmanager
     def hold(self, fold: int, job: records.Job, wait: bool = True) -> Iterator[None]:
-        """Keep other jobs out of a fold, and mark the run as failed if the block raises."""
+        """Lock a fold against other jobs, and mark the run as failed if the block raises."""
         path = self.fold(fold).path
         waiting = f"Waiting for another job that is training fold {fold} in {self.path}"
         with locked(path / ".lock", waiting, wait):
@@ -170,34 +185,36 @@ class RunFolder:
             raise
 
     def clear_failure(self) -> None:
-        """Remove the mark of a failure, unless it is that of a fold which is still missing."""
+        """Remove `failed.json` and its log, unless the fold that failed still has no scores."""
         path = self.path / records.FAILURE_FILE
         with self.lock():
             failure = records.load_if_intact(records.Failure, path)
-            if not failure or failure.fold in {None, *self.finished_folds()}:
+            if not failure or failure.fold in {None, *self.recorded_folds()}:
                 if failure:
                     path.with_suffix(".log").unlink(missing_ok=True)
                     path.unlink()
                 else:
-                    records.clear_away(path)
+                    records.set_aside_damaged(path)
 
     def _refuse_outdated(self, stored: Manifest, manifest: Manifest) -> None:
-        """Stop if a run from before version 0.3 followed a rule that no setting brings back."""
+        """Raise if a run from before version 0.3 used a rule that this version cannot reproduce."""
         if stored.job.settings.get("split.kind") == "scaffold":
-            reason = "whose scaffold folds could part stereoisomers"
+            reason = "whose scaffold split could put stereoisomers in different folds"
         elif stored.metric == RELATIVE_ERROR:
             reason = "whose errors are relative to the mean, not to the median"
         elif stored.job.dataset.fingerprint != manifest.job.dataset.fingerprint:
-            raise self._taken("the data differ, or are now read otherwise; see the changelog")
+            raise self._different_run_error(
+                "the data differ, or are now read differently; see the changelog"
+            )
         else:
             return
         raise UserError(
             f"{self.path} holds a run of an earlier version of ngnn, {reason}. Only that version "
-            "can carry it on or repair it. Choose another output_dir to train it again."
+            "can resume or repair it. Choose another output_dir to train it again."
         )
 
     def _holds_a_run(self) -> bool:
-        """Return whether ngnn has trained here, however little of that is left."""
+        """Return whether any file shows that ngnn has trained in this folder."""
         files = (self._manifest_file, self.path / records.RESULT_FILE)
         folds = [self.fold(fold).path for fold in self.requested_folds()]
         return any(map(is_record, files)) or any(
@@ -213,22 +230,22 @@ class RunFolder:
             refuse_to_replace(found)
 
     def _write_manifest(self, manifest: Manifest) -> None:
-        """If there was one before, the record or a receipt says whose the folder is."""
+        """Write `run.json`. If it was lost, first check that the remaining files are this run's."""
         receipts = (Receipt.read(self.fold(fold).path) for fold in sorted(self.requested_folds()))
         records_of_folds = (receipt.record for receipt in receipts if receipt)
         if record := self.record_if_intact() or next(records_of_folds, None):
             if record.key != manifest.job.key:
-                raise self._taken(_differences(record, manifest.job))
+                raise self._different_run_error(_differences(record, manifest.job))
             if record.metric != manifest.metric:
-                raise self._taken(f"dataset.metric is {record.metric} there")
+                raise self._different_run_error(f"dataset.metric is {record.metric} there")
             manifest = _with_id(manifest, record.run_id)
-        records.clear_away(self._manifest_file)
+        records.set_aside_damaged(self._manifest_file)
         records.write(manifest, self._manifest_file)
 
-    def _taken(self, difference: str) -> UserError:
+    def _different_run_error(self, difference: str) -> UserError:
         return UserError(
-            f"{self.path} holds a different run ({difference}). Give that run's settings to carry "
-            "it on, choose another output_dir, or delete that folder."
+            f"{self.path} holds a different run ({difference}). Give that run's settings to resume "
+            "it, choose another output_dir, or delete that folder."
         )
 
     def _mark_failed(self, job: records.Job, fold: int, error: Exception) -> None:
@@ -254,5 +271,5 @@ def _differences(there: records.Job, here: records.Job) -> str:
 
 
 def is_record(path: Path) -> bool:
-    """Return whether this is one of ngnn's JSON files, and intact."""
+    """Return whether the file is an undamaged JSON file that ngnn wrote."""
     return path.is_file() and "format_version" in (records.content_if_intact(path) or {})

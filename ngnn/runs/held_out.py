@@ -1,4 +1,4 @@
-"""What a fold's model answered for the examples that it did not train on."""
+"""Stores a fold's predictions for the examples that its model did not train on."""
 
 from __future__ import annotations
 
@@ -19,26 +19,30 @@ _FOR_EACH_TARGET = ("selected", "ensemble")
 
 @dataclass(frozen=True, eq=False)
 class HeldOutAnswers:
-    """Every array has one row for each example that the fold scored."""
+    """Holds one fold's labels and predictions. Each array has a row per held-out example."""
 
     ids: np.ndarray
-    """The examples' numbers in the data set, rising."""
+    """The examples' indices in the data set, in ascending order."""
     valid: np.ndarray
-    """Whether the example helped to choose the epoch."""
+    """True for validation examples."""
     test: np.ndarray
-    """Whether it is a test example. Under `split.validation=held_out` each one is both."""
+    """True for test examples. Under `split.validation=held_out`, an example is both."""
     y: np.ndarray
-    """As in `Dataset`."""
+    """The examples' rows of `Dataset.y`."""
     selected: list[np.ndarray]
-    """For each target, `[examples, classes]` logits or `[examples]` values in the user's units."""
+    """The selected model's predictions, one array per target.
+
+    An array holds logits, `[examples, classes]`, or values in the user's units, `[examples]`.
+    """
     ensemble: list[np.ndarray]
-    """The same, averaged over the checkpoints of `train.ensemble_every`. Empty without any."""
+    """Like `selected`, but averaged over the checkpoints of `train.ensemble_every`, if any."""
     bounds: np.ndarray | None = None
+    """The examples' rows of `Dataset.bounds`, which marks labels such as `>10`."""
     rows: np.ndarray | None = None
-    """Both as in `Dataset`."""
+    """The examples' row numbers in the user's table, from `Dataset.rows`."""
 
     def sides(self, column: int) -> np.ndarray:
-        """One target's `bounds`, even if no label is one."""
+        """Return one target's column of `bounds`, or zeros if all labels are exact."""
         return np.zeros(len(self.y), np.int8) if self.bounds is None else self.bounds[:, column]
 
     def write(self, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""What makes two runs the same run: their data, their settings and the code that reads them."""
+"""Derives a run's id and folder from its data, its settings and the user's own code."""
 
 from __future__ import annotations
 
@@ -18,9 +18,8 @@ from ngnn.settings.root import RUNS, Config, flatten, is_under, sections
 if TYPE_CHECKING:
     from ngnn.data import Dataset
 
-NAMED_FEATURES = ("node_columns", "edge_columns", "node_labels", "edge_labels")
 REVISION = 1
-"""Raise it when the same settings and data come to give other numbers, beyond rounding."""
+"""Increase this when a change to ngnn alters the results of the same settings and data."""
 WITHOUT_EFFECT_ON_NUMBERS = (
     "brec.pairs",
     "budget",
@@ -53,7 +52,7 @@ WITHOUT_EFFECT_ON_NUMBERS = (
 
 
 def unused(config: Config) -> dict[str, str]:
-    """The dotted keys that the task would read but that have no effect, each with the reason."""
+    """Return the config keys that have no effect on this run, each with the reason."""
     reasons = {
         f"{section}.{key}": reason
         for section in sections()
@@ -67,22 +66,21 @@ def unused(config: Config) -> dict[str, str]:
             fixed = ["split.folds", "split.test_fraction"]
             reasons |= dict.fromkeys(fixed, "split.kind=given is one fixed split")
     if config.is_read("gnn.name"):
-        from ngnn.config.model_builder import (
-            ModelBuilder,  # imports torch, which reports do without
-        )
+        from ngnn.config.model_builder import ModelBuilder  # imports torch, which is slow
 
-        reasons |= ModelBuilder(config).unused
+        reasons |= ModelBuilder(config).unused()
     return reasons
 
 
 def settings(config: Config) -> dict[str, Any]:
-    """All that affects the numbers but the data, as JSON values by dotted key."""
+    """Return the settings that affect the run's results, as JSON values by dotted key."""
     ignored = [*WITHOUT_EFFECT_ON_NUMBERS, *unused(config)]
-    if config.dataset.level == "graph":  # as in the runs whose records name no level
+    # The next two keys are newer than some stored runs, whose ids must not change.
+    if config.dataset.level == "graph":
         ignored.append("dataset.level")
-    if config.dataset.level == "link" and config.split.kind == "auto":  # likewise
+    if config.dataset.level == "link" and config.split.kind == "auto":
         ignored.append("split.kind")
-    if config.dataset.parent:  # what it removes shows in the data's fingerprint
+    if config.dataset.parent:  # its effect is already in the data's fingerprint
         ignored.append("dataset.parent")
     values = flatten(config.model_dump(mode="json", by_alias=True))
     used = {
@@ -90,19 +88,22 @@ def settings(config: Config) -> dict[str, Any]:
         for key, value in values.items()
         if config.is_read(key) and not is_under(key, ignored)
     }
-    for axis in AXES:  # to a class of the user's, an empty value may differ from its default
+    for axis in AXES:  # for a user's own class, None or [] may differ from the default
         if (part := getattr(config, axis)).target not in shipped_targets(axis):
             own = {f"{axis}.{key}" for key in part.model_extra or ()} & used.keys()
             used |= {key: json.dumps(used[key]) for key in own if used[key] in (None, [])}
     if used.get("gnn.parameters") and config.encoder.width == config.gnn.width:
-        used["encoder.width"] = "${gnn.width}"  # which is known only with the data
-    if used.get("split.kind") == "scaffold":  # release 0.2.0 told stereoisomers' scaffolds apart
+        used["encoder.width"] = "${gnn.width}"  # the fitted width depends on the data
+    if used.get("split.kind") == "scaffold":  # release 0.2.0 made other scaffold folds
         used["split.scaffolds"] = "without stereochemistry"
     return used | {"code.revision": REVISION, "code.source": sources.digest(config)}
 
 
 def canonical(settings: Mapping[str, Any]) -> str:
-    """Equal for equal settings. A key that is unset counts as absent, so that one can be added."""
+    """Return a string that is equal for equal settings.
+
+    Keys that are None or empty are left out, so that adding a new key to ngnn changes no run's id.
+    """
     given = {key: value for key, value in settings.items() if value not in (None, [])}
     return json.dumps(given, sort_keys=True)
 
@@ -113,21 +114,14 @@ def data_key(config: Config, dataset: Dataset) -> str:
     The fingerprint covers the numbers. A model of a user's data also depends on the names of the
     columns and categories, since it reads new data by them.
     """
-    from ngnn.data import loading  # imports NumPy, which --help does without
+    from ngnn.data import loading  # imports NumPy, which --help does not need
 
-    names = feature_names(dataset.encoding)
-    if dataset.metric == RELATIVE_ERROR:  # release 0.2.0 took it relative to the mean
+    names = dataset.encoding.feature_names() if dataset.encoding else {}
+    if dataset.metric == RELATIVE_ERROR:  # release 0.2.0 divided by the error of the mean
         names["relative_to"] = "median"
     if config.task == "train" and names and loading.is_own(config.dataset):
         return dataset.fingerprint + json.dumps(names)
     return dataset.fingerprint
-
-
-def feature_names(encoding: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the names of an encoding's columns and categories."""
-    names = {key: encoding.get(key) for key in NAMED_FEATURES}
-    names["descriptors"] = (encoding.get("descriptors") or {}).get("columns")
-    return json.loads(json.dumps({key: value for key, value in names.items() if value}))
 
 
 def run_id(config: Config, fingerprint: str) -> str:
@@ -136,7 +130,7 @@ def run_id(config: Config, fingerprint: str) -> str:
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
-    """How the settings of a stored run differ from those of a job."""
+    """Describe how a stored run's settings (`there`) differ from this job's (`here`)."""
     changed = [
         "your own classes' code has changed"
         if key == "code.source"
@@ -150,7 +144,7 @@ def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
 
 
 def run_name(config: Config) -> str:
-    """The readable start of a run folder's name, such as `mutag-ego-gin-nested-seed0`."""
+    """Return the readable start of a run folder's name, such as `mutag-ego-gin-nested-seed0`."""
     axes = ["dataset", "policy", "gnn", "aggregation"]
     words = [] if config.task == "train" else [config.task]
     words += [getattr(config, axis).name for axis in axes if config.is_read(f"{axis}.name")]
@@ -159,6 +153,16 @@ def run_name(config: Config) -> str:
 
 
 def run_folder(config: Config, fingerprint: str) -> Path:
+    """Return the folder that a run writes to, without creating it.
+
+    Args:
+        config: The run's validated config.
+        fingerprint: The data set's `fingerprint`, or `""` for a task that reads no data.
+
+    Returns:
+        `output_dir`, if a single run was given one. Otherwise a folder inside `output_dir` or
+        `runs/`, whose name ends with a hash of the settings and the data.
+    """
     if config.output_dir and not config.sweep_job:
         return config.output_dir
     return (config.output_dir or RUNS) / f"{run_name(config)}-{run_id(config, fingerprint)}"

@@ -1,4 +1,4 @@
-"""The `result.json` of a task of the lab."""
+"""Reads and writes the `result.json` of the expressivity tasks: distinguish, brec and simulate."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -12,14 +12,16 @@ from ngnn.runs import identity, records
 from ngnn.runs.folder import is_record
 from ngnn.settings.root import Config
 
-Result = dict[str, Any]
+LabResult = dict[str, Any]
 
 
 class ResultFile:
+    """Guards one run's `result.json` against being mixed with another run's."""
+
     def __init__(
         self, config: Config, dataset: Dataset | None = None, beside: Sequence[str] = ()
     ) -> None:
-        """Refuse a folder that holds another run, or foreign files with the names `beside`."""
+        """Raise if the folder holds another run, or a user's own file with a name in `beside`."""
         self._fingerprint = dataset.fingerprint if dataset else ""
         self.folder = identity.run_folder(config, self._fingerprint)
         self.path = self.folder / records.RESULT_FILE
@@ -31,16 +33,16 @@ class ResultFile:
         if not (is_record(self.path) or (self.folder / ".lock").exists()):
             refuse_to_replace([self.path, *map(self.folder.joinpath, beside)])
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / ".lock").touch()  # marks the folder as ours, should the result be damaged
+        (self.folder / ".lock").touch()  # marks the folder as ours even if the result is damaged
         self.read()
 
-    def read(self) -> Result:
-        """What this run has written so far."""
+    def read(self) -> LabResult:
+        """Return what this run has written so far, or an empty dictionary."""
         result, ours = records.content_if_intact(self.path), self._header
         if result is None:
             return {}
         if (result.get("kind"), result.get("task")) != (ours.kind, ours.task):
-            difference = "it is another task's"
+            difference = "another task wrote it"
         elif fingerprint(result) != self._fingerprint:
             difference = "the data differ"
         else:
@@ -53,19 +55,19 @@ class ResultFile:
             "Choose another output_dir, or delete that folder."
         )
 
-    def write(self, result: Result) -> None:
+    def write(self, result: LabResult) -> None:
         if records.content_if_intact(self.path) is None:
-            records.clear_away(self.path)
+            records.set_aside_damaged(self.path)
         write_json(self.path, self._header.model_dump() | result)
 
     def lock(self) -> AbstractContextManager[None]:
-        """To be held from reading to writing, where jobs share the file."""
+        """Return the lock to hold from reading to writing, if several jobs write this file."""
         return locked(self.folder / ".lock")
 
 
-def describe(dataset: Dataset, num_graphs: int) -> Result:
+def describe(dataset: Dataset, num_graphs: int) -> LabResult:
     return {"name": dataset.name, "num_graphs": num_graphs, "fingerprint": dataset.fingerprint}
 
 
-def fingerprint(result: Result) -> str:
+def fingerprint(result: LabResult) -> str:
     return result.get("dataset", {}).get("fingerprint", "")

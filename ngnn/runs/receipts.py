@@ -1,4 +1,4 @@
-"""What a finished fold leaves as proof: its own record, and the checksums of its files."""
+"""The receipt that a fold writes when it finishes, by which damage is later detected."""
 
 from __future__ import annotations
 
@@ -10,22 +10,24 @@ from typing import Literal
 
 from ngnn.files import atomic, checksum
 from ngnn.runs import migrations
-from ngnn.runs.records import RESULT_FILE, Record, Stored
+from ngnn.runs.records import RESULT_FILE, Job, Record, Stored
 
 RECEIPT_FILE = "receipt.json.gz"
-"""Gzip has a checksum of its own."""
+"""The receipt is gzipped so that gzip's checksum reveals damage to the receipt itself."""
 
 
 class Receipt(Stored):
+    """Holds a finished fold's scores and the checksums of its files."""
+
     kind: Literal["receipt"] = "receipt"
     record: Record
-    """Of this fold alone."""
+    """The run's record, with only this fold in it."""
     checksums: dict[str, str]
-    """By the file's name."""
+    """The checksum of each file, by its name."""
 
     @classmethod
     def read(cls, folder: Path) -> Receipt | None:
-        """None if it is missing or damaged."""
+        """Return the receipt in a fold's folder, or None if it is missing or damaged."""
         try:
             fields = json.loads(gzip.decompress((folder / RECEIPT_FILE).read_bytes()))
             record = migrations.upgraded(fields["record"], RESULT_FILE)
@@ -37,15 +39,10 @@ class Receipt(Stored):
         with atomic(folder / RECEIPT_FILE) as scratch:
             scratch.write_bytes(gzip.compress(self.model_dump_json().encode(), 1, mtime=0))
 
-    def vouches_for(self, path: Path) -> bool:
+    def belongs_to(self, job: Job, fold: int) -> bool:
+        """Return False if this receipt was copied from another run or another fold."""
+        return (self.record.key, self.record.runs[0].fold) == (job.key, fold)
+
+    def matches(self, path: Path) -> bool:
+        """Return whether the file exists and has the checksum that was recorded for it."""
         return path.is_file() and checksum(path) == self.checksums.get(path.name)
-
-
-def folds_with_losses(run_folder: Path) -> set[int]:
-    """As far as their receipts tell."""
-    return {
-        receipt.record.runs[0].fold
-        for folder in run_folder.glob("fold-*/")
-        if (receipt := Receipt.read(folder))
-        and not all(receipt.vouches_for(folder / name) for name in receipt.checksums)
-    }

@@ -1,4 +1,4 @@
-"""The JSON files that runs leave. Each names its kind and the version of its format."""
+"""The JSON files that runs write. Each states its kind and the version of its format."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import xxhash
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from ngnn.data.dataset import Target
+from ngnn.data.encoding import FeatureEncoding
 from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
 from ngnn.files import set_aside, write_text
@@ -27,15 +28,15 @@ FAILURE_FILE = "failed.json"
 MANIFEST_FILE = "run.json"
 ENSEMBLE_FILE = "ensemble.json"
 CURVES = ("train_loss", "valid_loss", "valid_score", "test_score")
-# What these decide is in the fingerprint or the metric, whether it was typed or a default.
-_OF_LABELS = [
+# Runs are not compared by these keys, because the fingerprint and the metric show their effect.
+_LABEL_SETTINGS = [
     f"dataset.{key}"
     for key in ("label_kind", "positive", "metric", "scale", "missing", "bounds", "unit")
 ]
 
 
 def is_error(metric: str) -> bool:
-    """Errors are better when low. The other metrics are fractions, shown as percentages."""
+    """Return whether lower is better. All other metrics are shown as percentages."""
     return has_unit(metric) or metric == RELATIVE_ERROR
 
 
@@ -53,19 +54,23 @@ class JsonModel(BaseModel):
 
 
 class Stored(JsonModel):
+    """The base class of models that are stored as a whole file."""
+
     kind: str
     format_version: Literal[2] = 2
 
 
 class Score(JsonModel):
+    """Holds the mean and standard deviation of `n` scores."""
+
     mean: float
     std: float | None
-    """The sample standard deviation. One value has none."""
+    """The sample standard deviation, or None for a single value."""
     n: int
 
     @classmethod
     def of(cls, values: Sequence[float]) -> Score:
-        """Of the values that are defined, if any are."""
+        """Summarise the values that are not NaN. If all of them are NaN, so is the mean."""
         values = [value for value in values if not math.isnan(value)] or values
         n = len(values)
         mean = statistics.fmean(values)
@@ -75,14 +80,14 @@ class Score(JsonModel):
 
 
 class Scores(JsonModel):
-    """Every metric that applies, by name."""
+    """Holds one model's scores under every metric that applies, by the metric's name."""
 
     valid: dict[str, float]
     test: dict[str, float]
     constant: dict[str, float]
-    """The test scores of the constant that is best, by each metric, for the training labels."""
+    """The test score of the constant prediction that is best on the training labels."""
     targets: dict[str, Scores] = {}
-    """Where there are several, those of each one, in its own units."""
+    """Each target's own scores, in its own units. Empty if there is only one target."""
 
     @classmethod
     def mean(cls, folds: Sequence[Scores]) -> Scores:
@@ -94,7 +99,7 @@ class Scores(JsonModel):
         return cls(**{part: means(part) for part in ("valid", "test", "constant")}, targets=targets)
 
     def against_constant(self, metric: str) -> str:
-        """`worse than` or `no better than`, unless the model beats the constant predictor."""
+        """Return `worse than` or `no better than`, or `""` if the model beats the constant."""
         ours, constant = self.test[metric], self.constant[metric]
         if math.isclose(ours, constant):
             return "no better than"
@@ -102,6 +107,8 @@ class Scores(JsonModel):
 
 
 class DatasetInfo(JsonModel):
+    """Describes a run's data set, so that reports do not have to load it."""
+
     name: str
     num_graphs: int
     fingerprint: str
@@ -111,15 +118,15 @@ class DatasetInfo(JsonModel):
     note: str = ""
     """A caveat to print beside every figure."""
     classes: dict[str, dict[str, int]] = {}
-    """For each target, the graphs in each class."""
+    """The number of examples in each class of each target."""
     positive: dict[str, str] = {}
-    """For each target of two classes, the one that ROC-AUC and AP take as positive."""
+    """The class of each binary target that ROC-AUC and AP take as positive."""
     repeats: dict[str, int] = {}
     """Counts of the molecules that occur more than once."""
 
 
 class FoldResult(JsonModel):
-    """One model trained on one fold with one seed."""
+    """Holds the scores and learning curves of one model, trained on one fold with one seed."""
 
     fold: int
     seed: int
@@ -129,24 +136,27 @@ class FoldResult(JsonModel):
     test: float
     test_last: float
     criterion: float | None = None
-    """What `train.select` minimised, at the reported epoch: the validation loss or error, or minus
-    the validation score. A search compares it. If absent, `valid` is compared."""
+    """The value that `train.select` minimised, at the reported epoch.
+
+    This is the validation loss or error, or minus the validation score. A search compares runs by
+    it, or by `valid` where it is None.
+    """
     valid_ensemble: float | None = None
     test_ensemble: float | None = None
     scores: Scores | None = None
-    """At the reported epoch. Records of format 1 have none."""
+    """All metrics at the reported epoch. None in records of format 1."""
     baselines: dict[str, Scores] = {}
-    """By name, those of methods without a GNN on the same graphs."""
+    """The scores of methods without a GNN on the same examples, by the method's name."""
     scores_by_epoch: list[Scores] = []
-    """Only under `held_out_mean`, which chooses the epoch anew whenever a fold finishes."""
+    """Kept only under `held_out_mean`, which chooses the epoch again whenever a fold finishes."""
     train_loss: list[float] = []
     valid_loss: list[float] = []
     valid_score: list[float] = []
     test_score: list[float] = []
     epoch_seconds: list[float] = []
-    """The training pass only. An archived record keeps just the median."""
+    """The time of each epoch, without evaluation. An archived record keeps only the median."""
     curve_epochs: list[int] | None = None
-    """The epochs at which the losses and scores are given, if not at every epoch."""
+    """The epochs that the curves' entries belong to. None if there is an entry for every epoch."""
 
     @property
     def epochs(self) -> list[int]:
@@ -154,37 +164,39 @@ class FoldResult(JsonModel):
 
 
 class Job(JsonModel):
-    """What was asked for."""
+    """Describes what a run was asked to do: its method, settings and data."""
 
     run_id: str
     method: str
     experiment: str | None = None
     budget: str | None = None
-    """The label of a run that stays below its full recipe."""
+    """The label of a run that trains less than its recipe asks for, such as `quick`."""
     settings: dict[str, Any]
     """The settings that affect the numbers, by dotted key."""
     defaults: dict[str, Any] = {}
-    """What the parts' own keys would be if no file set them. Reports compare recipes by it."""
+    """The default arguments of the policy, GNN and aggregation, for comparing with a recipe."""
     dataset: DatasetInfo
 
     @property
     def key(self) -> tuple[str, str]:
-        """Equal for jobs of one run. Unlike `run_id`, it follows a record through migrations.
+        """A value that is equal for all jobs of one run, even if a new release changed `run_id`.
 
-        The metric is to be compared apart: a default one is not among the settings.
+        Compare the metric separately, because a default metric is not among the settings.
         """
         return self.dataset.fingerprint, identity.canonical(self.compared_settings)
 
     @property
     def compared_settings(self) -> dict[str, Any]:
-        return {key: value for key, value in self.settings.items() if key not in _OF_LABELS}
+        return {key: value for key, value in self.settings.items() if key not in _LABEL_SETTINGS}
 
 
 class Record(Job, Stored):
+    """Holds the contents of a training run's `result.json`. `runs` has an entry for each fold."""
+
     kind: Literal["training"] = "training"
     metric: Metric
     complete: bool = True
-    """Whether every requested fold has finished."""
+    """True if every requested fold has finished."""
     num_folds: int = 1
     """How many folds the split has, whether or not they were requested."""
     num_parameters: int
@@ -218,14 +230,14 @@ def mean_scores(runs: Sequence[FoldResult]) -> Scores | None:
 
 
 class Baseline(NamedTuple):
-    """A method without a GNN, over the folds of some runs."""
+    """Holds the scores of a method without a GNN, averaged over folds."""
 
     valid: Score
     test: Score
 
 
 def baselines_of(runs: Sequence[FoldResult], metric: str) -> dict[str, Baseline]:
-    """Those that every run has, so that they compare with the runs' own mean."""
+    """Return the baselines that every fold has, so that their means compare with the model's."""
     by_name = {name: [run.baselines.get(name) for run in runs] for name in runs[0].baselines}
     return {
         name: Baseline(
@@ -240,7 +252,7 @@ def baselines_of(runs: Sequence[FoldResult], metric: str) -> dict[str, Baseline]
 
 
 class Failure(Job, Stored):
-    """Marks a run that raised. The run removes it when it succeeds."""
+    """Holds `failed.json`, which a run writes on an error and removes on success."""
 
     kind: Literal["failure"] = "failure"
     error: str
@@ -249,7 +261,7 @@ class Failure(Job, Stored):
 
 
 class Manifest(Stored):
-    """What it takes to rebuild a run's models without its data."""
+    """Holds `run.json`: all that is needed to rebuild a run's models without its data."""
 
     kind: Literal["manifest"] = "manifest"
     job: Job
@@ -257,20 +269,22 @@ class Manifest(Stored):
     summary: Summary
     targets: tuple[Target, ...]
     metric: Metric
-    encoding: dict[str, Any]
+    encoding: FeatureEncoding
 
 
 class EnsembleFold(JsonModel):
     fold: int
     members: int
     valid: float
-    """Of the selected single model. With several runs, the mean of theirs."""
+    """The score of the selected single model, averaged over the runs if there are several."""
     test: float
     valid_ensemble: float
     test_ensemble: float
 
 
 class Ensemble(Stored):
+    """Holds `ensemble.json`, the result of `task=ensemble`."""
+
     kind: Literal["ensemble"] = "ensemble"
     run_ids: list[str]
     metric: Metric
@@ -283,7 +297,7 @@ class Ensemble(Stored):
 
 
 class LabHeader(Stored):
-    """How the result of a task of the expressivity lab starts. The rest is the task's own."""
+    """Holds the fields that all expressivity tasks write. Each task adds its own."""
 
     kind: Literal["lab"] = "lab"
     task: str
@@ -296,19 +310,29 @@ S = TypeVar("S", bound=Stored)
 
 def write(record: Stored, path: Path) -> None:
     text = record.model_dump_json(indent=1)
-    if isinstance(record, Manifest):  # receipts vouch for the others
+    if isinstance(record, Manifest):  # scores are protected by the receipts instead
         fields = json.loads(text)
         text = json.dumps(fields | {"checksum": _checksum(fields)}, indent=1, ensure_ascii=False)
     write_text(path, text + "\n")
 
 
 def _checksum(fields: Mapping[str, Any]) -> str:
-    """Of the content, so that it survives a change of line ends."""
+    """Hash the parsed content, not the bytes, so that a change of line endings does no harm."""
     return xxhash.xxh3_64_hexdigest(json.dumps(fields).encode())
 
 
 def read(path: Path) -> Record:
-    """The record of a training run, from its `result.json`."""
+    """Load the record of a training run. Records of older formats are upgraded in memory.
+
+    Args:
+        path: The run's `result.json`.
+
+    Returns:
+        The record. `valid` and `test` summarise the folds, and `runs` has each fold's result.
+
+    Raises:
+        UserError: If the file is damaged, or is not a training record that this version reads.
+    """
     return load(Record, path)
 
 
@@ -317,7 +341,7 @@ def load(kind: type[S], path: Path) -> S:
 
 
 def content(path: Path) -> dict[str, Any]:
-    """A file's JSON, in today's format if it is one of our records."""
+    """Parse a JSON file, and upgrade it to the current format if it is one of our records."""
     try:
         fields = json.loads(path.read_bytes())
         stated = fields.pop("checksum", None) if path.name == MANIFEST_FILE else None
@@ -331,7 +355,7 @@ def content(path: Path) -> dict[str, Any]:
 
 
 def content_if_intact(path: Path) -> dict[str, Any] | None:
-    """For the command that writes the file, and can therefore write it again."""
+    """Return `content(path)`, or None if the file is missing or damaged."""
     try:
         return content(path)
     except (FileNotFoundError, UserError):
@@ -339,18 +363,19 @@ def content_if_intact(path: Path) -> dict[str, Any] | None:
 
 
 def load_if_intact(kind: type[S], path: Path) -> S | None:
-    """A sound file of another kind or version is an error, since it is not ours to replace."""
+    """Return None if the file is missing or damaged. One of another kind or version raises."""
     fields = content_if_intact(path)
     return None if fields is None else checked(kind, fields, path)
 
 
-def clear_away(path: Path) -> None:
-    """Make room for writing a file anew, if a damaged one is in the way."""
+def set_aside_damaged(path: Path) -> None:
+    """Rename a damaged file, if it exists, so that a new one can be written in its place."""
     if path.exists():
         log.warning(f"{path} is damaged. It is kept as {set_aside(path, 'damaged').name}.")
 
 
 def checked(kind: type[S], fields: Mapping[str, Any], path: Path) -> S:
+    """Validate `fields` as a record of this kind. `path` only names the file in the error."""
     try:
         return kind.model_validate({"kind": None, "format_version": None, **fields})
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The source code that a config names outside this package, which is part of a run's identity."""
+"""Hashes the user's own code that a config names, which is part of a run's identity."""
 
 import hashlib
 import sys
@@ -16,11 +16,11 @@ def targets(config: Config) -> set[str]:
 
 
 def digest(config: Config) -> str | None:
-    """Hash the named modules and the user's modules that they import. Return None if all is ours.
+    """Hash the user's modules that the config names or that those import.
 
     A module counts as it was loaded, whatever its file holds now. Comments and layout do not
     count, and an installed library counts by its version. A class of a script or a notebook
-    counts by its bytecode.
+    counts by its bytecode. Return None if the config names only ngnn's own classes.
     """
     if not (named := targets(config)):
         return None

@@ -1,4 +1,4 @@
-"""The folds that a run was trained on. Later tasks read them, and do not split the data again."""
+"""Stores a run's folds, so that later tasks use them instead of splitting the data again."""
 
 import zlib
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ from ngnn.settings.data import SplitSettings
 def every_fold(folder: RunFolder, dataset: Dataset, settings: SplitSettings) -> list[Split]:
     """Return the folds that the folder holds, or split the data if it holds none.
 
-    Without its file of folds, a run's held-out predictions still show what each fold held out.
+    If `folds.npz` is missing, each fold is recovered from its held-out predictions, if it has any.
     """
     computed = splits.every_fold(dataset, settings)
     size = len(dataset.y)
     if (stored := _read(folder.path / FOLDS_FILE, (len(computed), size))) is not None:
-        # Where both agree, the computed split also has the order of a publisher's list.
+        # Prefer an equal computed split, because it keeps a published split's order.
         return [
             split if np.array_equal(flags, _flags(split, size)) else _split(flags)
             for split, flags in zip(computed, stored, strict=True)
@@ -54,7 +54,7 @@ def _read(path: Path, shape: tuple[int, int]) -> np.ndarray | None:
 
 
 def _flags(split: Split, size: int) -> np.ndarray:
-    """Give each example 1 if it trains, plus 2 if it validates, plus 4 if it tests."""
+    """Encode a split as a bit mask per example: 1 for train, 2 for valid, 4 for test."""
     flags = np.zeros(size, np.uint8)
     for bit, part in enumerate((split.train, split.valid, split.test)):
         flags[part] |= 1 << bit

@@ -1,4 +1,4 @@
-"""Methods without a GNN, scored beside a model on the very graphs that it is scored on."""
+"""Scores methods without a GNN on the same held-out examples as the model."""
 
 from collections.abc import Callable
 
@@ -13,8 +13,11 @@ from ngnn.scoring.metrics import Prediction
 from ngnn.settings.root import Config
 
 Source = Callable[[Config, Dataset, np.ndarray, np.ndarray], dict[str, list[Prediction]]]
-"""From the numbers of a fold's training graphs and held-out graphs: by each baseline's name, a
-prediction of the held-out ones for each target. Empty if it does not apply to the run."""
+"""A function from a fold's training indices and held-out indices to baselines' predictions.
+
+It returns, by the baseline's name, one prediction per target. It returns an empty dictionary if it
+does not apply to the run.
+"""
 
 
 def _link_heuristics(

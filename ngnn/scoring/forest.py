@@ -1,4 +1,4 @@
-"""What a chemist would try first: a random forest on Morgan counts and RDKit's descriptors."""
+"""The baseline for molecules: a random forest on Morgan counts and RDKit's descriptors."""
 
 import hashlib
 from importlib.metadata import version
@@ -18,7 +18,7 @@ from ngnn.settings.root import Config
 NAME = "Random forest"
 TREES = 200
 FEATURES_FOR_VALUES = 1 / 3
-"""Breiman's share of the features for each split. For classes it is their square root."""
+"""The fraction of the features that each split tries in regression. Classifiers use sqrt(n)."""
 
 
 def is_wanted(config: Config) -> bool:
@@ -28,7 +28,10 @@ def is_wanted(config: Config) -> bool:
 def predictions(
     config: Config, dataset: Dataset, train_ids: np.ndarray, ids: np.ndarray
 ) -> dict[str, list[Prediction]]:
-    """One forest for each target. A forest has no one-sided loss, so bounds are filled in."""
+    """Fit one forest per target, and predict the examples `ids`.
+
+    A forest cannot learn from a bound such as `>10`, so bounds are first replaced by estimates.
+    """
     if not is_wanted(config):
         return {}
     y = on_fitted_scale(dataset.targets, dataset.y[train_ids])
@@ -41,7 +44,7 @@ def predictions(
         each = [_fit(t, known, own, new) for t, own in zip(dataset.targets, y.T, strict=True)]
         return {"predictions": np.array(each, np.float64)}
 
-    # Every model and seed of a sweep is set beside the same forest.
+    # Cached, because every model and seed of a sweep is compared with the same forest.
     rows = hashlib.sha256(np.r_[train_ids, -1, ids].astype(np.int64).tobytes()).hexdigest()
     recipe = TREES, FEATURES_FOR_VALUES, version("scikit-learn"), version("rdkit")
     folder = folder_for(config.cache_dir, [], (NAME, recipe, dataset.fingerprint, rows))
@@ -49,7 +52,7 @@ def predictions(
 
 
 def _features(dataset: Dataset, ids: np.ndarray, cache_dir: Path) -> np.ndarray:
-    """With the user's own descriptors too, since the model has them."""
+    """Return the forest's features. They include the user's descriptors, as the model's do."""
     assert dataset.smiles is not None
     smiles = dataset.smiles.tolist()
     counts = descriptors.morgan_counts(smiles, cache_dir)
@@ -58,7 +61,7 @@ def _features(dataset: Dataset, ids: np.ndarray, cache_dir: Path) -> np.ndarray:
 
 
 def _fit(target: Target, known: np.ndarray, y: np.ndarray, new: np.ndarray) -> Prediction:
-    """Fits a forest to `y`, which is on the fitted scale, and answers in the user's units."""
+    """Fit a forest to `y`, which is on the fitted scale, and predict `new` in the user's units."""
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
     known, y = known[~np.isnan(y)], y[~np.isnan(y)]
@@ -68,7 +71,7 @@ def _fit(target: Target, known: np.ndarray, y: np.ndarray, new: np.ndarray) -> P
     common = {"n_estimators": TREES, "random_state": 0, "n_jobs": torch.get_num_threads()}
     if not target.classes:
         regressor = RandomForestRegressor(max_features=FEATURES_FOR_VALUES, **common)
-        values = regressor.fit(known, y).set_params(n_jobs=1).predict(new)  # sums in one order
+        values = regressor.fit(known, y).set_params(n_jobs=1).predict(new)  # one thread: repeatable
         return Prediction(target.from_fitted(values), values)
     forest = RandomForestClassifier(**common).fit(known, y).set_params(n_jobs=1)
     votes = np.zeros((len(new), len(target.classes)))

@@ -1,4 +1,4 @@
-"""Which graphs of a fold train and are scored, and the scores of a model's outputs for them."""
+"""Chooses the examples of a fold to train and score on, and scores a model's outputs."""
 
 from typing import NamedTuple
 
@@ -19,25 +19,26 @@ STANDARD_UNIT = "standard deviations"
 
 
 def training_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> np.ndarray:
-    """Like the folds, they do not depend on the run's seed."""
+    """Return the training examples, at most `train.limit`. The run's seed does not affect them."""
     if settings.limit_to == "first" or len(split.train) <= (settings.limit or np.inf):
         return split.train[: settings.limit]
     # NumPy promises the same stream in all versions for RandomState, but not for Generator.
     shuffled = np.random.RandomState(np.random.PCG64(0)).permutation(split.train)
     if not any(target.classes for target in dataset.targets):
         return np.sort(shuffled[: settings.limit])
-    return np.sort(_spread(shuffled, dataset.y[shuffled], settings.limit))
+    return np.sort(_stratified_sample(shuffled, dataset.y[shuffled], settings.limit))
 
 
 def held_out_ids(dataset: Dataset, split: Split, settings: TrainSettings) -> list[np.ndarray]:
     """Return the validation examples and the test examples that are scored."""
     return [
-        _spread(ids, dataset.y[ids, :1], settings.eval_limit) for ids in (split.valid, split.test)
+        _stratified_sample(ids, dataset.y[ids, :1], settings.eval_limit)
+        for ids in (split.valid, split.test)
     ]
 
 
-def _spread(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
-    """At most `limit` graphs from the lowest labels to the highest, so that a rare class stays."""
+def _stratified_sample(ids: np.ndarray, labels: np.ndarray, limit: int | None) -> np.ndarray:
+    """Return at most `limit` examples, evenly spaced by label so that rare classes are kept."""
     if limit is None or limit >= len(ids):
         return ids
     return ids[np.lexsort(labels.T[::-1])[np.linspace(0, len(ids) - 1, limit, dtype=int)]]
@@ -50,9 +51,11 @@ class EpochScores(NamedTuple):
 
 
 class HeldOut:
-    """A fold's validation and test graphs. They share batches, and may be the same graphs.
+    """Scores a model's outputs on a fold's validation and test examples.
 
-    A model's outputs come as `[votes, graphs, outputs]`, in the order of `ids`.
+    `ids` lists both kinds of example together, and `valid` and `test` are positions in it, which
+    may overlap. Outputs have the shape `[votes, len(ids), outputs]`. A vote is one forward pass
+    with newly sampled subgraphs; a deterministic model has one.
     """
 
     def __init__(self, dataset: Dataset, split: Split, objective: Objective) -> None:
@@ -90,7 +93,7 @@ class HeldOut:
         return self.scores_of(metrics.predictions(self.objective, outputs))
 
     def scores_of(self, predicted: list[Prediction]) -> Scores:
-        """From one prediction for each target, in the order of `ids`."""
+        """Compute every applicable metric from one prediction per target, ordered like `ids`."""
         targets = self.objective.targets
         mixed = self.metric == RELATIVE_ERROR
         names = (RELATIVE_ERROR,) if mixed else min(map(metrics.applicable, targets), key=len)
@@ -125,7 +128,7 @@ class HeldOut:
     def _score(
         self, metric: str, column: int, predicted: list[Prediction] | None, rows: np.ndarray
     ) -> float:
-        """Scores one target's predictions or, without any, the best constant for the metric."""
+        """Score one target's predictions, or the best constant prediction if given None."""
         target, y = self.objective.targets[column], self.y[rows, column]
         bounds = None if self.bounds is None else self.bounds[rows, column]
         own_metric = metrics.applicable(target)[0] if metric == RELATIVE_ERROR else metric
@@ -136,7 +139,7 @@ class HeldOut:
         return metrics.score(metric, ours, y, bounds)
 
     def _mean(self, metric: str, scores: list[float]) -> float:
-        """Over the targets whose score is defined."""
+        """Average the targets' scores, leaving out those that are undefined."""
         return Score.of(
             np.divide(scores, self._error_units if has_unit(metric) else 1).tolist()
         ).mean

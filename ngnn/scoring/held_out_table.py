@@ -1,4 +1,4 @@
-"""A run's held-out predictions as one table, with a row for each example of the data set."""
+"""Writes `held_out.csv`: a run's held-out predictions, with one row for each example."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,10 +9,10 @@ import numpy as np
 from ngnn import ragged
 from ngnn.data import censoring
 from ngnn.data.dataset import Dataset, Split, Target
-from ngnn.data.tabular.text import printable
+from ngnn.data.tabular.text import csv_cell
 from ngnn.files import csv_writer
 from ngnn.runs.held_out import HeldOutAnswers
-from ngnn.scoring.predictions import Columns, named_apart, softmax
+from ngnn.scoring.predictions import NamedColumns, softmax, with_unique_names
 
 PARTS = ("train", "valid", "test")
 ROWS_AT_A_TIME = 4096
@@ -22,7 +22,7 @@ Cells = Iterator[tuple[str, list[Any]]]
 def write(
     path: Path, dataset: Dataset, splits: Sequence[Split], folds: Mapping[int, HeldOutAnswers]
 ) -> None:
-    """An example is shown in the fold that tested it, or else that validated or trained on it."""
+    """Write each example once, in the fold that tested it, or else validated or trained on it."""
     fold_of, part_of = np.full((2, len(dataset.y)), -1)
     for number, part in enumerate(PARTS):
         for fold in sorted(folds, reverse=True):
@@ -36,11 +36,11 @@ def write(
                 ("part", [PARTS[number] for number in part_of[ids]]),
                 *_labels(dataset, ids, _answers(ids, fold_of[ids], folds)),
             ]
-            columns += named_apart(set(dict(columns)), "input_", _users_columns(dataset, ids))
+            columns += with_unique_names(set(dict(columns)), "input_", _users_columns(dataset, ids))
             names, cells = zip(*columns, strict=True)
             if block == 0:
-                writer.writerow(map(printable, names))
-            writer.writerows(map(printable, row) for row in zip(*cells, strict=True))
+                writer.writerow(map(csv_cell, names))
+            writer.writerows(map(csv_cell, row) for row in zip(*cells, strict=True))
 
 
 def _identifiers(dataset: Dataset, ids: np.ndarray) -> Cells:
@@ -60,7 +60,7 @@ def _identifiers(dataset: Dataset, ids: np.ndarray) -> Cells:
 def _answers(
     ids: np.ndarray, fold_of: np.ndarray, folds: Mapping[int, HeldOutAnswers]
 ) -> list[np.ndarray]:
-    """For each target, the answers of each example's own fold; NaN where that gave none."""
+    """Return each target's predictions, taking each example's from its own fold, or NaN."""
     merged = [np.full((len(ids), *a.shape[1:]), np.nan) for a in folds[min(folds)].selected]
     for fold, held_out in folds.items():
         rows = np.searchsorted(held_out.ids, ids).clip(max=len(held_out.ids) - 1)
@@ -75,7 +75,7 @@ def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cel
         measured = _named(target, dataset.y[ids, column])
         if dataset.bounds is not None:
             for row in np.flatnonzero(sides := dataset.bounds[ids, column]):
-                measured[row] = censoring.SIGNS[sides[row]] + printable(measured[row])
+                measured[row] = censoring.SIGNS[sides[row]] + csv_cell(measured[row])
         yield f"{target.name}_measured", measured
         if not target.classes:
             yield f"{target.name}_predicted", answer.tolist()
@@ -88,7 +88,7 @@ def _labels(dataset: Dataset, ids: np.ndarray, answers: list[np.ndarray]) -> Cel
             yield f"{target.name}_p_{name}", probability.tolist()
 
 
-def _users_columns(dataset: Dataset, ids: np.ndarray) -> Columns:
+def _users_columns(dataset: Dataset, ids: np.ndarray) -> NamedColumns:
     if dataset.table is None:
         return []
     table = dataset.table.take(ids)

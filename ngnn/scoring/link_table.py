@@ -1,4 +1,4 @@
-"""The held-out predictions of a run on links. Folds draw their own pairs, so each has its rows."""
+"""Writes `held_out.csv` for a run on links. Each fold samples its own pairs, and lists them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ngnn.data.links.network import Network
-from ngnn.data.tabular.text import inert
+from ngnn.data.tabular.text import escape_formula
 from ngnn.files import csv_writer
 from ngnn.runs.held_out import HeldOutAnswers
 from ngnn.settings.data import SplitSettings
@@ -24,8 +24,9 @@ def write(
             scores = probability(np.diff(answers.selected[0])[:, 0])
             pairs = network.pairs(split, fold)[answers.ids]
             for pair, test, y, p in zip(pairs, answers.test, answers.y[:, 0], scores, strict=True):
-                ends, part = (inert(network.names[v]) for v in pair), "test" if test else "valid"
-                graph = [inert(network.owners[pair[0]])] * named
+                ends = [escape_formula(network.names[v]) for v in pair]
+                part = "test" if test else "valid"
+                graph = [escape_formula(network.owners[pair[0]])] * named
                 writer.writerow([*ends, fold, part, int(y), int(p > 0.5), f"{p:.9g}", *graph])
 
 

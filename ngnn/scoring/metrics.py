@@ -1,4 +1,4 @@
-"""Scores of predictions for one label column. NaN stands for a score that is undefined."""
+"""Computes the metrics of one target. NaN stands for a score that is undefined."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,14 +11,16 @@ from ngnn.engine.objective import Objective
 
 
 class Prediction(NamedTuple):
+    """Holds the predictions for one target. Both arrays have the shape `[examples]`."""
+
     answer: np.ndarray
-    """For each graph, a class or a value."""
+    """The predicted class or value."""
     confidence: np.ndarray
-    """What ranks the graphs: the log-odds of the last class."""
+    """The score that ROC-AUC and AP rank by, such as the log-odds of the last class."""
 
     @classmethod
     def always(cls, answer: float, count: int) -> "Prediction":
-        """Gives `count` graphs the same answer and rank."""
+        """Return the same prediction for `count` examples."""
         return cls(np.full(count, answer), np.zeros(count))
 
     def take(self, rows: np.ndarray) -> "Prediction":
@@ -26,7 +28,7 @@ class Prediction(NamedTuple):
 
 
 def predictions(objective: Objective, outputs: np.ndarray) -> list[Prediction]:
-    """For each column, from `[votes, graphs, outputs]`. A deterministic model casts one vote."""
+    """Turn outputs of the shape `[votes, examples, outputs]` into one prediction per target."""
     return [
         Prediction(majority(z), (z[..., -1] - z[..., 0]).mean(axis=0))
         if target.classes
@@ -36,13 +38,13 @@ def predictions(objective: Objective, outputs: np.ndarray) -> list[Prediction]:
 
 
 def majority(logits: np.ndarray) -> np.ndarray:
-    """The class that most votes put first; of tied classes, the lowest."""
+    """Return the class with the most votes. The lowest class wins a tie."""
     ballots = logits.argmax(axis=-1)[..., None] == np.arange(logits.shape[-1])
     return ballots.sum(axis=0).argmax(axis=-1)
 
 
 def constant(target: Target, metric: str, y: np.ndarray, bounds: np.ndarray | None = None) -> float:
-    """Returns the one answer that scores best by `metric` on the labels `y` of one target."""
+    """Return the constant prediction that scores best by `metric` on one target's labels `y`."""
     sides = np.zeros(len(y)) if bounds is None else bounds
     known = ~np.isnan(y) & ((sides == 0) | (metric != "r2"))
     y, sides = y[known], sides[known]
@@ -54,6 +56,7 @@ def constant(target: Target, metric: str, y: np.ndarray, bounds: np.ndarray | No
 
 
 def applicable(target: Target) -> tuple[str, ...]:
+    """Return the names of the metrics that suit a target."""
     if not target.classes:
         return "mae", "rmse", "r2"
     return *("rocauc", "ap") * (len(target.classes) == 2), "accuracy", "balanced_accuracy"
@@ -62,7 +65,11 @@ def applicable(target: Target) -> tuple[str, ...]:
 def score(
     metric: str, predicted: Prediction, y: np.ndarray, bounds: np.ndarray | None = None
 ) -> float:
-    """A bound counts only by how far the answer is on its wrong side. R² leaves bounds out."""
+    """Compute one metric over the labelled examples.
+
+    A label that is a bound, such as `>10`, adds error only if the prediction is on its wrong side.
+    R² ignores such labels.
+    """
     if bounds is not None and metric == "r2":
         y = np.where(bounds == 0, y, np.nan)
     y = censoring.nearest(predicted.answer, y, bounds)
@@ -81,7 +88,10 @@ def relative_error(
     y: np.ndarray,
     bounds: np.ndarray | None = None,
 ) -> float:
-    """MAE, 1 - ROC-AUC or 1 - accuracy, over a constant's: one scale for targets of all kinds."""
+    """Return the model's error divided by a constant prediction's.
+
+    The error is the MAE for values, 1 - ROC-AUC for two classes, and 1 - accuracy for more.
+    """
     metric = applicable(target)[0]
     ours, theirs = (score(metric, each, y, bounds) for each in (predicted, constant))
     if target.classes:
@@ -90,7 +100,7 @@ def relative_error(
 
 
 def _ranked(confidence: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positives and the negatives at each distinct confidence, from the highest down."""
+    """Count the positives and the negatives at each distinct confidence, highest first."""
     level = np.unique(-confidence, return_inverse=True)[1]
     return np.bincount(level, y), np.bincount(level, 1 - y)
 
@@ -105,7 +115,7 @@ def _average_precision(confidence: np.ndarray, y: np.ndarray) -> float:
     return positives @ (positives.cumsum() / (positives + negatives).cumsum()) / positives.sum()
 
 
-# These equal scikit-learn's, whose import and checks would outlast a small run's epochs.
+# These match scikit-learn's metrics, whose import and input checks would slow down small runs.
 METRICS: dict[str, Callable[[np.ndarray, np.ndarray], float | np.floating]] = {
     "rocauc": _rocauc,
     "ap": _average_precision,

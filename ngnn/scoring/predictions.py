@@ -1,4 +1,4 @@
-"""From the outputs of many models to one table of predictions."""
+"""Turns the outputs of an ensemble's models into the columns of a table of predictions."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,17 +7,17 @@ import numpy as np
 
 from ngnn.data.dataset import Target
 
-Columns = list[tuple[str, list[Any]]]
+NamedColumns = list[tuple[str, list[Any]]]
 
 
-def target_columns(target: Target, members: np.ndarray) -> Columns:
-    """A target's columns, from the stacked answers of the ensemble's members."""
+def target_columns(target: Target, members: np.ndarray) -> NamedColumns:
+    """Return one target's columns from `members`, of the shape `[models, examples(, classes)]`."""
     name = target.name
     if not target.classes:
         return [(name, target.mean(members).tolist()), (f"{name}_spread", _spread(members))]
     probability = softmax(members.mean(axis=0))
     best = probability.argmax(axis=1)
-    columns: Columns = [
+    columns: NamedColumns = [
         (name, [target.classes[number] for number in best]),
         (f"{name}_spread", _spread(softmax(members)[:, np.arange(len(best)), best])),
         *(
@@ -35,12 +35,14 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def _spread(members: np.ndarray) -> list[Any]:
-    """The sample standard deviation. A single model has none."""
+    """Return the sample standard deviation over the models, or Nones if there is only one."""
     return members.std(axis=0, ddof=1).tolist() if len(members) > 1 else [None] * members.shape[1]
 
 
-def named_apart(taken: set[str], prefix: str, columns: Columns) -> Iterator[tuple[str, Any]]:
-    """A name that is taken gets the prefix. Each name then joins `taken`."""
+def with_unique_names(
+    taken: set[str], prefix: str, columns: NamedColumns
+) -> Iterator[tuple[str, Any]]:
+    """Yield the columns, prefixing each name until it is not in `taken`, and add it to `taken`."""
     for name, cells in columns:
         while name in taken:
             name = prefix + name

@@ -1,11 +1,19 @@
-"""From finished folds to the run's record and its lines in the log."""
+"""Merges the results of folds into a run's record, and logs its scores."""
 
 import logging
 from collections.abc import Sequence
 from statistics import fmean
 
 from ngnn.data.dataset import Dataset
-from ngnn.runs.records import DatasetInfo, Model, Record, Score, baselines_of, has_unit, is_better
+from ngnn.runs.records import (
+    DatasetInfo,
+    JsonModel,
+    Record,
+    Score,
+    baselines_of,
+    has_unit,
+    is_better,
+)
 from ngnn.scoring.held_out import STANDARD_UNIT
 from ngnn.scoring.selection import reselect_on_held_out_mean
 from ngnn.settings.training import TrainSettings
@@ -35,7 +43,7 @@ def dataset_info(dataset: Dataset) -> DatasetInfo:
 
 
 def merge(earlier: Record | None, new: Record, settings: TrainSettings) -> Record:
-    """One record with the folds of both."""
+    """Return a record with the folds of both records. Where both have a fold, `new` wins."""
     parts = [earlier, new] if earlier else [new]
     by_fold = {run.fold: run for part in parts for run in part.runs}
     runs = [by_fold[fold] for fold in sorted(by_fold)]
@@ -44,7 +52,7 @@ def merge(earlier: Record | None, new: Record, settings: TrainSettings) -> Recor
     return new.model_copy(
         update={
             "runs": runs,
-            # Only the job that found the cache cold paid for the extraction.
+            # Only the first job extracted subgraphs. The others read them from the cache.
             "preprocess_seconds": max(part.preprocess_seconds for part in parts),
             "peak_memory_mb": max(part.peak_memory_mb or 0 for part in parts),
             "throughput": fmean(part.throughput or 0 for part in parts for _ in part.runs),
@@ -53,7 +61,7 @@ def merge(earlier: Record | None, new: Record, settings: TrainSettings) -> Recor
 
 
 def announce(record: Record) -> None:
-    """The run's scores, beside those of its baselines and of predicting a constant."""
+    """Log the run's scores beside those of its baselines and of a constant prediction."""
     metric, runs, scores = record.metric, record.runs, record.scores
     unit = f" in {record.dataset.unit}" if record.dataset.unit else ""
     folds = f" over {len(runs)} folds" if len(runs) > 1 else ""
@@ -72,8 +80,8 @@ def announce(record: Record) -> None:
         log.warning(f"By test {metric}, this model is {verdict} a constant prediction.")
 
 
-def summarise(folds: Sequence[Model]) -> dict[str, Score]:
-    """The mean and spread of each score that the folds have."""
+def summarise(folds: Sequence[JsonModel]) -> dict[str, Score]:
+    """Return the mean and standard deviation over the folds of each score that they have."""
     names = ("valid", "test", "valid_ensemble", "test_ensemble")
     scores = {
         name: [v for fold in folds if (v := getattr(fold, name)) is not None] for name in names
@@ -81,8 +89,8 @@ def summarise(folds: Sequence[Model]) -> dict[str, Score]:
     return {name: Score.of(values) for name, values in scores.items() if values}
 
 
-def describe(folds: Sequence[Model]) -> str:
-    """Such as `valid 0.8947 ± 0.042, test 0.8632 ± 0.055`."""
+def describe(folds: Sequence[JsonModel]) -> str:
+    """Format the folds' scores, as in `valid 0.8947 ± 0.042, test 0.8632 ± 0.055`."""
     scores = summarise(folds).items()
     return ", ".join(
         f"{name.replace('_', ' ')} {_format(score)}"

@@ -12,7 +12,7 @@ from ngnn.settings.training import TrainSettings
 
 @dataclass
 class Curves:
-    """One entry per finished epoch."""
+    """Holds a fold's learning curves, each with one entry per finished epoch."""
 
     train_loss: list[float] = field(default_factory=list)
     valid_loss: list[float] = field(default_factory=list)
@@ -32,13 +32,13 @@ class Curves:
 
 
 def costs(curve: Sequence[float] | np.ndarray, name: str, metric: Metric) -> np.ndarray:
-    """The curve of this name, signed so that lower is better."""
+    """Return the curve called `name`, negated if necessary so that lower is better."""
     rising = name.endswith("_score") and not is_error(metric)
     return -np.asarray(curve) if rising else np.asarray(curve)
 
 
 def lowest(cost: np.ndarray, settings: TrainSettings) -> int:
-    """The epoch, counted from 1, of the lowest cost."""
+    """Return the epoch, counted from 1, with the lowest cost."""
     if settings.ties == "latest":
         return len(cost) - int(cost[::-1].argmin())
     return int(cost.argmin()) + 1
@@ -47,7 +47,7 @@ def lowest(cost: np.ndarray, settings: TrainSettings) -> int:
 def reselect_on_held_out_mean(
     runs: list[FoldResult], settings: TrainSettings, metric: Metric
 ) -> list[FoldResult]:
-    """ESAN's rule: every fold reports the epoch at which the folds' mean test score is best."""
+    """Apply ESAN's rule: every fold reports the epoch with the best mean test score."""
     epochs = min(len(run.test_score) for run in runs)
     curves = np.ma.masked_invalid([run.test_score[:epochs] for run in runs])
     # Rounded, so that the order of summation does not decide between equally good epochs.

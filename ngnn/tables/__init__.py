@@ -1,1 +1,1 @@
-"""A paper's table: its jobs, their cost, and the records that it keeps."""
+"""Reproduces a paper's table: lists its jobs, estimates their cost and keeps their records."""

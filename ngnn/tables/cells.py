@@ -1,4 +1,4 @@
-"""The jobs of a table: all that it defines, and those that a command asks for."""
+"""Lists the jobs of a table: all that it defines, and those that a command asks for."""
 
 import shlex
 from collections.abc import Sequence
@@ -14,14 +14,17 @@ from ngnn.settings.tables import TableSettings
 
 @dataclass(frozen=True)
 class TableJob:
+    """Holds the job that fills one cell of a table. A table is divided into named parts."""
+
     part: str
     label: dict[str, str]
-    """The overrides that tell the cell from the others of its part."""
+    """The overrides in which this job differs from others of its part, by key."""
     overrides: list[str]
     config: Config
 
 
 def defined(composer: Composer, table: TableSettings) -> list[TableJob]:
+    """Return every job that the table's YAML file defines."""
     cells = []
     for name, part in table.parts.items():
         lines = [
@@ -39,7 +42,7 @@ def defined(composer: Composer, table: TableSettings) -> list[TableJob]:
 def requested(
     composer: Composer, table: TableSettings, cells: list[TableJob], extra: Sequence[str]
 ) -> list[TableJob]:
-    """The chosen cells, with the seeds, the quick pass and the user's overrides applied."""
+    """Return the jobs that the command selects, with its seeds and `extra` overrides applied."""
     changes = []
     if table.quick:
         changes += [*shlex.split(table.quick_overrides), "budget=quick"]
@@ -48,7 +51,7 @@ def requested(
     changes += [f"seed={','.join(map(str, table.seeds))}"] if table.seeds else []
     chosen = _matching(composer, table, _on_datasets(table, _in_parts(table, cells)))
     if changes or extra:
-        # One seed instead of ten turns ten cells into the same job.
+        # Overriding the seed can turn several cells into the same job, which is kept once.
         changed = {
             (cell.part, *sorted(_by_key(line).values())): (cell, line)
             for cell in chosen
@@ -67,7 +70,7 @@ def _with_seed(label: dict[str, str], line: Sequence[str]) -> dict[str, str]:
 
 
 def _departures(extra: Sequence[str]) -> list[str]:
-    """The overrides that take a run away from the recipe, and so make its label."""
+    """Return the overrides that change the recipe's results. They become the `budget` label."""
     harmless = {*identity.WITHOUT_EFFECT_ON_NUMBERS, "seed"}
     harmless -= {"split.only", "brec.pairs", "experiment", "dataset.path", "dataset.nodes"}
     return [override for override in extra if not is_under(parse(override).key_or_group, harmless)]

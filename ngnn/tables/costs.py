@@ -1,4 +1,4 @@
-"""How long the rest of a table would take, said before it starts."""
+"""Estimates how long the remaining jobs of a table will take."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from ngnn.data import Dataset, splits
 from ngnn.errors import UserError
 from ngnn.launch.protocols import KnowsCost, task_of
 from ngnn.runs import identity
+from ngnn.runs.completion import unfinished_folds
 from ngnn.runs.folder import RunFolder
 from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def announce(jobs: Sequence[TableJob], data: Callable[[Config], Dataset]) -> None:
-    """A line for each model, as soon as its step is timed, and then the sum."""
+    """Time a training step of each distinct model, and log its estimated cost and the total."""
     alike: dict[str, list[TableJob]] = {}
     for job in jobs:
         if job.config.task == "train" or isinstance(task_of(job.config), KnowsCost):
@@ -66,7 +67,8 @@ def _seconds(configs: Sequence[Config], dataset: Dataset, runtime: Runtime) -> f
         return task.seconds(configs, dataset, runtime)
     pace, total = timing.pace(first, dataset, runtime), 0.0
     for config in configs:
-        done = RunFolder(identity.run_folder(config, dataset.fingerprint)).finished_folds()
-        folds = splits.folds(dataset, config.split)
-        total += sum(pace.of_fold(folds[fold], config.train) for fold in folds.keys() - done)
+        folder = RunFolder(identity.run_folder(config, identity.data_key(config, dataset)))
+        folds, record = splits.folds(dataset, config.split), folder.record_if_intact()
+        left = unfinished_folds(folds, [record] if record else [], folder)
+        total += sum(pace.of_fold(folds[fold], config.train) for fold in left)
     return total

@@ -1,4 +1,4 @@
-"""What a table keeps of its runs, and the reports that it builds from that alone."""
+"""Keeps copies of the records of a table's runs, and builds its reports from those copies."""
 
 import json
 import re
@@ -28,7 +28,7 @@ CELL_FILE = "cell.json"
 
 
 def claim(folder: Path, table: str, key: str) -> None:
-    """Stop if the folder of a table's part holds reports that the table did not write."""
+    """Raise if the folder of a table's part holds reports that the table did not write."""
     if not _is_part(folder, table):
         refuse_to_replace([folder / name for name in FORMATS], key)
 
@@ -44,7 +44,7 @@ def remove_earlier_pass(folder: Path, table: str) -> None:
 
 
 def _is_part(folder: Path, table: str) -> bool:
-    """A part has kept a result, or its report gives the command for each one that it lacks."""
+    """Return whether the table wrote this folder, judging by its records and its report."""
     report = folder / "report.md"
     kept = folder / RECORDS
     return (
@@ -55,6 +55,7 @@ def _is_part(folder: Path, table: str) -> bool:
 
 
 def keep(cell: TableJob, part: TablePart, run_folder: Path, folder: Path) -> None:
+    """Copy a run's result into `folder`, the folder of its part of the table."""
     config = cell.config
     if config.task == "train":
         path = archive(run_folder, records_dir(folder, config))
@@ -107,7 +108,7 @@ def report(config: Config, name: str, cells: Sequence[TableJob], folder: Path) -
 def _keep_result(config: Config, source: Path, target: Path) -> None:
     result = records.content(source)
     if not (kept := records.content_if_intact(target)):
-        records.clear_away(target)
+        records.set_aside_damaged(target)
     elif isinstance(task := task_of(config), Merges):
         result = task.merge(config, kept, result)
     write_json(target, result)
@@ -126,7 +127,7 @@ def _last_error(config: Config) -> str:
 def _list_results(
     table: TableSettings, part: TablePart, cells: Sequence[TableJob], folder: Path
 ) -> None:
-    """For tasks other than training: a row for each job, with some of its result and its files."""
+    """Write the report of a task other than training, with one row for each job."""
     rows, of_recipe = [], {}
     homes = {(_name(cell), cell.config.budget): kept_folder(folder, cell.config) for cell in cells}
     for path in sorted((folder / RECORDS).rglob(CELL_FILE)):
@@ -156,18 +157,25 @@ def _list_results(
 
 
 def is_kept(home: Path) -> bool:
-    """Whether a result of another task is there undamaged. If not, its cell is a hole again."""
+    """Return whether this folder holds an undamaged result of a task other than training."""
     return all(records.content_if_intact(home / name) for name in (CELL_FILE, records.RESULT_FILE))
 
 
 def records_dir(folder: Path, config: Config) -> Path:
-    """A run of fewer folds has the id of the full run, whose record it must not replace."""
+    """Return the folder that keeps this job's record. Each `budget` label has its own.
+
+    A run of fewer folds has the same id as the full run, and must not replace its record.
+    """
     budget = re.sub(r"\W+", "-", config.budget or "")[:100]
     return folder / RECORDS / (f"budget-{budget}" if config.budget else "")
 
 
 def kept_folder(folder: Path, config: Config) -> Path:
-    """Found without the data, and by its settings where an earlier version gave it another id."""
+    """Return the folder that keeps the result of a task other than training.
+
+    It is looked up by its settings, so the data is not needed and an older version's id is found
+    too.
+    """
     parent, name = records_dir(folder, config), identity.run_name(config)
     settings = identity.canonical(identity.settings(config))
     for path in parent.glob(f"{name}-*/{records.RESULT_FILE}"):
@@ -178,7 +186,7 @@ def kept_folder(folder: Path, config: Config) -> Path:
 
 
 def _command(table: TableSettings, part: TablePart, cell: TableJob) -> str:
-    """One command fills a whole row, with all of its seeds and searched settings."""
+    """Return the `make` command that runs this cell's whole row, with all seeds and searches."""
     only = [text for key, text in cell.label.items() if key not in ("seed", *part.search)]
     words = ["make", str(table.name)]
     words += [f"PARTS={shlex.quote(cell.part)}"] if len(table.parts) > 1 else []

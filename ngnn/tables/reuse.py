@@ -1,4 +1,4 @@
-"""What a table's results already hold, and so need not be run again."""
+"""Finds the jobs that need not run, because the results folder already has their records."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,6 +14,7 @@ from ngnn.launch import sweep
 from ngnn.launch.protocols import KnowsProgress, Merges, task_of
 from ngnn.runs import identity, lab, records
 from ngnn.runs.archive import archive
+from ngnn.runs.completion import unfinished_folds
 from ngnn.runs.records import RESULT_FILE, Record
 from ngnn.settings.root import Config
 from ngnn.tables import cells, outputs
@@ -21,9 +22,10 @@ from ngnn.tables.cells import TableJob
 
 
 class KeptResults:
-    """A record fills a cell if it has the cell's settings and label, whichever device made it.
+    """Looks up jobs among the kept records of all tables.
 
-    A benchmark is taken to be the one that was recorded, so that a full cell needs no download.
+    A record fills a cell if it has the same settings and `budget` label, whichever device made it.
+    A benchmark data set is assumed not to have changed, so a filled cell needs no download.
     """
 
     def __init__(self, composer: Composer, results: Path, data: Callable[[Config], Dataset]):
@@ -33,32 +35,36 @@ class KeptResults:
             self._paths.setdefault(path.parent.name.rpartition("-")[0], []).append(path)
 
     def remainder(self, jobs: Sequence[TableJob], folder: Path) -> list[TableJob]:
-        """The jobs that the table in `folder` lacks, each cut down to what it lacks."""
+        """Return the jobs that the table in `folder` still needs, each with its missing folds."""
         left: list[TableJob] = []
         for job in jobs:
-            rest_of = self._rest_of_training if job.config.task == "train" else self._rest_of_other
+            remaining = (
+                self._remaining_training if job.config.task == "train" else self._remaining_other
+            )
             try:
-                left += filter(None, [rest_of(job, folder / job.part)])
-            except UserError:  # the job meets it again, and has a log to put it in
+                left += filter(None, [remaining(job, folder / job.part)])
+            except UserError:  # the job will raise it again, and write it to its own log
                 left.append(job)
         return left
 
-    def _rest_of_training(self, job: TableJob, folder: Path) -> TableJob | None:
+    def _remaining_training(self, job: TableJob, folder: Path) -> TableJob | None:
         config, found = job.config, self._records(job.config)
-        if found and (_may_change(config) or _missing_folds(config, found)):
+        if found and (
+            _reads_own_data(config) or unfinished_folds(config.split.only, found.values())
+        ):
             fingerprint = self._data(config).fingerprint
             found = {path: r for path, r in found.items() if r.dataset.fingerprint == fingerprint}
         if not found:
             return job
         records_dir = outputs.records_dir(folder, config)
         own = {path: record for path, record in found.items() if path.parent.parent == records_dir}
-        for path, record in found.items():  # tables share the runs that they have in common
+        for path, record in found.items():  # copy the folds that only another table has
             if _folds({path: record}) - _folds(own):
                 archive(path.parent, records_dir)
                 own[path] = record
-        if not (missing := _missing_folds(config, found)):
+        if not (missing := unfinished_folds(config.split.only, found.values())):
             return None
-        if config.train.select == "held_out_mean":  # its folds choose their epoch together
+        if config.train.select == "held_out_mean":  # all folds must choose one epoch together
             return job
         only = f"split.only=[{','.join(map(str, sorted(missing)))}]"
         (line,) = sweep.expand(self._composer, [*job.overrides, only])
@@ -69,48 +75,47 @@ class KeptResults:
         if paths := self._paths.get(identity.run_name(config)):
             wanted = identity.canonical(identity.settings(config)), config.budget
             for path in paths:
-                with suppress(UserError):  # the report names a damaged record
+                with suppress(UserError):  # the report will list a damaged record
                     record = self._read(path)
                     if (identity.canonical(record.settings), record.budget) == wanted:
                         found[path] = record
         return found
 
-    def _rest_of_other(self, job: TableJob, folder: Path) -> TableJob | None:
-        """The result of such a task is kept whole, so a run can carry on from it."""
+    def _remaining_other(self, job: TableJob, folder: Path) -> TableJob | None:
+        """Return the job unless its kept result is complete. Let it resume from a partial one."""
         config, task = job.config, task_of(job.config)
         home = outputs.kept_folder(folder, config)
         if not outputs.is_kept(home):
             return job
         kept = records.content(home / RESULT_FILE)
-        if kept.get("complete", not isinstance(task, KnowsProgress)) and not _may_change(config):
+        if kept.get("complete", not isinstance(task, KnowsProgress)) and not _reads_own_data(
+            config
+        ):
             return None
         dataset = self._data(config) if config.is_read("dataset") else None
         fingerprint = dataset.fingerprint if dataset else ""
         if lab.fingerprint(kept) != fingerprint:
             return job
-        if not isinstance(task, KnowsProgress):
-            return None if kept.get("complete", True) else job
-        if task.is_finished(config, dataset, kept):
+        if is_complete(config, dataset, kept):
             return None
-        if isinstance(task, Merges):
+        if isinstance(task, KnowsProgress) and isinstance(task, Merges):
             path = identity.run_folder(config, fingerprint) / RESULT_FILE
             if not (begun := records.content_if_intact(path)):
-                records.clear_away(path)
+                records.set_aside_damaged(path)
             write_json(path, task.merge(config, kept, begun) if begun else kept)
         return job
 
 
-def _may_change(config: Config) -> bool:
+def is_complete(config: Config, dataset: Dataset | None, result: lab.LabResult) -> bool:
+    """Return whether the result of a task other than training has all that the job asks for."""
+    if isinstance(task := task_of(config), KnowsProgress):
+        return task.is_finished(config, dataset, result)
+    return result.get("complete", True)
+
+
+def _reads_own_data(config: Config) -> bool:
     return config.is_read("dataset") and loading.is_own(config.dataset)
 
 
 def _folds(found: dict[Path, Record]) -> set[int]:
     return {run.fold for record in found.values() for run in record.runs}
-
-
-def _missing_folds(config: Config, found: dict[Path, Record]) -> set[int]:
-    """Known without the data, since a record says how many folds its split has."""
-    only = config.split.only
-    if only is None:
-        only = list(range(max(record.num_folds for record in found.values())))
-    return set([only] if isinstance(only, int) else only) - _folds(found)

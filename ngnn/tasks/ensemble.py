@@ -1,4 +1,4 @@
-"""Score the ensemble of finished runs' checkpoints on each fold's own held-out graphs."""
+"""`task=ensemble`: score an ensemble of runs' checkpoints on each fold's held-out examples."""
 
 import logging
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from ngnn.settings.root import Config
 
 log = logging.getLogger(__name__)
 
-# Runs that agree in these hold out the same graphs, and their outputs mean the same.
+# These settings decide which examples are held out, and how to read a model's outputs.
 MUST_AGREE = (
     "split.",
     "train.binary_logits",
@@ -75,7 +75,7 @@ def _common_folds(runs: list[SavedRun]) -> list[int]:
         raise UserError("These runs have finished no fold in common. Train the missing folds.")
     if all(sum(len(saved.members(fold)) for saved in runs) == 1 for fold in folds):
         raise UserError(
-            f"{runs[0].folder.path} offers one model for each fold, which makes no ensemble. "
+            f"{runs[0].folder.path} has only one model per fold, too few for an ensemble. "
             "Train with train.ensemble_every=N, or name several runs: checkpoint=[RUN1,RUN2]."
         )
     return folds
@@ -117,7 +117,7 @@ def _score_folds(
             singles.append(held_out.score(single))
             means.append(ensembles.mean(saved.outputs(saved.members(fold), batches)))
             sizes.append(len(saved.members(fold)))
-        if len({len(votes) for votes in means}) > 1:  # votes can be paired only in equal numbers
+        if len({len(votes) for votes in means}) > 1:  # the runs sampled different numbers of votes
             means = [votes.mean(axis=0, keepdims=True) for votes in means]
         together = held_out.score(np.average(means, axis=0, weights=np.divide(sizes, sum(sizes))))
         yield EnsembleFold(

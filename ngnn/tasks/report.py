@@ -1,4 +1,4 @@
-"""`task=report`: leaderboards from the records of finished runs."""
+"""`task=report`: build leaderboards from the records of finished runs."""
 
 from ngnn.errors import UserError
 from ngnn.reporting.writing import write_report

@@ -11,18 +11,19 @@ from hydra.core.hydra_config import HydraConfig
 
 from ngnn import data
 from ngnn.config.composer import Composer, parse
-from ngnn.data import splits
 from ngnn.errors import UserError
 from ngnn.launch import sweep
 from ngnn.launch.protocols import KnowsProgress, task_of
-from ngnn.runs import identity, receipts, records
+from ngnn.runs import identity, records
+from ngnn.runs.completion import unfinished_folds
+from ngnn.runs.folder import RunFolder
 from ngnn.runs.records import RESULT_FILE
 from ngnn.settings.data import DatasetSettings
 from ngnn.settings.root import RUNS, Config, is_under
 from ngnn.settings.training import WandbSettings
 from ngnn.tables import cells, costs, outputs
 from ngnn.tables.cells import TableJob
-from ngnn.tables.reuse import KeptResults
+from ngnn.tables.reuse import KeptResults, is_complete
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def run(config: Config) -> None:
         left = [cell for cell in _distinct(unfilled) if not _progress(cell.config)[1]]
         log.info("%s: %d of %d runs left.", table.name, len(left), len(_distinct(requested)))
         if left and published and folder.exists() and not table.cost_only:
-            # The runs may take days, so what is known already does not wait for them.
+            # The runs may take days, so report the existing records first.
             with redirect_stdout(io.StringIO()):
                 _report(config.model_copy(update={"wandb": WandbSettings()}), expected, folder)
             log.info("Rebuilt the reports in %s from the records that are there.", folder)
@@ -76,7 +77,7 @@ def run(config: Config) -> None:
             outputs.remove_earlier_pass(folder, str(table.name))
         for cell in unfilled:
             run_folder, finished = _progress(cell.config)
-            # A task that knows its own progress also reports it, so a part is worth keeping.
+            # A task that tracks its own progress can report a partial result, so keep that too.
             if run_folder and (finished or isinstance(task_of(cell.config), KnowsProgress)):
                 outputs.keep(cell, table.parts[cell.part], run_folder, folder / cell.part)
     _report(config, expected, folder)
@@ -91,27 +92,25 @@ def _report(config: Config, expected: Sequence[TableJob], folder: Path) -> None:
 
 
 def _distinct(jobs: Sequence[TableJob]) -> list[TableJob]:
-    """Parts may have runs in common."""
+    """Drop duplicate jobs, which arise when several parts include the same run."""
     planned = sweep.distinct(sweep.PlannedJob(job.overrides, job.config) for job in jobs)
     first = {id(each.config) for each in planned}
     return [job for job in jobs if id(job.config) in first]
 
 
 def _progress(config: Config) -> tuple[Path | None, bool]:
-    """The job's folder, if it holds a result for the present data, and whether that is complete."""
+    """Return the job's folder, or None if it has no result yet, and whether it is finished."""
     if not any((config.output_dir or RUNS).glob(f"{identity.run_name(config)}-*/{RESULT_FILE}")):
         return None, False  # known without reading, or downloading, any data
     dataset = _data(config) if config.is_read("dataset") else None
     folder = identity.run_folder(config, identity.data_key(config, dataset) if dataset else "")
     if not (result := records.content_if_intact(folder / RESULT_FILE)):
         return None, False
-    if dataset and config.task == "train":
-        # Not the record's `complete`: a run of fewer folds shares the folder.
-        done = {run["fold"] for run in result["runs"]} - receipts.folds_with_losses(folder)
-        return folder, done >= splits.folds(dataset, config.split).keys()
-    if isinstance(task := task_of(config), KnowsProgress):
-        return folder, task.is_finished(config, dataset, result)
-    return folder, result.get("complete", True)
+    if config.task != "train":
+        return folder, is_complete(config, dataset, result)
+    # The record's `complete` is no help: a job that asked for fewer folds may have written it.
+    record = records.checked(records.Record, result, folder / RESULT_FILE)
+    return folder, not unfinished_folds(config.split.only, [record], RunFolder(folder))
 
 
 def _data(config: Config) -> data.Dataset:
@@ -121,5 +120,5 @@ def _data(config: Config) -> data.Dataset:
 
 @lru_cache(maxsize=2)
 def _dataset(settings: str, data_dir: Path, cache_dir: Path) -> data.Dataset:
-    """Neighbouring cells mostly share their data, which is then read once."""
+    """Load a data set. The cache helps because consecutive jobs mostly use the same one."""
     return data.load(DatasetSettings.model_validate_json(settings), data_dir, cache_dir)

@@ -1,4 +1,4 @@
-"""Finding what a run's folder has lost, and making up for it without losing anything more."""
+"""Detects and restores missing or corrupt files in a run's folder."""
 
 import json
 import logging
@@ -12,7 +12,7 @@ from typing import Any
 
 from ngnn.errors import UserError
 from ngnn.files import atomic, checksum, is_sound_zip, remove, set_aside, write_text
-from ngnn.runs import checkpoints, records
+from ngnn.runs import checkpoints, completion, records
 from ngnn.runs.folder import RunFolder
 from ngnn.runs.receipts import Receipt
 from ngnn.runs.records import CURVES, FoldResult, Record
@@ -26,9 +26,10 @@ SCORES_FILE = "scores.json"
 
 @dataclass(frozen=True)
 class RunRepair:
-    """A fold is finished if its scores are known and all of its files are as it left them.
+    """Records a run's finished folds, and works out how to restore a damaged one.
 
-    The scores are kept twice, in the run's record and in the fold's receipt, so either can be lost.
+    A fold's scores are stored twice, in the run's `result.json` and in the fold's receipt, so that
+    either file can be restored from the other.
     """
 
     folder: RunFolder
@@ -36,8 +37,8 @@ class RunRepair:
     settings: TrainSettings
 
     def is_finished(self, fold: int) -> bool:
-        run = self._run(fold)
-        return bool(run and not self.folder.fold(fold).backup.exists() and not self._lost(run))
+        record = self._record_with(fold)
+        return record is not None and not completion.unfinished_folds(fold, [record], self.folder)
 
     def reconcile(self) -> None:
         """Restore the record from the receipts, and then missing receipts from the record."""
@@ -45,9 +46,8 @@ class RunRepair:
             stored = self._record_to_rewrite()
             receipts = map(self._receipt, sorted(self.folder.requested_folds()))
             parts = [receipt.record for receipt in receipts if receipt]
-            if not (
-                record := reduce(partial(results.merge, settings=self.settings), parts, stored)
-            ):
+            record = reduce(partial(results.merge, settings=self.settings), parts, stored)
+            if not record:
                 return
             if not stored or _runs_as_text(stored) != _runs_as_text(record):
                 log.warning(f"Restoring {records.RESULT_FILE} from the folds' receipts.")
@@ -57,27 +57,33 @@ class RunRepair:
                 if run.fold not in with_receipt and self.is_finished(run.fold):
                     self._write_receipt(record.model_copy(update={"runs": [run]}))
 
-    def begin(self, fold: int) -> None:
-        """Before training a fold that had finished, copy what is left of it.
+    def back_up(self, fold: int) -> None:
+        """Copy what is left of a finished fold's files, before the fold is trained again.
 
-        Another machine or version gives other numbers, and the user may want the first ones.
+        Another machine or version may give other numbers, and the user may want the first ones.
         """
-        files, run = self.folder.fold(fold), self._run(fold)
-        if files.backup.exists() or not (run or files.selected.exists()):
+        files, record = self.folder.fold(fold), self._record_with(fold)
+        if files.backup.exists() or not (record or files.selected.exists()):
             return
-        lost = ", ".join(path.name for path in self._lost(run)) if run else "its scores"
+        damaged = completion.damaged_files(files, record, fold) if record else []
+        lost = ", ".join(path.name for path in damaged) if record else "its scores"
         log.warning(f"Repairing fold {fold}. Missing or changed: {lost}.")
         with atomic(files.backup) as scratch:
             scratch.mkdir()
             for path in files.results():
                 shutil.copyfile(path, scratch / path.name)
-            if run:
+            if record:
+                [run] = (run for run in record.runs if run.fold == fold)
                 write_text(scratch / SCORES_FILE, run.model_dump_json())
 
     def trained_state(self, fold: int) -> dict[str, Any] | None:
-        """If none of its weights are lost, a fold's other files can be written without training."""
+        """Return a finished fold's weights and curves, or None if any weights are damaged.
+
+        The fold's other files can be written again from this state, without training.
+        """
         files, receipt = self.folder.fold(fold), self._receipt(fold)
-        if not receipt or not all(map(receipt.vouches_for, self._weights(receipt.record.runs[0]))):
+        weights = completion.weight_files(files, receipt.record, fold) if receipt else []
+        if not receipt or not all(map(receipt.matches, weights)):
             return None
         run = receipt.record.runs[0].model_dump()
         return {
@@ -87,13 +93,14 @@ class RunRepair:
         }
 
     def resumable_state(self, fold: int) -> dict[str, Any] | None:
+        """Return the state that an interrupted fold saved, or None if it must start again."""
         files = self.folder.fold(fold)
         if not files.resume.exists():
             return None
         lost, state = [files.resume], {}
         with suppress(UserError):
             state = checkpoints.load(files.resume)
-        if state and state.get("owner") in (None, self.mark(fold)["owner"]):
+        if state and state.get("owner") in (None, self.owner_tag(fold)["owner"]):
             members = files.members(
                 self.settings.ensemble_every, len(state["curves"]["train_loss"])
             )
@@ -103,12 +110,12 @@ class RunRepair:
         log.warning(f"Fold {fold} starts again. Missing or changed: {lost[0].name}.")
         return None
 
-    def mark(self, fold: int) -> dict[str, str]:
-        """To be added to a state, so that no other run or fold carries on from it."""
+    def owner_tag(self, fold: int) -> dict[str, str]:
+        """Return the entry that marks a saved state, so that no other run or fold resumes it."""
         return {"owner": f"{self.job.run_id}/{fold}"}
 
-    def enter(self, new: Record) -> None:
-        """Record a fold whose files are all written."""
+    def record_fold(self, new: Record) -> None:
+        """Write a fold's receipt and add it to `result.json`. Its other files must exist."""
         [run] = new.runs
         with self.folder.lock():
             self._write_receipt(new)
@@ -118,49 +125,37 @@ class RunRepair:
                 remove(backup)
             else:
                 kept = set_aside(backup, "replaced")
-                log.warning(f"Fold {run.fold} may differ from what it was, which is kept in {kept}")
+                log.warning(f"Fold {run.fold} may have changed. Its earlier files are in {kept}")
 
     def require_finished(self, folds: Iterable[int]) -> None:
         if lost := [fold for fold in folds if not self.is_finished(fold)]:
             raise UserError(
                 f"Files of the folds {lost} in {self.folder.path} were removed or changed while "
-                "this command ran. The same command makes up for the loss."
+                "this command ran. Run the same command again to restore them."
             )
 
     def _receipt(self, fold: int) -> Receipt | None:
-        """Not one that was copied from another run or fold."""
-        if not (receipt := Receipt.read(self.folder.fold(fold).path)):
-            return None
-        ours = (receipt.record.key, receipt.record.runs[0].fold) == (self.job.key, fold)
-        return receipt if ours else None
+        """Return the fold's receipt, unless it was copied from another run or fold."""
+        receipt = Receipt.read(self.folder.fold(fold).path)
+        return receipt if receipt and receipt.belongs_to(self.job, fold) else None
 
-    def _run(self, fold: int) -> FoldResult | None:
+    def _record_with(self, fold: int) -> Record | None:
+        """Return a record of this run that has the fold's scores, preferably the receipt's."""
         receipt = self._receipt(fold)
         record = receipt.record if receipt else self.folder.record_if_intact()
-        return next((run for run in record.runs if run.fold == fold), None) if record else None
-
-    def _weights(self, run: FoldResult) -> list[Path]:
-        files = self.folder.fold(run.fold)
-        return [files.selected, *files.members(self.settings.ensemble_every, len(run.train_loss))]
-
-    def _lost(self, run: FoldResult) -> list[Path]:
-        files = self.folder.fold(run.fold)
-        if receipt := self._receipt(run.fold):
-            paths = [files.path / name for name in receipt.checksums]
-            return [path for path in paths if not receipt.vouches_for(path)]
-        if Receipt.read(files.path):  # so these files are another fold's
-            return files.results()
-        return [p for p in sorted({*self._weights(run), *files.results()}) if not is_sound_zip(p)]
+        if record and record.key == self.job.key and any(run.fold == fold for run in record.runs):
+            return record
+        return None
 
     def _write_receipt(self, record: Record) -> None:
         [run] = record.runs
         files = self.folder.fold(run.fold)
-        paths = sorted({*self._weights(run), *files.results()})
+        paths = completion.expected_files(files, record, run.fold)
         Receipt(record=record, checksums={p.name: checksum(p) for p in paths}).write(files.path)
 
     def _record_to_rewrite(self) -> Record | None:
         if not (record := self.folder.record_if_intact()):
-            records.clear_away(self.folder.path / records.RESULT_FILE)
+            records.set_aside_damaged(self.folder.path / records.RESULT_FILE)
         return record
 
     def _write(self, record: Record) -> None:
@@ -169,7 +164,7 @@ class RunRepair:
 
 
 def _runs_as_text(record: Record) -> str:
-    """In which NaN equals NaN."""
+    """Serialise the folds' results for comparison, because NaN equals NaN only as text."""
     return record.model_dump_json(include={"runs"})
 
 

@@ -1,4 +1,4 @@
-"""A search space in the grammar of Hydra's sweeps, from a file and from the command line."""
+"""Parses a search space, written like Hydra's sweeps, from a file and the command line."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from ngnn.settings.sweeper import SweeperSettings
 FORMS = "choice(a,b), range(1,5), interval(0,1) or tag(log,interval(1e-4,1e-2))"
 NOT_SEARCHED = {
     "seed": "the best seed is only the luckiest",
-    "task": "trials train",
+    "task": "every trial runs task=train",
     **dict.fromkeys(
         ("split", *(f"dataset.{key}" for key in ("name", "path", "nodes", "targets", "metric"))),
         "all trials must be scored alike",
@@ -35,14 +35,16 @@ NOT_SEARCHED = {
 
 @dataclass(frozen=True)
 class Space:
+    """Holds a search space: the settings that are fixed, and those that are searched."""
+
     fixed: list[str]
     """The overrides that all trials have."""
     searched: dict[str, BaseDistribution]
-    """By key. A choice's values are text, as on the command line."""
+    """The distribution of each searched key. Choices are strings, as on the command line."""
 
     @classmethod
     def of(cls, composer: Composer, settings: SweeperSettings, typed: Sequence[str]) -> Self:
-        """Of two entries for a key the later counts: the file, `params`, the command line."""
+        """Build the space from the file, then `params`, then the command line. The last wins."""
         given = [*_entries(_read(settings.space)), *_entries(settings.params or {}), *typed]
         lines = list(map(as_typed, given))
         with checks.explained(composer, lines):
@@ -63,7 +65,7 @@ class Space:
         return [f"{key}={values[key]}" for key in self.searched]
 
     def extremes(self) -> dict[str, Sequence[Any]]:
-        """Each key's choices, or the ends of its range."""
+        """Return each key's choices, or the two ends of its range."""
         searched: dict[str, Any] = self.searched
         return {key: getattr(d, "choices", None) or (d.low, d.high) for key, d in searched.items()}
 
@@ -78,7 +80,7 @@ def _read(path: Path | None) -> Mapping[str, Any]:
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
-        raise UserError(f"{path} must give keys their values, as in `train.lr: interval(0.1,1)`.")
+        raise UserError(f"{path} must map keys to values, as in `train.lr: interval(0.1,1)`.")
     return content
 
 
@@ -113,12 +115,12 @@ def _distribution(override: Override, composer: Composer) -> BaseDistribution:
         if isinstance(sweep, IntervalSweep):
             kind: Any = IntDistribution if isinstance(sweep.start, int) else FloatDistribution
             return kind(sweep.start, sweep.end, log=log)
-        # A range of floats is a choice, so that 0.3 does not come out as a sum of steps.
+        # A range of floats becomes a list of choices, which avoids 0.30000000000000004.
         if isinstance(sweep, RangeSweep) and isinstance(steps := sweep.range(), range) and steps:
             low, high = sorted((steps[0], steps[-1]))
             return IntDistribution(low, high, log, abs(steps.step))
         values = replace(override, config_loader=composer.loader).sweep_string_iterator()
-        if isinstance(sweep, RangeSweep):  # Hydra's rounding can let the stop in
+        if isinstance(sweep, RangeSweep):  # Hydra's rounding can wrongly include the end point
             values = (value for value in values if float(value) != sweep.stop)
         return CategoricalDistribution(list(dict.fromkeys(values)))
     except ValueError as error:

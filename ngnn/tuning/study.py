@@ -1,4 +1,4 @@
-"""A search: its stored trials, the loop that adds to them, and the best one's command."""
+"""Runs an Optuna study, resumes it if it was interrupted, and reports the best trial's command."""
 
 import hashlib
 import logging
@@ -36,17 +36,20 @@ from ngnn.tuning.trials import TrialFactory, TrialFailure, score
 from ngnn.tuning.validation_job import ValidationJob
 
 RESULTS_FILE = "optimization_results.yaml"
+FINGERPRINT_KEY = "yardstick"
+"""The name under which stored studies keep their validation fingerprint."""
 AFRESH = "To start afresh, set another hydra.sweeper.study_name."
 
 log = logging.getLogger(__name__)
 
 
 def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
+    """Run a search. `master` is Hydra's config for the sweep, and `typed` the user's overrides."""
     settings = _settings(master)
     space = Space.of(composer, settings, typed)
     trials = TrialFactory(composer, space)
     example = trials.job(trials.example)
-    name = settings.study_name or _name(example, space)
+    name = settings.study_name or _study_name(example, space)
     folder = Path(master.hydra.sweep.dir)
     if folder.is_relative_to(RUNS / "sweeps"):  # the default, which changes with each command
         folder = (trials.example.output_dir or RUNS) / "tuning" / re.sub(r"[^\w-]", "_", name)
@@ -54,11 +57,11 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
     direction: Direction = "minimize" if is_error(metric) else "maximize"
     if settings.direction not in (None, direction):
         raise UserError(f"A search must {direction} {metric}. Leave hydra.sweeper.direction out.")
-    pruner = _built("pruner", settings.pruner or {"_target_": "optuna.pruners.NopPruner"})
-    _built("sampler", settings.sampler)
+    pruner = _instantiate("pruner", settings.pruner or {"_target_": "optuna.pruners.NopPruner"})
+    _instantiate("sampler", settings.sampler)
     outputs = OutputFolder(folder, "hydra.sweep.dir")
     outputs.claim([RESULTS_FILE])
-    with _opened(folder, settings.storage, name, direction, pruner) as study:
+    with _open_study(folder, settings.storage, name, direction, pruner) as study:
         search = Search(study, settings, space, trials, example)
         log.info(f"To {direction} the validation {metric}. The study {name} is in {folder}")
         search.run()
@@ -84,6 +87,8 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
 
 
 class Search:
+    """Adds trials to a study until it has `n_trials` finished ones."""
+
     def __init__(
         self,
         study: optuna.Study,
@@ -93,17 +98,15 @@ class Search:
         example: ValidationJob,
     ) -> None:
         self.study, self.settings, self.space, self.trials = study, settings, space, trials
-        self.validation_fingerprint, self.metric = (
-            example.validation_fingerprint,
-            example.dataset.metric,
-        )
+        self.validation_fingerprint = example.validation_fingerprint
+        self.metric = example.dataset.metric
 
     def run(self) -> None:
         self._require_same_search()
-        for cut_short in self._in(TrialState.RUNNING):
-            if cut_short.params.keys() == self.space.searched.keys():
-                self.study.enqueue_trial(cut_short.params)
-            self.study.tell(cut_short.number, state=TrialState.FAIL)
+        for interrupted in self._trials_in(TrialState.RUNNING):
+            if interrupted.params.keys() == self.space.searched.keys():
+                self.study.enqueue_trial(interrupted.params)
+            self.study.tell(interrupted.number, state=TrialState.FAIL)
         total = self.settings.n_trials
         if done := len(self._finished()):
             log.info(f"{done} of {total} trials are done.")
@@ -111,20 +114,20 @@ class Search:
             self._add_trial(count)
             if len(failed := self._failed()) > self.settings.max_failure_rate * total:
                 raise UserError(
-                    f"{len(failed)} trials failed, past hydra.sweeper.max_failure_rate."
+                    f"{len(failed)} trials failed, more than hydra.sweeper.max_failure_rate allows."
                 )
 
     def best(self) -> FrozenTrial:
-        if not self._in(TrialState.COMPLETE):
+        if not self._trials_in(TrialState.COMPLETE):
             reason = "".join(f" {trial.user_attrs['error']}" for trial in self._failed()[:1])
             raise UserError(f"No trial has a score.{reason}")
         return self.study.best_trial
 
     def _add_trial(self, count: int) -> None:
-        # A seed for each trial, so that a resumed search draws what an unbroken one would.
+        # Seed each trial, so that a resumed search samples what an uninterrupted one would.
         seed = self.settings.sampler.get("seed")
         seeded = {} if seed is None else {"seed": derive_seed(seed, count)}
-        self.study.sampler = _built("sampler", self.settings.sampler | seeded)
+        self.study.sampler = _instantiate("sampler", self.settings.sampler | seeded)
         try:
             trial = self.study.ask(self.space.searched)
         except ValueError as error:
@@ -134,7 +137,7 @@ class Search:
             value = self._score(trial)
         except optuna.TrialPruned:
             self.study.tell(trial, state=TrialState.PRUNED)
-            log.info(f"Trial {trial.number} stopped early, behind the earlier ones.")
+            log.info(f"Trial {trial.number} stopped early, since it was behind earlier trials.")
         except TrialFailure as failure:
             trial.set_user_attr("error", str(failure))
             self.study.tell(trial, state=TrialState.FAIL)
@@ -149,10 +152,10 @@ class Search:
         if job.validation_fingerprint != self.validation_fingerprint:
             raise UserError(
                 "This trial would be scored on other graphs, or by another metric, than the rest. "
-                "Take what decides those out of the space."
+                "Remove the keys that decide the split or the metric from the search space."
             )
         trial.set_user_attr("run_id", run_id := job.manifest.job.run_id)
-        for earlier in self._in(TrialState.COMPLETE, TrialState.PRUNED):
+        for earlier in self._trials_in(TrialState.COMPLETE, TrialState.PRUNED):
             if earlier.user_attrs.get("run_id") == run_id:
                 log.info(f"That is the run of trial {earlier.number}, so it is not trained again.")
                 for step, value in earlier.intermediate_values.items():
@@ -163,12 +166,9 @@ class Search:
         return score(trial, job)
 
     def _require_same_search(self) -> None:
-        """An earlier trial's values must still mean its run: the same data, settings and code."""
-        same = (
-            self.study.user_attrs.get("yardstick", self.validation_fingerprint)
-            == self.validation_fingerprint
-        )
-        for trial in self._in(TrialState.COMPLETE)[:1]:
+        """Raise unless the study's earlier trials had the same data, settings and code."""
+        same = self.study.user_attrs.get(FINGERPRINT_KEY) in (None, self.validation_fingerprint)
+        for trial in self._trials_in(TrialState.COMPLETE)[:1]:
             try:
                 run_id = self.trials.job(self.trials.config(trial.params)).manifest.job.run_id
             except (KeyError, TrialFailure):
@@ -180,16 +180,16 @@ class Search:
                 f"The trials of the study {self.study.study_name} had other data, settings, "
                 f"searched keys or code, so new ones could not be compared with them. {AFRESH}"
             )
-        self.study.set_user_attr("yardstick", self.validation_fingerprint)
+        self.study.set_user_attr(FINGERPRINT_KEY, self.validation_fingerprint)
 
     def _finished(self) -> list[FrozenTrial]:
-        return [*self._in(TrialState.COMPLETE, TrialState.PRUNED), *self._failed()]
+        return [*self._trials_in(TrialState.COMPLETE, TrialState.PRUNED), *self._failed()]
 
     def _failed(self) -> list[FrozenTrial]:
-        """Not those that were interrupted."""
-        return [trial for trial in self._in(TrialState.FAIL) if "error" in trial.user_attrs]
+        """Return the trials that failed with an error, as opposed to being interrupted."""
+        return [trial for trial in self._trials_in(TrialState.FAIL) if "error" in trial.user_attrs]
 
-    def _in(self, *states: TrialState) -> list[FrozenTrial]:
+    def _trials_in(self, *states: TrialState) -> list[FrozenTrial]:
         return self.study.get_trials(deepcopy=False, states=states)
 
 
@@ -201,14 +201,14 @@ def _settings(master: DictConfig) -> SweeperSettings:
         first = error.errors()[0]
         raise UserError(f"hydra.sweeper.{first['loc'][0]}: {first['msg']}.") from None
     if not job.runs_in_turn(master.hydra):
-        raise UserError("The trials of a search share this process. Leave hydra/launcher out.")
+        raise UserError("A search runs all trials in this process. Leave hydra/launcher out.")
     if settings.n_jobs != 1:
-        log.warning("hydra.sweeper.n_jobs is ignored: the trials share this process, in turn.")
+        log.warning("hydra.sweeper.n_jobs is ignored: trials run one at a time in this process.")
     return settings
 
 
-def _name(example: ValidationJob, space: Space) -> str:
-    """The same for a command that only moves to another device, or asks for more trials."""
+def _study_name(example: ValidationJob, space: Space) -> str:
+    """Derive the default name of a study. The device and `n_trials` do not affect it."""
     idle = set(identity.WITHOUT_EFFECT_ON_NUMBERS) - {"split.only", "experiment", "dataset.path"}
     fixed = sorted(line for line in space.fixed if not is_under(parse(line).key_or_group, idle))
     searched = {k: optuna.distributions.distribution_to_json(d) for k, d in space.searched.items()}
@@ -216,7 +216,7 @@ def _name(example: ValidationJob, space: Space) -> str:
     return f"{example.config.dataset.name}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
 
-def _built(key: str, settings: Mapping[str, Any]) -> Any:
+def _instantiate(key: str, settings: Mapping[str, Any]) -> Any:
     try:
         return instantiate(dict(settings), _convert_="all")
     except InstantiationException as error:
@@ -224,14 +224,14 @@ def _built(key: str, settings: Mapping[str, Any]) -> Any:
 
 
 @contextmanager
-def _opened(
+def _open_study(
     folder: Path,
     url: str | None,
     name: str,
     direction: Direction,
     pruner: optuna.pruners.BasePruner,
 ) -> Iterator[optuna.Study]:
-    """Locked, so that a trial which is marked as running is known to have been interrupted."""
+    """Open the study under a lock, so that a trial marked as running was interrupted."""
     folder.mkdir(parents=True, exist_ok=True)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     own = URL.create("sqlite", database=str(folder / "study.db")).render_as_string()
@@ -266,7 +266,7 @@ def _storage(url: str) -> optuna.storages.RDBStorage:
 
 
 def _flags(composer: Composer, master: DictConfig, overrides: Sequence[str]) -> list[str]:
-    """What else a command needs to compose these overrides into a single run."""
+    """Return the flags that a command needs to train a single run with these overrides."""
     sources = master.hydra.runtime.config_sources
     flags = [f"--config-dir={source.path}" for source in sources if source.provider == "user"]
     flags += [f"--config-name={composer.config_name}"] * (composer.config_name != CONFIG_NAME)

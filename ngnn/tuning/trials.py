@@ -1,4 +1,4 @@
-"""From a trial's values to its validation score."""
+"""Turns a trial's sampled hyperparameters into a training job and its validation score."""
 
 import itertools
 import math
@@ -11,7 +11,7 @@ import torch
 
 from ngnn import data
 from ngnn.config.composer import Composer
-from ngnn.errors import UserError
+from ngnn.errors import UnusedSettingError, UserError
 from ngnn.launch import checks, sweep
 from ngnn.ops.cpu.process import keep_freed_memory, release_freed_memory
 from ngnn.runtime.runtime import Runtime
@@ -24,16 +24,16 @@ MOST_PROBES = 32
 
 
 class TrialFailure(Exception):
-    """The fault of one trial's values, after which the search goes on."""
+    """One trial failed because of its hyperparameters. The search continues."""
 
 
 class TrialFactory:
-    """They share this process, its device and its data."""
+    """Builds a validation job from sampled hyperparameters."""
 
     def __init__(self, composer: Composer, space: Space) -> None:
         self._composer, self._space = composer, space
         self.example = self._probe()
-        """The config of some trial."""
+        """One valid config from the space, for the settings that all trials have in common."""
         if self.example.task != "train":
             raise UserError(f"hydra/sweeper=optuna tunes training, not task={self.example.task}.")
         self._runtime = Runtime.start(self.example.device, self.example.precision)
@@ -43,7 +43,7 @@ class TrialFactory:
         self._data = lru_cache(maxsize=2)(self._load)
 
     def job(self, config: Config) -> ValidationJob:
-        release_freed_memory()  # the last trial's, which would be missing from this one's budget
+        release_freed_memory()  # or the last trial's memory would shrink this one's budget
         dataset = self._data(config.dataset.model_dump_json(by_alias=True))
         runtime = Runtime(self._runtime.device, config.precision, self._runtime.processes)
         return ValidationJob(config, dataset, runtime)
@@ -55,7 +55,7 @@ class TrialFactory:
         return planned.config
 
     def overrides(self, values: Mapping[str, Any]) -> list[str]:
-        """Without those that have no effect under these values, which a command would refuse."""
+        """Return a trial's overrides, without those that a command would refuse as unused."""
         config = self.config(values)
         return [line for line in self._plan(values).overrides if _has_effect(line, config)]
 
@@ -63,7 +63,7 @@ class TrialFactory:
         return sweep.plan(self._composer, [*self._space.fixed, *self._space.overrides(values)])
 
     def _probe(self) -> Config:
-        """Find mistakes in the space before any trial runs."""
+        """Try the extremes of the space to find mistakes early, and return one valid config."""
         extremes = self._space.extremes()
         whole = math.prod(map(len, extremes.values())) <= MOST_PROBES
         in_step = zip(*map(itertools.cycle, extremes.values()), strict=False)
@@ -74,7 +74,13 @@ class TrialFactory:
             self._plan(dict(zip(extremes, each, strict=True))) for each in dict.fromkeys(probes)
         ]
         if not (configs := [job.config for job in jobs if job.config]):
-            raise UserError(jobs[0].refusal + _hint(jobs[0].refusal))
+            # `interval(1,5)` gives floats. See whether whole numbers would have been accepted.
+            ends = {key: values[0] for key, values in extremes.items()}
+            ends |= {
+                k: int(v) for k, v in ends.items() if isinstance(v, float) and not 0 < abs(v) < 1
+            }
+            hint = " For whole numbers, search range(a,b)." if self._plan(ends).config else ""
+            raise UserError(jobs[0].refusal + hint)
         if whole:
             checks.refuse_unused(jobs[0].overrides, configs)
         return configs[0]
@@ -104,9 +110,5 @@ def _has_effect(line: str, config: Config) -> bool:
     try:
         checks.refuse_unused([line], [config])
     except UserError as error:
-        return "would have no effect" not in str(error)
+        return not isinstance(error, UnusedSettingError)
     return True
-
-
-def _hint(refusal: str) -> str:
-    return " For whole numbers, search range(a,b)." if "valid integer" in refusal else ""

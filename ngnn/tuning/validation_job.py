@@ -1,4 +1,4 @@
-"""Training that knows no test graphs and writes no run."""
+"""Trains a search's trial, without looking at test examples and without writing a run folder."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ STEPS_IN_A_FOLD = 10
 
 
 class ValidationJob(TrainingJob):
-    """Its scores are the validation scores of the run with the same settings."""
+    """Computes the validation scores that a training run with the same settings would get."""
 
     def __init__(self, config: Config, dataset: Dataset, runtime: Runtime) -> None:
         super().__init__(config, dataset, runtime)
@@ -39,7 +39,7 @@ class ValidationJob(TrainingJob):
 
     @property
     def validation_fingerprint(self) -> str:
-        """Equal for jobs whose scores can be compared."""
+        """A hash of the metric and the validation labels. Trials compare only if it is equal."""
         digest = hashlib.sha256(f"{self.dataset.metric} {self.config.train.eval_limit}".encode())
         for split in self.splits.values():
             digest.update(np.nan_to_num(self.dataset.y[split.valid], nan=np.inf).tobytes())
@@ -48,11 +48,17 @@ class ValidationJob(TrainingJob):
         return digest.hexdigest()[:12]
 
     def score(self, label: str, report: Callable[[float, int], None]) -> float:
-        """The mean over the folds. `report` gets the mean so far after each tenth of a fold."""
+        """Train every fold, and return the mean validation score.
+
+        `report` is called after each tenth of a fold, with the mean so far and a step number.
+        """
         scores: list[float] = []
         for number, fold in enumerate(self.splits):
             setup = self.setup_for(fold)
-            with threads(setup.workload.threads), closing(setup.new_trainer(fold)) as trainer:
+            with (
+                threads(setup.extract().count_threads()),
+                closing(setup.new_trainer(fold)) as trainer,
+            ):
                 for step, score in self._steps(label, trainer):
                     scores[number:] = [score]
                     step += STEPS_IN_A_FOLD * number
@@ -61,7 +67,7 @@ class ValidationJob(TrainingJob):
         return Score.of(scores).mean
 
     def _steps(self, label: str, trainer: Trainer) -> Iterator[tuple[int, float]]:
-        """The tenths of the fold that are done, and the score at the epoch selected by then."""
+        """Train a fold. After each tenth, yield its number and the selected epoch's score."""
         fold, epochs, done = trainer.fold, self.config.train.epochs, 0
         with Progress(f"{label}, fold {fold}", 0, epochs, self.dataset.metric, True) as progress:
             while not trainer.finished:

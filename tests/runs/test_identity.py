@@ -5,7 +5,7 @@ from types import ModuleType
 
 import pytest
 
-from ngnn.cli import compose
+from ngnn.launch.checks import compose
 from ngnn.runs import identity
 from ngnn.settings.training import TrainSettings
 

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from ngnn import cli
 from ngnn.config.composer import Composer
-from ngnn.launch import sweep
+from ngnn.launch import checks, sweep
 from ngnn.runs import identity
 from ngnn.tables import cells
 
@@ -146,7 +145,7 @@ def test_every_shipped_table_plans_in_full_and_quick(name, every_job, monkeypatc
     if not every_job:
         expand = sweep.expand
         monkeypatch.setattr(sweep, "expand", lambda *arguments: expand(*arguments)[-1:])
-    settings = cli.compose(["task=table", f"table={name}", "table.quick=true"]).table
+    settings = checks.compose(["task=table", f"table={name}", "table.quick=true"]).table
     defined = cells.defined(COMPOSER, settings)
     assert settings.help
     assert {cell.part for cell in defined} == settings.parts.keys()
@@ -157,7 +156,7 @@ def test_every_shipped_table_plans_in_full_and_quick(name, every_job, monkeypatc
 
 
 def test_table4_is_the_papers_search():
-    settings = cli.compose(["task=table", "table=table4"]).table
+    settings = checks.compose(["task=table", "table=table4"]).table
     one_column = settings.model_copy(update={"common": f"{settings.common} dataset=dd"})
     jobs = cells.defined(COMPOSER, one_column)
     configs = [job.config for job in jobs if job.part == "main" and job.config.seed == 0]

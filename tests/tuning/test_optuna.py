@@ -195,7 +195,7 @@ def test_the_grammar(values, expected):
         ("train.lr=tag(log,interval(0,1))", "train.lr=tag"),
         ("hydra.sweeper.space=none.yaml", "cannot be read"),
         (f"{RATES} hydra.sweeper.direction=maximize", "must minimize mae"),
-        (f"{RATES} hydra/launcher=joblib", "share this process"),
+        (f"{RATES} hydra/launcher=joblib", "all trials in this process"),
         (f"{RATES} dataset.split_column=null split.folds=3 split.validation=held_out", "not see"),
     ],
 )
