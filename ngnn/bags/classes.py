@@ -11,7 +11,7 @@ import numpy as np
 from ngnn import ragged
 from ngnn.bags import hashing
 from ngnn.bags.class_tables import ClassTable
-from ngnn.bags.copies import Copies, Labels
+from ngnn.bags.copies import Copies, CopyLabels
 from ngnn.bags.hashing import NO_COLOURS, NO_INDEX
 from ngnn.bags.reads import Reads, Tie
 from ngnn.bags.subsets import ranks_in, subset_of
@@ -26,7 +26,7 @@ class Classes:
 
     node: np.ndarray
     """For each input class, an original node that has its features."""
-    labels: Labels
+    labels: CopyLabels
     layers: tuple[ClassTable, ...]
     subgraphs: ClassTable
     """A row for each class of subgraphs: `own` is its root, and the entries are its members. Both
@@ -128,7 +128,7 @@ class ColouredChunk:
     """Holds the classes of one chunk of subgraphs, with the colours that `merge` matches."""
 
     node: np.ndarray
-    labels: Labels
+    labels: CopyLabels
     tables: list[ClassTable]
     colours: list[np.ndarray]
     subgraph_class: np.ndarray

@@ -10,7 +10,7 @@ from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
 from ngnn.jit import jit
 
-Labels = dict[str, np.ndarray]
+CopyLabels = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Copies:
     """The original edge of each entry of `neighbour`."""
     root: np.ndarray | None = None
     """The root copy of each subgraph, if all have one."""
-    labels: Labels = field(default_factory=dict)
+    labels: CopyLabels = field(default_factory=dict)
     """Integer labels of each copy, such as its distance from the root. Each level of nesting adds a
     column. If subgraphs have partners, the partner's column comes before the root's."""
     nesting: tuple[np.ndarray, ...] = ()

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from ngnn import ragged
-from ngnn.bags.copies import Copies, Labels
+from ngnn.bags.copies import Copies, CopyLabels
 from ngnn.bags.distances import distances
 from ngnn.bags.policies import Policy
 from ngnn.bags.resistance import resistances
@@ -109,7 +109,7 @@ class Extraction:
                 )
         return policy.finish(copies, slots.number, seed)
 
-    def _labels_from(self, nodes: np.ndarray | None, copies: Copies) -> Labels:
+    def _labels_from(self, nodes: np.ndarray | None, copies: Copies) -> CopyLabels:
         """Return the labels that mark one node in each subgraph, or measure distance from it."""
         measured = self.labels.intersection(DISTANCE_LABELS)
         if not measured and "root" not in self.labels:
@@ -118,7 +118,7 @@ class Extraction:
             name = type(self.policy).__name__
             raise UserError(f"Marks and distances need roots, and {name} has none. Try Ego.")
         marked = copies.node == np.repeat(nodes, copies.sizes)
-        labels: Labels = {"root": marked.astype(np.int32)} if "root" in self.labels else {}
+        labels: CopyLabels = {"root": marked.astype(np.int32)} if "root" in self.labels else {}
         if measured:
             origins = np.flatnonzero(marked).astype(np.int32)
             structure = copies.edge_ptr, copies.neighbour
