@@ -23,9 +23,9 @@ class Case(NamedTuple):
     title: str
     overrides: str
     graphs: int | None
-    """A random part of the data set, where plain PyG would take too long for all of it."""
+    """The number of graphs to draw, where plain PyG would take too long for all of them."""
     gpu_graphs: int | None = None
-    """A larger part, so that an epoch on a GPU has several steps."""
+    """The number of graphs to draw on a GPU, so that an epoch has several steps."""
 
 
 CASES = {
@@ -75,7 +75,7 @@ def run(case: Case, options: argparse.Namespace) -> dict[str, Any]:
 
 
 def run_job(device: str, overrides: list[str]) -> dict[str, Any]:
-    """From the command to the record. No graphs or subgraphs are cached, but compiled code is."""
+    """Time a whole job on each side. No graphs or subgraphs are cached, but compiled code is."""
 
     def timed(side: str, *more: str) -> dict[str, float]:
         with TemporaryDirectory() as folder:

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.data.links.enclosing import Enclosing
 from ngnn.data.links.network import Network
 from ngnn.files import write_text
+from ngnn.launch.checks import compose
 from scripts.baseline.enclosing_subgraphs import enclosing_subgraph
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ HEADER = "| Network | Hops | Mean nodes | PyG and SciPy, µs a pair | ngnn | Spe
 
 
 def timed(work: Callable[[], T], repeats: int = 3) -> tuple[T, float]:
-    """The result, and the least processor time that it took."""
+    """Return the result, and the least processor time that it took."""
     seconds = []
     for _ in range(repeats):
         start = time.process_time()
@@ -32,7 +32,7 @@ def timed(work: Callable[[], T], repeats: int = 3) -> tuple[T, float]:
 
 
 def compare(name: str, hops: int, count: int) -> str:
-    """A line of the table. Both sides must give the same subgraphs."""
+    """Return one line of the table. Both sides must give the same subgraphs."""
     config = compose([f"dataset={name}"])
     network = data.load(config.dataset, config.data_dir, config.cache_dir)
     assert isinstance(network, Network)

@@ -126,9 +126,10 @@ def nest(count: int, folder: Path) -> Work:
 
 
 def reading(edges: int, folder: Path) -> Work:
-    from ngnn import cli, data
+    from ngnn import data
+    from ngnn.launch import checks
 
-    return partial(data.load, cli.compose(of_nodes(edges, folder)).dataset, folder, folder)
+    return partial(data.load, checks.compose(of_nodes(edges, folder)).dataset, folder, folder)
 
 
 def node_training(edges: int, folder: Path) -> Work:
@@ -142,11 +143,12 @@ def link_training(edges: int, folder: Path) -> Work:
 def missing_links(edges: int, folder: Path) -> Work:
     """The model trains on a tiny network, since the large one would take minutes."""
     import ngnn
-    from ngnn import cli, data
+    from ngnn import data
+    from ngnn.launch import checks
 
     training([*of_links(TINY, folder), "dataset.hops=1"], folder)()
     predictor: Any = ngnn.load(folder / "run", device="cpu")
-    predictor.network = data.load(cli.compose(of_links(edges, folder)).dataset, folder, folder)
+    predictor.network = data.load(checks.compose(of_links(edges, folder)).dataset, folder, folder)
     return predictor.predict
 
 

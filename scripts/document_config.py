@@ -35,7 +35,7 @@ def page() -> str:
 
 @cache
 def _described(schema: type[BaseModel]) -> dict[str, FieldInfo]:
-    """Its fields, each with the string below it. Pydantic would read these at every start."""
+    """Return each field's docstring. Pydantic could, but would parse them at every start."""
     fields = {name: copy(field) for name, field in schema.model_fields.items()}
     for cls in reversed(schema.__mro__[: schema.__mro__.index(BaseModel)]):
         definition: Any = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
@@ -47,7 +47,7 @@ def _described(schema: type[BaseModel]) -> dict[str, FieldInfo]:
 
 
 def _fields_of_parts(axis: str) -> list[tuple[str, FieldInfo, str]]:
-    """Each key that a part declares, once for each default, with the options that have it."""
+    """List each key that a part declares, once for each default, with the parts that have it."""
     found: dict[tuple[str, str], tuple[FieldInfo, list[str]]] = {}
     for option in shipped().options(axis):
         target = shipped().preview([f"{axis}={option}"])[0][axis]._target_

@@ -17,7 +17,7 @@ FREE = {
     "empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "_unsafe_view",
     "_local_scalar_dense", "scalar_tensor", "_record_function_enter_new", "_record_function_exit",
 }  # fmt: skip
-"""These launch nothing, and neither do views."""
+"""These operators launch no kernel, and neither do views."""
 SEVERAL = {
     "cumsum": 2, "repeat_interleave": 3, "constant_pad_nd": 2, "slice_backward": 2,
     "select_backward": 2, "nll_loss_backward": 2, "index_add": 2, "index_copy": 2, "index_fill": 2,
@@ -25,12 +25,12 @@ SEVERAL = {
 }  # fmt: skip
 """Operators that torch makes of several kernels, such as a fill and a copy."""
 SHORT_SORT = 4096
-"""Torch sorts so many keys in one block, after it has copied and numbered them. More keys take a
-radix sort: those two, a histogram, a scan, and a cleared buffer and a pass for each byte."""
+"""Torch sorts up to this many keys in one block, after it has copied and numbered them. More keys
+take a radix sort: those two, a histogram, a scan, and a cleared buffer and a pass for each byte."""
 TENSORS_AT_ONCE = 110, 64, 48, 36, 30
-"""The places that one kernel of a `foreach` operator serves, by the number of its lists."""
+"""How many tensors one kernel of a `foreach` operator handles, by the number of its lists."""
 LONG_SUM = 1024
-"""A product or a sum over so many rows is split, which takes a second launch."""
+"""A product or a sum over this many rows is split, which takes a second launch."""
 
 
 class LaunchCounter(TorchDispatchMode):
@@ -44,7 +44,7 @@ class LaunchCounter(TorchDispatchMode):
         self.launches: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
         self.ignored: Tensor | None = None
-        """A store of which kernels read too little for its bytes to count."""
+        """Kernels read only a small part of this tensor, so its bytes are not counted."""
 
     @contextmanager
     def skipping_triton(self) -> Iterator[None]:

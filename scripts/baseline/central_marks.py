@@ -15,7 +15,7 @@ from scripts.baseline.layers import embed, sequential
 
 
 def marked_bags(graphs: Graphs, policy: Any, steps: int) -> list[Data]:
-    """Each graph unmarked, and once for each root. The policy picks these, so that ties agree."""
+    """Copy each graph unmarked and once for each root. Our policy picks the roots, ties too."""
     graphs = policy.prepared(graphs)
     return [_marked_bag(graphs.take(np.array([i])), steps) for i in range(len(graphs))]
 
@@ -40,7 +40,7 @@ def _marked_bag(graph: Graphs, steps: int) -> Data:
 
 
 class HyMN(nn.Module):
-    """With the GIN layers and the pooling of the ZINC recipe."""
+    """HyMN with the GIN layers and the pooling of the ZINC recipe."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()

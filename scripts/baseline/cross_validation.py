@@ -15,9 +15,9 @@ from torch import nn
 from torch_geometric.loader import DataLoader
 
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data import splits
+from ngnn.launch.checks import compose
 from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.settings.root import Config
 from scripts.baseline.models import in_plain_pyg
@@ -48,7 +48,7 @@ def cross_validate(config: Config) -> list[dict[str, Any]]:
 def train(
     model: nn.Module, loaders: list[DataLoader], config: Config, runtime: Runtime
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The curves and scores, and the weights of the epoch with the lowest validation loss."""
+    """Return the curves, the scores, and the weights with the lowest validation loss."""
     training, validation, test = loaders
     optimizer = torch.optim.Adam(model.parameters(), config.train.lr)
     schedule = torch.optim.lr_scheduler.StepLR(
@@ -80,7 +80,7 @@ def train(
 
 @torch.no_grad()
 def evaluate(model: nn.Module, loader: DataLoader, runtime: Runtime) -> tuple[float, float]:
-    """The loss and the accuracy."""
+    """Return the loss and the accuracy."""
     model.eval()
     loss = correct = 0.0
     for batch in loader:

@@ -11,7 +11,7 @@ from torch_geometric.utils import k_hop_subgraph
 def enclosing_subgraph(
     edge_index: Tensor, num_nodes: int, pair: list[int], hops: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels of its nodes, and its edges."""
+    """Return the node labels and the edges of a pair's enclosing subgraph."""
     nodes, edges, ends, _ = k_hop_subgraph(pair, hops, edge_index, True, num_nodes)
     edges = edges[:, ~torch.isin(edges, ends).all(dim=0)].numpy()
     x, y = ends.tolist()

@@ -20,7 +20,7 @@ def batch_norm(norm: BatchNorm) -> nn.BatchNorm1d:
 
 
 def with_torch_linears(baseline: nn.Module) -> nn.Module:
-    """Ours have kernels of their own, which the baseline must not gain from."""
+    """Return torch's own form of a module, so that the baseline does not use our kernels."""
     for module in list(baseline.modules()):
         for name, child in module.named_children():
             if isinstance(child, Linear):
@@ -54,7 +54,7 @@ def one_hot(codes: Tensor, vocabulary: tuple[int, ...], reals: Tensor) -> Tensor
 
 
 class Conv(nn.Module):
-    """The PyG convolution that equals one of ours."""
+    """Return the PyG convolution that equals one of ours."""
 
     def __init__(self, conv: Any) -> None:
         super().__init__()

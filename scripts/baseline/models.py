@@ -70,7 +70,7 @@ class Nested(Baseline):
 
 
 class DS(Nested):
-    """With the invariant set encoder of the ZINC recipes."""
+    """DS-GNN with the invariant set encoder of the ZINC recipes."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
@@ -142,7 +142,7 @@ class SUN(Baseline):
 
 
 def in_plain_pyg(model: ours.Scheme) -> nn.Module:
-    """The baseline shares the model's parameters and statistics: copy the model first."""
+    """Return the model in plain PyG. It holds the same parameter and buffer tensors."""
     kinds: dict[type, Any] = {ours.Nested: Nested, ours.DS: DS, ours.DSS: DSS, ours.SUN: SUN}
     kinds |= {ours.HyMN: HyMN, ours.I2: I2}
     return with_torch_linears(kinds[type(model)](model))

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch_geometric.loader import DataLoader
 
 from ngnn import ragged
+from ngnn.engine.evaluation import eval_batch_size
 from ngnn.engine.norm_statistics import SAMPLE_SIZE
-from ngnn.engine.objective import Objective, output_widths
+from ngnn.engine.objective import Objective, count_outputs
 from ngnn.runtime.runtime import derive_seed
 from ngnn.scoring.held_out import HeldOut
 from ngnn.training.fold_setup import FoldSetup
@@ -41,7 +42,7 @@ class PlainTrainer:
         config, dataset, split = setup.config, setup.dataset, setup.splits[0]
         self.config, self.runtime, self.bags, self.ids = config, setup.runtime, bags, split.train
         torch.manual_seed(derive_seed(config.seed, 0))
-        num_outputs = sum(output_widths(dataset.targets, config.train))
+        num_outputs = count_outputs(dataset.targets, config.train)
         ours = self.runtime.place(setup.builder.model(setup.summary, num_outputs))
         self.model = in_plain_pyg(ours).to(self.runtime.device)
         self.optimizer = torch.optim.Adam(self.model.parameters(), config.train.lr)
@@ -83,7 +84,7 @@ class PlainTrainer:
             sample = np.random.default_rng(self.config.seed).permutation(self.ids)[:SAMPLE_SIZE]
             self._outputs(self._batches("norms", [sample]))
         self.model.eval()
-        size = settings.eval_batch_size or 4 * settings.batch_size
+        size = eval_batch_size(settings)
         outputs = self._outputs(self._batches("held out", ragged.batched(self.held_out.ids, size)))
         self.valid_losses.append(self.held_out.score(outputs[None].cpu().double().numpy())[0])
         if self.valid_losses[-1] == min(self.valid_losses):
