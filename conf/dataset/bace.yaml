@@ -1,4 +1,10 @@
-# MoleculeNet's inhibitors of BACE-1, read as your own table would be.
-name: bace
-reader: smiles
-targets: [Class]
+# @package _global_
+# MoleculeNet's inhibitors of BACE-1, read like any table of SMILES.
+defaults:
+  # This applies only if no experiment is chosen.
+  - override /preset: "${case:${experiment},{None: molecules},none}"
+
+dataset:
+  name: bace
+  reader: smiles
+  targets: [Class]

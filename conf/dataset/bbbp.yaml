@@ -1,4 +1,10 @@
-# MoleculeNet's passage through the blood-brain barrier, read as your own table would be.
-name: bbbp
-reader: smiles
-targets: [p_np]
+# @package _global_
+# MoleculeNet's blood-brain barrier penetration, read like any table of SMILES.
+defaults:
+  # This applies only if no experiment is chosen.
+  - override /preset: "${case:${experiment},{None: molecules},none}"
+
+dataset:
+  name: bbbp
+  reader: smiles
+  targets: [p_np]

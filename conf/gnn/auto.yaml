@@ -1,5 +1,5 @@
-# GIN, which on your own data reads the edge features, as GINE does.
+# GIN. On your own data it also reads edge features, as GINE does.
 name: gin
 _target_: ngnn.nn.GIN
-# A benchmark keeps its paper's treatment. A TU set has edge features only if they were asked for.
+# Benchmarks follow their papers and ignore edge features. A TU set's are read only on request.
 edge_features: "${case:${dataset.reader},{smiles: auto, chembl: auto, pyg: auto, edges: auto, tu: ${case:${dataset.edge_labels},{True: auto},${case:${dataset.path},{None: false},auto}}},false}"

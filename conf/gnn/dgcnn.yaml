@@ -1,4 +1,4 @@
-# DGCNN's layers: the mean over a node and its neighbours. aggregation=sort_pool completes it.
+# DGCNN's layers: the mean over a node and its neighbours. Use with aggregation=sort_pool.
 name: dgcnn
 _target_: ngnn.nn.MeanGCN
 width: 32

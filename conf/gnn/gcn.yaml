@@ -1,4 +1,4 @@
-# Graph convolution. On your own data, or with `edge_features`, OGB's form, which reads them.
+# Graph convolution. On your own data, or with `edge_features`, it reads edge features as OGB's does.
 defaults:
   - auto
   - _self_

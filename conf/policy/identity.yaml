@@ -1,3 +1,3 @@
-# For each node, the whole graph, unmarked: the papers' NULL.
+# For each node, the whole graph, unmarked. The papers call this policy NULL.
 name: identity
 _target_: ngnn.bags.Identity

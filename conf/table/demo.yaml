@@ -6,7 +6,7 @@ parts:
   main:
     title: GIN against Nested GIN
     sweeps:
-      # No plain GNN tells these graphs apart, and ego networks need four hops to.
+      # No plain GNN tells these graphs apart, and ego networks need four hops to do so.
       - dataset=csl policy=none,ego policy.hops=4 train.epochs=20 train.batch_size=16
       - >-
         dataset=chembl preset=none dataset.baseline=false policy=none,ego

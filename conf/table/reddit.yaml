@@ -7,7 +7,7 @@ parts:
     sweeps:
       - policy=none gnn.layers=3
       - policy=ego policy.hops=2 policy.distances=[spd]
-      # The authors' two models also differ in their MLP, so each gets the other's too.
+      # The authors' two models also differ in their MLP, so each is also run with the other's.
       - policy=none gnn.layers=3 gnn.mlp=[linear,norm,relu,linear] gnn.after=[norm,relu]
       - policy=ego policy.hops=2 policy.distances=[spd] gnn.mlp=[linear,relu,linear] gnn.after=[relu,norm]
       # Degrees are the only input, so one plain layer reaches two hops, as the ego networks do.

@@ -8,7 +8,7 @@ parts:
     sweeps:
       - policy=none gnn=gcn,sage,gin,gat gnn.layers=2,3,4,5
       - policy=ego gnn=gcn,sage,gin,gat policy.hops=2,3,4,5
-      # On 188 graphs, a seed moves the mean by points, and takes seconds.
+      # MUTAG's 188 graphs train in seconds, and the mean varies by several points between seeds.
       - policy=none gnn=gin gnn.layers=2,3,4,5 dataset=mutag seed=1,2,3,4
       - policy=ego gnn=gin policy.hops=2,3,4,5 dataset=mutag seed=1,2,3,4
     search: [gnn.layers, policy.hops]

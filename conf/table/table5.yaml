@@ -1,6 +1,6 @@
 help: Nested GIN and its ensemble against GIN and GCN on molhiv and molpcba, with epoch times
 common: experiment=ngnn/molhiv,ngnn/molpcba
-# Sharing would first find the copy classes of the whole data set.
+# The quick pass turns sharing off, because it would first preprocess the whole data set.
 quick_overrides: train.epochs=2 train.limit=8 train.eval_limit=8 train.ensemble_every=1 engine.share=false seed=0
 parts:
   main:

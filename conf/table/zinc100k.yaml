@@ -1,6 +1,6 @@
 help: DS-GNN and DSS-GNN under four policies on ZINC, within 100k parameters
 common: seed=range(10)
-# Sharing would first find the copy classes of the whole data set.
+# The quick pass turns sharing off, because it would first preprocess the whole data set.
 quick_overrides: train.epochs=2 train.limit=8 train.eval_limit=8 engine.share=false seed=0
 parts:
   main:

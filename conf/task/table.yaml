@@ -1,4 +1,4 @@
 # @package _global_
-# Run and report a table of conf/table. Other overrides are handed to its jobs.
+# Run and report a table of conf/table. Other overrides are passed on to its jobs.
 task: table
 reads: [table]

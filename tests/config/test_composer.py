@@ -25,7 +25,7 @@ def refusal(monkeypatch):
     """Return a function that gives the reason why `ModelBuilder.check` refuses a config."""
     check = ModelBuilder.check
     monkeypatch.setattr(ModelBuilder, "check", lambda self: None)
-    # Half of Hydra's time goes to preparing for ${...} in defaults lists. Only two groups have one.
+    # Half of Hydra's time goes to preparing for ${...} in defaults lists. Few data sets have one.
     known = OmegaConf.create({"experiment": "any", "dataset": "any", "aggregation": "any"})
     monkeypatch.setattr("hydra._internal.defaults_list._create_interpolation_map", lambda *_: known)
 
@@ -126,6 +126,32 @@ def test_the_preview_is_what_hydra_composes(experiment, monkeypatch):
     with open_dict(by_hydra):
         assert choices == by_hydra.pop("hydra").runtime.choices
     assert OmegaConf.to_container(preview) == OmegaConf.to_container(by_hydra)
+
+
+@pytest.mark.parametrize(
+    ("line", "preset", "policy"),
+    [
+        ("dataset=esol", "molecules", "ego"),
+        ("dataset=edges", "networks", "ego_plus"),
+        ("dataset=edges aggregation=i2 preset=none", "none", "ego_pair"),
+        ("dataset=yeast", "networks", "none"),
+        ("dataset=edges experiment=ngnn/tu", "none", "ego"),
+    ],
+)
+def test_a_data_set_names_its_preset_and_policy_to_hydra_and_the_preview(line, preset, policy):
+    preview, choices = COMPOSER.preview(line.split())
+    assert (choices["preset"], choices["policy"]) == (preset, policy)
+    by_hydra = OmegaConf.to_container(COMPOSER.load(line.split()))
+    assert by_hydra.pop("hydra")["runtime"]["choices"] == choices
+    assert OmegaConf.to_container(preview) == by_hydra
+
+
+def test_a_users_data_set_can_name_a_preset(tmp_path):
+    (tmp_path / "dataset").mkdir()
+    text = "# @package _global_\ndefaults: [override /preset: molecules]\ndataset: {name: mine}"
+    (tmp_path / "dataset/mine.yaml").write_text(text)
+    config, _ = Composer(str(tmp_path)).preview(["dataset=mine"])
+    assert (config.dataset.name, config.schedule.name) == ("mine", "cosine")
 
 
 @pytest.mark.parametrize("axis", ["policy", "gnn", "aggregation"])

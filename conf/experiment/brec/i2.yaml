@@ -1,5 +1,5 @@
 # @package _global_
-# I²-GNN as BREC's authors run it, but that the head's batch norm is the usual one.
+# I²-GNN as BREC's authors run it, except that the head uses ordinary batch norm.
 defaults:
   - /experiment/common/brec
   - /experiment/common/i2_gru

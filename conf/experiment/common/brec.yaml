@@ -1,5 +1,5 @@
 # @package _global_
-# BREC's paired test. With task=distinguish, a recipe gives its model's exact ceiling instead.
+# BREC's paired test. With task=distinguish, a recipe gives its model's upper bound instead.
 defaults:
   - override /dataset: brec
   - override /task: brec

@@ -8,10 +8,10 @@ gnn:
   layers: 10
   eps: 0.4142 # at 0, GIN is weaker than colour refinement, and equal outputs give no gradient
 aggregation:
-  # The sum magnifies the difference by the size of the bag, and the norm removes what is common.
+  # The sum scales the difference by the size of the bag, and the norm removes the common part.
   graph_pool: sum
   head: [norm, "linear:2x", relu]
-precision: float64 # they magnify rounding too
+precision: float64 # these settings also magnify rounding errors
 train:
   epochs: 30
 optimizer:

@@ -6,7 +6,7 @@ defaults:
   - override /schedule: plateau
 
 policy:
-  # The smallest balls that hold the pattern.
+  # The smallest radius whose ego networks contain the pattern.
   hops: "${case:${oc.select:dataset.targets.0,none},{3-cycle: 1, 4-clique: 1, 6-cycle: 3, 4-path: 4},2}"
 gnn:
   layers: 4

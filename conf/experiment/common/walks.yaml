@@ -1,5 +1,5 @@
 # @package _global_
-# The training that HyMN and the tuned plain GNNs have in common.
+# The training settings that HyMN and the tuned plain GNNs have in common.
 defaults:
   - override /optimizer: adamw
   - override /schedule: cosine

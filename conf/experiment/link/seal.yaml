@@ -10,7 +10,7 @@ defaults:
 dataset:
   level: link
 policy:
-  hops: 1  # of any ego networks on top, which would otherwise each be the whole subgraph
+  hops: 1  # for policy=ego; with more hops, each ego network would be the whole subgraph
 train:
   epochs: 50
   batch_size: 50

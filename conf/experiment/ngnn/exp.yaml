@@ -19,4 +19,4 @@ train:
   lr: 1e-4
   select: last
   binary_logits: 2
-  norm_statistics: running # the authors' way, which gives their figure
+  norm_statistics: running # as in the authors' code; this reproduces their figure

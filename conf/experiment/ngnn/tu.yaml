@@ -14,7 +14,7 @@ gnn:
   layers: ${plus:${policy.hops},1}
   width: 32
   jump: layers
-  # The authors' plain GIN has another MLP than their nested one.
+  # The authors' plain GIN has a different MLP from their nested one.
   mlp: "${case:${policy.name},{none: [linear, relu, linear]},[linear, norm, relu, linear]}"
   after: "${case:${gnn.name},{gin: ${case:${policy.name},{none: [relu, norm]},[norm, relu]}},[relu]}"
 aggregation:
@@ -25,5 +25,5 @@ train:
   lr: 0.01
   select: valid_loss
   binary_logits: 2
-  # The authors' way, on the sets where it gives their figures.
+  # Use the authors' running averages on the sets where that reproduces their figures.
   norm_statistics: "${case:${dataset.name},{mutag: running, ptc_mr: running, proteins: running, enzymes: running},reestimated}"

@@ -26,7 +26,7 @@ train:
   epochs: 250
   batch_size: 200
   eval_batch_size: 200
-# These keep a run under 4 GB. Dropout ends sharing after one layer of training anyway.
+# These settings keep a run under 4 GB. In training, dropout ends sharing after one layer anyway.
 engine:
   share: false
   release_mb: 64

@@ -11,7 +11,7 @@ encoder:
   dropout: 0.5
 gnn:
   layers: 2
-  # The authors have 16. This scores better on Cora's validation nodes.
+  # The authors use 16, but this width scores better on Cora's validation nodes.
   width: 64
   after: [relu]
   dropout: 0.5

@@ -11,7 +11,7 @@ policy:
 gnn:
   width: 32
 aggregation:
-  # The graphs' embeddings differ by little, which batch norm over all 15 of them magnifies.
+  # The graphs' embeddings differ only slightly. Batch norm over all 15 magnifies the differences.
   head: [norm, "linear:2x", relu]
 train:
   epochs: 200

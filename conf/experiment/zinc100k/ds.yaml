@@ -9,4 +9,4 @@ gnn:
 aggregation:
   set_widths: [96]
 train:
-  norm_statistics: running # the authors' way, which gives their figures
+  norm_statistics: running # as in the authors' code; this reproduces their figures

@@ -7,4 +7,4 @@ gnn:
   layers: 4
   width: 64
 train:
-  norm_statistics: running # the authors' way, which gives their figures
+  norm_statistics: running # as in the authors' code; this reproduces their figures

@@ -9,7 +9,7 @@ template: |
     policy        how a graph becomes a bag of subgraphs            (default ego; none is a plain GNN)
     gnn           the network that runs on each subgraph            (default gin)
     aggregation   how subgraphs exchange information and are pooled (default nested)
-  An experiment is a paper's recipe, on which any of them can still be overridden.
+  An experiment is a paper's recipe. You can still override any of its options and keys.
 
   Examples:
     ngnn dataset=csl policy.hops=4                    cross-validate Nested GIN; needs no download
@@ -26,7 +26,7 @@ template: |
     ngnn dataset=smiles dataset.path=mine.csv 'dataset.targets=[activity]'
     ngnn task=predict checkpoint=runs/FOLDER dataset.path=new.csv
 
-  A command that was interrupted carries on when it is repeated.
+  To resume an interrupted command, run it again.
 
   Groups and their options:
   $APP_CONFIG_GROUPS

@@ -1,4 +1,4 @@
-# The submitit launcher, with a job that is pre-empted or out of time put back in the queue.
+# The submitit launcher. A job that is pre-empted or runs out of time is put back in the queue.
 defaults:
   - submitit_slurm
 

@@ -1,4 +1,4 @@
-# A search by Optuna. The keys that Hydra's own plug-in has keep their names; see docs/sweeps.md.
+# A search by Optuna. The keys have the same names as in Hydra's Optuna plug-in; see docs/sweeps.md.
 defaults:
   - sampler: tpe
   - _self_
