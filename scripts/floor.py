@@ -1,4 +1,4 @@
-"""The floor of a step on a CPU: the time of its matrix products at the machine's peak."""
+"""A lower bound for a CPU step: the time of its matrix products at the machine's peak speed."""
 
 import timeit
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def operations(trainer: Trainer, batches: list[np.ndarray]) -> int:
     """Take these steps, and count the floating-point operations of their matrix products."""
     trainer.model.train()
     with (  # the counter cannot see into our kernels, so torch multiplies the same rows
-        patch.object(chains, "LARGEST_MATRIX", 0),
+        patch.object(chains, "MAX_MATRIX_ENTRIES", 0),
         FlopCounterMode(display=False) as counter,
     ):
         for ids in batches:
@@ -33,10 +33,7 @@ def operations(trainer: Trainer, batches: list[np.ndarray]) -> int:
 
 def peak(runtime: Runtime) -> float:
     """Return the operations a second of the fastest product here: torch's, NumPy's or ours."""
-    x, y = (
-        torch.randn(ROWS, SIDE, dtype=runtime.dtype),
-        torch.randn(SIDE, SIDE, dtype=runtime.dtype),
-    )
+    x, y = (torch.randn(rows, SIDE, dtype=runtime.dtype) for rows in (ROWS, SIDE))
     products: list[Callable[[], object]] = [partial(torch.mm, x, y), partial(linear.linear, x, y)]
     products.append(partial(np.dot, x.numpy(), y.numpy()))
     with runtime.autocast():

@@ -1,7 +1,7 @@
 """Count the kernels that a recorded training step launches on a GPU, and the bytes that they move.
 
 It needs no GPU. A step includes its collation, its loss and its update. The bytes are those of all
-the tensors that each kernel is given, so they count passes over the rows and know of no cache.
+the tensors that each kernel is given, so they count passes over the rows and ignore caches.
 """
 
 import argparse
@@ -37,11 +37,14 @@ def count(setup: FoldSetup) -> LaunchCounter:
         patch.multiple(epochs, Recorder=MagicMock(), Recorded=lambda function, *others: function),
         counter.skipping_triton(),
     ):
-        fast = FastPaths(setup._batcher.packed(setup.splits[0].train, None), setup.config.engine)
+        packed = setup.extract().batcher.packed(setup.splits[0].train, None)
+        fast = FastPaths(packed, setup.config.engine)
         assert fast.batcher.packs is not None
         fast.records, counter.ignored = True, fast.batcher.packs.data
         trainer = setup._trainer(0, setup._new_model(0), fast, setup.runtime)
-        steps = epochs.RecordedEpochs(trainer, [[ids, ids]]).run([ids, ids], 0, lambda share: None)
+        steps = epochs.RecordedEpochs(trainer, [[ids, ids]]).run(
+            [ids, ids], 0, lambda fraction: None
+        )
         next(steps)  # the first step also sets up the optimiser
         counter.launches.clear()
         counter.bytes.clear()

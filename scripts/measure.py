@@ -1,4 +1,4 @@
-"""One side of one benchmark case, in a process of its own. Prints its figures as JSON.
+"""Time ngnn or plain PyG on one benchmark case, and print the figures as JSON.
 
 Times are in seconds. `step` is an epoch's training pass divided by its steps, and `epoch` includes
 the norms' statistics, the evaluation and the scores.
@@ -24,10 +24,10 @@ from torch import Tensor
 
 from ngnn import data, ragged
 from ngnn.batch.shapes import smallest_fitting
-from ngnn.cli import compose
 from ngnn.data.dataset import Dataset, Split
 from ngnn.engine.epochs import RecordedEpochs
 from ngnn.engine.interleaving import Turns, Work, run_alone, run_together
+from ngnn.launch.checks import compose
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runtime.runtime import Runtime, threads
 from ngnn.training.fold_setup import FoldSetup
@@ -39,7 +39,7 @@ Figures = dict[str, Any]
 LEAST_RUNS, ENOUGH_SECONDS = 3, 20.0
 LEAST_SECONDS = {"cpu": 5.0, "cuda": 1.0}
 PADDED_EPOCHS = 10
-"""Where the host pads the batches, so many epochs are untimed, to meet each shape."""
+"""The warm-up epochs when the host pads batches, so that each shape is met before the timing."""
 TOGETHER, EPOCHS_TOGETHER = 4, 10
 
 
@@ -80,7 +80,7 @@ def setup_of(overrides: list[str], limit: int | None, scratch: Path) -> FoldSetu
 
 
 def narrowed(setup: FoldSetup, chosen: np.ndarray) -> FoldSetup:
-    """Train on all these graphs. A quarter of them is also scored, as in an 8:1:1 split."""
+    """Return a setup that trains on these graphs, and scores a quarter of them as 8:1:1 would."""
     whole, ids = setup.dataset, np.arange(len(chosen))
     part = Dataset(
         whole.name, whole.graphs.take(chosen), whole.y[chosen], whole.targets, whole.metric
@@ -93,18 +93,18 @@ def first_batches(setup: FoldSetup) -> list[np.ndarray]:
 
 
 def epoch(trainer: Trainer) -> Turns:
-    return trainer.run_epoch(lambda share: None)
+    return trainer.run_epoch(lambda fraction: None)
 
 
 def warm_up(trainer: Trainer) -> None:
     """Compile the kernels, and record every shape that the trainer's schedule has."""
-    if isinstance(epochs := trainer._epochs, RecordedEpochs):
+    if isinstance(epochs := trainer.epoch_runner(), RecordedEpochs):
         schedule = batches_of_epochs(trainer.train_ids, trainer.config, trainer.fold)
         batches = [batch for each in schedule for batch in each]
         lengths = epochs.packs.totals(epochs.packs.as_matrix(batches, epochs.rows))
         firsts = np.unique(smallest_fitting(lengths, epochs.shapes), return_index=True)[1]
         for first in firsts.repeat(2):  # a function is recorded at its second call
-            run_alone(epochs.run([batches[first]], 0, lambda share: None))
+            run_alone(epochs.run([batches[first]], 0, lambda fraction: None))
     else:
         for _ in range(PADDED_EPOCHS if trainer.fast.padder else 1):
             run_alone(epoch(trainer))
@@ -119,7 +119,7 @@ def training(trainer: Trainer, steps: int, watch: Stopwatch) -> Figures:
 
 
 def together(setup: FoldSetup, steps: int, watch: Stopwatch) -> Figures:
-    """Time models that train at once, by the clock, and return each one's share of that time."""
+    """Time several models that train at once, and return the wall-clock time per model."""
     trainers = [setup.new_trainer(0) for _ in range(TOGETHER)]
     epochs = min(EPOCHS_TOGETHER, setup.config.train.epochs)
 
@@ -146,13 +146,12 @@ def together(setup: FoldSetup, steps: int, watch: Stopwatch) -> Figures:
 def only_steps(setup: FoldSetup, watch: Stopwatch) -> Figures:
     keep_freed_memory(setup.config.engine.release_mb)
     figures = training(setup.new_trainer(0), len(first_batches(setup)), watch)
-    return figures | setup.fast_paths.describe()
+    return figures | setup.choose_paths().describe()
 
 
 def ours(setup: FoldSetup, watch: Stopwatch) -> Figures:
     keep_freed_memory(setup.config.engine.release_mb)
     runtime, batches = setup.runtime, first_batches(setup)
-    narrowed(setup, np.arange(2)).new_trainer(0)  # loads the compiled kernels of extraction
 
     @torch.no_grad()
     def predict() -> Tensor:
@@ -168,14 +167,14 @@ def ours(setup: FoldSetup, watch: Stopwatch) -> Figures:
         figures |= training(trainer, len(batches), watch)
         figures |= {"extraction": setup.preprocess_seconds, "inference": watch.median(predict)}
         figures["peak_gb"] = runtime.peak_memory_mb() / 1024
-    fast = setup.fast_paths
+    fast = setup.choose_paths()
     if runtime.device.type == "cpu":
         seeded = [(ids, 0) for ids in batches]
         batching = watch.median(lambda: deque(fast.batches(seeded), 0), LEAST_RUNS)
         operations, peak = floor.operations(trainer, batches) / len(batches), floor.peak(runtime)
         figures |= {"batching": batching / len(batches), "floor": operations / peak}
         figures |= {"operations": operations, "peak_flops": peak}
-    if fast.records and TOGETHER * fast.memory_share <= 1:
+    if fast.records and TOGETHER * fast.memory_fraction <= 1:
         figures |= together(setup, len(batches), watch)
     return figures | fast.describe()
 
@@ -213,8 +212,10 @@ def measure(side: str, overrides: list[str], limit: int | None, seconds: float |
         setup = setup_of(overrides, limit, Path(scratch))
         device = setup.runtime.device
         watch = Stopwatch(device, LEAST_SECONDS[device.type] if seconds is None else seconds)
+        if side != "pyg":  # loading the compiled kernels is no part of the extraction's time
+            narrowed(setup, np.arange(2)).new_trainer(0)
         # A job gives a small step fewer threads than there are.
-        with threads(torch.get_num_threads() if side == "pyg" else setup.workload.threads):
+        with threads(torch.get_num_threads() if side == "pyg" else setup.extract().threads()):
             figures = SIDES[side](setup, watch)
     return figures | {"graphs": len(setup.dataset.y), "environment": setup.runtime.describe()}
 

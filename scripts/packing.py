@@ -1,7 +1,7 @@
-"""What it takes to pack a data set as for a GPU, and how much its batches are padded.
+"""Measure the time and memory to pack a data set for a GPU, and the padding of its batches.
 
 It needs no GPU. The padding is that of the first fold's seeded batches over all their epochs, as a
-share of the real rows that the layers compute.
+fraction of the real rows that the layers compute.
 """
 
 import argparse
@@ -15,11 +15,12 @@ from ngnn import data
 from ngnn.batch.packs import Packs
 from ngnn.batch.shapes import smallest_fitting
 from ngnn.batch.writer import Placement
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data import splits
 from ngnn.engine.epochs import shapes_of
-from ngnn.engine.objective import output_widths
+from ngnn.engine.objective import count_outputs
+from ngnn.engine.preparation import prepare
+from ngnn.launch.checks import compose
 from ngnn.ops import forms, plain
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runtime.runtime import threads
@@ -46,11 +47,10 @@ def measure(recipe: str, limit: int | None) -> str:
     overrides = [f"experiment={recipe}", "engine.memory_gb=80"]
     config = compose([*overrides, *([f"train.limit={limit}"] if limit else [])])
     dataset = data.load(config.dataset, config.data_dir, config.cache_dir)
-    graphs, num_outputs = dataset.graphs, sum(output_widths(dataset.targets, config.train))
+    graphs, num_outputs = dataset.graphs, count_outputs(dataset.targets, config.train)
     builder = ModelBuilder(config).fitted(graphs.summary, num_outputs)
-    model = builder.model(graphs.summary, num_outputs)
     place = Placement(torch.device("meta"), torch.float32)
-    batcher = builder.batcher(graphs, graphs.summary, model, place, config.cache_dir)
+    _, batcher = prepare(builder, num_outputs, graphs, graphs.summary, place, config.cache_dir)
     fold, split = next(iter(splits.folds(dataset, config.split).items()))
     trained = training_ids(dataset, split, config.train)
     ids = trained if limit else np.arange(len(graphs))
@@ -64,8 +64,8 @@ def measure(recipe: str, limit: int | None) -> str:
             cells.append(f"{1e3 * (time.perf_counter() - start) / len(ids):.2f}")
     assert packs is not None
     epochs = list(batches_of_epochs(trained, config, fold))
-    size, (shapes, share) = packs.data.nbytes, padding(packs, epochs, batcher.needs.depth)
-    cells += [f"{size / len(ids) / 1e3:.1f}", f"{size / 1e6:,.0f}", str(shapes), f"{share:.1%}"]
+    size, (shapes, padded) = packs.data.nbytes, padding(packs, epochs, batcher.needs.depth)
+    cells += [f"{size / len(ids) / 1e3:.1f}", f"{size / 1e6:,.0f}", str(shapes), f"{padded:.1%}"]
     return f"| {' | '.join(cells)} |"
 
 

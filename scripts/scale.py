@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from ngnn import data, ragged
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Graphs
 from ngnn.engine.optimizers import build_optimizer
 from ngnn.files import write_text
+from ngnn.launch.checks import compose
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runtime.runtime import Runtime
 
@@ -25,9 +25,9 @@ from ngnn.runtime.runtime import Runtime
 class Case(NamedTuple):
     overrides: str
     steps: int | None = None
-    """Stop after this many, and scale their time up to an epoch."""
+    """Stop after this many steps, and scale their time up to an epoch."""
     random_graphs: tuple[int, int, int] | None = None
-    """Their number, nodes and edges, in place of a data set."""
+    """The number of random graphs, and each one's nodes and edges, to use instead of a data set."""
 
 
 TU, PIECES = "experiment=ngnn/tu", "engine.piece_size=200000"
@@ -79,7 +79,7 @@ def measure(case: Case) -> dict[str, Any]:
         for ids in batches:
             optimizer.zero_grad()
             torch.square(model(batcher.batch(ids, training=True)).prediction).mean().backward()
-            optimizer.update()
+            optimizer.update(recompute=lambda: None)
         return {
             "graphs": len(graphs),
             "classes_kept": batcher.store.prepared,

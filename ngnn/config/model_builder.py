@@ -1,4 +1,4 @@
-"""A config's model, put together from what its three parts say of themselves."""
+"""Builds a config's model from its three parts: the policy, the layer and the scheme."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -41,15 +41,17 @@ class ModelBuilder:
 
     @property
     def ours(self) -> bool:
+        """True if all three parts are ngnn's own classes."""
         return all(part.ours for part in self.parts)
 
     @property
     def pads(self) -> bool:
+        """True if the layer and the scheme both accept batches that are padded to fixed shapes."""
         return self.layer.own("pads", False) and self.scheme.own("pads", False)
 
     @property
     def method(self) -> str:
-        """The model as the papers call it, such as `Nested GIN*` or `DS-GNN (EGO+)`."""
+        """The model's name in the papers, such as `Nested GIN*` or `DS-GNN (EGO+)`."""
         model = self.scheme.cls.method(self.combination)
         if self.config.dataset.level != "link":
             return model
@@ -57,7 +59,7 @@ class ModelBuilder:
 
     @property
     def defaults(self) -> dict[str, Any]:
-        """Those of the parts' own keys, by dotted key."""
+        """The default values of the parts' own settings, by dotted key."""
         return {f"{p.axis}.{key}": value for p in self.parts for key, value in p.defaults.items()}
 
     @cached_property
@@ -84,18 +86,18 @@ class ModelBuilder:
         )
 
     def check(self) -> None:
-        """Refuse a combination that has no meaning."""
+        """Raise `UserError` if the three parts and their settings cannot work together."""
         for message in self.scheme.cls.refusals(self.combination):
             raise UserError(message)
         sampled = self.config.policy.sample < 1 and not self.policy.cls.plain
-        if sampled and self._of_nodes:
+        if sampled and self._node_level:
             raise UserError("Each labelled node needs its subgraphs; leave policy.sample at 1.")
         if self.config.engine.compile and (self.config.engine.piece_size or not self.pads):
             model = " with ".join(self.combination.options[axis] for axis in ("aggregation", "gnn"))
             cause = "Pieces" if self.config.engine.piece_size else f"The batches of {model}"
             raise UserError(f"{cause} cannot be padded to fixed shapes; leave engine.compile out.")
         if not issubclass(self.layer.cls, Conv):
-            # PyG's layers take any keyword in their signature, so only building one shows a slip.
+            # PyG's layers take any keyword in their signature, so only building one reveals a typo.
             gnn = self.config.gnn
             try:
                 self.layer.cls(
@@ -104,19 +106,20 @@ class ModelBuilder:
             except (TypeError, ValueError) as error:
                 raise UserError(f"gnn._target_={gnn.target} cannot be built: {error}") from None
 
-    @cached_property
     def unused(self) -> dict[str, str]:
-        """The dotted keys of the model that have no effect, each with the reason."""
-        return self._unread | self._idle
+        """Return the model's dotted keys that have no effect, each with the reason.
 
-    @property
-    def _unread(self) -> dict[str, str]:
-        """The keys that a user's scheme or layer is given, but is never seen to read."""
+        For a user's scheme or layer, this builds the model and runs it on a few tiny graphs.
+        """
+        return self._unread_keys() | self._declared_unused
+
+    def _unread_keys(self) -> dict[str, str]:
+        """Return the keys that a user's scheme or layer is given, but is never seen to read."""
         if self.scheme.ours and self.layer.ours:
             return {}
         unread = {}
         watches = not self.scheme.ours or (self.combination.conv is not PygConv and self.layer.keys)
-        read = _observed(_Design(self._description, self)) if watches else None
+        read = _keys_read(_CacheKey(self._description, self)) if watches else None
         taken = {f"gnn.{key}" for key in self._arguments(self.layer).keys() | self.layer.keys}
         if read is not None and not self.scheme.ours:
             idle = COMMON_KEYS - taken if "gnn._target_" in read else {*COMMON_KEYS, *taken}
@@ -132,8 +135,8 @@ class ModelBuilder:
             unread |= dict.fromkeys(sorted(own), f"{part.cls.__name__} never reads it")
         return unread
 
-    def _rehearse(self, observation: Observation, graphs: Graphs) -> Scheme:
-        """Builds the model from watched parts, and runs it in training and in evaluation."""
+    def _run_observed(self, observation: Observation, graphs: Graphs) -> Scheme:
+        """Build the model from parts that log what they read, and run it in both modes."""
         model = self._build(graphs.summary, 2, observation)
         place = Placement(torch.device("cpu"), torch.get_default_dtype())
         batcher = self.batcher(graphs, graphs.summary, model, place)
@@ -144,8 +147,8 @@ class ModelBuilder:
         return model
 
     @cached_property
-    def _idle(self) -> dict[str, str]:
-        """The keys that have no effect by what the parts declare."""
+    def _declared_unused(self) -> dict[str, str]:
+        """The keys that have no effect according to the parts' declarations, with the reasons."""
         given, policy, gnn = self.combination, self.config.policy, self.config.gnn
         reasons = {
             f"{part.axis}.{key}": f"{given.options[part.axis]} has no such setting"
@@ -159,51 +162,41 @@ class ModelBuilder:
         def ignore(condition: object, reason: str, *keys: str) -> None:
             reasons.update({k: reason for k in keys if condition and k not in {*reasons, *taken}})
 
-        of_policy, of_gnn, of_scheme = given.options.values()
-        ignore(True, f"{of_scheme} has no use for it", *(f"gnn.{key}" for key in self._ignored))
+        policy_name, gnn_name, scheme_name = given.options.values()
+        ignore(True, f"{scheme_name} has no use for it", *(f"gnn.{key}" for key in self._ignored))
+        rootless, plain = not given.policy.keeps_root, given.policy.plain
+        ignore(rootless, f"{policy_name} has no root to measure from", "policy.distances")
+        bag_keys = "policy.sample", "policy.votes", "policy.order", "policy.layout"
+        ignore(plain, f"{policy_name} makes no subgraphs", *bag_keys, "aggregation.subgraph_pool")
+        graph_keys = ["graph_pool"] * (given.order == 1) + ["side_weight"]
+        graph_keys += ["subgraph_pool"] * (not (given.policy.node_based or given.policy.paired))
         ignore(
-            not given.policy.keeps_root,
-            f"{of_policy} has no root to measure from",
-            "policy.distances",
-        )
-        of_bags = "policy.sample", "policy.votes", "policy.order", "policy.layout"
-        ignore(
-            given.policy.plain,
-            f"{of_policy} makes no subgraphs",
-            *of_bags,
-            "aggregation.subgraph_pool",
-        )
-        of_graphs = ["graph_pool"] * (given.order == 1) + ["side_weight"]
-        of_graphs += ["subgraph_pool"] * (not (given.policy.node_based or given.policy.paired))
-        ignore(
-            self._of_nodes and self.scheme.ours,
+            self._node_level and self.scheme.ours,
             "it does not apply to dataset.level=node",
-            *(f"aggregation.{key}" for key in of_graphs),
+            *(f"aggregation.{key}" for key in graph_keys),
         )
         ignore(policy.sample == 1, "without policy.sample one pass is enough", "policy.votes")
-        ignore(3 not in gnn.sets, f"{of_gnn} has no triples", "gnn.triple_type")
+        ignore(3 not in gnn.sets, f"{gnn_name} has no triples", "gnn.triple_type")
         ignore(gnn.parameters, "gnn.parameters picks the width", "gnn.width")
         ignore(given.conv is PygConv, "a PyG layer reads the features itself", "gnn.common_edges")
         one_width = gnn.has_one_width and self.scheme.ours
         ignore(one_width, "all layers must have one width", "gnn.first_width")
-        no_distances = not (given.policy.keeps_root and policy.distances) and self.scheme.ours
+        no_distances = (rootless or not policy.distances) and self.scheme.ours
         ignore(no_distances, "there are no policy.distances", "encoder.distance_width")
         own_table = self.scheme.own("embeds_distances", False)
-        ignore(own_table, f"{of_scheme} embeds distances itself", "encoder.distance_width")
+        ignore(own_table, f"{scheme_name} embeds distances itself", "encoder.distance_width")
         one_layout = self.policy.ours and not self.scheme.cls.layout_matters(given)
-        ignore(
-            one_layout, f"{of_policy} keeps every node, so both layouts are one", "policy.layout"
-        )
+        ignore(one_layout, f"{policy_name} keeps every node in either layout", "policy.layout")
         return reasons
 
     def fitted(self, summary: Summary, num_outputs: int) -> "ModelBuilder":
-        """With the width that `gnn.parameters` allows in its place."""
-        if not (budget := self.config.gnn.parameters):
+        """Return a builder with the largest width that stays within `gnn.parameters`, if set."""
+        if not (limit := self.config.gnn.parameters):
             return self
-        width = widest(lambda each: self._at(each).model(summary, num_outputs), budget)
-        return self._at(width)
+        width = widest(lambda each: self._with_width(each).model(summary, num_outputs), limit)
+        return self._with_width(width)
 
-    def _at(self, width: int) -> "ModelBuilder":
+    def _with_width(self, width: int) -> "ModelBuilder":
         gnn, encoder = self.config.gnn, self.config.encoder
         sections = {
             "gnn": gnn.model_copy(update={"width": width, "parameters": None}),
@@ -214,6 +207,7 @@ class ModelBuilder:
         return ModelBuilder(self.config.model_copy(update=sections))
 
     def model(self, summary: Summary, num_outputs: int) -> Scheme:
+        """Build a new model for graphs with this summary."""
         if self.config.gnn.parameters:
             return self.fitted(summary, num_outputs).model(summary, num_outputs)
         return self._build(summary, num_outputs)
@@ -243,11 +237,13 @@ class ModelBuilder:
         if observation and not (self.layer.ours or foreign_layer):
             layer = observation.part(layer, "gnn")
         conv: Callable[..., Conv] = partial(layer, **foreign_layer, **self._arguments(self.layer))
-        used = {key for key in StackSettings.model_fields if f"gnn.{key}" not in self._idle}
+        used = {
+            key for key in StackSettings.model_fields if f"gnn.{key}" not in self._declared_unused
+        }
         arguments = self._arguments(self.scheme)
         if given.policy.plain and "subgraph_pool" in self.scheme.keys:  # its subgraph is its graph
             arguments["subgraph_pool"] = arguments.get("graph_pool", "mean")
-        if self._of_nodes and "side_weight" in self.scheme.keys:  # no subgraph has a label
+        if self._node_level and "side_weight" in self.scheme.keys:  # no subgraph has a label
             arguments["side_weight"] = 0.0
         gnn = BaseGNN(conv=conv, **config.gnn.model_dump(include=used))
         if observation:
@@ -263,7 +259,7 @@ class ModelBuilder:
         return Extraction(policy, given.layout == "aligned", given.order)
 
     def prepared(self, graphs: Graphs, cache_dir: Path | None = None) -> Graphs:
-        """The graphs with what is computed once for each."""
+        """Return the graphs with their encodings and whatever else the policy precomputes."""
         threads = torch.get_num_threads()
         kept = self.policy.ours and self.config.dataset.level != "link"
         graphs = self._policy().prepared(graphs, cache_dir if kept else None, threads)
@@ -279,8 +275,8 @@ class ModelBuilder:
     ) -> Batcher:
         policy, engine = self.config.policy, self.config.engine
         local = model.local and (model.follows_edges or not self.policy.cls.plain)
-        of_nodes = partial(NodeBatcher, local=local, method=self.method)
-        batcher = (of_nodes if self._of_nodes else Batcher)(
+        node_batcher = partial(NodeBatcher, local=local, method=self.method)
+        batcher = (node_batcher if self._node_level else Batcher)(
             self.prepared(graphs, cache_dir),
             self.extraction(summary),
             replace(model.needs(), unread=model.unread if self.scheme.ours else ALL_READ),
@@ -293,10 +289,11 @@ class ModelBuilder:
         return batcher
 
     def class_cache(self, cache_dir: Path) -> Path | None:
-        """Return the folder for classes and packs, or None if they are not to be kept on disk.
+        """Return the cache folder for classes and packs, or None if they are not cached.
 
-        A user's policy can change while its name stays, so each state of it has its own folder.
-        Links have none: each fold has hundreds of megabytes, which take seconds to find.
+        A user's policy can change while its name stays, so each version of its code gets its own
+        folder. Links are not cached: a fold's classes take hundreds of megabytes, and only seconds
+        to find.
         """
         if self.config.dataset.level == "link":
             return None
@@ -309,13 +306,13 @@ class ModelBuilder:
 
     @property
     def _description(self) -> tuple[Any, ...]:
-        """All that decides what the parts read. A class that is defined anew is another class."""
+        """Everything that decides which keys the parts read, including the class objects."""
         sections = self.config.model_dump(include={*AXES, "encoder"})
         dataset = self.config.dataset
         return repr(sections), dataset.level, dataset.reader, *(part.cls for part in self.parts)
 
     @property
-    def _of_nodes(self) -> bool:
+    def _node_level(self) -> bool:
         return self.config.dataset.level == "node"
 
     @property
@@ -332,14 +329,14 @@ class ModelBuilder:
 
 
 @dataclass(frozen=True)
-class _Design:
+class _CacheKey:
     description: tuple[Any, ...]
     builder: ModelBuilder = field(compare=False)
 
 
 @lru_cache(maxsize=1024)
-def _observed(design: _Design) -> set[str] | None:
-    """Each job of a sweep asks several times, so a model is watched only once."""
-    config = design.builder.config
+def _keys_read(key: _CacheKey) -> set[str] | None:
+    """Return the keys that a model reads. It is cached, since each job asks several times."""
+    config = key.builder.config
     usual = config.model_copy(update={"engine": type(config.engine)()})
-    return keys_read(ModelBuilder(usual)._rehearse)
+    return keys_read(ModelBuilder(usual)._run_observed)

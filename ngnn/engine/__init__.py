@@ -1,1 +1,1 @@
-"""Running a model on batches: its step, the recorded step and evaluation."""
+"""Runs a model on batches: preparation, eager and recorded epochs, and evaluation."""

@@ -1,4 +1,4 @@
-"""Several checkpoints as one model: each with its own batch norm statistics, logits averaged."""
+"""Runs several checkpoints as one model, by averaging their outputs."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,14 +12,14 @@ from ngnn.engine.evaluation import Batches
 def outputs_of(
     checkpoints: Iterable[dict[str, Any]], model: nn.Module, batches: Batches
 ) -> Iterator[np.ndarray]:
-    """Each checkpoint's `[votes, graphs, outputs]`. They are loaded into `model` in turn."""
+    """Load each checkpoint into `model` in turn, and yield its `[votes, graphs, outputs]`."""
     for checkpoint in checkpoints:
         model.load_state_dict(checkpoint["model"])
         yield batches.run(model)
 
 
 def mean(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    """The mean of equal-shaped arrays, without holding all of them."""
+    """Return the mean of arrays of one shape, without holding all of them in memory."""
     total, count = np.zeros(()), 0
     for array in arrays:
         total, count = total + array, count + 1

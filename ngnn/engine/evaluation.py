@@ -1,4 +1,4 @@
-"""Running a model over the same graphs again and again."""
+"""Evaluates a model on a fixed set of examples, reusing their batches from pass to pass."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -20,13 +20,17 @@ from ngnn.settings.training import TrainSettings
 
 KEPT_BYTES = 512 * 2**20
 MOST_RECORDED_BATCHES = 1024
-"""A recording holds the kernels of every batch of a pass."""
+"""Longer passes are not recorded, since one CUDA graph would hold the kernels of every batch."""
+
+
+def eval_batch_size(settings: TrainSettings) -> int:
+    return settings.eval_batch_size or 4 * settings.batch_size
 
 
 class FixedBatches:
-    """Evaluation batches that are the same on every pass, given as their examples and seeds.
+    """Yields the same evaluation batches on every pass. `steps` has each one's ids and seed.
 
-    As many as fit in `KEPT_BYTES` are kept. The others are collated or built again.
+    It keeps as many as fit in `KEPT_BYTES`, and collates or builds the others again.
     """
 
     def __init__(self, batcher: Batcher, steps: Sequence[tuple[np.ndarray, int]]) -> None:
@@ -47,21 +51,21 @@ class FixedBatches:
             yield bag
 
     def can_record(self) -> bool:
-        """Return whether a further pass needs nothing from the host."""
+        """Return whether the next pass runs without the host, so that it can be recorded."""
         whole = sum(not isinstance(kept, Pieces) for kept in self._kept.values())
         return whole == len(self.steps) <= MOST_RECORDED_BATCHES
 
 
 class Batches:
-    """Runs a model over some examples. A random bag is drawn once for each vote.
+    """Runs a model on fixed examples. With a sampled bag, each vote draws its own subgraphs.
 
     Args:
-        batcher: Gives the batches.
+        batcher: Builds the batches.
         ids: The examples.
-        settings: The training settings, which have the size of a batch.
-        seed: The seed of random bags.
-        runtime: The device, the precision and the processes that divide the batches.
-        recorder: If given, `run` replays its pass from a model's second one on.
+        settings: The training settings, for the batch size.
+        seed: The seed for sampling subgraphs.
+        runtime: The device, the precision, and the processes among which the batches are divided.
+        recorder: If given, `run` records a model's second pass and replays it from then on.
     """
 
     def __init__(
@@ -74,7 +78,7 @@ class Batches:
         recorder: Recorder | None = None,
     ) -> None:
         self.batcher, self.ids, self.seed, self.runtime = batcher, ids, seed, runtime
-        self.size = batcher.examples_in(settings.eval_batch_size or 4 * settings.batch_size)
+        self.size = batcher.examples_in(eval_batch_size(settings))
         self._recorder = recorder
         self._recorded: dict[tuple[nn.Module, str], Recorded[Tensor]] = {}
         self._places, steps, processes = [], [], runtime.processes
@@ -100,12 +104,12 @@ class Batches:
 
     @torch.no_grad()
     def on_device(self, model: nn.Module, field: str = "prediction") -> Tensor:
-        """Return what `run` does, but as a tensor that nothing has waited for."""
+        """Return the same as `run`, but as a tensor on the device, without synchronising."""
         model.eval()
         with self.runtime.autocast():
             pieces = [getattr(model(bag), field) for bag in self.bags]
         processes = self.runtime.processes
-        # The leader always has a batch, even if others have none.
+        # The main process always has a batch, even if others have none.
         width = processes.from_main(pieces[0].shape[1] if processes.is_main else 0)
         shape = (self.batcher.votes, len(self.ids), width)
         outputs = torch.zeros(shape, dtype=self.runtime.dtype, device=self.runtime.device)
@@ -115,7 +119,7 @@ class Batches:
 
     @torch.no_grad()
     def embed_nodes(self, model: Scheme) -> np.ndarray:
-        """One row for each node of the graphs, in order."""
+        """Return `[nodes, width]` embeddings of all the graphs' nodes, in order."""
         model.eval()
         pieces, by_root = [], not self.batcher.store.extraction.policy.picks_roots
         for ids in ragged.batched(self.ids, self.size):

@@ -1,10 +1,9 @@
-"""Tuned kernels, replay and compiling, each trusted only once it equals the plain form."""
+"""Tuned kernels, replay and compiling. Each is used only after it has matched plain torch."""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ngnn.batch.batcher import Batcher
-from ngnn.batch.feeding import Padder, Steps, ahead
+from ngnn.batch.feeding import BatchSpecs, Padder, ahead
 from ngnn.batch.pieces import Pieces
 from ngnn.engine.model_copy import model_copy
 from ngnn.engine.objective import Objective
@@ -26,25 +25,21 @@ log = logging.getLogger(__name__)
 
 MOST_WORKERS = 3
 TOLERANCE = 0.02
-"""Relative to a parameter's gradient. Sums in another order flip the odd ReLU in float32."""
+"""The allowed relative error of a gradient. In float32, a different order of sums flips a few
+ReLUs."""
 GPU_OPTIONS: dict[str, Any] = {"deterministic": True}
-"""Let no timing choose the order of a sum."""
+"""Options for `torch.compile` that keep its autotuning from changing the order of sums."""
 
 Gradients = dict[str, Tensor]
 GradientPass = Callable[[Any, Tensor, Any], Tensor]
-"""Takes a batch, its labels and a weight. Returns the loss, and leaves its weighted gradient."""
-
-
-def offer_kernels(device: torch.device) -> None:
-    """Give a GPU the Triton kernels. Triton comes with the CUDA builds of torch for Linux."""
-    if device.type == "cuda" and torch.version.cuda and find_spec("triton"):
-        from ngnn.ops import triton
-
-        forms.KERNELS["cuda"] = triton
+"""Takes a batch, labels and a weight. It backpropagates the weighted loss, and returns the loss."""
 
 
 class FastPaths:
-    """How a job gets its batches and computes its steps. It starts with the host and eager code."""
+    """Holds the speed-ups that a job uses, and falls back to plain code when one of them fails.
+
+    A new one builds batches on the host and runs steps eagerly. `PathChoice` enables the rest.
+    """
 
     def __init__(self, batcher: Batcher, settings: EngineSettings) -> None:
         self.batcher, self.device = batcher, batcher.place.device
@@ -54,11 +49,11 @@ class FastPaths:
         self.padder: Padder | None = None
         self.compiled: Callable[..., Tensor] | None = None
         self.replays = False
-        """Whether the gradient of a batch that the host has loaded is replayed."""
+        """True if the forward and backward pass is replayed, on batches that the host loads."""
         self.records = False
-        """Whether the whole step is replayed, with its collation and its update."""
-        self.memory_share = 1.0
-        """The share of the device's memory that one model was measured to need."""
+        """True if the whole step is replayed, including collation and the update."""
+        self.memory_fraction = 1.0
+        """The fraction of the device's memory that one model was measured to need."""
         self.failures: list[str] = []
 
     def describe(self) -> dict[str, Any]:
@@ -72,7 +67,7 @@ class FastPaths:
         }
 
     def check_kernels(self, model: Scheme, ids: np.ndarray) -> None:
-        """Withdraw a GPU's kernels unless they give what plain torch does for these graphs."""
+        """Disable a GPU's tuned kernels unless their gradients match plain torch's on `ids`."""
         if not forms.needs_inverses(self.device):
             return
 
@@ -100,24 +95,27 @@ class FastPaths:
         forms.KERNELS.pop(self.device.type, None)
 
     def compile(self) -> None:
-        torch.compiler.reset()  # the shapes of a sweep's earlier jobs count towards a limit
+        torch.compiler.reset()  # or earlier jobs' shapes would count towards its recompile limit
         options = GPU_OPTIONS if self.device.type == "cuda" else None
         self.compiled = torch.compile(_loss, fullgraph=True, dynamic=False, options=options)
 
     def recording(self) -> AbstractContextManager[None]:
-        """Return a context that reports a failed recording, and lets the run go on."""
+        """Return a context that logs a failed CUDA graph capture, and lets the run go on."""
         return self.falling_back("Recording", "eager code for that part", "on a batch")
 
     def replayed(self, gradients: GradientPass, model: nn.Module) -> GradientPass:
-        """Return a function that does what `gradients` does, by a replay where it can."""
-        replayer = GradientReplayer(gradients, model) if self.replays else None
+        """Wrap `gradients` so that padded batches are replayed as CUDA graphs.
+
+        After a failure, the wrapper calls `gradients` directly.
+        """
+        replayer: GradientReplayer | None = GradientReplayer(gradients, model)
 
         def replay(bag: Bag | Pieces, labels: Tensor, weight: float) -> Tensor:
             nonlocal replayer
             if replayer:
                 giving_up = partial(self.falling_back, "Replaying", "eager code", "on a batch")
                 if isinstance(bag, Bag) and bag.example_size is not None:
-                    with giving_up():  # each shape is recorded when it comes, in each fold
+                    with giving_up():  # each new shape is recorded on first use
                         return replayer(bag, labels, weight)
                 else:
                     with giving_up(torch.OutOfMemoryError):  # the recordings hold memory
@@ -127,19 +125,21 @@ class FastPaths:
 
         return replay
 
-    def batches(self, steps: Steps) -> Iterator[Bag | Pieces]:
+    def batches(self, steps: BatchSpecs) -> Iterator[Bag | Pieces]:
+        """Yield the training batch of each `(ids, seed)`, built ahead on worker threads."""
         if self.padder:
             return self.padder.batches(steps, self.workers)
         return ahead(lambda ids, seed: self.batcher.batch(ids, True, seed), steps, self.workers)
 
-    def loss(
+    def compiled_loss(
         self, model: nn.Module, objective: Objective, bag: Bag | Pieces, labels: Tensor
-    ) -> Tensor:
-        if self.compiled and bag.graph_size is not None:  # each shape is compiled when it comes
+    ) -> Tensor | None:
+        """Return the loss from the compiled forward pass, or None if the batch must run eagerly."""
+        if self.compiled and bag.graph_size is not None:  # each new shape is compiled on first use
             with self.falling_back("The compiled step", "eager code", "on a batch"):
                 return self.compiled(model, objective, bag, labels)
             self.compiled = None
-        return _loss(model, objective, bag, labels)
+        return None
 
     @contextmanager
     def falling_back(
@@ -149,6 +149,7 @@ class FastPaths:
         when: str = "the check on the first batch",
         errors: type[Exception] = Exception,
     ) -> Iterator[None]:
+        """Log and swallow an error in the block. The code after the block is the fallback."""
         try:
             yield
         except errors as error:
@@ -174,7 +175,7 @@ def without_dropout(model: Scheme) -> Iterator[Scheme]:
 
 
 def _gradients(model: Scheme, step: Callable[[Scheme], Tensor]) -> Gradients:
-    """Return what a step leaves in a copy of the model, and its loss."""
+    """Run `step` on a copy of the model, and return its gradients and its loss."""
     with without_dropout(model) as model:
         loss = step(model)
     found = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
@@ -182,7 +183,8 @@ def _gradients(model: Scheme, step: Callable[[Scheme], Tensor]) -> Gradients:
 
 
 def require_agreement(found: Gradients, expected: Gradients) -> None:
-    # A bias before batch norm has no gradient but rounding.
+    """Raise `ArithmeticError` if any of these tensors differs by more than rounding."""
+    # A bias before batch norm has a gradient of zero, so only rounding errors would be compared.
     floor = 0.01 * nn.utils.get_total_norm(expected.values())
     for name, value in expected.items():
         allowed = TOLERANCE * (value.norm() + floor) if name != "the loss" else 1e-3 * value.abs()

@@ -1,4 +1,4 @@
-"""Training several models at once on one GPU, by letting them take turns to launch their work."""
+"""Trains several models at once on one GPU, by letting them take turns to launch their kernels."""
 
 import logging
 import time
@@ -17,17 +17,17 @@ MOST_AT_ONCE = 10
 SECONDS_BETWEEN_POLLS = 5e-5
 
 Turns = Generator[bool, None, None]
-"""Work that yields whenever other work may take a turn: True if it is waiting for the device."""
+"""A generator that yields when other work may take a turn: True if it is waiting for the device."""
 
 
 class Work(NamedTuple):
     turns: Turns
-    memory_share: float
-    """The share of the device's free memory that it was measured to need."""
+    memory_fraction: float
+    """The fraction of the device's free memory that this work was measured to need."""
 
 
 def run_alone(turns: Generator[bool, None, T]) -> T:
-    """Run one work to its end, and return its result."""
+    """Run one generator to its end, and return its return value."""
     results = []
 
     def keeping_result() -> Turns:
@@ -38,10 +38,10 @@ def run_alone(turns: Generator[bool, None, T]) -> T:
 
 
 def run_together(works: Iterable[Work], most: int | None = None) -> None:
-    """Run as many of the works at a time as fit in memory. The first error stops them all.
+    """Interleave as many works as fit in memory, up to `most`. The first error stops them all.
 
     Work that runs out of memory beside other work is dropped, and fewer run from then on. The
-    caller has to look for what is left undone.
+    caller must check afterwards what is unfinished.
     """
     waiting, most = iter(works), most or MOST_AT_ONCE
     active: list[Work] = []
@@ -69,4 +69,4 @@ def run_together(works: Iterable[Work], most: int | None = None) -> None:
 
 
 def _fit(works: list[Work], most: int) -> bool:
-    return len(works) <= most and sum(work.memory_share for work in works) <= 1
+    return len(works) <= most and sum(work.memory_fraction for work in works) <= 1

@@ -1,6 +1,7 @@
-"""Dropout whose masks follow from a number on the device, and not from torch's generator.
+"""Dropout whose masks are computed from a key on the device, instead of torch's generator.
 
-CUDA graphs that run at the same time would share that generator, and so depend on each other.
+CUDA graphs that run at the same time would all draw from that generator, so each model's results
+would depend on the others.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 MOST_CALLS = 2**12
-"""The keys of two steps lie this far apart, and each call within a step takes the next key."""
+"""The distance between the keys of consecutive steps. Each dropout call in a step uses the next
+key."""
 
 
 class KeyedDropout(TorchFunctionMode):
@@ -47,8 +49,8 @@ class _KeyedDrop(torch.autograd.Function):
 
 
 def check(device: torch.device) -> None:
-    """Raise unless the kernel drops its share of the entries, and scales the others."""
+    """Raise unless the kernel zeroes the right fraction of the entries, and scales the others."""
     with KeyedDropout(torch.ones((), dtype=torch.int64, device=device)):
         values = torch.nn.functional.dropout(torch.ones(4096, device=device), 0.5)
     if set(values.tolist()) != {0, 2} or abs(values.mean() - 1) > 0.1:
-        raise ArithmeticError("its dropout is wrong.")
+        raise ArithmeticError("its dropout kernel gives wrong values.")

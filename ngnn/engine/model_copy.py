@@ -1,4 +1,4 @@
-"""A stand-in for the model, on which a check can run without changing the run."""
+"""Copies a model, so that a check can run without changing the model or the random state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from ngnn.nn import Scheme
 
 @contextmanager
 def model_copy(model: Scheme, device: torch.device) -> Iterator[Scheme]:
-    """A copy of the model, under random numbers that are the same in every trial."""
+    """Yield a copy of the model under a fixed seed, and restore the random state afterwards."""
     # `deepcopy` refuses a computed tensor, such as the weight that `weight_norm` leaves behind.
     computed = {
         id(value): value.detach().clone()

@@ -1,4 +1,4 @@
-"""Batch-norm statistics that belong to the weights as they are, where running averages lag them."""
+"""Re-estimates batch norm's statistics for evaluation, since running averages lag the weights."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -30,7 +30,7 @@ class Moments(NamedTuple):
 def sample_of(
     batcher: Batcher, ids: np.ndarray, settings: TrainSettings, seed: int
 ) -> FixedBatches | None:
-    """Return the training examples to estimate the statistics on, or None for running ones."""
+    """Return training batches to estimate the statistics on, or None to use running averages."""
     if settings.norm_statistics != "reestimated":
         return None
     sample = np.sort(np.random.default_rng(seed).permutation(ids)[:SAMPLE_SIZE])
@@ -45,10 +45,10 @@ def norms_of(model: nn.Module) -> list[Any]:
 def for_evaluation(
     model: nn.Module, sample: FixedBatches | None, runtime: Runtime
 ) -> Iterator[None]:
-    """Within the block, each norm holds the mean and variance of its input on the sample.
+    """Within the block, set each norm's statistics to those of its input on the sample.
 
-    Evaluating the sample then equals one training pass over all of it without dropout. Afterwards
-    the running averages are back, since a training batch of one row falls back on them.
+    Evaluating the sample then equals one training pass over all of it without dropout. The running
+    averages are restored afterwards, since a training batch of one row falls back on them.
     """
     if not (sample and (norms := norms_of(model))):
         yield
@@ -67,17 +67,20 @@ def for_evaluation(
 
 
 def _in_one_pass(norms: Sequence[Any], run: Callable[[], object]) -> None:
-    """Each norm takes its statistics from its input just before it uses them."""
+    """Estimate on a single batch: each norm measures its input just before normalising it."""
     with _observed(norms, at_once=True) as calls:
         run()
-    # One that is called again has changed since its first use, and with it what the others saw.
+    # A norm that is called twice changes after its first call, so the others must measure again.
     if any(count > 1 for count in calls.values()):
         with _observed([norm for norm in norms if calls[norm] == 1], at_once=True):
             run()
 
 
 def _layer_by_layer(norms: Sequence[Any], run: Callable[[], object]) -> None:
-    """A norm's input is right once the norms before it are, so each pass settles one more layer."""
+    """Estimate on several batches, with one pass per layer until the statistics stop changing.
+
+    A norm's input is correct only once all the norms before it are.
+    """
     for norm in norms:
         _assign(norm, torch.zeros(()), torch.ones(()))
     tolerance = 64 * torch.finfo(norms[0].running_mean.dtype).eps
@@ -92,10 +95,11 @@ def _layer_by_layer(norms: Sequence[Any], run: Callable[[], object]) -> None:
 
 @contextmanager
 def _observed(norms: Sequence[Any], at_once: bool) -> Iterator[Counter[nn.Module]]:
-    """Give each norm the moments of all that it is called on within the block. Counts the calls.
+    """Set each norm's statistics from all its inputs within the block. Yield the call counts.
 
-    The model runs the kernels that evaluation will: fixed statistics cancel only the rounding that
-    they were measured with, and on graphs that look alike the norms magnify any other.
+    With `at_once`, a norm is updated at each call, and otherwise at the end. The model runs the
+    same kernels as in evaluation, because other kernels round differently, and the norms magnify
+    that difference when graphs look alike.
     """
     seen: dict[nn.Module, Moments] = {}
     calls: Counter[nn.Module] = Counter()
@@ -124,11 +128,11 @@ def _observed(norms: Sequence[Any], at_once: bool) -> Iterator[Counter[nn.Module
 
 
 def _adopt(norm: Any, found: Moments) -> None:
-    """A column that varies by no more than float32's rounding is centred, but not magnified.
+    """Set a norm's statistics, with a variance of 1 for columns that vary only by rounding.
 
-    Another batch or kernel rounds it otherwise, and each norm would multiply the difference by
-    1/√ε, about 300. A column of zeros has no rounding. Float64 is left alone, since it is chosen
-    for differences too small for the measured variance to show.
+    Another batch or kernel rounds such a column differently, and the norm would multiply the
+    difference by 1/√ε, about 300. Columns of zeros have no rounding error. Float64 models are left
+    as they are, since float64 is chosen to resolve such tiny differences.
     """
     _, mean, variance = found
     if norm.running_mean.dtype != torch.float64:
@@ -139,9 +143,9 @@ def _adopt(norm: Any, found: Moments) -> None:
 
 def _pooled(first: Moments, second: Moments) -> Moments:
     rows = first.rows + second.rows
-    share, shift = second.rows / rows.clamp(min=1), second.mean - first.mean
-    variance = first.variance.lerp(second.variance, share) + share * (1 - share) * shift**2
-    return Moments(rows, first.mean + share * shift, variance)
+    weight, shift = second.rows / rows.clamp(min=1), second.mean - first.mean
+    variance = first.variance.lerp(second.variance, weight) + weight * (1 - weight) * shift**2
+    return Moments(rows, first.mean + weight * shift, variance)
 
 
 def _statistics(norms: Sequence[Any]) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""How a model's outputs answer the label columns: their layout, the loss and the way back."""
+"""Maps label columns to model outputs, computes the loss, and maps outputs back to predictions."""
 
 from __future__ import annotations
 
@@ -21,25 +21,32 @@ training label. One wild output would otherwise become an error that swamps all 
 
 
 def output_widths(targets: tuple[Target, ...], settings: TrainSettings) -> list[int]:
-    """The number of model outputs that each label column takes."""
+    """Return the number of model outputs for each label column."""
     return [
         settings.binary_logits if len(target.classes) == 2 else max(len(target.classes), 1)
         for target in targets
     ]
 
 
+def count_outputs(targets: tuple[Target, ...], settings: TrainSettings) -> int:
+    return sum(output_widths(targets, settings))
+
+
 @dataclass(frozen=True)
 class Scale:
-    """A model learns `(y - centre) / spread`, where `y` is on its target's fitted scale."""
+    """The standardisation of the labels: a model learns `(y - centre) / spread`.
+
+    Here `y` is on its target's fitted scale, which is either the user's units or their logarithm.
+    """
 
     centre: tuple[float, ...]
     spread: tuple[float, ...]
     limits: tuple[tuple[float, float] | None, ...] = ()
-    """For each target that is fitted as logarithms, the least and the greatest one to predict."""
+    """The lowest and highest allowed prediction of each log-scale target, and None for others."""
 
     @classmethod
     def of(cls, y: np.ndarray, standardize: bool | Sequence[bool]) -> Scale:
-        """`standardize` holds for all columns, or is given for each."""
+        """Fit the scale to the labels `y`. `standardize` is one flag, or one for each column."""
         centre, spread = np.zeros(y.shape[1]), np.ones(y.shape[1])
         if np.any(standardize):
             known = np.ma.masked_invalid(np.where(standardize, y, np.nan))
@@ -50,7 +57,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Objective:
-    """Each label column holds classes or real values. NaN marks a missing label."""
+    """The loss over all label columns. Each has classes or real values; NaN means missing."""
 
     targets: tuple[Target, ...]
     settings: TrainSettings
@@ -64,7 +71,7 @@ class Objective:
         y: np.ndarray,
         bounds: np.ndarray | None = None,
     ) -> Objective:
-        """The objective for a model that trains on the labels `y`."""
+        """Build the objective for a model that trains on the labels `y`."""
         standardize = [settings.standardize and not target.classes for target in targets]
         scale = Scale.of(censoring.filled(on_fitted_scale(targets, y), bounds), standardize)
         return cls(targets, settings, replace(scale, limits=tuple(map(_limits, targets, y.T))))
@@ -74,12 +81,12 @@ class Objective:
         return output_widths(self.targets, self.settings)
 
     def labels(self, y: np.ndarray, bounds: np.ndarray | None = None) -> Tensor:
-        """Labels as `loss` takes them. If there are bounds, their sides follow as more columns."""
+        """Return scaled labels for `loss`. Censoring directions in `bounds` become more columns."""
         scaled = (on_fitted_scale(self.targets, y) - self.scale.centre) / self.scale.spread
         return torch.from_numpy(scaled if bounds is None else np.hstack([scaled, bounds]))
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """The mean over the labelled entries, or zero if there are none."""
+        """Return the mean loss over the known labels, or zero if there are none."""
         # Masking by multiplication, unlike indexing, does not make the host wait for a GPU.
         known = ~labels[:, : len(self.targets)].isnan()
         columns = labels.nan_to_num().split(len(self.targets), dim=1)
@@ -87,34 +94,34 @@ class Objective:
         return (losses * known).sum() / known.sum().clamp(min=1)
 
     def training_loss(self, output: Output, labels: Tensor) -> Tensor:
-        """The loss, mixed with that of a model's predictions from single subgraphs."""
-        loss, each = self.loss(output.prediction, labels), output.of_subgraphs
+        """Return the loss, mixed with that of the per-subgraph predictions if there are any."""
+        loss, each = self.loss(output.prediction, labels), output.subgraph_predictions
         if each is None:
             return loss
         return loss.lerp(self.loss(each.prediction, labels[each.graph]), each.weight)
 
     def _losses(self, outputs: Tensor, labels: Tensor, bounds: Tensor | None = None) -> Tensor:
-        of_classes = [bool(target.classes) for target in self.targets]
-        if not any(of_classes):
+        is_class = [bool(target.classes) for target in self.targets]
+        if not any(is_class):
             return self._value_loss(outputs, labels, bounds)
-        if all(of_classes) and outputs.shape == labels.shape:
+        if all(is_class) and outputs.shape == labels.shape:
             return _class_loss(outputs, labels)
         losses = []
         for i, own in enumerate(outputs.split(self.widths, dim=1)):
             label, side = labels[:, i, None], None if bounds is None else bounds[:, i, None]
             losses.append(
-                _class_loss(own, label) if of_classes[i] else self._value_loss(own, label, side)
+                _class_loss(own, label) if is_class[i] else self._value_loss(own, label, side)
             )
         return torch.cat(losses, dim=1)
 
     def _value_loss(self, outputs: Tensor, labels: Tensor, bounds: Tensor | None) -> Tensor:
-        """Anywhere on the right side of a bound, there is none."""
+        """Return the regression loss, which is zero on the allowed side of a censored label."""
         loss = F.l1_loss if self.settings.regression_loss == "l1" else F.mse_loss
         losses = loss(outputs, labels, reduction="none")
         return losses if bounds is None else losses * ((outputs - labels) * bounds <= 0)
 
     def answers(self, outputs: np.ndarray) -> list[np.ndarray]:
-        """For each column, `[..., classes]` logits or `[...]` values in the user's units."""
+        """Return each column's `[..., classes]` logits, or `[...]` values in the user's units."""
         fitted = self.fitted_answers(outputs)
         for column, limits in enumerate(self.scale.limits):
             if limits:
@@ -122,17 +129,17 @@ class Objective:
         return [target.from_fitted(z) for target, z in zip(self.targets, fitted, strict=True)]
 
     def fitted_answers(self, outputs: np.ndarray) -> list[np.ndarray]:
-        """Returns `answers` on the fitted scale and without limits, so linear in the outputs."""
+        """Return `answers` on the fitted scale and unclipped, so linear in the outputs."""
         values, logits = self.values(outputs), self.logits(outputs)
         return [logits[i] if t.classes else values[..., i] for i, t in enumerate(self.targets)]
 
     def values(self, outputs: np.ndarray) -> np.ndarray:
-        """Returns `[..., targets]` on the fitted scale. Columns of classes mean nothing."""
+        """Return `[..., targets]` values on the fitted scale. Ignore the columns of classes."""
         first = np.cumsum(self.widths) - self.widths
         return outputs[..., first] * self.scale.spread + self.scale.centre
 
     def logits(self, outputs: np.ndarray) -> list[np.ndarray]:
-        """For each column, `[..., classes]` logits. A lone output is that of the second class."""
+        """Return each column's `[..., classes]` logits. A single output is the second class's."""
         columns = np.split(outputs, np.cumsum(self.widths)[:-1], axis=-1)
         columns = [
             np.concatenate([np.zeros_like(z), z], -1) if z.shape[-1] == 1 else z for z in columns

@@ -2,73 +2,67 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ngnn.settings.training import OptimizerSettings
 
-Loss = TypeVar("Loss")
-
 
 class Optimizer:
-    """Adam, AdamW or SGD from `torch.optim`.
+    """Wraps Adam, AdamW or SGD from `torch.optim`, which is available as `inner`.
 
     Args:
         model: The model whose parameters are updated.
-        settings: Which optimiser, and its settings.
-        lr: The learning rate to start with.
-        recordable: Whether the update reads its rate from the device, as a recorded one must.
+        settings: The kind of optimiser, and its settings.
+        lr: The initial learning rate.
+        recordable: Whether the update will be part of a CUDA graph, and so must read its learning
+            rate from the device.
     """
 
     def __init__(
         self, model: nn.Module, settings: OptimizerSettings, lr: float, recordable: bool = False
     ) -> None:
-        self.parameters, self.settings, self.lr = list(model.parameters()), settings, lr
-        self.recordable = recordable
+        self.parameters, self.settings = list(model.parameters()), settings
+        self.inner = _torch_optimizer(self.parameters, settings, lr, recordable)
         # CUDA's fused kernels take the rate as a float32, whatever the type of the parameters.
-        rate = self.parameters[0].new_tensor(lr, dtype=torch.float32) if recordable else lr
-        options: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay}
-        self.inner: torch.optim.Optimizer
-        if settings.name in ("adam", "adamw"):  # fused, it is several times as fast on a CPU too
-            kind = torch.optim.Adam if settings.name == "adam" else torch.optim.AdamW
-            self.inner = kind(self.parameters, fused=True, capturable=recordable, **options)
-        else:
-            # Only the fused form takes a rate on the device, but it takes no sparse gradient.
-            options |= {"fused": True} if recordable else {"foreach": True}
-            self.inner = torch.optim.SGD(self.parameters, momentum=settings.momentum, **options)
+        first = self.parameters[0]
+        self._device_lr = first.new_tensor(lr, dtype=torch.float32) if recordable else None
+
+    @property
+    def lr(self) -> float:
+        return self.inner.param_groups[0]["lr"]
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
 
-    def step(self, closure: Callable[[], Loss]) -> Loss:
-        """Update the parameters. The closure computes the loss and its gradients."""
-        loss = closure()
-        self.update()
-        return loss
+    def set_lr(self, lr: float | Tensor) -> None:
+        self.inner.param_groups[0]["lr"] = lr
 
-    def update(self) -> None:
-        """Follow the gradients that the parameters hold."""
-        if self.recordable:
-            with warnings.catch_warnings():  # the step before a recording has to run without one
+    def update(self, recompute: Callable[[], object]) -> None:
+        """Update the parameters from their gradients. ASAM calls `recompute` for new gradients."""
+        if self._device_lr is None:
+            return self.inner.step()
+        # Outside the update the rate stays a Python float, so that schedulers keep all its digits.
+        lr = self.lr
+        self.set_lr(self._device_lr)
+        try:
+            with warnings.catch_warnings():  # the warm-up step runs outside a CUDA graph
                 warnings.filterwarnings("ignore", "This instance was constructed with capturable")
                 self.inner.step()
-        else:
-            self.inner.param_groups[0]["lr"] = self.lr
-            self.inner.step()
+        finally:
+            self.set_lr(lr)
 
-    def upload_rates(self) -> None:
-        """Give `lr` to a recordable optimiser."""
-        self.inner.param_groups[0]["lr"].fill_(self.lr)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"state": self.inner.state_dict()["state"], "param_groups": [{"lr": self.lr}]}
+    def upload_lr(self) -> None:
+        """Copy the learning rate to the device, where a recorded update reads it."""
+        assert self._device_lr is not None
+        self._device_lr.fill_(self.lr)
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        """Take the saved state and rate, but keep the form of the update that suits this run."""
-        self.lr = saved["param_groups"][0]["lr"]
+        """Load the saved moments and rate, but keep this run's `fused` and `capturable` flags."""
+        self.set_lr(saved["param_groups"][0]["lr"])
         self.inner.load_state_dict(self.inner.state_dict() | {"state": saved["state"]})
 
 
@@ -86,20 +80,18 @@ class ASAM(Optimizer):
             for name, parameter in model.named_parameters()
         }
 
-    def step(self, closure: Callable[[], Loss]) -> Loss:
-        loss = closure()
+    def update(self, recompute: Callable[[], object]) -> None:
         moved: list[Tensor] = [p for p in self.parameters if p.grad is not None]
         with torch.no_grad():
             origins = torch._foreach_mul(moved, 1.0)  # copies them all in one launch
             self._climb(moved)
-        closure()
+        recompute()
         with torch.no_grad():
             torch._foreach_copy_(moved, origins)
-        self.update()
-        return loss
+        super().update(recompute)
 
     def _climb(self, parameters: list[Any]) -> None:
-        """Move the parameters uphill. This overwrites their gradients."""
+        """Move the parameters uphill, for the second gradient. This overwrites their `grad`."""
         weights = [p for p in parameters if self.is_weight[p]]
         tau = torch._foreach_add(torch._foreach_abs(weights), self.settings.eta)
         gradients, of_weights = ([p.grad for p in each] for each in (parameters, weights))
@@ -107,6 +99,18 @@ class ASAM(Optimizer):
         length = self.settings.rho / (nn.utils.get_total_norm(gradients, foreach=True) + 1e-16)
         torch._foreach_mul_(of_weights, tau)
         torch._foreach_add_(parameters, torch._foreach_mul(gradients, length))
+
+
+def _torch_optimizer(
+    parameters: list[nn.Parameter], settings: OptimizerSettings, lr: float, recordable: bool
+) -> torch.optim.Optimizer:
+    options: dict[str, Any] = {"lr": lr, "weight_decay": settings.weight_decay}
+    if settings.name in ("adam", "adamw"):  # fused, it is several times as fast on a CPU too
+        kind = torch.optim.Adam if settings.name == "adam" else torch.optim.AdamW
+        return kind(parameters, fused=True, capturable=recordable, **options)
+    # Only the fused form takes a rate on the device, but it takes no sparse gradient.
+    options |= {"fused": True} if recordable else {"foreach": True}
+    return torch.optim.SGD(parameters, momentum=settings.momentum, **options)
 
 
 def build_optimizer(

@@ -1,4 +1,4 @@
-"""Recording a function's kernels as a CUDA graph, so that one call launches them all again."""
+"""Records a function's kernels as a CUDA graph, so that one call launches them all again."""
 
 import gc
 import warnings
@@ -16,7 +16,7 @@ from ngnn.runtime.interruptions import signals_put_off
 
 T = TypeVar("T")
 POOLED_STREAMS = 32
-"""Torch makes no new streams, but hands out this many in turn."""
+"""The size of torch's stream pool. `cuda.Stream()` cycles through it and never creates a stream."""
 
 
 def is_available(device: torch.device) -> bool:
@@ -24,10 +24,10 @@ def is_available(device: torch.device) -> bool:
 
 
 class Recorder:
-    """A stream of its own for one model, whose recordings take turns in one pool of memory.
+    """Records one model's CUDA graphs, on its own stream and in one memory pool.
 
     Args:
-        guard: Makes a context in which a failed recording is reported and then forgotten.
+        guard: Returns a context that logs and swallows a failed recording.
     """
 
     stream: cuda.Stream
@@ -51,26 +51,26 @@ class Recorder:
             return graph, function()
 
     def close(self) -> None:
-        """Wait for the stream, since other streams may reuse the memory of its tensors next."""
+        """Wait for the stream and free the graphs, so that other streams can reuse the memory."""
         self._open.discard(self)
         self.stream.synchronize()
         self._graphs.clear()
 
     @contextmanager
     def after_current_stream(self) -> Iterator[None]:
-        """Run the block on this stream, after whatever the current one has been given."""
+        """Run the block on this stream, after all the work queued on the current stream."""
         self.stream.wait_stream(cuda.current_stream())
         with cuda.stream(self.stream):
             yield
 
     def mark(self) -> cuda.Event:
-        """Return an event that completes when the work that was launched so far has."""
+        """Return an event that completes when the work queued so far has finished."""
         event = cuda.Event(enable_timing=True)
         event.record(self.stream)
         return event
 
     def read_back(self, tensor: Tensor) -> Generator[bool, None, Tensor]:
-        """Copy a tensor to the host. Yield True for as long as the stream is still at work."""
+        """Copy a tensor to the host and return it. Yield True while the stream is still busy."""
         if self._pinned is None or self._pinned.shape != tensor.shape:
             self._pinned = torch.empty_like(tensor, device="cpu", pin_memory=tensor.is_cuda)
         with cuda.stream(self.stream):
@@ -82,10 +82,10 @@ class Recorder:
 
 
 class Recorded(Generic[T]):
-    """A function that runs as it is at its first call, and as a CUDA graph from then on.
+    """Calls a function eagerly the first time, and replays it as a CUDA graph from then on.
 
-    The function must launch the same kernels on the same tensors at every call. What it returns
-    is overwritten by the recorder's next replay. It goes on as it is if `can_record` says no after
+    The function must launch the same kernels on the same tensors at every call. Its result is
+    overwritten by the recorder's next replay. It stays eager if `can_record` returns False after
     the first call, or if the recording fails.
     """
 
@@ -133,13 +133,13 @@ class GradientReplayer:
 
     def __init__(self, gradients: Callable[[Bag, Tensor, Any], Tensor], model: nn.Module) -> None:
         self._gradients, self._parameters = gradients, list(model.parameters())
-        self._met: set[Bag] = set()
+        self._warmed_up: set[Bag] = set()
         self._recordings: dict[Bag, GradientRecording] = {}
-        self._pool = cuda.graph_pool_handle()  # the shapes take turns in the same memory
+        self._pool = cuda.graph_pool_handle()  # all shapes' graphs use one memory pool
 
     def __call__(self, bag: Bag, labels: Tensor, weight: float) -> Tensor:
-        if bag not in self._met:  # kernels cannot be compiled or loaded during a recording
-            self._met.add(bag)
+        if bag not in self._warmed_up:  # kernels cannot be compiled or loaded during a recording
+            self._warmed_up.add(bag)
             return self._gradients(bag, labels, weight)
         if bag not in self._recordings:
             self._recordings[bag] = self._record(bag, labels.clone(), labels.new_full((), weight))
@@ -165,27 +165,27 @@ def _capturing(graph: cuda.CUDAGraph, pool: Any, stream: cuda.Stream) -> Iterato
     random_state = generator.clone_state()
     try:
         with (
-            _without_collecting(),  # no other graph may be destroyed during a capture
+            _gc_disabled(),  # no other graph may be destroyed during a capture
             signals_put_off(),  # their handlers write checkpoints
-            cuda.stream(cuda.current_stream()),  # torch stays on the other if the capture fails
+            cuda.stream(cuda.current_stream()),  # restores the stream if the capture fails
             # The threads that build the next batches go on allocating meanwhile.
             cuda.graph(graph, pool, stream, capture_error_mode="thread_local"),
-            _refusing_to_wait(),
+            _forbidding_sync(),
         ):
             yield
     except Exception:
-        generator.graphsafe_set_state(random_state)  # its own may think that the capture goes on
+        generator.graphsafe_set_state(random_state)  # the failed one may be stuck in capture mode
         raise
 
 
 @cache
 def _side_stream(device: int) -> cuda.Stream:
-    """Return a stream on this device. Torch's own lies on whichever device recorded first."""
+    """Return a capture stream for this device. Torch's default one stays on the first it used."""
     return cuda.Stream(device)
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
+def _gc_disabled() -> Iterator[None]:
     with ExitStack() as restore:
         if gc.isenabled():
             restore.callback(gc.enable)
@@ -194,10 +194,10 @@ def _without_collecting() -> Iterator[None]:
 
 
 @contextmanager
-def _refusing_to_wait() -> Iterator[None]:
-    """Make torch raise before a wait for the device spoils the capture."""
+def _forbidding_sync() -> Iterator[None]:
+    """Make torch raise on any synchronisation, before it can corrupt the capture."""
     with ExitStack() as restore:
         restore.callback(cuda.set_sync_debug_mode, cuda.get_sync_debug_mode())
-        with warnings.catch_warnings(action="ignore"):  # that it does not see every wait
+        with warnings.catch_warnings(action="ignore"):  # torch warns that the mode is a prototype
             cuda.set_sync_debug_mode("error")
         yield

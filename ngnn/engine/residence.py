@@ -1,4 +1,7 @@
-"""When batches are collated from packs on the device, and when their passes are replayed."""
+"""Decides whether batches are collated from packs on the device, and whether passes are replayed.
+
+A pack holds one graph's batch tensors, built once, so that a batch only has to join packs.
+"""
 
 import logging
 from pathlib import Path
@@ -21,8 +24,8 @@ log = logging.getLogger(__name__)
 CHECKED_GRAPHS = 8
 
 
-def is_wanted(settings: EngineSettings, batcher: Batcher, training: bool = True) -> bool:
-    """Return whether to pack. A CPU gains only where it meets the same graphs in other batches."""
+def should_pack(settings: EngineSettings, batcher: Batcher, training: bool = True) -> bool:
+    """Return whether to pack the graphs. A CPU gains only in training, where each graph recurs."""
     if settings.resident != "auto":
         return settings.resident
     if replay.is_available(batcher.place.device):
@@ -39,7 +42,7 @@ def packed(
 ) -> Batcher:
     """Return a batcher with the packs of these examples, or raise `Unpackable` with the reason."""
     device = batcher.place.device
-    if not is_wanted(settings, batcher, training):
+    if not should_pack(settings, batcher, training):
         by_choice = settings.resident is False
         raise Unpackable(
             "engine.resident is false"

@@ -1,4 +1,4 @@
-"""What is checked before the first epoch."""
+"""Checks that a user's layer or scheme gives the same results with and without shared rows."""
 
 import logging
 from collections.abc import Callable
@@ -22,11 +22,11 @@ from ngnn.nn import Scheme
 log = logging.getLogger(__name__)
 
 MOST_CHECKED_COPIES = 50_000
-MOST_NEIGHBOURS = 8
-"""The size of the batch in which an example is compared with itself alone."""
+COMPARED_BATCH_SIZE = 8
+"""The size of the batch whose first prediction is compared with that example's prediction alone."""
 
 
-def mention_unread_edges(builder: ModelBuilder, batcher: Batcher) -> None:
+def warn_unread_edges(builder: ModelBuilder, batcher: Batcher) -> None:
     if batcher.store.graphs.edges.columns and not batcher.needs.reads.edges:
         log.warning(
             f"{builder.combination.options['gnn']} does not read edge features, so graphs that "
@@ -36,9 +36,9 @@ def mention_unread_edges(builder: ModelBuilder, batcher: Batcher) -> None:
 
 
 def check_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
-    """Stops if the model's result depends on whether rows are shared, or on the other graphs.
+    """Raise if a prediction depends on whether rows are shared, or on the rest of the batch.
 
-    The first happens when a layer reads more than it declares, or inherits a declaration.
+    The former happens when a layer reads more than it declares, or inherits a wrong declaration.
     """
     ids, batcher = batcher.within_copies(ids, MOST_CHECKED_COPIES), copy(batcher)
     batcher.piece_size = None
@@ -47,7 +47,7 @@ def check_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
         batcher.place = replace(batcher.place, dtype=dtype)
         if batcher.shares:
             _compare_sharing(model, batcher, ids)
-        _compare_alone(model, batcher, np.sort(ids[:MOST_NEIGHBOURS]))
+        _compare_alone(model, batcher, np.sort(ids[:COMPARED_BATCH_SIZE]))
 
     try:
         compare(torch.float64)
@@ -56,7 +56,10 @@ def check_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
 
 
 def _compare_alone(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
-    """The example comes first in the batch, where it draws the subgraphs that it does alone."""
+    """Raise if an example's prediction changes when other examples join its batch.
+
+    The example comes first, so that a random policy draws the same subgraphs in both batches.
+    """
     orders = [ids] if batcher.store.extraction.policy.random else [ids, ids[::-1].copy()]
     for order in orders if len(ids) > 1 else ():
         alone, among = (_predict(model, batcher, each) for each in (order[:1], order))
@@ -74,13 +77,13 @@ def _compare_alone(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
 
 
 def _mixing_module(model: Scheme, batcher: Batcher, ids: np.ndarray) -> str:
-    """Returns the first module to give other rows for the same input once graphs are added."""
+    """Return the first module whose output for the same input changes when graphs are added."""
 
     def rows(ids: np.ndarray) -> dict[str, list[Tensor]]:
         found: dict[str, list[Tensor]] = {}
 
         def note(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
-            if _is_matrix(output):  # one number stands for each row
+            if _is_matrix(output):  # project each row to one number
                 both = [x.double() for x in (*inputs[:1], output) if _is_matrix(x)]
                 found.setdefault(name, [x @ torch.arange(x.shape[1]).to(x).cos() for x in both])
 
@@ -121,7 +124,10 @@ def _compare_sharing(model: Scheme, batcher: Batcher, ids: np.ndarray) -> None:
 def _outputs(
     model: Scheme, batcher: Batcher, ids: np.ndarray, training: bool, share: bool
 ) -> dict[str, Tensor]:
-    """The range of each column of each module's output, which sharing keeps; then the result."""
+    """Return each module's column minima and maxima, which sharing must not change.
+
+    The key `""` holds the model's prediction.
+    """
     found: dict[str, Tensor] = {}
 
     def note(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
@@ -142,7 +148,11 @@ def _predict(
     note: Callable[..., None] | None = None,
     redraw: bool = False,
 ) -> Tensor:
-    """Runs a copy of the model. `note` is given each module's name, and what a forward hook is."""
+    """Return the prediction of a copy of the model.
+
+    `note` is a forward hook for every module, which also takes the module's name as its first
+    argument. With `redraw`, the model draws other random numbers than usual.
+    """
     bag = batcher.batch(ids, training, share=share)
     with model_copy(model, batcher.place.device) as model, ExitStack() as hooks:
         model.to(batcher.place.dtype).train(training)
@@ -150,7 +160,7 @@ def _predict(
             if note and name and not isinstance(bag, Pieces):
                 hooks.enter_context(module.register_forward_hook(partial(note, name)))
         for parameter in model.parameters():
-            # A gate that starts shut would hide what lies behind it.
+            # A parameter that starts at zero would hide the terms that it multiplies.
             if not (nn.parameter.is_lazy(parameter) or parameter.any()):
                 parameter.uniform_(0.1, 0.2)
         for device in {torch.device("cpu"), batcher.place.device} if redraw else ():

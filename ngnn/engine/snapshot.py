@@ -1,4 +1,4 @@
-"""Copying many tensors at once: into one buffer, which one transfer brings to the host."""
+"""Copies many tensors into one buffer, so that a single transfer brings them to the host."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ class _Slot(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A copy of nested dictionaries of tensors. An entry is unpacked when it is asked for."""
+    """Holds a copy of nested dictionaries of tensors. Indexing unpacks one top-level entry."""
 
     data: Tensor
-    """Uint8: the bytes of all the tensors."""
+    """The bytes of all the tensors, as one uint8 tensor."""
     slots: dict[str, Any]
 
     @classmethod

@@ -12,9 +12,10 @@ from ngnn import ragged
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Graphs
 from ngnn.data.joining import relabelled
-from ngnn.engine import norm_statistics, sharing_check
-from ngnn.engine.fast_paths import FastPaths, offer_kernels
+from ngnn.engine import norm_statistics
+from ngnn.engine.fast_paths import FastPaths
 from ngnn.engine.optimizers import Optimizer, build_optimizer
+from ngnn.engine.preparation import check_model, prepare
 from ngnn.engine.schedules import Schedule
 from ngnn.errors import UserError
 from ngnn.runtime.runtime import Runtime, derive_seed, seconds_of
@@ -22,9 +23,10 @@ from ngnn.settings.root import Config
 
 RELABELLINGS, OUTPUTS = 32, 16
 THRESHOLD = 72.34
-"""31 F(16, 16) at 5%. It is meant for 32 times the statistic; BREC's code omits the factor."""
+"""BREC's threshold, 31 F(16, 16) at 5%. In theory it applies to 32 times the statistic, but BREC's
+code omits that factor, and so do we."""
 RIDGE = 1e-8
-"""An invariant model has no covariance, and a pseudo-inverse would then give 0 for any pair."""
+"""Added to the variances. An invariant model has none, so a pseudo-inverse would always give 0."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,18 @@ class Outcome:
 
 
 def statistic(outputs: Tensor) -> float:
-    """T² = Δ̄ᵀ Σ⁻¹ Δ̄, where Δ is the difference between partners, which are adjacent rows."""
+    """Return T² = Δ̄ᵀ Σ⁻¹ Δ̄, where Δ is the difference between rows 2i and 2i + 1."""
     differences = outputs[::2].double() - outputs[1::2].double()
     variances, axes = torch.linalg.eigh(differences.T.cov())
     return float(((differences.mean(dim=0) @ axes) ** 2 / (variances.clamp(min=0) + RIDGE)).sum())
 
 
 class PairRun:
-    """A new model for one pair. Its graphs are the relabelled pairs, and then the control."""
+    """Trains a new model to separate one pair of graphs, and tests whether it does.
+
+    Its data are 32 relabellings of the pair, and then as a control 32 pairs of relabellings of one
+    of the two graphs.
+    """
 
     def __init__(self, config: Config, graphs: Graphs, pair: int, runtime: Runtime) -> None:
         self.config, self.runtime, self.start = config, runtime, time.perf_counter()
@@ -65,14 +71,10 @@ class PairRun:
         self.pairs, self.control = np.split(np.arange(len(own)), 2)
         torch.manual_seed(self.seed)
         builder = ModelBuilder(config)
-        self.model = runtime.place(builder.model(graphs.summary, OUTPUTS))
-        self.batcher = builder.batcher(own, graphs.summary, self.model, runtime.placement)
+        self.model, self.batcher = prepare(builder, OUTPUTS, own, graphs.summary, runtime.placement)
         self.batcher.name_of = lambda graph: "One of its graphs"
         self.batcher.prepare(None, originals=2)
-        offer_kernels(runtime.device)
-        FastPaths(self.batcher, config.engine).check_kernels(self.model, self.pairs[:2])
-        if not builder.ours:
-            sharing_check.check_sharing(self.model, self.batcher, self.pairs[:2])
+        check_model(builder, self.model, FastPaths(self.batcher, config.engine), self.pairs[:2])
 
     def run(self) -> Outcome:
         epochs, loss = self._train()
@@ -85,7 +87,7 @@ class PairRun:
         return Outcome(statistic(outputs[0]), statistic(outputs[1]), epochs, loss, seconds)
 
     def longest_seconds(self) -> float:
-        """Of training all epochs, from one timed step."""
+        """Estimate the time to train for all epochs, from one timed step."""
         optimizer = build_optimizer(self.model, self.config.optimizer, self.config.train.lr)
         batches = self._batches(self.pairs)
         step = seconds_of(lambda: self._step(optimizer, batches[0], 1), self.runtime.device)
@@ -106,7 +108,7 @@ class PairRun:
         return epoch, loss
 
     def _step(self, optimizer: Optimizer, ids: np.ndarray, epoch: int) -> float:
-        def closure() -> float:
+        def gradients() -> float:
             optimizer.zero_grad()
             y = self._outputs(ids, derive_seed(self.seed, epoch, ids[0]))
             loss = nn.functional.cosine_similarity(y[::2], y[1::2]).relu().mean()
@@ -114,7 +116,9 @@ class PairRun:
                 loss.backward()
             return loss.item()
 
-        return optimizer.step(closure)
+        loss = gradients()
+        optimizer.update(gradients)
+        return loss
 
     @torch.no_grad()
     def _evaluate(self, graphs: np.ndarray) -> Tensor:

@@ -1,4 +1,4 @@
-"""Data sets in which pair i is graphs 2i and 2i + 1."""
+"""Counts and selects the pairs of a data set in which pair i is graphs 2i and 2i + 1."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ def categories(settings: DatasetSettings) -> dict[str, range]:
 
 
 def tally(pairs: Collection[int], settings: DatasetSettings) -> dict[str, int]:
-    """How many of these pairs each category has, and their total."""
+    """Count these pairs by category, and in total."""
     kinds = categories(settings).items()
     return {kind: sum(pair in own for pair in pairs) for kind, own in kinds} | {"total": len(pairs)}
 
@@ -29,7 +29,7 @@ def count(dataset: Dataset, settings: DatasetSettings) -> int:
 
 
 def chosen(names: Sequence[int | str], dataset: Dataset, settings: DatasetSettings) -> list[int]:
-    """The pairs that these numbers, ranges and categories name; all, if there are none."""
+    """Return the pairs that these numbers, ranges and categories name, or all if none is given."""
     total, kinds = count(dataset, settings), categories(settings)
     pairs: set[int] = set()
     for name in map(str, names):

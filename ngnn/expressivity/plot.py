@@ -18,11 +18,9 @@ def draw(cells: Sequence[Collisions], graphs: int, degree: int, path: Path) -> N
     figure = Figure(figsize=(10, 4.8), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for panel, level in zip(panels, LEVELS, strict=True):
-        _, nodes, hops, share, _ = zip(
-            *(cell for cell in cells if cell.level == level), strict=True
-        )
+        _, nodes, hops, rate, _ = zip(*(c for c in cells if c.level == level), strict=True)
         dots = panel.scatter(
-            nodes, hops, s=190, c=share, cmap="Greys", vmin=0, vmax=1, edgecolors="0.6", lw=0.6
+            nodes, hops, s=190, c=rate, cmap="Greys", vmin=0, vmax=1, edgecolors="0.6", lw=0.6
         )
         panel.plot(span, bound, "--", color="tab:blue", label="h = log n / log(r − 1)")
         panel.plot(span, bound / 2, "--", color="tab:red", label="h = ½ log n / log(r − 1)")
@@ -31,7 +29,7 @@ def draw(cells: Sequence[Collisions], graphs: int, degree: int, path: Path) -> N
         panel.set_xticks(sizes, map(str, sizes))
         panel.minorticks_off()
     panels[0].set_ylabel("Hops, h")
-    figure.colorbar(dots, ax=panels, label="Share of pairs that collide")
+    figure.colorbar(dots, ax=panels, label="Fraction of pairs that collide")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.suptitle(f"An untrained one-layer Nested GIN on {graphs} random {degree}-regular graphs")
     with atomic(path) as scratch:

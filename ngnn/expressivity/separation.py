@@ -1,4 +1,4 @@
-"""Which graphs a configured model can tell apart, whatever its weights."""
+"""Finds which graphs a configured model can tell apart, with any weights."""
 
 from dataclasses import replace
 
@@ -25,14 +25,14 @@ ANY_DATA = Summary(Columns(), Columns(), mean_nodes=2, max_degree=1, mean_degree
 
 
 def check(config: Config) -> None:
-    """Refuse a model that no refinement describes."""
+    """Raise unless an exact colour refinement describes the model."""
     builder, policy, gnn = ModelBuilder(config), config.policy, config.gnn
     known = builder.scheme.own("refinement", None)
     refinement = known and builder.model(ANY_DATA, 1).refinement()
     for refused, cause, fix in (
         (builder.policy.cls.random, f"policy={policy.name} is random", "try policy=node_deleted"),
         (
-            policy.sample < 1 and "policy.sample" not in builder.unused,
+            policy.sample < 1 and "policy.sample" not in builder.unused(),
             "a sampled bag is random",
             "set policy.sample=1",
         ),
@@ -79,6 +79,7 @@ def check(config: Config) -> None:
 
 
 def name(config: Config) -> str:
+    """Return the name of the model's refinement, such as 1-WL."""
     builder = ModelBuilder(config)
     refinement, on_pairs = builder.model(ANY_DATA, 1).refinement(), builder.layer.cls.on_pairs
     assert refinement is not None
@@ -88,7 +89,10 @@ def name(config: Config) -> str:
 
 
 def classify(config: Config, graphs: Graphs) -> np.ndarray:
-    """The class of each graph, numbered as they appear. The model gives a class one output."""
+    """Return each graph's class, numbered by first appearance.
+
+    Graphs in one class get the same output from the model, whatever its weights.
+    """
     builder = ModelBuilder(config)
     model, on_pairs = builder.model(graphs.summary, 1), builder.layer.cls.on_pairs
     reads, refinement = model.needs().reads, model.refinement()
@@ -124,7 +128,7 @@ def classify(config: Config, graphs: Graphs) -> np.ndarray:
 
 
 def _threads(config: Config, graphs: Graphs, copies: np.ndarray, widest: np.ndarray) -> int:
-    """As many as the memory allows, given the copies and the nodes that a graph needs at once."""
+    """Return as many threads as fit in memory, given each graph's peak copies and nodes."""
     degree = np.diff(graphs.edge_ptr[graphs.node_ptr]) / graphs.num_nodes
     needed = copies * (BYTES_PER_COPY + degree * BYTES_PER_EDGE) + widest**2 * BYTES_PER_PAIR
     host = torch.device("cpu")

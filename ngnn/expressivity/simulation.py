@@ -21,11 +21,12 @@ from ngnn.settings.expressivity import SimulateSettings
 LEVELS = ("node", "graph")
 WIDTH = 32
 TOLERANCE = 1e-12
-"""Relative. The paper's 1e-5 in float32 is less than the order of summation alone can cause."""
+"""The relative gap below which values are equal. The paper's 1e-5 in float32 is smaller than the
+differences that the order of summation alone can cause."""
 
 
 class Collisions(NamedTuple):
-    """The shares of all pairs that collide."""
+    """The fraction of pairs of nodes or graphs that collide, in the network and in the oracle."""
 
     level: str
     nodes: int
@@ -54,7 +55,7 @@ def regular_graphs(count: int, nodes: int, degree: int) -> Graphs:
 
 @torch.no_grad()
 def embed(graphs: Graphs, hops: int) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors of nodes and of graphs, from a new, untrained Nested GIN of one layer."""
+    """Return the node and graph embeddings from a new, untrained Nested GIN of one layer."""
     conv = partial(GIN, mlp=["linear", "relu", "linear"], train_eps=False)
     gnn = BaseGNN(conv=conv, layers=1, width=WIDTH, after=["relu"])
     model = Nested(Inputs(graphs.summary), gnn, 1, subgraph_pool="sum", graph_pool="sum")
@@ -67,9 +68,10 @@ def embed(graphs: Graphs, hops: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def degree_counts(graphs: Graphs, max_hops: int) -> np.ndarray:
-    """The oracle: `[hops, nodes, degrees]`, the nodes of each degree in every ego network.
+    """Return the oracle's `[hops, nodes, degrees]` counts of each degree in each ego network.
 
-    With constant inputs and one layer, that is all the network sees. It shares no code with it.
+    With constant inputs and one layer, these counts are all that the network sees. They are
+    computed without any of the network's code.
     """
     nodes, degree = graphs.num_nodes[0], graphs.summary.max_degree
     counts = np.empty((max_hops, len(graphs), nodes, degree), np.int64)
@@ -85,7 +87,7 @@ def degree_counts(graphs: Graphs, max_hops: int) -> np.ndarray:
 
 
 def snapped(vectors: np.ndarray) -> np.ndarray:
-    """Each entry as its rank in its column, where values within the tolerance share a rank."""
+    """Replace each entry by its rank in its column. Values within the tolerance get one rank."""
     order = np.argsort(vectors, axis=0)
     gaps = np.diff(np.take_along_axis(vectors, order, axis=0), axis=0, prepend=-np.inf)
     ranks = np.empty(vectors.shape, np.int64)
@@ -94,6 +96,6 @@ def snapped(vectors: np.ndarray) -> np.ndarray:
 
 
 def colliding(rows: np.ndarray) -> float:
-    """The share of pairs of rows that are equal."""
+    """Return the fraction of pairs of rows that are equal."""
     sizes = np.bincount(number(absorb(blank(len(rows)), rows))[0])
     return float((sizes * (sizes - 1)).sum() / (len(rows) * (len(rows) - 1)))

@@ -1,4 +1,4 @@
-"""Running one job: on its own, or as part of a sweep in whichever process a launcher chose."""
+"""Runs one job, either on its own or as part of a sweep in the process that a launcher chose."""
 
 import logging
 import os
@@ -14,9 +14,9 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from ngnn.errors import UserError
-from ngnn.launch import checks, disk_failures, workers
+from ngnn.launch import checks, disk_failures
 from ngnn.launch.protocols import task_of
-from ngnn.runtime import allocations
+from ngnn.runtime import allocations, workers
 from ngnn.settings.root import Config
 
 LOG_FILE = "job.log"
@@ -34,8 +34,8 @@ def run_task(config: Config) -> None:
 
 
 def run_in_sweep(composed: DictConfig) -> None:
-    """A failure goes to the job's own log and status file, and never to the launcher."""
-    from ngnn.output_folder import OutputFolder  # imports NumPy, which --help does without
+    """Run a sweep's job. A failure goes to its log and status file, and not to the launcher."""
+    from ngnn.output_folder import OutputFolder  # imports NumPy, which --help does not need
 
     hydra = HydraConfig.get()
     folder = Path(hydra.runtime.output_dir)
@@ -52,7 +52,7 @@ def run_in_sweep(composed: DictConfig) -> None:
             reason = str(error) if expected else f"{type(error).__name__}: {error}"
             log.error("Job %s failed: %s", hydra.job.num, reason, exc_info=not expected)
             if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-                # The others may still be in this job, and would join the next with its settings.
+                # Other ranks may still be in this job, and would mix it up with this rank's next.
                 raise SystemExit(1) from None
             set_status(reason)
         else:
@@ -60,9 +60,9 @@ def run_in_sweep(composed: DictConfig) -> None:
 
 
 class Turn(logging.FileHandler):
-    """The context of one of several jobs that take turns in a process. It can be entered again.
+    """The logging context of one of several interleaved jobs. It can be entered many times.
 
-    Within it, lines also go to that job's log, and start with its number on the console.
+    Within it, log lines also go to that job's log file, and start with its number on the console.
     """
 
     def __init__(self, root: Path, number: int) -> None:
@@ -70,11 +70,11 @@ class Turn(logging.FileHandler):
         super().__init__(folder / LOG_FILE, encoding="utf-8")
         self.emit(logging.makeLogRecord({"msg": f"Job {number}: training beside other jobs"}))
         self._logger = logging.getLogger("ngnn")
-        self._headed = logging.Formatter(f"[{number}] %(message)s")
+        self._numbered = logging.Formatter(f"[{number}] %(message)s")
 
     def __enter__(self) -> None:
         for console in self._logger.handlers:
-            console.setFormatter(self._headed)
+            console.setFormatter(self._numbered)
         self._logger.addHandler(self)
 
     def __exit__(self, *exception: object) -> None:
@@ -84,7 +84,7 @@ class Turn(logging.FileHandler):
 
 
 def runs_in_turn(hydra: HydraConf) -> bool:
-    """Whether the launcher is the basic one. Any other shares out the machine itself."""
+    """Return whether the launcher is Hydra's basic one. Others start their own workers."""
     return hydra.launcher._target_.endswith("BasicLauncher")
 
 
@@ -93,23 +93,24 @@ def _in_launchers_worker(hydra: HydraConf, use_gpu: bool) -> Iterator[None]:
     if runs_in_turn(hydra):
         yield
         return
-    workers.prepare(Path(hydra.sweep.dir), use_gpu)
+    if workers.watch_parent() and use_gpu:
+        workers.claim_gpu(Path(hydra.sweep.dir))
     with allocations.holding(allocations.Allocation()):
         yield
 
 
 def claim_folders(hydra: HydraConf, numbers: Iterable[int]) -> None:
-    """Stop if these jobs would write to a user's files. Forget an earlier sweep's statuses."""
+    """Raise if these jobs would overwrite a user's files, and delete old status files."""
     from ngnn.output_folder import OutputFolder, refuse_to_replace  # imports NumPy
 
     root, key = Path(hydra.sweep.dir), "hydra.sweep.dir"
     folders = [OutputFolder(root / str(number), key) for number in numbers]
     in_the_way = [path for path in (root, *(each.path for each in folders)) if not path.is_dir()]
-    in_the_way += [path for path in root.glob(workers.LOCK_FILE.format("*")) if _start_of(path)]
+    in_the_way += [path for path in root.glob(workers.LOCK_FILE.format("*")) if _first_bytes(path)]
     for folder in folders:
         log_file, heading = folder.path / LOG_FILE, f"Job {folder.path.name}: ".encode()
-        # A log is appended to, so it is known by its first line and not by a checksum.
-        if log_file.is_symlink() or not heading.startswith(_start_of(log_file)[: len(heading)]):
+        # A log is appended to, so we recognise ours by its first line and not by a checksum.
+        if log_file.is_symlink() or not heading.startswith(_first_bytes(log_file)[: len(heading)]):
             in_the_way.append(log_file)
         if hydra.output_subdir and not log_file.exists():
             in_the_way += [folder.path / hydra.output_subdir / name for name in HYDRAS_FILES]
@@ -120,7 +121,7 @@ def claim_folders(hydra: HydraConf, numbers: Iterable[int]) -> None:
         folder.remove([STATUS_FILE])
 
 
-def _start_of(path: Path) -> bytes:
+def _first_bytes(path: Path) -> bytes:
     """Return the first bytes of a file, none if it is missing, and a slash for a folder."""
     if not path.is_file():
         return b"/" if path.exists() else b""
@@ -129,7 +130,7 @@ def _start_of(path: Path) -> bytes:
 
 
 def status(folder: Path) -> str | None:
-    """RUNNING, DONE or why the job failed. None if it has not started."""
+    """Return RUNNING, DONE, the reason that the job failed, or None if it has not started."""
     path = folder / STATUS_FILE
     return path.read_text(encoding="utf-8") if path.exists() else None
 
@@ -158,6 +159,6 @@ def _log_to(handler: logging.Handler) -> Iterator[None]:
 
 
 def _unless_from_disk(report: Callable[[Any], None], record: logging.LogRecord) -> None:
-    """A line that a full disk does not take is dropped, where `logging` would print a traceback."""
+    """Report a logging error, unless the disk is full: then drop the line without a traceback."""
     if not isinstance(sys.exception(), OSError):
         report(record)

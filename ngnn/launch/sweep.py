@@ -1,4 +1,4 @@
-"""Planning many jobs, and running them through one of Hydra's launchers."""
+"""Plans a sweep's jobs, and runs them through one of Hydra's launchers."""
 
 import itertools
 import logging
@@ -21,6 +21,7 @@ from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, job, slurm
 from ngnn.launch.protocols import RunsSideBySide, RunsTogether, task_of
 from ngnn.runs import identity
+from ngnn.runtime import workers
 from ngnn.runtime.allocations import Allocation
 from ngnn.settings.root import RUNS, Config, flatten
 
@@ -36,7 +37,7 @@ class PlannedJob:
     overrides: list[str]
     config: Config | None = None
     refusal: str = ""
-    """Why there is no config."""
+    """The error message, if the job's settings are invalid and it has no config."""
 
 
 def multirun(composer: Composer, sweeper: DictConfig, overrides: Sequence[str]) -> None:
@@ -60,7 +61,7 @@ def split_overrides(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def expand(composer: Composer, overrides: Sequence[str]) -> list[list[str]]:
-    """Every combination of the swept values. Of two overrides of a key, the later one counts."""
+    """Return every combination of the swept values. The last override of a key wins."""
     values: dict[str, list[str]] = {}
     with checks.explained(composer, overrides):
         for override in map(parse, overrides):
@@ -76,7 +77,7 @@ def expand(composer: Composer, overrides: Sequence[str]) -> list[list[str]]:
 
 
 def plan(composer: Composer, overrides: list[str]) -> PlannedJob:
-    """A mistake in typing stops the sweep. An impossible combination only fails its own job."""
+    """Compose and validate a job. A typo stops the sweep, but invalid values fail only this job."""
     with checks.explained(composer, overrides):
         composed, choices = composer.preview(overrides)
     try:
@@ -86,14 +87,17 @@ def plan(composer: Composer, overrides: list[str]) -> PlannedJob:
 
 
 def distinct(jobs: Iterable[PlannedJob]) -> list[PlannedJob]:
-    """`policy=none,ego policy.hops=2,3` is three runs, since a plain GNN has no hops."""
+    """Drop jobs that differ only in settings that have no effect.
+
+    For example, `policy=none,ego policy.hops=2,3` is three runs, since a plain GNN has no hops.
+    """
     first: dict[str, PlannedJob] = {}
     for planned in jobs:
-        first.setdefault(repr(_effect(planned.config) or planned.overrides), planned)
+        first.setdefault(repr(_effective_settings(planned.config) or planned.overrides), planned)
     return list(first.values())
 
 
-def _effect(config: Config | None) -> dict[str, Any]:
+def _effective_settings(config: Config | None) -> dict[str, Any]:
     if config is None:
         return {}
     idle = identity.unused(config)
@@ -103,7 +107,7 @@ def _effect(config: Config | None) -> dict[str, Any]:
 
 
 def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[str]) -> str:
-    """Run the jobs with the launcher that `overrides` choose. Return an account of any failures."""
+    """Run the jobs with the launcher that `overrides` choose. Return a list of failures as text."""
     with checks.explained(composer, overrides):
         master = composer.load([*overrides, "hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
     if master.hydra.launcher._target_.endswith("SlurmLauncher"):
@@ -120,7 +124,9 @@ def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[s
     if job.runs_in_turn(master.hydra) and not typed:
         folders = _run_here(composer, master, root, jobs)
     else:
-        folders = _Attempts(composer, master, root).run([planned.overrides for planned in jobs])
+        folders = _RetryingLauncher(composer, master, root).run(
+            [planned.overrides for planned in jobs]
+        )
     lines = []
     for planned, folder in zip(jobs, folders, strict=True):
         if (status := job.status(folder)) != job.DONE:
@@ -132,35 +138,38 @@ def launch(composer: Composer, jobs: Sequence[PlannedJob], overrides: Sequence[s
 def _run_here(
     composer: Composer, master: DictConfig, root: Path, jobs: Sequence[PlannedJob]
 ) -> list[Path]:
-    """Run the jobs on this machine, side by side where their task says that they can."""
-    alike: dict[str, list[int]] = {}
+    """Run the jobs on this machine, in workers where their task plans some. Return the folders."""
+    groups_by_key: dict[str, list[int]] = {}
     for number, planned in enumerate(jobs):
-        alike.setdefault(repr(_kind(planned.config) or number), []).append(number)
+        groups_by_key.setdefault(repr(_group_key(planned.config) or number), []).append(number)
     folders = [root / str(number) for number in range(len(jobs))]
-    for numbers in alike.values():
-        if shares := _shares([config for number in numbers if (config := jobs[number].config)]):
+    for numbers in groups_by_key.values():
+        if allocations := _plan_workers([config for n in numbers if (config := jobs[n].config)]):
             from ngnn.runtime import pool  # imports torch
 
-            log.info("Running %d jobs, %d at a time", len(numbers), len(shares))
+            log.info("Running %d jobs, %d at a time", len(numbers), len(allocations))
             work = partial(_run_group, None, master, root, jobs)
-            groups = pool.groups(numbers, shares)
-            pool.run(work, groups, shares, lambda group: "" if group[1:] else f"[{group[0]}] ")
-        left = [n for n in numbers if not shares or job.status(folders[n]) in (None, job.RUNNING)]
-        _run_group(composer, master, root, jobs, left)
+            groups = pool.groups(numbers, allocations)
+            pool.run(work, groups, allocations, lambda group: "" if group[1:] else f"[{group[0]}] ")
+        left = [n for n in numbers if job.status(folders[n]) in (None, job.RUNNING)]
+        _run_group(composer, master, root, jobs, left if allocations else numbers)
     return folders
 
 
-def _kind(config: Config | None) -> dict[str, Any]:
-    """Return what the jobs of one group have in common. On a CPU that is all but seed and fold."""
+def _group_key(config: Config | None) -> dict[str, Any]:
+    """Return the settings that jobs must have in common to run as one group.
+
+    On a CPU these are all settings but the seed and the fold.
+    """
     if config is None:
         return {}
     if _runs_together(config):
         return config.model_dump(include=COMMON_ON_A_GPU)
-    return _effect(config) | {"seed": None, "split.only": None}
+    return _effective_settings(config) | {"seed": None, "split.only": None}
 
 
 def _runs_together(config: Config | None) -> bool:
-    with suppress(UserError):  # it comes again in the job
+    with suppress(UserError):  # the job itself will report it
         task = config and task_of(config)
         return bool(config and isinstance(task, RunsTogether) and task.runs_together(config))
     return False
@@ -173,7 +182,7 @@ def _run_group(
     jobs: Sequence[PlannedJob],
     numbers: list[int],
 ) -> None:
-    """Run jobs of one kind in this process. A worker has no `composer`, and makes its own."""
+    """Run one group's jobs in this process. A worker passes no `composer`, and builds its own."""
     composer = composer or Composer.of(master.hydra)
     for start in range(0, len(numbers), MOST_JOBS_AT_ONCE):
         some = numbers[start : start + MOST_JOBS_AT_ONCE]
@@ -183,19 +192,19 @@ def _run_group(
                 turns = [stack.enter_context(closing(job.Turn(root, number))) for number in some]
                 cast(RunsTogether, task_of(configs[0])).run_together(configs, turns)
         for number in some:
-            _Attempts(composer, master, root, number).run([jobs[number].overrides])
+            _RetryingLauncher(composer, master, root, number).run([jobs[number].overrides])
 
 
-def _shares(configs: Sequence[Config]) -> list[Allocation]:
-    # An error comes again in each job, which has the log and the status file to put it in.
+def _plan_workers(configs: Sequence[Config]) -> list[Allocation]:
+    # An error here recurs in each job, which reports it in its own log and status file.
     with suppress(Exception), disk_failures.explained():  # which lets an interruption through
         if configs[1:] and isinstance(task := task_of(configs[0]), RunsSideBySide):
-            return task.shares(configs)
+            return task.plan_workers(configs)
     return []
 
 
 def _log_folder(master: DictConfig, jobs: Sequence[PlannedJob]) -> Path:
-    """Return `hydra.sweep.dir`, which moves with the runs if they have one `output_dir`."""
+    """Return the sweep's log folder, which is under `output_dir` if all jobs have the same one."""
     folder = Path(master.hydra.sweep.dir)
     parents = {planned.config.output_dir or RUNS for planned in jobs if planned.config}
     if len(parents) == 1 and folder.is_relative_to(RUNS / "sweeps"):
@@ -204,8 +213,8 @@ def _log_folder(master: DictConfig, jobs: Sequence[PlannedJob]) -> Path:
 
 
 @dataclass
-class _Attempts:
-    """Gives jobs to the launcher, again if a killed worker took the pool down with it."""
+class _RetryingLauncher:
+    """Runs jobs through Hydra's launcher, and launches them again if a worker is killed."""
 
     composer: Composer
     master: DictConfig
@@ -214,7 +223,7 @@ class _Attempts:
 
     def run(self, jobs: list[list[str]]) -> list[Path]:
         """Run the jobs, and return the folder of each one's last attempt."""
-        # Too slow for every command.
+        # Imported here, since it would slow the start of every command.
         from submitit.core.utils import FailedSubmissionError, UncompletedJobError
 
         first, self.launched = self.launched, self.launched + len(jobs)
@@ -231,13 +240,11 @@ class _Attempts:
         except BrokenProcessPool:
             statuses = [job.status(folder) for folder in folders]
             if len(jobs) > 1 and any(statuses):
-                log.warning("A worker was killed. The interrupted jobs get another try, alone.")
-                suspects = [[i] for i, status in enumerate(statuses) if status == job.RUNNING]
+                interrupted = [i for i, status in enumerate(statuses) if status == job.RUNNING]
                 waiting = [i for i, status in enumerate(statuses) if status is None]
-                for batch in filter(None, [*suspects, waiting]):
-                    job.claim_folders(
-                        self.master.hydra, range(self.launched, self.launched + len(batch))
-                    )
+                for batch in workers.retry_groups(interrupted, waiting):
+                    numbers = range(self.launched, self.launched + len(batch))
+                    job.claim_folders(self.master.hydra, numbers)
                     for i, folder in zip(batch, self.run([jobs[i] for i in batch]), strict=True):
                         folders[i] = folder
         return folders

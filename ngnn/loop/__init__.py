@@ -1,4 +1,4 @@
-"""Every scheme, with sharing, for a training loop of your own over PyG data."""
+"""Subgraph GNNs with shared rows, for your own training loop over PyG data."""
 
 from ngnn.loop.loader import BagLoader
 from ngnn.loop.subgraph_gnn import SubgraphGNN

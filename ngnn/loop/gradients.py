@@ -1,8 +1,8 @@
-"""Batches whose features carry a gradient.
+"""Passes gradients through a bag, back to the caller's node and edge features.
 
-A bag is built from arrays, which lose the gradient. So each node's or edge's first real column is
-swapped for its number before the bag is built. That keeps different nodes from sharing a row,
-however equal their features are, and it tells which rows of the caller's tensors go where.
+A bag is built from NumPy arrays, which lose the gradient. So before it is built, each node's or
+edge's first real column is replaced by its index. That keeps different nodes from sharing a row
+even if their features are equal. It also says which row of the caller's tensor belongs where.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -28,7 +28,7 @@ from ngnn.ops.blocks import DistinctFeatures
 
 T = TypeVar("T")
 MOST_ROWS = 2**24
-"""The whole numbers that a float32 column holds exactly."""
+"""The largest index that a float32 column holds exactly."""
 
 
 def has_gradient(items: Sequence[Data]) -> bool:
@@ -37,9 +37,9 @@ def has_gradient(items: Sequence[Data]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class LiveFeatures:
-    """The real columns of a batch's `Graphs`, as functions of the caller's tensors.
+    """Holds a batch's real feature columns, as differentiable functions of the caller's tensors.
 
-    The nodes' or the edges' are None if they need no gradient, and may then still be shared.
+    `nodes` or `edges` is None if it needs no gradient. Its rows can then still be shared.
     """
 
     nodes: Tensor | None
@@ -54,38 +54,36 @@ class LiveFeatures:
         forms: Collection[str],
         place: Placement,
     ) -> Self:
-        """`listed` must have been read from `items`, and `graphs` be `listed.graphs(forms)`."""
-        x = _change(items, ["x"], listed.nodes, place)
-        given = _change(items, ["edge_attr", "edge_weight"], listed.edges, place)
+        """Link the features of `graphs` to the tensors of `items`.
+
+        `listed` must have been read from `items`, and `graphs` must be `listed.graphs(forms)`.
+        """
+        x = _gradient_carrier(items, ["x"], listed.nodes, place)
+        given = _gradient_carrier(items, ["edge_attr", "edge_weight"], listed.edges, place)
         nodes, edges = [] if x is None else [(0, x)], []
         if given is not None:  # this follows the columns that `EdgeList.graphs` lays out
             source, target = graphs.edge_index
-            own, reverse = (
-                _sums(given, listed, source, target),
-                _sums(given, listed, target, source),
-            )
+            own = _sums(given, listed, source, target)
+            reverse = _sums(given, listed, target, source)
             if "one_way" in forms:
                 edges = [(0, own), (graphs.edges.columns.num_values // 2 - 1, reverse)]
             else:
-                unlisted = (
-                    np.bincount(listed.rows_of(source, target)[0], minlength=len(source)) == 0
-                )
-                edges = [
-                    (0, reverse.where(torch.from_numpy(unlisted[:, None]).to(own.device), own))
-                ]
+                counts = np.bincount(listed.rows_of(source, target)[0], minlength=len(source))
+                unlisted = torch.from_numpy(counts[:, None] == 0).to(own.device)
+                edges = [(0, reverse.where(unlisted, own))]
             if "loops" in forms:
                 every = np.arange(len(graphs.degree))
                 nodes.append((listed.nodes.columns.num_values, _sums(given, listed, every, every)))
         return cls(_changed(graphs.nodes, nodes), _changed(graphs.edges, edges))
 
     def numbered(self, graphs: Graphs) -> Graphs:
-        """Returns the graphs to build the bag from."""
+        """Return the graphs with indices in their first real columns, to build the bag from."""
         nodes = graphs.nodes if self.nodes is None else _numbered(graphs.nodes)
         edges = graphs.edges if self.edges is None else _numbered(graphs.edges)
         return replace(graphs, nodes=nodes, edges=edges)
 
     def put_into(self, bag: Bag | Pieces) -> Bag | Pieces:
-        """Returns the bag of the `numbered` graphs, with the live features back in place."""
+        """Return the bag of the `numbered` graphs, with the live features back in place."""
         if not isinstance(bag, Pieces):
             return self._swapped(bag)
         pieces = [partial(lambda make: self._swapped(make()), make) for make in bag.pieces]
@@ -95,18 +93,18 @@ class LiveFeatures:
 
     def _swapped(self, tree: T) -> T:
         swapped = {}
-        for kinds, of_nodes in _kinds(tree):
+        for table, of_nodes in _feature_tables(tree):
             if (live := self.nodes if of_nodes else self.edges) is not None:
-                rows = live.index_select(0, kinds.values[:, 0].long())
-                encodings = kinds.values[:, live.shape[1] :]
-                swapped[id(kinds.values)] = torch.cat([rows, encodings], dim=1)
+                rows = live.index_select(0, table.values[:, 0].long())
+                encodings = table.values[:, live.shape[1] :]
+                swapped[id(table.values)] = torch.cat([rows, encodings], dim=1)
         return trees.mapped(tree, lambda leaf: swapped.get(id(leaf), leaf))
 
 
-def _change(
+def _gradient_carrier(
     items: Sequence[Data], keys: Sequence[str], read: Features, place: Placement
 ) -> Tensor | None:
-    """The caller's real columns less those that were read: about zero, but with the gradient."""
+    """Return the caller's real columns minus their copies: about zero, but with the gradient."""
     blocks = [[data[key] for data in items if key in data and len(data[key])] for key in keys]
     if not any(each.requires_grad for block in blocks for each in block):
         return None
@@ -116,7 +114,7 @@ def _change(
 
 
 def _sums(values: Tensor, listed: EdgeList, source: np.ndarray, target: np.ndarray) -> Tensor:
-    """For each `i`, sums the values of the listed edges from `source[i]` to `target[i]`."""
+    """Return, for each `i`, the sum of `values` over the edges from `source[i]` to `target[i]`."""
     pair, row = (
         torch.from_numpy(each).to(values.device) for each in listed.rows_of(source, target)
     )
@@ -124,7 +122,7 @@ def _sums(values: Tensor, listed: EdgeList, source: np.ndarray, target: np.ndarr
 
 
 def _changed(features: Features, changes: Sequence[tuple[int, Tensor]]) -> Tensor | None:
-    """Adds each change to the real columns, from its first column on."""
+    """Return the real columns plus each `(first_column, change)`, or None without changes."""
     if not changes:
         return None
     values = torch.from_numpy(features.values).to(changes[0][1])
@@ -144,13 +142,13 @@ def _numbered(features: Features) -> Features:
     return replace(features, values=values)
 
 
-def _kinds(node: Any, of_nodes: bool = False) -> Iterator[tuple[DistinctFeatures, bool]]:
-    """Finds all the features in a bag. A `Bag`'s own are its nodes', and any others are edges'."""
+def _feature_tables(node: Any, of_nodes: bool = False) -> Iterator[tuple[DistinctFeatures, bool]]:
+    """Yield each feature table in a bag, and whether it is for nodes rather than edges."""
     if isinstance(node, DistinctFeatures):
         yield node, of_nodes
     elif is_dataclass(node):
         for name, part in vars(node).items():
-            yield from _kinds(part, isinstance(node, Bag) and name == "features")
+            yield from _feature_tables(part, isinstance(node, Bag) and name == "features")
     elif isinstance(node, tuple | dict):
         for part in node.values() if isinstance(node, dict) else node:
-            yield from _kinds(part)
+            yield from _feature_tables(part)

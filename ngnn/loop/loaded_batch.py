@@ -1,4 +1,4 @@
-"""A batch that acts as PyG's does, and knows whether its loader's bag still stands for it."""
+"""The batch that a `BagLoader` yields. It acts like PyG's, and detects the caller's changes."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 
 class LoadedBatch:
-    """Has the attributes and methods of PyG's `Batch`, and `ids`, its graphs' places in the data.
+    """Acts like PyG's `Batch`, and also has `ids`, the indices of its graphs in the data set.
 
-    Most loops read only `y`, so each attribute is collated when it is first read. Anything more,
-    such as setting an attribute or calling a method, goes to a whole `Batch`.
+    Most loops read only `y`, so each attribute is collated when it is first read. Any other use,
+    such as setting an attribute or calling a method, builds a whole `Batch`.
     """
 
     loader: BagLoader
@@ -84,27 +84,27 @@ class LoadedBatch:
         return twin
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
-        """Moves the attributes. The bag goes wherever the model is."""
+        """Move the attributes to a device. The bag is always built on the model's device."""
         self._device = torch.device(device)
         if self._whole is not None:
             self._whole.to(self._device, non_blocking=non_blocking)
         return self
 
     def whole(self) -> Batch:
-        """Returns PyG's own batch, with whatever the caller has changed."""
+        """Return a real PyG `Batch`, with any changes that the caller has made."""
         if self._whole is None:
             whole = Batch.from_data_list(self._items()).update(self._attributes)
             self._whole = whole.to(self._device)
         return self._whole
 
     def added_names(self) -> set[str]:
-        """Returns the names of the attributes that the caller has added, but for a model's."""
+        """Return the attributes that the caller has added, apart from model inputs."""
         if self._whole is None:
             return set()
         return set(self._whole.keys()) - set(self._items()[0].keys()) - INPUT_KEYS
 
     def has_changed(self) -> bool:
-        """Returns whether the caller has changed what a model reads of this batch."""
+        """Return whether the caller has changed any model input of this batch."""
         now = self._attributes if self._whole is None else self._whole.to_dict()
         if not (names := INPUT_KEYS.intersection(now)) and self._whole is None:
             return False
@@ -113,7 +113,7 @@ class LoadedBatch:
         return not all(_is_same(now.get(name), before.get(name)) for name in names)
 
     def bag(self, place: Placement, training: bool) -> Bag | Pieces:
-        """Returns the loader's bag. It depends on the mode, since dropout ends the sharing."""
+        """Return the batch's bag. It depends on the mode, since dropout ends the sharing."""
         if (key := (place.device, place.dtype, training)) not in self._bags:
             examples = self.loader.examples(self.ids)
             self._bags[key] = self.loader.batcher(place).batch(examples, training, self.seed)
@@ -128,7 +128,7 @@ class LoadedBatch:
 
 
 def _is_same(now: Any, before: Any) -> bool:
-    """Values are compared, since a change through `.data` or NumPy leaves no other trace."""
+    """Compare by value, since a change through `.data` or NumPy leaves no other trace."""
     if not (torch.is_tensor(now) and torch.is_tensor(before)):
         return now is before or (isinstance(now, int) and now == before)
     alike = now.dtype == before.dtype and now.layout == before.layout == torch.strided

@@ -1,4 +1,4 @@
-"""PyG graphs as flat arrays, with the feature columns of those that a model was built for."""
+"""Converts PyG graphs to flat arrays, with the feature columns that a model was built for."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from ngnn.errors import UserError
 
 
 def as_list(source: Iterable[Data] | Data) -> list[Data]:
-    """Returns the caller's own graphs, with all their attributes."""
+    """Return the caller's graphs as a list of `Data`, with all their attributes."""
     if isinstance(source, Batch):
         (whole,) = standardised([source])
         replaced = READ_KEYS | (set(source.keys()) - set(whole.keys()))
@@ -36,6 +36,8 @@ def as_list(source: Iterable[Data] | Data) -> list[Data]:
 
 @dataclass(frozen=True)
 class PygReader:
+    """Holds a model's feature columns, and reads further PyG graphs into those columns."""
+
     nodes: Columns
     edges: Columns
     forms: tuple[str, ...]
@@ -43,7 +45,7 @@ class PygReader:
 
     @classmethod
     def fitted(cls, items: list[Data], directed: bool) -> tuple[Self, Graphs]:
-        """Returns a reader for the columns of these standardised graphs, and the graphs."""
+        """Return a reader for the columns of these standardised graphs, and the graphs as read."""
         listed = replace(pyg.read(items), directed=directed)
         edge_lists.announce(listed.forms)
         reader = cls(listed.nodes.columns, listed.edges.columns, tuple(listed.forms), directed)
@@ -54,7 +56,7 @@ class PygReader:
         return self.edges.weight_column is not None
 
     def read(self, items: list[Data]) -> EdgeList:
-        """Reads standardised graphs, and refuses those that do not fit the model's columns."""
+        """Read standardised graphs, and raise if they do not fit the model's columns."""
         try:
             listed = pyg.read(items, self.nodes.vocabulary or None, self.edges.vocabulary or None)
             return self._fitting(replace(listed, directed=self.directed))

@@ -1,39 +1,32 @@
-"""The model that a command line describes, as a module for PyG data."""
+"""A subgraph GNN as a torch module for PyG data, configured by command-line overrides."""
 
 import logging
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch_geometric.data import Data
 
-from ngnn import cli, ragged
-from ngnn.batch.batcher import Batcher
 from ngnn.batch.pieces import Pieces
-from ngnn.batch.writer import Placement
 from ngnn.config.composer import parse
-from ngnn.config.model_builder import ModelBuilder
 from ngnn.config.quoting import as_typed
 from ngnn.data.garbage import collection_paused
-from ngnn.data.graphs import Graphs
 from ngnn.data.pyg_graphs import (
-    LOOP_KEYS,
     graphs_of,
     is_graph,
     standardised,
-    unread,
-    unread_message,
 )
-from ngnn.engine import norm_statistics, sharing_check
-from ngnn.engine.fast_paths import FastPaths, offer_kernels
+from ngnn.engine import norm_statistics
 from ngnn.errors import UserError
+from ngnn.launch import checks
+from ngnn.loop.bag_model import BagModel, on_device
 from ngnn.loop.gradients import LiveFeatures, has_gradient
 from ngnn.loop.loaded_batch import LoadedBatch
 from ngnn.loop.loader import BagLoader, draw_seed
-from ngnn.loop.reading import PygReader, as_list
+from ngnn.loop.reading import as_list
 from ngnn.nn.schemes.base import Output
 from ngnn.ops import Bag
 from ngnn.runtime.distributed import Distributed
@@ -50,15 +43,28 @@ MODEL_KEYS = (
 )  # fmt: skip
 
 
-class SubgraphGNN(nn.Module):
-    """The model that `ngnn dataset=pyg OVERRIDES` would train on these graphs.
+class SubgraphGNN(BagModel):
+    """A subgraph GNN for your own training loop, built as `ngnn dataset=pyg` would build it.
+
+    The overrides choose the subgraph policy, the base GNN and the aggregation scheme. The model is
+    fastest on batches from a `BagLoader`. It also takes PyG's `Data` and `Batch`, whose subgraphs
+    it then extracts at each call. Integer `x` and `edge_attr` are categories, and floating-point
+    ones are real values.
 
     Args:
-        dataset: PyG graphs. They decide the feature columns, so give all that the model will see.
-        num_outputs: The width of a prediction.
-        overrides: As on the command line, such as `"policy=ego_plus aggregation=dss"`.
-        config_dir: A folder of your own options, as for `--config-dir`.
-        parts: Your own classes, as `policy=`, `gnn=` or `aggregation=`.
+        dataset: The PyG graphs that decide the feature columns and their categories. Give all the
+            graphs that the model will see, as in `train + valid + test`.
+        num_outputs: The number of outputs for each graph or node.
+        overrides: Settings as on the command line, in one string or as a list, such as
+            `"policy=ego_plus aggregation=dss"`. Only settings of the model are accepted.
+        config_dir: A folder with your own config options, as for `--config-dir`.
+        **parts: Your own classes, as `policy=`, `gnn=` or `aggregation=`. They must be defined at
+        the top level of a module or notebook.
+
+    Shapes:
+        input: `x` `[nodes, node_features]`, `edge_index` `[2, edges]`, and optionally `edge_attr`
+            `[edges, edge_features]` and `edge_weight` `[edges]`.
+        output: `[graphs, num_outputs]`, or `[nodes, num_outputs]` with `dataset.level=node`.
     """
 
     @collection_paused()
@@ -70,35 +76,44 @@ class SubgraphGNN(nn.Module):
         config_dir: str | None = None,
         **parts: type,
     ) -> None:
-        super().__init__()
         config = _config(overrides, config_dir, parts)
-        items = standardised(as_list(dataset))
-        self.reader, graphs = PygReader.fitted(items, config.dataset.directed)
-        self.summary = graphs.summary
-        self.builder = ModelBuilder(config).fitted(self.summary, num_outputs)
-        self.scheme = self.builder.model(self.summary, num_outputs)
-        self._design = config.model_dump_json(include={*AXES, "encoder", "dataset"}), self.reader
-        self._checked_on: set[torch.device] = set()
-        self._named: set[str] = set()
-        self.name_unused(items)
-        if self.summary.edges and not self.scheme.needs().reads.edges:
-            log.warning(
-                f"gnn={config.gnn.name} does not read edge features, so edge_attr, edge_weight and "
-                "the edges' directions are unused. gnn=gine reads them."
-            )
+        super().__init__(config, standardised(as_list(dataset)), num_outputs)
 
     def forward(self, batch: LoadedBatch | Data) -> Tensor:
-        """A row for each graph, or with `dataset.level=node` for each node."""
+        """Return the predictions for a batch.
+
+        Args:
+            batch: A batch from a `BagLoader`, or PyG's `Data` or `Batch`. Any changes that you have
+                made to it are used, and real features get their gradients.
+
+        Returns:
+            The raw outputs, such as logits.
+
+        Shapes:
+            output: `[graphs, num_outputs]`, or `[nodes, num_outputs]` with `dataset.level=node`.
+        """
         return self.outputs(batch).prediction
 
     def outputs(self, batch: LoadedBatch | Data) -> Output:
-        """The `prediction`, and the `embedding` that the head made it from."""
+        """Return the predictions for a batch, together with the embeddings before the head.
+
+        Args:
+            batch: A batch from a `BagLoader`, or PyG's `Data` or `Batch`.
+
+        Returns:
+            A named tuple with the fields `prediction` and `embedding`. Both have a row for each
+            graph, or for each node with `dataset.level=node`.
+
+        Shapes:
+            prediction: `[graphs, num_outputs]`.
+            embedding: `[graphs, width]`, where the scheme decides the width.
+        """
         place = self.placement
-        with _current(place.device):
+        with on_device(place.device):
             if not isinstance(batch, LoadedBatch):
                 return self.scheme(self._new_bag(batch if is_graph(batch) else as_list(batch)))
-            self._require_fit(batch.loader)
-            self._mention(batch.added_names())
+            self._require_matching(batch.loader)
+            self._warn_once(batch.added_names())
             changed = batch.has_changed()
             batch.loader.changed_in_training |= changed and self.training
             if changed or not all(map(batch.loader.is_current, batch.ids)):
@@ -107,8 +122,21 @@ class SubgraphGNN(nn.Module):
 
     @contextmanager
     def evaluating(self, trained_on: BagLoader) -> Iterator[None]:
-        """As `ngnn` evaluates: batch norm's statistics are estimated anew on training graphs."""
-        self._require_fit(trained_on)
+        """Evaluate within a `with` block as `ngnn` does, with fresh batch norm statistics.
+
+        The block runs in evaluation mode and without gradients. Batch norm uses statistics that are
+        estimated on a sample of the training graphs, instead of running averages. A `state_dict`
+        saved within the block has those statistics. Afterwards, the mode and the running averages
+        are restored.
+
+        Args:
+            trained_on: The loader of the training graphs. Changes that you make to its batches are
+                not seen.
+
+        Returns:
+            A context manager.
+        """
+        self._require_matching(trained_on)
         if trained_on.changed_in_training:
             log.warning(
                 "evaluating() estimates batch norm's statistics on the loader's graphs, without "
@@ -125,7 +153,7 @@ class SubgraphGNN(nn.Module):
         try:
             with (
                 torch.no_grad(),
-                _current(place.device),
+                on_device(place.device),
                 norm_statistics.for_evaluation(self.scheme, sample, runtime),
             ):
                 self.eval()
@@ -133,57 +161,11 @@ class SubgraphGNN(nn.Module):
         finally:
             self.train(training)
 
-    @property
-    def placement(self) -> Placement:
-        weight = next(self.parameters())
-        return Placement(weight.device, weight.dtype)
-
-    def batcher(
-        self, graphs: Graphs, place: Placement, cache: bool, live: LiveFeatures | None = None
-    ) -> Batcher:
-        offer_kernels(place.device)
-        folder = self.builder.config.cache_dir if cache else None
-        batcher = self.builder.batcher(graphs, self.summary, self.scheme, place, folder)
-        if live:  # only now, since a policy may pick its roots by the real features
-            batcher.store.graphs = live.numbered(batcher.store.graphs)
-        batcher.prepare(folder and self.builder.class_cache(folder))
-        return batcher
-
-    def examples(self, graphs: Graphs, ids: np.ndarray) -> np.ndarray:
-        """Returns what gets a prediction: these graphs, or all their nodes."""
-        of_nodes = self.builder.config.dataset.level == "node"
-        return ragged.gather(graphs.node_ptr, ids)[1] if of_nodes else ids
-
-    def name_unused(self, items: Iterable[Data]) -> None:
-        """Warns, once for each, of the standardised graphs' attributes that are not read."""
-        self._mention(unread(items))
-
-    def check(self, batcher: Batcher, examples: np.ndarray) -> None:
-        """As before training: a GPU's kernels, and what a part from outside says that it reads."""
-        device = batcher.place.device
-        if device in self._checked_on or batcher.place != self.placement:
-            return
-        with (
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(device.type, enabled=False),
-            _current(device),
-        ):
-            FastPaths(batcher, self.builder.config.engine).check_kernels(self.scheme, examples)
-            if not self.builder.ours:
-                sharing_check.check_sharing(self.scheme, batcher, examples)
-        self._checked_on.add(device)
-
-    def _mention(self, names: Iterable[str]) -> None:
-        if new := sorted(set(names) - LOOP_KEYS - self._named):
-            log.warning(unread_message(new))
-            self._named.update(new)
-
     def _new_bag(self, source: Data | list[Data], seed: int | None = None) -> Bag | Pieces:
-        """Builds the bag of graphs that no loader has read, with the gradient of their features."""
+        """Build the bag of graphs that no loader has read, keeping their features' gradients."""
         reader, place = self.reader, self.placement
         items = graphs_of(source, reader.weighted)
-        self.name_unused(standardised([source]) if is_graph(source) else items)
+        self.warn_unused(standardised([source]) if is_graph(source) else items)
         listed = reader.read(items)
         graphs, live = listed.graphs(reader.forms), None
         if has_gradient(items):
@@ -196,17 +178,12 @@ class SubgraphGNN(nn.Module):
         bag = batcher.batch(examples, self.training, draw_seed(batcher) if seed is None else seed)
         return live.put_into(bag) if live else bag
 
-    def _require_fit(self, loader: BagLoader) -> None:
+    def _require_matching(self, loader: BagLoader) -> None:
         if (loader.model._design, loader.model.summary) != (self._design, self.summary):
             raise UserError(
                 "The loader was made for a model with other settings or graphs. "
                 "Make one for this model: BagLoader(model, dataset)."
             )
-
-
-def _current(device: torch.device) -> AbstractContextManager[object]:
-    """Triton launches its kernels on the current GPU."""
-    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 def _config(
@@ -223,7 +200,7 @@ def _config(
             raise UserError(f"Define {part.__name__} at the top of a module or notebook.")
         lines += [f"{axis}._target_={part.__module__}.{part.__qualname__}"]
         lines += [f"{axis}.name={part.__name__}"]
-    config = cli.compose(["dataset=pyg", *lines], config_dir)
+    config = checks.compose(["dataset=pyg", *lines], config_dir)
     for line in lines:
         if not is_under(parse(as_typed(line)).key_or_group, MODEL_KEYS):
             raise UserError(

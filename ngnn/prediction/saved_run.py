@@ -1,4 +1,4 @@
-"""Trained models, rebuilt from their run's folder."""
+"""Rebuilds a trained run's model from its folder."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,8 @@ from ngnn.data.links.examples import Sizing
 from ngnn.data.tabular import stored_tables
 from ngnn.engine import ensembles, residence
 from ngnn.engine.evaluation import Batches
-from ngnn.engine.fast_paths import offer_kernels
-from ngnn.engine.objective import Objective, Scale, output_widths
+from ngnn.engine.objective import Objective, Scale, count_outputs
+from ngnn.engine.preparation import prepare
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runs import checkpoints, network_file, sources, stored_folds
@@ -36,6 +35,17 @@ log = logging.getLogger(__name__)
 
 
 class SavedRun:
+    """Opens a finished run, and builds the one model that each of its checkpoints is loaded into.
+
+    For a run on links, each fold has its own model, so call `of_fold` first.
+
+    Args:
+        path: The run's folder.
+        settings: The `predict` settings.
+        runtime: The device to predict on. The precision is the run's own.
+        memory_gb: A memory budget to use instead of the one that the run trained with.
+    """
+
     def __init__(
         self,
         path: Path,
@@ -43,7 +53,6 @@ class SavedRun:
         runtime: Runtime,
         memory_gb: float | None = None,
     ) -> None:
-        """`memory_gb` takes the place of the budget that the run trained with."""
         self.folder, self.settings = RunFolder(path), settings
         self.manifest = self.folder.manifest()
         self.record = self.folder.finished_record()
@@ -68,29 +77,28 @@ class SavedRun:
                 f"The code of your own classes has changed since {path} was trained, so its "
                 "weights may no longer mean what they did. Train again, or restore the code."
             )
+        if self.config.dataset.level != "link":  # each fold of a run on links has its own model
+            self.model = self._build_model()
 
     @property
     def folds(self) -> list[int]:
         return [run.fold for run in self.record.runs]
 
-    @cached_property
-    def model(self) -> Scheme:
-        """The one model that each checkpoint is loaded into."""
-        num_outputs = sum(output_widths(self.manifest.targets, self.config.train))
-        model = self.builder.model(self.manifest.summary, num_outputs)
-        return self.runtime.place(model)
+    def _build_model(self) -> Scheme:
+        num_outputs = count_outputs(self.manifest.targets, self.config.train)
+        return self.runtime.place(self.builder.model(self.manifest.summary, num_outputs))
 
     def sizing(self, fold: int) -> Sizing:
-        """Only a run on links has one for each fold."""
+        """Return the subgraph settings and model size of one fold of a run on links."""
         return Sizing.model_validate_json(self.selected(fold)["sizing"])
 
     def of_fold(self, fold: int) -> SavedRun:
-        """With the model that this fold's checkpoints fit."""
+        """Return this run with a `model` that fits this fold's checkpoints."""
         if self.config.dataset.level != "link":
             return self
         saved = copy(self)
         saved.manifest = self.manifest.model_copy(update={"summary": self.sizing(fold).summary})
-        vars(saved).pop("model", None)
+        saved.model = saved._build_model()
         return saved
 
     def refuse_untrusted(self, classes: list[str]) -> None:
@@ -101,7 +109,7 @@ class SavedRun:
             )
 
     def members(self, fold: int) -> list[Path]:
-        """The checkpoints that stand for a fold."""
+        """Return the paths of the checkpoints that a fold predicts with."""
         files = self.folder.fold(fold)
         epochs = next(len(run.train_loss) for run in self.record.runs if run.fold == fold)
         kept = files.members(self.config.train.ensemble_every, epochs)
@@ -115,7 +123,7 @@ class SavedRun:
     def dataset(
         self, data_dir: Path, cache_dir: Path, path: Path | None = None, nodes: Path | None = None
     ) -> Dataset:
-        """What it trained on, read again; from `path` and `nodes`, if those have moved."""
+        """Read the training data again. Give `path` and `nodes` if those files have moved."""
         settings, manifest = self.config.dataset, self.manifest
         if settings.level == "link":
             return replace(network_file.read(self.folder), metric=manifest.metric)
@@ -156,8 +164,9 @@ class SavedRun:
 
     def batches(self, graphs: Graphs, ids: np.ndarray, cache_dir: Path | None = None) -> Batches:
         config, runtime, summary = self.config, self.runtime, self.manifest.summary
-        offer_kernels(runtime.device)
-        batcher = self.builder.batcher(graphs, summary, self.model, runtime.placement, cache_dir)
+        _, batcher = prepare(
+            self.builder, self.model, graphs, summary, runtime.placement, cache_dir
+        )
         batcher, recorder = residence.for_prediction(
             self.builder, self.model, batcher, ids, cache_dir
         )
@@ -175,7 +184,7 @@ class SavedRun:
 
 
 def open_runs(config: Config) -> list[SavedRun]:
-    """The runs that `checkpoint` names, which must predict the same things."""
+    """Open the runs that `checkpoint` names, and raise unless they have the same targets."""
     if not config.checkpoint:
         raise UserError(
             f"task={config.task} needs checkpoint=RUN, the folder of a trained run, "

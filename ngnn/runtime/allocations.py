@@ -1,4 +1,4 @@
-"""A worker's share of the machine. A process that holds one starts no workers of its own."""
+"""The threads, memory and GPU given to a worker. A process that holds some starts no workers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,21 +10,21 @@ from ngnn.settings.root import Config
 
 @dataclass(frozen=True)
 class Allocation:
-    """What is None was left to the launcher."""
+    """Holds one worker's resources. A field is None if Hydra's launcher decides it."""
 
     threads: int | None = None
     memory_gb: float | None = None
-    """For one step."""
+    """The memory budget for one step."""
     gpu: str | None = None
-    """As `CUDA_VISIBLE_DEVICES` names it."""
+    """The GPU's name in `CUDA_VISIBLE_DEVICES`."""
 
 
-held: ContextVar[Allocation | None] = ContextVar("share", default=None)
+held: ContextVar[Allocation | None] = ContextVar("allocation", default=None)
 
 
 @contextmanager
-def holding(share: Allocation) -> Iterator[None]:
-    token = held.set(share)
+def holding(allocation: Allocation) -> Iterator[None]:
+    token = held.set(allocation)
     try:
         yield
     finally:
@@ -32,8 +32,8 @@ def holding(share: Allocation) -> Iterator[None]:
 
 
 def within(config: Config) -> Config:
-    """The config with this process's budget of memory."""
-    if not ((share := held.get()) and share.memory_gb):
+    """Return the config with this worker's memory budget as `engine.memory_gb`."""
+    if not ((allocation := held.get()) and allocation.memory_gb):
         return config
-    engine = config.engine.model_copy(update={"memory_gb": share.memory_gb})
+    engine = config.engine.model_copy(update={"memory_gb": allocation.memory_gb})
     return config.model_copy(update={"engine": engine})

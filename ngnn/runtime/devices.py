@@ -1,4 +1,4 @@
-"""Choosing the device, without passing over an NVIDIA GPU that this build of torch cannot use."""
+"""Chooses the device, and explains what to do if torch cannot use the machine's NVIDIA GPU."""
 
 import os
 import re
@@ -10,10 +10,12 @@ import torch
 from ngnn.errors import UserError
 
 BUILDS = {"13.0": (580, 7.5, float("inf")), "12.6": (525, 5.0, 10.0)}
-"""For each CUDA build of torch: its oldest driver, and the compute capabilities from and below."""
+"""For each CUDA build of torch: the oldest driver, and the half-open range of compute capabilities.
+"""
 
 
 def choose(name: str) -> torch.device:
+    """Return the device for the setting `device`. Raise rather than ignore an unusable GPU."""
     if name == "cpu":
         return torch.device("cpu")
     index = int(os.environ.get("LOCAL_RANK", 0))
@@ -37,17 +39,14 @@ def choose(name: str) -> torch.device:
 
 
 def visible_gpus() -> list[str]:
-    """As `CUDA_VISIBLE_DEVICES` names them. This does not start CUDA."""
+    """Return the visible GPUs' names in `CUDA_VISIBLE_DEVICES`, without starting CUDA."""
     count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (
-        [name.strip() for name in visible.split(",")[:count]]
-        if visible
-        else [*map(str, range(count))]
-    )
+    names = visible.split(",")[:count] if visible else map(str, range(count))
+    return [name.strip() for name in names]
 
 
 def gpus_like(device: torch.device) -> list[str]:
-    """The visible GPUs of this one's model. Another model would round otherwise."""
+    """Return the visible GPUs of the same model as `device`. Other models round differently."""
     model = torch.cuda.get_device_name(device)
     return [gpu for i, gpu in enumerate(visible_gpus()) if torch.cuda.get_device_name(i) == model]
 
@@ -61,7 +60,10 @@ def _too_few(name: str, index: int) -> UserError:
 
 
 def _has_code_for(index: int) -> bool:
-    """Machine code (sm) runs on later cards of its major version, and PTX on all later cards."""
+    """Return whether this build of torch has kernels for a GPU.
+
+    Machine code (sm) runs on later cards of its major version, and PTX on all later cards.
+    """
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     card = torch.cuda.get_device_capability(index)
     return not built or any(  # a ROCm build names its targets otherwise
@@ -71,12 +73,12 @@ def _has_code_for(index: int) -> bool:
 
 
 def _gpus_are_hidden() -> bool:
-    """CUDA reads the list up to the first entry that is no GPU, as in "", -1 or NoDevFiles."""
+    """Return whether `CUDA_VISIBLE_DEVICES` hides all GPUs, as "", -1 and NoDevFiles do."""
     return not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 
 
 def _ask_driver(field: str) -> str:
-    """Of the first GPU. Empty if there is no driver or no GPU."""
+    """Return a field of `nvidia-smi` for the first GPU, or "" if there is no driver or GPU."""
     if not shutil.which("nvidia-smi"):
         return ""
     command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]

@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts for one run. Without it, just this one."""
+"""Communication between the processes that `torchrun` starts for one run."""
 
 import atexit
 import os
@@ -16,12 +16,15 @@ from ngnn.errors import UserError
 
 T = TypeVar("T")
 PATIENCE = timedelta(days=21)
-"""The others wait while the leader waits for a fold that another job trains. NCCL would give up
-after ten minutes. If a process dies, `torchrun` ends the rest."""
+"""The timeout of collectives. It is long because the main process may wait for a fold that another
+job trains, and NCCL would give up after ten minutes. If a process dies, `torchrun` ends the rest.
+"""
 
 
 @dataclass(frozen=True)
 class Distributed:
+    """Holds this process's rank among `size` processes. Without `torchrun`, there is only one."""
+
     rank: int = 0
     size: int = 1
 
@@ -36,17 +39,17 @@ class Distributed:
 
     @property
     def is_main(self) -> bool:
-        """Whether this is the one process that reads and writes the run's folder."""
+        """True for the one process that reads and writes the run's folder."""
         return self.rank == 0
 
     @contextmanager
     def ending_together(self) -> Iterator[None]:
-        """For a block in which one process can fail alone, as the leader does on a full disk."""
+        """Exit without hanging if only one process fails in the block, such as on a full disk."""
         try:
             yield
         except BaseException as error:
             if self.size > 1:
-                # NCCL's would wait for the others, which are waiting for this process.
+                # Destroying the group would wait for the others, which are waiting for this one.
                 atexit.unregister(dist.destroy_process_group)
                 if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
                     lost = f"Rank {self.rank} stops, since another process has; see its message."
@@ -81,7 +84,7 @@ class Distributed:
             parameter.grad = part.view_as(parameter)
 
     def adopt_main_statistics(self, model: nn.Module) -> None:
-        """Batch norm runs per process, but all must evaluate the model that the leader saves."""
+        """Copy the main process's batch norm statistics, so all evaluate the model it saves."""
         if self.size > 1:
             for buffer in model.buffers():
                 dist.broadcast(buffer, src=0)

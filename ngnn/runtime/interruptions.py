@@ -1,4 +1,4 @@
-"""Keeping a fold's work when its process is told to stop."""
+"""Saves each fold's progress when the process is told to stop."""
 
 import signal
 import threading
@@ -14,19 +14,16 @@ from typing import Any, ClassVar
 
 from ngnn.runs import checkpoints
 
-ENDING_SIGNALS = [
-    signal.Signals[name]
-    for name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK")
-    if hasattr(signal, name)
-]
-"""Schedulers and closing terminals send these. By default they end a process on the spot."""
+_NAMES = "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK"
+ENDING_SIGNALS = [signal.Signals[name] for name in _NAMES if hasattr(signal, name)]
+"""The signals from job schedulers and closing terminals. By default they end a process at once."""
 STOPPING_SIGNALS = [signal.SIGINT, *ENDING_SIGNALS]
 MOST_UNWRITTEN = 4
 
 
 @contextmanager
 def before_signals(numbers: Sequence[int], action: Callable[[], None]) -> Iterator[None]:
-    """Within the block, each of these signals runs `action` and then does what it did before."""
+    """Within the block, run `action` on each of these signals, and then its previous handler."""
 
     def handle(previous: Any, number: int, frame: FrameType | None) -> None:
         action()
@@ -35,7 +32,7 @@ def before_signals(numbers: Sequence[int], action: Callable[[], None]) -> Iterat
             return
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
-        raise SystemExit(128 + number)  # a container's first process survives that
+        raise SystemExit(128 + number)  # PID 1 in a container ignores the signal
 
     with _handling(numbers, handle):
         yield
@@ -43,7 +40,7 @@ def before_signals(numbers: Sequence[int], action: Callable[[], None]) -> Iterat
 
 @contextmanager
 def signals_put_off() -> Iterator[None]:
-    """Those that would stop the process take effect after the block, even one that fails."""
+    """Delay the signals that would stop the process until the block ends, even if it fails."""
     arrived: list[int] = []
     try:
         with _handling(STOPPING_SIGNALS, lambda previous, number, frame: arrived.append(number)):
@@ -55,7 +52,7 @@ def signals_put_off() -> Iterator[None]:
 
 @contextmanager
 def _handling(numbers: Sequence[int], handle: Callable[..., None]) -> Iterator[None]:
-    """`handle` gets a signal's previous handler, and then the usual arguments."""
+    """Install `handle` for the block. It takes the previous handler, the signal and the frame."""
     with ExitStack() as restore:
         for number in numbers if threading.current_thread() is threading.main_thread() else ():
             if (previous := signal.getsignal(number)) not in (signal.SIG_IGN, None):
@@ -65,11 +62,11 @@ def _handling(numbers: Sequence[int], handle: Callable[..., None]) -> Iterator[N
 
 
 class ResumePoint:
-    """Writes a fold's checkpoints. The state after its last finished epoch is always at hand.
+    """Writes a fold's checkpoints, and keeps its latest state to write if the process stops.
 
     Args:
-        path: The file of that state.
-        seconds_between_writes: The state is written only once so much time has passed.
+        path: The file that the fold resumes from.
+        seconds_between_writes: The least time between two regular writes of that file.
         in_background: Whether a thread writes the files, so that a GPU is not kept waiting.
     """
 
@@ -83,7 +80,7 @@ class ResumePoint:
         self._writes: deque[Future[None]] = deque()
 
     def move_to(self, state: Callable[[], dict[str, Any]]) -> None:
-        """Take a function that gives the new state, whatever training does meanwhile."""
+        """Take a function that returns the latest state, and write that state if it is due."""
         self._unwritten = state
         if time.monotonic() - self._written_at >= self.seconds_between_writes:
             self._write()
@@ -96,11 +93,11 @@ class ResumePoint:
         self._writes.append(self._thread.submit(checkpoints.save, checkpoint, path))
 
     def wait(self, unwritten: int = 0) -> None:
-        """Wait until at most so many files are left to write, and raise what writing raised."""
+        """Wait until at most `unwritten` files are left to write, and raise any write's error."""
         while self._writes and (len(self._writes) > unwritten or self._writes[0].done()):
             # It stays listed until it is done, so that a signal's handler waits for it too.
             (oldest := self._writes[0]).exception()
-            with suppress(ValueError):  # that handler has taken it
+            with suppress(ValueError):  # the handler has already removed it
                 self._writes.remove(oldest)
             oldest.result()
 
@@ -133,7 +130,7 @@ class ResumePoint:
             self._unwritten, self._written_at = None, time.monotonic()
 
     def _try_to_write(self) -> None:
-        """Write on this thread, since a signal may have come while the other one was addressed."""
+        """Write the latest state on this thread, since the signal may hold the executor's lock."""
         # A full disk must not hide the reason for stopping.
         with suppress(OSError, RuntimeError):
             self.wait()

@@ -1,4 +1,4 @@
-"""Processes that work through a list side by side, each with its share of the machine."""
+"""A pool of worker processes, each with its own threads, memory and GPU."""
 
 import logging
 import multiprocessing
@@ -21,6 +21,7 @@ from ngnn.runtime import pool_worker
 from ngnn.runtime.allocations import Allocation
 from ngnn.runtime.interruptions import ENDING_SIGNALS, before_signals
 from ngnn.runtime.progress import Bar
+from ngnn.runtime.workers import warn_killed
 
 Item = TypeVar("Item")
 SECONDS_TO_STOP = 10
@@ -29,10 +30,10 @@ log = logging.getLogger(__name__)
 
 
 def start_method(threads: int) -> str:
-    """A fork spares the seconds that importing torch takes, but threads do not survive it.
+    """Return "fork" where it is safe, since it saves importing torch, and otherwise "spawn".
 
-    Torch's OpenMP does no harm to a child with one thread, as in its own data loaders. Numba's
-    does once it has started.
+    Threads do not survive a fork. Torch's OpenMP is harmless in a child with one thread, as in its
+    data loaders. Numba's is not, once it has started.
     """
     safe = sys.platform == "linux" and threads == 1 and threading.active_count() == 1
     return "fork" if safe and not (torch.cuda.is_initialized() or _numba_started()) else "spawn"
@@ -45,26 +46,32 @@ def _numba_started() -> bool:
         return False
 
 
-def groups(items: Sequence[Item], shares: Sequence[Allocation]) -> list[list[Item]]:
-    """Group the items for `run`. A GPU's worker takes all its items at once, and others one."""
-    count = len(shares) if shares[0].gpu else len(items)
+def groups(items: Sequence[Item], allocations: Sequence[Allocation]) -> list[list[Item]]:
+    """Group the items for `run`: one group per GPU worker, or one per item for CPU workers."""
+    count = len(allocations) if allocations[0].gpu else len(items)
     return [list(items[first::count]) for first in range(count)]
 
 
 def run(
     work: Callable[[Item], None],
     items: Sequence[Item],
-    shares: Sequence[Allocation],
+    allocations: Sequence[Allocation],
     heading: Callable[[Item], str] = lambda item: "",
     listen: Callable[[Any], None] = lambda message: None,
 ) -> None:
-    """Call a copy of `work` on each item, in a worker. The first error stops them all.
+    """Call a copy of `work` on each item, in a worker. The first error stops all workers.
 
-    A worker that is killed is not replaced, so the caller has to look for what is left undone.
-    An item's lines of output start with its `heading`, and `listen` gets what `work` posts.
+    A killed worker is not replaced, so the caller must check afterwards what is unfinished.
+
+    Args:
+        work: A picklable function of one item.
+        items: The items, which are handed out in order.
+        allocations: The resources of each worker.
+        heading: Returns the prefix for an item's lines of output.
+        listen: Is called with each message that `work` sends through `pool_worker.post`.
     """
     waiting, said = deque(items), set()
-    with _started(shares) as workers:
+    with _started(allocations) as workers:
         while workers:
             for pipe in wait(list(workers)):
                 worker = workers[pipe]
@@ -78,7 +85,7 @@ def run(
                         worker.bar.set_description_str(text and worker.heading + text)
                     case logging.LogRecord():
                         message.msg = worker.heading + message.msg
-                        if message.msg not in said:  # each worker makes the job's checks
+                        if message.msg not in said:  # every worker logs the same checks
                             said.add(message.msg)
                             _show(message)
                     case Exception():
@@ -95,14 +102,14 @@ def _show(record: logging.LogRecord) -> None:
 @dataclass
 class _Worker:
     pipe: Connection
-    share: Allocation
+    allocation: Allocation
     bar: Bar
     heading: str = ""
     began: bool = False
     dismissed: bool = False
 
     def receive(self) -> object:
-        """None once the process has ended."""
+        """Return the worker's next message, or None if its process has ended."""
         try:
             return self.pipe.recv()
         except (EOFError, OSError):
@@ -120,36 +127,37 @@ class _Worker:
         if self.dismissed:
             return
         with Bar.external_write_mode():
-            if self.share.gpu and not self.began:
-                log.warning(f"GPU {self.share.gpu} has no room for a worker, so fewer run.")
+            if self.allocation.gpu and not self.began:
+                log.warning(f"GPU {self.allocation.gpu} has no room for a worker, so fewer run.")
             else:
-                log.warning("A worker was killed. What it left is done at the end, alone.")
+                warn_killed()
 
 
 @contextmanager
-def _started(shares: Sequence[Allocation]) -> Iterator[dict[Any, _Worker]]:
-    """The workers, by their pipes."""
-    context: Any = multiprocessing.get_context(start_method(shares[0].threads or 1))
+def _started(allocations: Sequence[Allocation]) -> Iterator[dict[Any, _Worker]]:
+    """Start the workers, yield them keyed by their pipes, and stop them afterwards."""
+    context: Any = multiprocessing.get_context(start_method(allocations[0].threads or 1))
     level, pipes = log.getEffectiveLevel(), []
     processes: list[BaseProcess] = []
     with ExitStack() as stack:
         stack.callback(_stop, processes)
         on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which the workers inherit
         try:
-            for share in shares:
+            for allocation in allocations:
                 ours, theirs = context.Pipe()
                 pipes.append(ours)
                 with theirs:
-                    process = context.Process(target=pool_worker.serve, args=(theirs, share, level))
+                    arguments = theirs, allocation, level
+                    process = context.Process(target=pool_worker.serve, args=arguments)
                     process.start()
                 processes.append(process)
         finally:
             signal.signal(signal.SIGINT, on_interrupt)
-        # A worker that outlives its parent ends at once, without a checkpoint.
+        # Stop the workers first, since an orphaned worker exits without saving a checkpoint.
         stack.enter_context(before_signals(ENDING_SIGNALS, lambda: _stop(processes)))
         yield {
-            pipe: _Worker(pipe, share, stack.enter_context(Bar.line()))
-            for pipe, share in zip(pipes, shares, strict=True)
+            pipe: _Worker(pipe, allocation, stack.enter_context(Bar.line()))
+            for pipe, allocation in zip(pipes, allocations, strict=True)
         }
 
 

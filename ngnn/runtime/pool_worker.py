@@ -1,8 +1,6 @@
-"""The inside of one of the pool's processes. All that it has to say goes through its parent."""
+"""The code that runs inside a pool's worker. Its logs and errors are sent to the parent."""
 
 import logging
-import multiprocessing
-import os
 import pickle
 import signal
 import threading
@@ -16,15 +14,14 @@ from typing import Any
 
 import torch
 
-from ngnn.batch.memory import GB, budget
-from ngnn.runtime import allocations
+from ngnn.runtime import allocations, workers
 
 _parent: Connection | None = None
 _sending = threading.Lock()
 
 
 class Idle:
-    """Asks for an item. The answer is the item, or None."""
+    """The message that asks the parent for an item. The answer is None when no item is left."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +39,15 @@ def post(message: object) -> None:
         _parent.send(message)
 
 
-def serve(parent: Connection, share: allocations.Allocation, log_level: int) -> None:
+def serve(parent: Connection, allocation: allocations.Allocation, log_level: int) -> None:
     global _parent
     _parent = parent
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    workers.watch_parent()
     _log_through_parent(log_level)
-    torch.set_num_threads(share.threads or 1)
-    if share.gpu and not _take_gpu(share):
+    torch.set_num_threads(allocation.threads or 1)
+    if allocation.gpu and not workers.use_gpu(allocation.gpu, allocation.memory_gb or 0):
         return
-    with suppress(KeyboardInterrupt, EOFError, ConnectionError), allocations.holding(share):
+    with suppress(KeyboardInterrupt, EOFError, ConnectionError), allocations.holding(allocation):
         # Ctrl-C is left to the parent, which then interrupts its workers this way.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -69,13 +66,6 @@ def _work_for(parent: Connection) -> None:
         post(Idle())
 
 
-def _exit_with_parent() -> None:
-    """The workers of a killed command would otherwise train on, in the way of its next attempt."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
 def _log_through_parent(level: int) -> None:
     queue: Any = SimpleNamespace(put_nowait=post)
     logger = logging.getLogger("ngnn")
@@ -83,17 +73,8 @@ def _log_through_parent(level: int) -> None:
     logger.setLevel(level)
 
 
-def _take_gpu(share: allocations.Allocation) -> bool:
-    """Whether it has room for the share. Another program may be using it."""
-    os.environ["CUDA_VISIBLE_DEVICES"] = str(share.gpu)  # CUDA has not started yet
-    try:
-        return budget(None, torch.device("cuda", 0)) >= (share.memory_gb or 0) * GB
-    except RuntimeError:  # it is full, or admits one process only
-        return False
-
-
 def _portable(error: Exception) -> Exception:
-    """With its traceback as a note, since a pickle holds none."""
+    """Return a picklable copy of the error, with the traceback as a note since pickle drops it."""
     try:
         sent = pickle.loads(pickle.dumps(error))
     except Exception:

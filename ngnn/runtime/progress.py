@@ -1,4 +1,4 @@
-"""A bar on a terminal, and an occasional plain line anywhere else."""
+"""Shows training progress: a bar on a terminal, and an occasional log line anywhere else."""
 
 import logging
 import sys
@@ -19,12 +19,12 @@ class Bar(tqdm):
 
     @classmethod
     def line(cls) -> Self:
-        """A line of the terminal, for a worker's bar."""
+        """Return a bar that shows only text, in which the parent displays a worker's bar."""
         return cls(bar_format="{desc}", leave=False, disable=not sys.stderr.isatty())
 
 
 class _ParentsTerminal:
-    """Workers that drew their bars themselves would write over each other."""
+    """A file that sends a worker's bar to the parent, so that bars do not overwrite each other."""
 
     encoding = getattr(sys.stderr, "encoding", None)
 

@@ -1,4 +1,4 @@
-"""Where and how precisely a model computes."""
+"""The device, the precision and the processes that a model runs with."""
 
 import logging
 import platform
@@ -21,19 +21,19 @@ from ngnn.ops import forms
 from ngnn.runtime import devices
 from ngnn.runtime.distributed import Distributed
 
-Model = TypeVar("Model", bound=nn.Module)
+M = TypeVar("M", bound=nn.Module)
 
 log = logging.getLogger(__name__)
 
 
 def derive_seed(*keys: int) -> int:
-    """An independent seed for each tuple of keys, so that no random state needs to be saved."""
+    """Return an independent seed for each tuple of keys, so no random state has to be saved."""
     return int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0] >> 1)
 
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """The kernels follow torch's count."""
+    """Set torch's thread count for the block. The Numba kernels use the same count."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -50,16 +50,15 @@ class Runtime:
 
     @classmethod
     def start(cls, device: str, precision: str) -> "Runtime":
-        """Call it once in a job: it names the device in the output."""
+        """Choose the device, join `torchrun`'s processes and log the device. Call it once a job."""
         chosen = devices.choose(device)
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
             torch.cuda.reset_peak_memory_stats(chosen)
         runtime = cls(chosen, precision, Distributed.join(chosen))
         if runtime.processes.is_main:
-            others = f", in each of {runtime.processes.size} processes" * (
-                runtime.processes.size > 1
-            )
+            size = runtime.processes.size
+            others = f", in each of {size} processes" if size > 1 else ""
             log.info("Device: %s%s", runtime.device_name, others)
         return runtime
 
@@ -76,7 +75,7 @@ class Runtime:
     def placement(self) -> Placement:
         return Placement(self.device, self.dtype)
 
-    def place(self, model: Model) -> Model:
+    def place(self, model: M) -> M:
         return model.to(self.device, self.dtype)
 
     def products(self) -> AbstractContextManager[None]:
@@ -91,7 +90,7 @@ class Runtime:
             yield
 
     def peak_memory_mb(self) -> float:
-        """Of this job's tensors on a GPU; of the whole process on a CPU."""
+        """Return the peak memory of this job's tensors on a GPU, or of the process on a CPU."""
         if self.device.type == "cuda":
             return torch.cuda.max_memory_allocated(self.device) / 2**20
         if sys.platform == "win32":
@@ -118,7 +117,10 @@ class Runtime:
 
 
 def seconds_of(work: Callable[[], object], device: torch.device) -> float:
-    """The second of two calls, since the first loads kernels. Other processes do not count."""
+    """Return the seconds of the second of two calls, since the first loads kernels.
+
+    On a CPU it is process time, so that other processes do not affect it.
+    """
     on_gpu = device.type == "cuda"
     clock = time.perf_counter if on_gpu else time.process_time
     for _ in range(2):

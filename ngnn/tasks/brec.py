@@ -16,7 +16,7 @@ from ngnn.expressivity.paired_test import Outcome, PairRun
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.reporting.formats import code_span, markdown_grid
 from ngnn.runs import identity, records
-from ngnn.runs.lab import Result, ResultFile, describe, fingerprint
+from ngnn.runs.lab import LabResult, ResultFile, describe, fingerprint
 from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime, threads
 from ngnn.settings.root import Config
@@ -33,12 +33,12 @@ def run(config: Config) -> None:
     chosen = pairs.chosen(config.brec.pairs, dataset, config.dataset)
     file, refusals = ResultFile(config, dataset), {}
     keep_freed_memory()
-    team, alone = runtime.processes, replace(runtime, processes=Distributed())
-    if team.is_main:
+    processes, alone = runtime.processes, replace(runtime, processes=Distributed())
+    if processes.is_main:
         log.info(f"{ModelBuilder(config).method} on {dataset.name}, in {file.folder}")
-    done = team.from_main(_outcomes(file.read()))
-    for pair in [pair for pair in chosen if pair not in done][team.rank :: team.size]:
-        if pair in _outcomes(file.read()):  # by another job, in the meantime
+    done = processes.from_main(_outcomes(file.read()))
+    for pair in [pair for pair in chosen if pair not in done][processes.rank :: processes.size]:
+        if pair in _outcomes(file.read()):  # another job has run it meanwhile
             continue
         try:
             outcome = PairRun(config, dataset.graphs, pair, alone).run()
@@ -52,8 +52,8 @@ def run(config: Config) -> None:
             f"Pair {pair}: {'separated' if outcome.separated else 'not separated'}. "
             f"T² {outcome.statistic:.3g}, control {outcome.control:.3g}, {outcome.seconds:.1f} s"
         )
-    refusals = dict(sorted(item for each in team.from_all(refusals) for item in each.items()))
-    if not team.is_main:
+    refusals = dict(sorted(item for each in processes.from_all(refusals) for item in each.items()))
+    if not processes.is_main:
         return
     if result := file.read():
         _print(result)
@@ -61,13 +61,13 @@ def run(config: Config) -> None:
         raise UserError(f"Pairs {list(refusals)} were not run. {next(iter(refusals.values()))}")
 
 
-def is_finished(config: Config, dataset: Dataset, result: Result) -> bool:
-    """For a table: jobs for different pairs share one result."""
+def is_finished(config: Config, dataset: Dataset, result: LabResult) -> bool:
+    """Return whether the result has all this job's pairs. Jobs on other pairs add to it too."""
     return _outcomes(result).keys() >= set(pairs.chosen(config.brec.pairs, dataset, config.dataset))
 
 
 def seconds(configs: Sequence[Config], dataset: Dataset, runtime: Runtime) -> float:
-    """For a table: from a step on a few of the pairs that are left, spread over their sizes."""
+    """Estimate the remaining time, by timing a step on a few remaining pairs of various sizes."""
     left: list[int] = []
     for config in configs:
         path = identity.run_folder(config, dataset.fingerprint) / records.RESULT_FILE
@@ -81,17 +81,17 @@ def seconds(configs: Sequence[Config], dataset: Dataset, runtime: Runtime) -> fl
         return len(left) * mean(run.longest_seconds() for run in runs)
 
 
-def merge(config: Config, kept: Result, result: Result) -> Result:
-    """For a table: pairs that ran at different times or places add up."""
+def merge(config: Config, kept: LabResult, result: LabResult) -> LabResult:
+    """Combine the pairs of two results of one run, unless they come from different data."""
     if fingerprint(kept) != fingerprint(result):
         return result
     outcomes = _outcomes(kept) | _outcomes(result)
     return result | _tallies(config, result["available"]["total"], outcomes)
 
 
-def summarise(results: Mapping[Path, Result], folder: Path) -> str:
-    """For a table: the best and the mean over the seeds of each model."""
-    models: dict[str, dict[int, Result]] = {}
+def summarise(results: Mapping[Path, LabResult], folder: Path) -> str:
+    """Return a Markdown table of each model's best and mean score over its seeds."""
+    models: dict[str, dict[int, LabResult]] = {}
     for result in results.values():
         settings = result["settings"]
         models.setdefault(json.dumps(settings | {"seed": 0}), {})[settings["seed"]] = result
@@ -118,13 +118,13 @@ def _check(config: Config) -> None:
         raise UserError("A pair has no validation set; set schedule.monitor=train_loss.")
 
 
-def _outcomes(result: Result) -> dict[int, Outcome]:
+def _outcomes(result: LabResult) -> dict[int, Outcome]:
     return {int(pair): Outcome(**fields) for pair, fields in result.get("pairs", {}).items()}
 
 
 def _result(
     config: Config, dataset: Dataset, runtime: Runtime, outcomes: dict[int, Outcome]
-) -> Result:
+) -> LabResult:
     return {
         "method": ModelBuilder(config).method,
         "dataset": describe(dataset, len(dataset.graphs)),
@@ -133,7 +133,7 @@ def _result(
     }
 
 
-def _tallies(config: Config, total: int, outcomes: dict[int, Outcome]) -> Result:
+def _tallies(config: Config, total: int, outcomes: dict[int, Outcome]) -> LabResult:
     done = sorted(outcomes)
     separated = [pair for pair in done if outcomes[pair].separated]
     return {
@@ -147,7 +147,7 @@ def _tallies(config: Config, total: int, outcomes: dict[int, Outcome]) -> Result
     }
 
 
-def _print(result: Result) -> None:
+def _print(result: LabResult) -> None:
     log.info(f"{'':20}{'separated':>10}{'run':>6}{'pairs':>7}")
     for kind, available in result["available"].items():
         log.info(f"{kind:20}{result['separated'][kind]:10}{result['run'][kind]:6}{available:7}")

@@ -1,4 +1,4 @@
-"""`task=distinguish`: the classes that a model's exact colour refinement finds among graphs."""
+"""`task=distinguish`: group the graphs that a model's exact colour refinement cannot tell apart."""
 
 import logging
 import time
@@ -12,7 +12,7 @@ from ngnn.config.model_builder import ModelBuilder
 from ngnn.expressivity import pairs, separation
 from ngnn.reporting import rows
 from ngnn.reporting.formats import code_span, markdown_grid
-from ngnn.runs.lab import Result, ResultFile, describe
+from ngnn.runs.lab import LabResult, ResultFile, describe
 from ngnn.settings.root import Config
 
 SHOWN = 8
@@ -52,21 +52,21 @@ def run(config: Config) -> None:
     log.info(f"Wrote {file.path}")
 
 
-def summarise(results: Mapping[Path, Result], folder: Path) -> str:
-    """For a table: models down and data sets across."""
-    by_method: dict[str, list[Result]] = {}
+def summarise(results: Mapping[Path, LabResult], folder: Path) -> str:
+    """Return a Markdown table of class counts, with models as rows and data sets as columns."""
+    by_method: dict[str, list[LabResult]] = {}
     for result in results.values():
         settings = result["settings"]
         ego = [key for key in ("policy.hops", "policy.distances") if settings.get(key)]
         method = f"{result['method']} {rows.describe(settings, ego)}"
         by_method.setdefault(method, []).append(result)
     classes: dict[str, dict[str, str]] = {}
-    for method, namesakes in by_method.items():
+    for method, same_name in by_method.items():
         models = [
             {key: value for key, value in each["settings"].items() if not key.startswith("dataset")}
-            for each in namesakes
+            for each in same_name
         ]
-        for result, variant in zip(namesakes, rows.variants(models), strict=True):
+        for result, variant in zip(same_name, rows.variants(models), strict=True):
             data_set = "{name}, of {num_graphs:,}".format(**result["dataset"])
             line = classes.setdefault(code_span(f"{method} {variant}"), {})
             line[code_span(data_set)] = f"{result['num_classes']:,}"
@@ -75,7 +75,7 @@ def summarise(results: Mapping[Path, Result], folder: Path) -> str:
     return markdown_grid(["Classes", *columns], sorted(grid))
 
 
-def _print(result: Result) -> None:
+def _print(result: LabResult) -> None:
     dataset, collisions = result["dataset"], result["collisions"]
     log.info(
         f"{result['refinement']}, for {result['method']}, on {dataset['name']}. "

@@ -1,4 +1,4 @@
-"""`task=simulate`: how often an untrained Nested GIN confuses nodes and graphs that are regular."""
+"""`task=simulate`: measure how often an untrained Nested GIN confuses random regular graphs."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ from pathlib import Path
 from ngnn.expressivity import plot
 from ngnn.expressivity.simulation import LEVELS, Collisions, simulate
 from ngnn.reporting.formats import markdown_grid
-from ngnn.runs.lab import Result, ResultFile
+from ngnn.runs.lab import LabResult, ResultFile
 from ngnn.runtime.runtime import Runtime
 from ngnn.settings.root import Config
 
@@ -38,12 +38,12 @@ def run(config: Config) -> None:
     )
     for cell in differing:
         log.warning(f"The network differs from the oracle: {cell}")
-    log.info(f"{len(cells) - len(differing)} of {len(cells)} shares equal the oracle's.")
+    log.info(f"{len(cells) - len(differing)} of {len(cells)} collision rates equal the oracle's.")
     log.info(f"Wrote {PLOT} and {file.path.name} to {file.folder}")
 
 
-def summarise(results: Mapping[Path, Result], folder: Path) -> str:
-    """For a table: the plots, drawn again from the records, and their numbers."""
+def summarise(results: Mapping[Path, LabResult], folder: Path) -> str:
+    """Redraw each result's plot, and return Markdown with the plots and their numbers."""
     sections = []
     for place, result in results.items():
         cells, settings = [Collisions(**cell) for cell in result["cells"]], result["settings"]
@@ -55,6 +55,6 @@ def summarise(results: Mapping[Path, Result], folder: Path) -> str:
             for cell in cells:
                 if cell.level == level:
                     rows.setdefault(cell.nodes, [str(cell.nodes)]).append(f"{cell.network:.3f}")
-            sections.append(f"The share of pairs of {level}s that collide:")
+            sections.append(f"The fraction of pairs of {level}s that collide:")
             sections.append(markdown_grid(["n", *depths], list(rows.values())))
     return "\n\n".join(sections)

@@ -42,15 +42,15 @@ def trained(config: Config) -> RunFolder:
         job = TrainingJob(config, dataset, runtime)
         try:
             job.run()
-        finally:  # or the next job of a sweep would find it taken
+        finally:  # leave the memory free for a sweep's next job
             release_freed_memory()
     if runtime.processes.is_main:
         log.info(f"Wrote {write_run_page(job.folder.path)}")
     return job.folder
 
 
-def shares(configs: Sequence[Config]) -> list[Allocation]:
-    """Whole jobs run side by side only if that is more at a time than each one's folds are."""
+def plan_workers(configs: Sequence[Config]) -> list[Allocation]:
+    """Plan workers for whole jobs, but only if that runs more at once than their folds would."""
     first = configs[0]
     runtime = Runtime.start(first.device, first.precision)
     if not may_start_workers(first, runtime):
@@ -60,8 +60,8 @@ def shares(configs: Sequence[Config]) -> list[Allocation]:
     left = [len(folds) for job in jobs if (folds := job.missing_folds())]
     if len(left) <= (most := max(left, default=0)):
         return []
-    by_job = jobs[0].shares(len(left), sum(left))
-    return by_job if len(by_job) > len(jobs[0].shares(most, most)) else []
+    by_job = jobs[0].plan_workers(len(left), sum(left))
+    return by_job if len(by_job) > len(jobs[0].plan_workers(most, most)) else []
 
 
 def runs_together(config: Config) -> bool:
@@ -73,9 +73,9 @@ def runs_together(config: Config) -> bool:
 def run_together(
     configs: Sequence[Config], turns: Sequence[AbstractContextManager[object]]
 ) -> None:
-    """Train the folds of jobs that have the same data, device and precision at the same time.
+    """Train the folds of several jobs at once. They have the same data, device and precision.
 
-    An error is passed over here. It comes again when its job runs, which has a status to put it in.
+    Errors are ignored here. They recur when each job runs, which reports them in its status file.
     """
     first = configs[0]
     runtime = Runtime.start(first.device, first.precision)
@@ -88,7 +88,7 @@ def run_together(
             config: Config, turn: AbstractContextManager[object]
         ) -> Generator[Work, None, None]:
             job = TrainingJob(config, dataset, runtime)
-            if (missing := job.begin()) and job.setup_for(missing[0]).fast_paths.records:
+            if (missing := job.begin()) and job.setup_for(missing[0]).choose_paths().records:
                 wandb = stack.enter_context(job.tracker())
                 stack.callback(_log_if_finished, job, wandb)
                 for work in job.works(missing, wandb):
@@ -101,7 +101,7 @@ def run_together(
 def _within(
     turn: AbstractContextManager[object], steps: Generator[T, None, None]
 ) -> Generator[T, None, None]:
-    """Run each step in a job's context. An error ends the steps, unless it is a lack of memory."""
+    """Advance a generator within a job's logging context. Any error but out-of-memory ends it."""
     with closing(steps):
         while True:
             try:
@@ -109,7 +109,7 @@ def _within(
                     value = next(steps)
             except torch.OutOfMemoryError:
                 raise
-            except Exception as error:  # or the end of the steps
+            except Exception as error:  # including StopIteration
                 raise_interruption_in(error)
                 return
             yield value

@@ -1,1 +1,1 @@
-"""Training, selection, checkpoints, ensembles and tracking."""
+"""The loop over folds and epochs. `trainer.py` has the training step."""

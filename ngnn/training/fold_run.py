@@ -1,4 +1,4 @@
-"""Taking one fold from what its folder holds to its entry in the record."""
+"""Runs one fold: resumes it from its checkpoint, trains it, and records its result."""
 
 import logging
 from collections.abc import Callable
@@ -20,13 +20,17 @@ from ngnn.runtime.progress import Progress
 from ngnn.scoring import baselines, results
 from ngnn.training.fold_setup import FoldSetup
 from ngnn.training.repair import RunRepair
-from ngnn.training.tracking import RemoteTracker, Tracker
+from ngnn.training.tracking import AnyTracker
 
 log = logging.getLogger(__name__)
 
 
 class FoldRun:
-    """Only the leading process touches the folder. It passes what it reads on to the others."""
+    """Trains one fold and writes its files.
+
+    Under `torchrun`, only the main process uses the run's folder. It sends what it reads to the
+    others.
+    """
 
     def __init__(
         self,
@@ -34,7 +38,7 @@ class FoldRun:
         fold: int,
         manifest: Manifest,
         repair: RunRepair,
-        wandb: Tracker | RemoteTracker,
+        wandb: AnyTracker,
     ) -> None:
         self.setup, self.fold, self.manifest, self.repair = setup, fold, manifest, repair
         self.settings, self.dataset = setup.config.train, setup.dataset
@@ -42,7 +46,7 @@ class FoldRun:
         self.files, self.trainer = repair.folder.fold(fold), setup.new_trainer(fold)
 
     def run(self) -> Turns:
-        self._from_main(self.repair.begin)
+        self._from_main(self.repair.back_up)
         with closing(self.trainer):
             if state := self._from_main(self.repair.trained_state):
                 self.trainer.load_state(state)
@@ -71,19 +75,19 @@ class FoldRun:
         label, every = f"Fold {self.fold}", self.settings.ensemble_every
         with Progress(label, trainer.epoch, self.settings.epochs, metric, is_main) as progress:
             while not trainer.finished:
-                lr = trainer.schedule.lr
+                lr = trainer.optimizer.lr
                 yield from trainer.run_epoch(progress.advance)
-                # Before the state, which would otherwise resume past a missing member.
+                # Save the ensemble member first, or a resumed run could skip over it.
                 if is_main and every and trainer.epoch % every == 0:
                     point.save(trainer.latest(), self.files.member(trainer.epoch))
                 if is_main:
-                    point.move_to(partial(self._marked, trainer.state()))
+                    point.move_to(partial(self._with_owner, trainer.state()))
                 values = trainer.curves.at(trainer.epoch)
                 progress.finish_epoch(trainer.epoch, values)
                 self.wandb.log_epoch(f"fold_{self.fold}", trainer.epoch, values | {"lr": lr})
 
-    def _marked(self, state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        return state() | self.repair.mark(self.fold)
+    def _with_owner(self, state: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        return state() | self.repair.owner_tag(self.fold)
 
     def _finish(self) -> None:
         trainer = self.trainer
@@ -96,8 +100,8 @@ class FoldRun:
             run.baselines = baselines.scores(
                 self.setup.config, self.dataset, trainer.train_ids, trainer.held_out
             )
-            checkpoints.save(trainer.selected() | self._about_data(), self.files.selected)
-            self.repair.enter(self._record(run))
+            checkpoints.save(trainer.selected() | self._data_facts(), self.files.selected)
+            self.repair.record_fold(self._record(run))
             log.info(f"Fold {run.fold}, epoch {run.best_epoch}: {results.describe([run])}")
 
     def _ensemble_outputs(self) -> np.ndarray | None:
@@ -125,8 +129,8 @@ class FoldRun:
             ensemble=[] if ensemble is None else objective.answers(ensemble.mean(axis=0)),
         )
 
-    def _about_data(self) -> dict[str, object]:
-        """What predicting needs besides the weights."""
+    def _data_facts(self) -> dict[str, object]:
+        """Return the facts about the training data that prediction needs besides the weights."""
         if isinstance(self.dataset, LinkExamples):
             return {"sizing": self.dataset.sizing.model_dump_json()}
         return {"categories": unseen.trained_on(self.dataset, self.trainer.train_ids)}

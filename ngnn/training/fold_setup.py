@@ -1,21 +1,21 @@
-"""What the folds that train on the same graphs share, and how each one's trainer starts."""
+"""The batcher and the checks that a job's folds have in common, and each fold's new trainer."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
 
-from ngnn.batch.batcher import Batcher
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.dataset import Dataset, Split
 from ngnn.data.graphs import Summary
 from ngnn.data.naming import graph_name
 from ngnn.engine import residence
-from ngnn.engine.fast_paths import FastPaths, offer_kernels
-from ngnn.engine.objective import output_widths
+from ngnn.engine.fast_paths import FastPaths
+from ngnn.engine.objective import count_outputs
+from ngnn.engine.preparation import prepare
 from ngnn.nn import Scheme
 from ngnn.nn.encoder import Encoder
 from ngnn.runtime import allocations
@@ -30,23 +30,69 @@ from ngnn.training.workload import Workload
 
 @dataclass(eq=False)
 class FoldSetup:
-    """Nothing is extracted or checked until it is needed."""
+    """Sets up training for the folds that use the same graphs.
+
+    Creating it is cheap. The costly stages are `extract` and then `choose_paths`. Each runs once,
+    at its first call, so a job with nothing left to train runs neither.
+    """
 
     config: Config
     dataset: Dataset
     splits: Mapping[int, Split]
     builder: ModelBuilder
     summary: Summary
-    """Of the graphs that the model is sized for."""
+    """The feature columns and statistics of the graphs that the model is sized for."""
     runtime: Runtime
     num_folds: int
-    """Of the whole split, whichever are asked for."""
+    """The number of folds in the whole split, including those that this job does not run."""
     preprocess_seconds: float = 0.0
     every_split: Sequence[Split] = ()
-    """The splits of all folds, whichever are asked for."""
+    """The splits of all folds, including those that this job does not run."""
+    _workload: Workload | None = field(default=None, init=False)
+    _fast: FastPaths | None = field(default=None, init=False)
+
+    def extract(self) -> Workload:
+        """Build the batcher and find the copy classes. Return the `Workload` that holds it."""
+        if self._workload:
+            return self._workload
+        config, model, start = self.config, self._new_model(0), time.perf_counter()
+        builder, place = (
+            ModelBuilder(allocations.within(self.builder.config)),
+            self.runtime.placement,
+        )
+        _, batcher = prepare(
+            builder, model, self.dataset.graphs, self.summary, place, config.cache_dir
+        )
+        batcher.name_of = partial(graph_name, config.dataset, self.dataset)
+        cache_dir = self.builder.class_cache(config.cache_dir)
+        batcher.store.restrict(self._used_graphs(), cache_dir)
+        if not residence.should_pack(config.engine, batcher):  # packs need no cached classes
+            batcher.prepare(cache_dir)
+        self.preprocess_seconds += time.perf_counter() - start
+        self._workload = Workload(config, batcher, self.num_folds)
+        return self._workload
+
+    def choose_paths(self) -> FastPaths:
+        """Return the fastest way to take a step, among those that pass their checks."""
+        if self._fast:
+            return self._fast
+        # Bfloat16 and TF32 round too coarsely for the checks.
+        precision = "float64" if self.runtime.precision == "float64" else "float32"
+        alone, train = Runtime(self.runtime.device, precision, Distributed()), self.config.train
+        choice = PathChoice(
+            self.builder,
+            self._new_model(0),
+            self.extract().batcher,
+            self.runtime,
+            {fold: training_ids(self.dataset, s, train) for fold, s in self.splits.items()},
+            partial(self._trainer, min(self.splits), runtime=alone),
+        )
+        self._fast = choice.choose(self._used_examples(self.splits.values()))
+        self.preprocess_seconds += choice.preprocess_seconds
+        return self._fast
 
     def new_trainer(self, fold: int) -> Trainer:
-        fast = self.fast_paths  # before the model, whose seed its checks would move
+        fast = self.choose_paths()  # first, since the checks reseed torch's generator
         return self._trainer(fold, self._new_model(fold), fast, self.runtime)
 
     def _trainer(self, fold: int, model: Scheme, fast: FastPaths, runtime: Runtime) -> Trainer:
@@ -58,57 +104,16 @@ class FoldSetup:
                 encoder.fit(torch.from_numpy(self.dataset.node_values(trainer.train_ids)))
         return trainer
 
-    @cached_property
-    def workload(self) -> Workload:
-        return Workload(self.config, self._batcher, self.num_folds)
-
     def _new_model(self, fold: int) -> Scheme:
         torch.manual_seed(derive_seed(self.config.seed, fold))
-        num_outputs = sum(output_widths(self.dataset.targets, self.config.train))
+        num_outputs = count_outputs(self.dataset.targets, self.config.train)
         return self.runtime.place(self.builder.model(self.summary, num_outputs))
 
-    @cached_property
-    def _batcher(self) -> Batcher:
-        config, runtime, model = self.config, self.runtime, self._new_model(0)
-        offer_kernels(runtime.device)
-        start = time.perf_counter()
-        batcher = ModelBuilder(allocations.within(self.builder.config)).batcher(
-            self.dataset.graphs, self.summary, model, runtime.placement, config.cache_dir
-        )
-        batcher.name_of = partial(graph_name, config.dataset, self.dataset)
-        cache_dir = self.builder.class_cache(config.cache_dir)
-        batcher.store.restrict(self._used_graphs(), cache_dir)
-        if not residence.is_wanted(config.engine, batcher):  # packs need no cached classes
-            batcher.prepare(cache_dir)
-        self.preprocess_seconds += time.perf_counter() - start
-        return batcher
-
-    @cached_property
-    def fast_paths(self) -> FastPaths:
-        """The fastest way to take a step that passes its checks."""
-        # Bfloat16 and TF32 round too coarsely for the checks.
-        precision = "float64" if self.runtime.precision == "float64" else "float32"
-        alone = Runtime(self.runtime.device, precision, Distributed())
-        choice = PathChoice(
-            self.builder,
-            self._new_model(0),
-            self._batcher,
-            self.runtime,
-            {
-                fold: training_ids(self.dataset, s, self.config.train)
-                for fold, s in self.splits.items()
-            },
-            partial(self._trainer, min(self.splits), runtime=alone),
-        )
-        fast = choice.choose(self._used_examples(self.splits.values()))
-        self.preprocess_seconds += choice.preprocess_seconds
-        return fast
-
     def _used_graphs(self) -> np.ndarray:
-        """Return the graphs that any fold uses.
+        """Return the graphs that any fold of the whole split uses.
 
-        They decide the order of the classes, and so of sums, which must not depend on the folds
-        that this job happens to run.
+        They decide the order of the classes, and so the order of sums. That order must not depend
+        on which folds this job runs.
         """
         graphs, level = self.dataset.graphs, self.config.dataset.level
         others = () if level == "link" else self.every_split  # a fold of links has its own graphs
@@ -120,7 +125,7 @@ class FoldSetup:
         return used
 
     def _used_examples(self, splits: Iterable[Split]) -> np.ndarray:
-        """Return these splits' examples. Without a limit it is all, which other jobs can share."""
+        """Return the examples of these splits. Without a limit, return all, to reuse caches."""
         train = self.config.train
         if not (train.limit or train.eval_limit):
             return np.arange(len(self.dataset.y))

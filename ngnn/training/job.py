@@ -1,4 +1,4 @@
-"""One training job: whichever of the requested folds its run still lacks."""
+"""A training job, which trains the requested folds that its run folder does not have yet."""
 
 import logging
 import time
@@ -17,7 +17,7 @@ from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
 from ngnn.engine import replay
 from ngnn.engine.interleaving import Turns, Work, run_alone, run_together
-from ngnn.engine.objective import Objective, output_widths
+from ngnn.engine.objective import Objective, count_outputs
 from ngnn.errors import UserError
 from ngnn.ops.cpu.process import keep_freed_memory
 from ngnn.runs import identity, network_file, records, stored_folds
@@ -34,18 +34,22 @@ from ngnn.training import workload
 from ngnn.training.fold_run import FoldRun
 from ngnn.training.fold_setup import FoldSetup
 from ngnn.training.repair import RunRepair
-from ngnn.training.tracking import RemoteTracker, Tracker
+from ngnn.training.tracking import AnyTracker, RemoteTracker, Tracker
 
 log = logging.getLogger(__name__)
 
 
 class TrainingJob:
-    """Only the leading process touches the folder. It passes what it reads on to the others."""
+    """Trains a config's missing folds, in this process or in workers, and writes the run's results.
+
+    Under `torchrun`, only the main process uses the run's folder. It sends what it reads to the
+    others.
+    """
 
     def __init__(self, config: Config, dataset: Dataset, runtime: Runtime) -> None:
         self.config, self.dataset, self.runtime = config, dataset, runtime
         self.processes = runtime.processes
-        self.num_outputs = sum(output_widths(dataset.targets, config.train))
+        self.num_outputs = count_outputs(dataset.targets, config.train)
         self.builder = ModelBuilder(config)
         if not isinstance(dataset, Network):
             self.builder = self.builder.fitted(dataset.graphs.summary, self.num_outputs)
@@ -57,13 +61,13 @@ class TrainingJob:
         self._link_setup: FoldSetup | None = None
 
     def begin(self) -> list[int]:
-        """Claim the run's folder, and return the folds that it lacks."""
-        self.splits = self.processes.from_main(self.splits)  # the others may see no folder
+        """Claim the run's folder, and return the folds that are still to train."""
+        self.splits = self.processes.from_main(self.splits)  # other ranks may not see the folder
         if self.processes.is_main:
             self._open_folder()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
-            if (budget := self.config.gnn.parameters) and not isinstance(self.dataset, Network):
-                log.info(f"gnn.width={self.builder.config.gnn.width} fits {budget:,} parameters")
+            if (limit := self.config.gnn.parameters) and not isinstance(self.dataset, Network):
+                log.info(f"gnn.width={self.builder.config.gnn.width} fits {limit:,} parameters")
         return self.missing_folds()
 
     def tracker(self) -> Tracker:
@@ -72,16 +76,16 @@ class TrainingJob:
     def run(self) -> None:
         if missing := self.begin():
             with self.tracker() as wandb:
-                self._train_side_by_side(missing, wandb)
+                self._train_in_workers(missing, wandb)
                 self.train(self.missing_folds(), wandb)
                 if self.processes.is_main:
-                    self._open_folder()  # again, since a purge does not wait for a job to end
+                    self._open_folder()  # again, in case files were deleted during training
                     self._repair.require_finished(self.splits)
                     wandb.log_record(self.folder.finished_record(), self.splits)
         elif self.processes.is_main:
             log.info("Nothing is left to train.")
             if (label := self.folder.finished_record().budget) != self.config.budget:
-                log.warning(f"The record keeps the label that it was made under: budget={label}")
+                log.warning(f"The finished run keeps its original label, budget={label}.")
         if self.processes.is_main:
             self.folder.clear_failure()
             self._add_missing_forests()
@@ -91,57 +95,60 @@ class TrainingJob:
     def missing_folds(self) -> list[int]:
         return [fold for fold in sorted(self.splits) if not self._is_finished(fold)]
 
-    def shares(self, tasks: int, folds: int) -> list[Allocation]:
-        """Return the workers' shares for `tasks` tasks, which hold `folds` such folds in all."""
+    def plan_workers(self, tasks: int, folds: int) -> list[Allocation]:
+        """Return each worker's threads, memory and GPU, or no worker to run in this process.
+
+        `tasks` folds or jobs can be handed out. In all they train `folds` folds like this job's.
+        """
         if tasks < 2 or not workload.may_start_workers(self.config, self.runtime):
             return []
         graphs = training_ids(self.dataset, self.splits[min(self.splits)], self.config.train)
-        return self.setup_for(min(self.splits)).workload.shares(tasks, folds, len(graphs))
+        return self.setup_for(min(self.splits)).extract().plan_workers(tasks, folds, len(graphs))
 
-    def train(self, folds: list[int], wandb: Tracker | RemoteTracker) -> None:
-        """Train these folds in this process: together where steps are recorded, or else in turn."""
+    def train(self, folds: list[int], wandb: AnyTracker) -> None:
+        """Train these folds in this process: interleaved if steps are recorded, else one by one."""
         if len(folds) > 1 and interleaves(self.config, self.runtime):
             run_together(self.works(folds, wandb), self.config.train.at_a_time)
         for fold in folds:
             run_alone(self._train_fold(fold, wandb))
 
-    def works(self, folds: list[int], wandb: Tracker | RemoteTracker) -> Iterator[Work]:
-        """Yield these folds, for as long as they can train beside other models."""
+    def works(self, folds: list[int], wandb: AnyTracker) -> Iterator[Work]:
+        """Yield each fold as work to interleave. Stop at the first whose step is not recorded."""
         for fold in folds:
             with self.folder.marking_failure(fold, self.manifest.job):
                 setup, recorded = self.setup_for(fold), False
                 with nullcontext() if fold == folds[0] else suppress(torch.OutOfMemoryError):
-                    recorded = setup.fast_paths.records
+                    recorded = setup.choose_paths().records
             if not recorded:
-                if fold != folds[0]:  # a network's fold may pass its check once it is alone
+                if fold != folds[0]:  # check it again later, when no other fold holds memory
                     self._link_setup = None
                 return
-            share, batcher = setup.fast_paths.memory_share, setup.fast_paths.batcher
-            if isinstance(self.dataset, Network) and batcher.packs:  # no other fold uses them
-                share += batcher.packs.data.nbytes / batcher.budget
-            yield Work(self._unless_held(fold, wandb, setup), share)
+            fast = setup.choose_paths()
+            fraction, batcher = fast.memory_fraction, fast.batcher
+            if isinstance(self.dataset, Network) and batcher.packs:  # this fold's own packs
+                fraction += batcher.packs.data.nbytes / batcher.budget
+            yield Work(self._train_unless_locked(fold, wandb, setup), fraction)
 
-    def _unless_held(self, fold: int, wandb: Tracker | RemoteTracker, setup: FoldSetup) -> Turns:
-        """Train a fold unless another job holds it, since waiting would stop the other models."""
+    def _train_unless_locked(self, fold: int, wandb: AnyTracker, setup: FoldSetup) -> Turns:
+        """Train a fold, but skip it if another job has locked it: waiting would stall others."""
         with suppress(Timeout):
             yield from self._train_fold(fold, wandb, setup, wait=False)
 
     def _train_fold(
-        self,
-        fold: int,
-        wandb: Tracker | RemoteTracker,
-        setup: FoldSetup | None = None,
-        wait: bool = True,
+        self, fold: int, wandb: AnyTracker, setup: FoldSetup | None = None, wait: bool = True
     ) -> Turns:
         is_main = self.processes.is_main
         with self.folder.hold(fold, self.manifest.job, wait) if is_main else nullcontext():
-            if not self._is_finished(fold):  # by another job, in the meantime
+            if not self._is_finished(fold):  # another job may have finished it meanwhile
                 setup = setup or self.setup_for(fold)
-                with threads(setup.workload.threads):
+                with threads(setup.extract().threads()):
                     yield from FoldRun(setup, fold, self.manifest, self._repair, wandb).run()
 
     def setup_for(self, fold: int) -> FoldSetup:
-        """In a network each fold hides other edges, and so has its own subgraphs and sizes."""
+        """Return a fold's setup, which is the same for all folds except in link prediction.
+
+        There each fold hides different edges, so it has its own subgraphs and model size.
+        """
         if not isinstance(self.dataset, Network):
             return self._setup
         if self._link_setup and fold in self._link_setup.splits:
@@ -165,24 +172,20 @@ class TrainingJob:
         self._repair.reconcile()
         if isinstance(self.dataset, Network):
             network_file.write(self.dataset, self.folder)
-        self._keep_molecules()
+        self._write_training_set()
 
-    def _train_side_by_side(self, folds: list[int], wandb: Tracker) -> None:
+    def _train_in_workers(self, folds: list[int], wandb: Tracker) -> None:
         with self.folder.marking_failure(folds[0], self.manifest.job):
-            offered = self.shares(len(folds), len(folds))
-        if offered:
-            how = "on {} GPUs" if offered[0].gpu else "{} at a time"
-            log.info(f"Training {len(folds)} folds, {how.format(len(offered))}")
+            workers = self.plan_workers(len(folds), len(folds))
+        if workers:
+            how = "on {} GPUs" if workers[0].gpu else "{} at a time"
+            log.info(f"Training {len(folds)} folds, {how.format(len(workers))}")
             seconds = self._setup.preprocess_seconds
             work = _FoldWork(self.config, self.dataset, self.runtime, self.manifest, seconds)
-            pool.run(
-                work,
-                pool.groups(folds, offered),
-                offered,
-                listen=lambda epoch: wandb.log_epoch(*epoch),
-            )
+            groups = pool.groups(folds, workers)
+            pool.run(work, groups, workers, listen=lambda epoch: wandb.log_epoch(*epoch))
 
-    def _keep_molecules(self) -> None:
+    def _write_training_set(self) -> None:
         if self.dataset.smiles is not None:
             ids = [training_ids(self.dataset, each, self.config.train) for each in self.every_fold]
             TrainingSet.of(self.dataset, ids).write(self.folder.path)
@@ -196,11 +199,11 @@ class TrainingJob:
                 objective = Objective.fit(dataset.targets, config.train, dataset.y[ids])
                 held_out = HeldOut(dataset, split, objective)
                 run.baselines = baselines.scores(config, dataset, ids, held_out)
-                self._repair.enter(record.model_copy(update={"runs": [run]}))
+                self._repair.record_fold(record.model_copy(update={"runs": [run]}))
 
     def _write_held_out(self) -> None:
         with self.folder.lock():
-            others = self.folder.finished_folds() - self.splits.keys()
+            others = self.folder.recorded_folds() - self.splits.keys()
             lost = {fold for fold in others if not self._repair.is_finished(fold)}
             folds = self.folder.held_out(without=lost)
             if not folds:
@@ -242,22 +245,23 @@ def interleaves(config: Config, runtime: Runtime) -> bool:
 
 @dataclass
 class _FoldWork:
-    """What a worker gets of a job."""
+    """The picklable part of a job, from which a worker rebuilds the job and trains folds."""
 
     config: Config
     dataset: Dataset
     runtime: Runtime
     manifest: Manifest
     preprocess_seconds: float
+    job: TrainingJob | None = None
 
     def __call__(self, folds: list[int]) -> None:
-        self._job.train(folds, RemoteTracker())
+        self.job = self.job or self._rebuild_job()
+        self.job.train(folds, RemoteTracker())
 
-    @cached_property
-    def _job(self) -> TrainingJob:
+    def _rebuild_job(self) -> TrainingJob:
         keep_freed_memory(self.config.engine.release_mb)
         job = TrainingJob(self.config, self.dataset, self.runtime)
-        if job.manifest.job.key != self.manifest.job.key:  # this process imported the files anew
+        if job.manifest.job.key != self.manifest.job.key:  # the worker imported newer code
             raise UserError(
                 "The code of your own classes was edited while this command ran. Repeat the "
                 "command to train with the new code, or restore the old code to carry on."
@@ -268,7 +272,7 @@ class _FoldWork:
 
 
 def _manifest(config: Config, fitted: Config, dataset: Dataset) -> Manifest:
-    """Describe a run. `fitted` is its config with the width that the model is built with."""
+    """Return a run's manifest. `fitted` is `config` with the width that the model is built with."""
     return Manifest(
         job=records.Job(
             run_id=identity.run_id(config, identity.data_key(config, dataset)),

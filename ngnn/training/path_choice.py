@@ -1,12 +1,10 @@
-"""Choosing the fastest way to take a step, among those that pass a check on the first batch."""
+"""Chooses the fastest way to take a step, among those that pass a check on the first batch."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,31 +18,31 @@ from ngnn.engine import keyed_dropout, residence, sharing_check
 from ngnn.engine.epochs import RecordedEpochs
 from ngnn.engine.fast_paths import FastPaths, Gradients, require_agreement, without_dropout
 from ngnn.engine.interleaving import run_alone
+from ngnn.engine.preparation import check_model
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runtime.runtime import Runtime
-from ngnn.settings.model import EngineSettings
 from ngnn.training.trainer import Trainer, batches_of_epochs, evaluated_weights
 
 log = logging.getLogger(__name__)
 
 HEADROOM = 2
-"""A model beside others gets this many times what its check took. Each further shape first runs
-eagerly, beside the recordings."""
+"""An interleaved model reserves this multiple of the memory that its check used. Each new batch
+shape first runs eagerly, which needs memory in addition to the CUDA graphs'."""
 
 
 @dataclass(eq=False)
 class PathChoice:
-    """Makes a training job's checks, on copies of its model.
+    """Checks packing, padding, replay and compiling against a plain step, on copies of the model.
 
     Args:
         builder: The job's config and parts.
         model: An untrained model.
-        batcher: Builds batches on the host.
+        batcher: A batcher that builds its batches on the host.
         runtime: The device and the processes.
         train_ids: The training examples of each fold that the job runs.
-        new_trainer: Makes a trainer of the first of those folds, which works without the other
-            processes, for a model and the paths to check.
+        new_trainer: Builds a single-process trainer for the first fold, from a model and the paths
+            to check.
     """
 
     builder: ModelBuilder
@@ -55,16 +53,21 @@ class PathChoice:
     new_trainer: Callable[[Scheme, FastPaths], Trainer]
     preprocess_seconds: float = 0.0
 
+    def __post_init__(self) -> None:
+        config = self.builder.config
+        self._engine, self._cache_dir = config.engine, self.builder.class_cache(config.cache_dir)
+        self._plain = FastPaths(self.batcher, config.engine)
+        self._first_batch = next(self._shards(min(self.train_ids)))
+        self._reference: tuple[np.ndarray, Gradients] | None = None
+
     def choose(self, used: np.ndarray) -> FastPaths:
-        """Return the paths to train with, and say which they are. `used` is what may be packed."""
+        """Return the paths to train with, and log them. `used` lists the examples to pack."""
         config, device = self.builder.config, self.runtime.device
         if config.engine.compile and self.runtime.processes.size > 1:
             raise UserError("The step is not compiled under torchrun; leave engine.compile out.")
         if self.runtime.processes.is_main:
-            sharing_check.mention_unread_edges(self.builder, self.batcher)
-        self._plain.check_kernels(self.model, self._first)
-        if not self.builder.ours:
-            sharing_check.check_sharing(self.model, self.batcher, self._first)
+            sharing_check.warn_unread_edges(self.builder, self.batcher)
+        check_model(self.builder, self.model, self._plain, self._first_batch)
         why_eager, cache = residence.why_eager(self.builder, device), self._cache_dir
         fast, why_host = None, "the packed step failed its check"
         try:
@@ -84,7 +87,7 @@ class PathChoice:
         fast, engine = self._paths(batcher), self.builder.config.engine
         alone = self.runtime.processes.size == 1
         fast.records = replay and alone and batcher.packs.is_on_device and not engine.compile
-        if not fast.records:  # a recorded step is judged by the memory that it is measured to take
+        if not fast.records:  # a recorded step's memory is measured instead
             self._require_room()
         with fast.falling_back("The packed step", "batches that the host builds"):
             if fast.records:
@@ -92,12 +95,13 @@ class PathChoice:
             elif replay or engine.compile:
                 self._pad_and_check(fast, replay)
             elif self.runtime.device.type != "cpu" or not self.builder.ours:
-                require_agreement(self._stepped(fast, self._reference[0]), self._reference[1])
+                ids, expected = self._plain_step()
+                require_agreement(self._gradients_of_step(fast, ids), expected)
             return fast
         return None
 
     def _from_host(self, replay: bool) -> FastPaths:
-        if not self.batcher.store.prepared and residence.is_wanted(self._engine, self.batcher):
+        if not self.batcher.store.prepared and residence.should_pack(self._engine, self.batcher):
             with self._preprocessing():
                 self.batcher.prepare(self._cache_dir)
         self._require_room()
@@ -114,22 +118,26 @@ class PathChoice:
         if self._engine.compile:
             log.info("Compiling the training step.")
             fast.compile()
-        ids, expected = self._reference
-        require_agreement(self._stepped(fast, ids, times=2), expected)  # the first is no replay
-        if not (fast.replays or fast.compiled):  # it has already said why
+        ids, expected = self._plain_step()
+        require_agreement(
+            self._gradients_of_step(fast, ids, times=2), expected
+        )  # only the second step is replayed
+        if not (fast.replays or fast.compiled):  # both fell back, and logged why
             fast.padder = None
 
     def _check_recorded(self, fast: FastPaths) -> None:
         """Record the step on the largest batch, replay it on the first, and measure its memory."""
-        device, (ids, expected) = self.runtime.device, self._reference
+        device, (ids, expected) = self.runtime.device, self._plain_step()
         generator = torch.cuda if device.type == "cuda" else torch
         largest = self._largest_batch(fast.batcher)
         keyed_dropout.check(device)
-        with self._measuring(fast), self._trial(fast) as (trainer, found):
+        with self._measuring_memory(fast), self._frozen_trainer(fast) as (trainer, found):
             random_state, failures = generator.get_rng_state(), len(fast.failures)
-            with closing(RecordedEpochs(trainer, trial := [[largest, largest], [ids]])) as epochs:
-                for batches in trial:
-                    snapshot, _ = run_alone(epochs.run(batches, 0, lambda share: None))
+            with closing(
+                RecordedEpochs(trainer, schedule := [[largest, largest], [ids]])
+            ) as epochs:
+                for batches in schedule:
+                    snapshot, _ = run_alone(epochs.run(batches, 0, lambda fraction: None))
             draws = not torch.equal(random_state, generator.get_rng_state())
         if fast.failures[failures:]:
             raise RuntimeError("it could not be recorded.")
@@ -145,26 +153,26 @@ class PathChoice:
         replayed = snapshot["outputs"][0, : len(held_out)].to(device)
         require_agreement({"a prediction": replayed}, {"a prediction": outputs.to(replayed.dtype)})
 
-    @cached_property
-    def _reference(self) -> tuple[np.ndarray, Gradients]:
-        """The first batch, or as much of it as the host's budget allows, and its eager gradient."""
-        ids = self._first
-        while True:
+    def _plain_step(self) -> tuple[np.ndarray, Gradients]:
+        """Return the first batch, halved until it fits in memory, and its eager gradients."""
+        ids = self._first_batch
+        while not self._reference:
             try:
-                return ids, self._stepped(self._plain, ids)
+                self._reference = ids, self._gradients_of_step(self._plain, ids)
             except UserError:
                 if not len(ids := ids[: len(ids) // 2]):
                     raise
+        return self._reference
 
-    def _stepped(self, fast: FastPaths, ids: np.ndarray, times: int = 1) -> Gradients:
-        with self._trial(fast) as (trainer, found):
+    def _gradients_of_step(self, fast: FastPaths, ids: np.ndarray, times: int = 1) -> Gradients:
+        with self._frozen_trainer(fast) as (trainer, found):
             labels = trainer.labels(ids).to(self.runtime.device, self.runtime.dtype)
             losses = [trainer.step(bag, labels) for bag in fast.batches([(ids, 0)] * times)]
         return found | {"the loss": losses[-1]}
 
     @contextmanager
-    def _trial(self, fast: FastPaths) -> Iterator[tuple[Trainer, Gradients]]:
-        """Yield a trainer whose updates change no weight, and the gradients of its last one."""
+    def _frozen_trainer(self, fast: FastPaths) -> Iterator[tuple[Trainer, Gradients]]:
+        """Yield a trainer with a learning rate of zero, and the gradients of its latest step."""
         with (
             without_dropout(self.model) as model,
             closing(self.new_trainer(model, fast)) as trainer,
@@ -176,15 +184,15 @@ class PathChoice:
                     if parameter.grad is not None:
                         found[name].copy_(parameter.grad.to_dense())
 
-            trainer.optimizer.lr = 0.0
+            trainer.optimizer.set_lr(0.0)
             trainer.optimizer.inner.register_step_pre_hook(keep_gradients)
             yield trainer, found
 
     @contextmanager
-    def _measuring(self, fast: FastPaths) -> Iterator[None]:
-        """Set the share of the budget that the block takes. Raise if it passes `memory_gb`."""
+    def _measuring_memory(self, fast: FastPaths) -> Iterator[None]:
+        """Set `fast.memory_fraction` from the block's peak memory. Raise if over `memory_gb`."""
         if self.runtime.device.type != "cuda":
-            fast.memory_share = 0.0
+            fast.memory_fraction = 0.0
             yield
             return
         torch.cuda.empty_cache()
@@ -196,7 +204,7 @@ class PathChoice:
             raise MemoryError(f"it takes {taken / GB:.1f} GB, more than engine.memory_gb.")
         assert fast.batcher.packs is not None
         room = max(self.batcher.budget - fast.batcher.packs.data.nbytes, 1)
-        fast.memory_share = min(HEADROOM * taken / room, 1)
+        fast.memory_fraction = min(HEADROOM * taken / room, 1)
 
     def _largest_batch(self, batcher: Batcher) -> np.ndarray:
         """Return the batch with the most rows that the first fold will train on."""
@@ -231,22 +239,6 @@ class PathChoice:
         start = time.perf_counter()
         yield
         self.preprocess_seconds += time.perf_counter() - start
-
-    @cached_property
-    def _first(self) -> np.ndarray:
-        return next(self._shards(min(self.train_ids)))
-
-    @cached_property
-    def _plain(self) -> FastPaths:
-        return FastPaths(self.batcher, self._engine)
-
-    @property
-    def _engine(self) -> EngineSettings:
-        return self.builder.config.engine
-
-    @property
-    def _cache_dir(self) -> Path | None:
-        return self.builder.class_cache(self.builder.config.cache_dir)
 
 
 def _announcement(fast: FastPaths, why_host: str, why_eager: str) -> str:

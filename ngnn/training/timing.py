@@ -1,4 +1,4 @@
-"""How long training would take, from a step that is timed on a sample of the graphs."""
+"""Estimates how long training takes, by timing a step on a sample of the graphs."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,10 @@ from ngnn.data.graphs import Graphs
 from ngnn.data.links.examples import LinkExamples
 from ngnn.data.links.network import Network
 from ngnn.engine import norm_statistics
-from ngnn.engine.fast_paths import offer_kernels
-from ngnn.engine.objective import output_widths
+from ngnn.engine.evaluation import eval_batch_size
+from ngnn.engine.objective import count_outputs
 from ngnn.engine.optimizers import build_optimizer
+from ngnn.engine.preparation import prepare
 from ngnn.runtime.runtime import Runtime, seconds_of, threads
 from ngnn.scoring.held_out import training_ids
 from ngnn.settings.root import Config
@@ -23,18 +24,18 @@ from ngnn.training.trainer import draw_batches
 
 FIRST_SAMPLE = 8
 LONG_ENOUGH = 0.1
-"""Seconds. Such a step is bound by its arithmetic, which grows with the graphs."""
+"""Seconds. A step this long is dominated by arithmetic, so its time scales with the batch size."""
 
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds for a node, or a graph of the mean size, in batches of the recipe's size."""
+    """The seconds per example (a node, or a graph of mean size) at the configured batch size."""
 
     training: float
     evaluation: float
 
     def of_fold(self, split: Split, settings: TrainSettings) -> float:
-        """If it runs all its epochs."""
+        """Return the seconds that a fold takes if it runs all its epochs."""
         available = min(len(split.train), settings.limit or len(split.train))
         trained = (settings.batches_per_epoch or 0) * settings.batch_size or available
         held_out = len(np.union1d(split.valid, split.test))
@@ -45,24 +46,24 @@ class Pace:
 
 
 def pace(config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
-    """Of a whole batch, or of fewer graphs where that is slow."""
-    offer_kernels(runtime.device)
+    """Time training and evaluation on one batch, or on fewer graphs if a whole batch is slow."""
     fold, split = next(iter(splits.folds(dataset, config.split).items()))
     if isinstance(dataset, Network):
         dataset = LinkExamples.of(dataset, config.dataset, config.split, fold)
-    with threads(1):  # a core is the unit, and workers can still be forked afterwards
+    with threads(1):  # estimates are per core, and one thread keeps forking safe
         if dataset.level == "node":
-            return _of_nodes(config, dataset, split, runtime)
+            return _time_nodes(config, dataset, split, runtime)
         whole = min(config.train.batch_size, config.train.limit or np.inf, len(split.train))
         count = FIRST_SAMPLE
         while True:
-            found = _of_graphs(int(min(count, whole)), config, dataset, runtime)
+            found = _time_graphs(int(min(count, whole)), config, dataset, runtime)
             if count >= whole or count * found.training >= LONG_ENOUGH:
                 return found
             count *= 4
 
 
-def _of_graphs(count: int, config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
+def _time_graphs(count: int, config: Config, dataset: Dataset, runtime: Runtime) -> Pace:
+    """Time `count` graphs that are spread evenly over the data set's graph sizes."""
     every, ids = dataset.graphs, np.arange(count)
     by_size = np.argsort(every.num_nodes, kind="stable")
     graphs = every.take(by_size[((ids + 0.5) * len(every) / count).astype(int)])
@@ -71,25 +72,24 @@ def _of_graphs(count: int, config: Config, dataset: Dataset, runtime: Runtime) -
     return Pace(timer.step(ids) / mean_graphs, timer.evaluation(ids) / mean_graphs)
 
 
-def _of_nodes(config: Config, dataset: Dataset, split: Split, runtime: Runtime) -> Pace:
-    """Of real batches, since a few nodes may cost as much as their whole graph."""
+def _time_nodes(config: Config, dataset: Dataset, split: Split, runtime: Runtime) -> Pace:
+    """Time full-size batches, since a few nodes may cost as much as their whole graph."""
     timer, train = _Timer(config, dataset, dataset.graphs, runtime), config.train
     ids = training_ids(dataset, split, train)
     trained = draw_batches(ids, train, np.random.default_rng(0), timer.batcher.item_of)[0]
-    size = timer.batcher.examples_in(train.eval_batch_size or 4 * train.batch_size)
+    size = timer.batcher.examples_in(eval_batch_size(train))
     held_out = np.union1d(split.valid, split.test)[:size]
     return Pace(timer.step(trained) / len(trained), timer.evaluation(held_out) / len(held_out))
 
 
 class _Timer:
-    """A new model of the data set, with batches of some of its graphs."""
+    """Times a new model for the data set, on batches drawn from `graphs`."""
 
     def __init__(self, config: Config, dataset: Dataset, graphs: Graphs, runtime: Runtime) -> None:
-        summary, outputs = dataset.graphs.summary, sum(output_widths(dataset.targets, config.train))
+        summary, outputs = dataset.graphs.summary, count_outputs(dataset.targets, config.train)
         builder, self.runtime = ModelBuilder(config).fitted(summary, outputs), runtime
-        self.model = runtime.place(builder.model(summary, outputs))
+        self.model, self.batcher = prepare(builder, outputs, graphs, summary, runtime.placement)
         self.optimizer = build_optimizer(self.model, config.optimizer, config.train.lr)
-        self.batcher = builder.batcher(graphs, summary, self.model, runtime.placement)
         self.batcher.prepare(None)
 
     def step(self, ids: np.ndarray) -> float:
@@ -100,7 +100,11 @@ class _Timer:
             with self.runtime.products():
                 output.prediction.square().mean().backward()
 
-        return seconds_of(lambda: self.optimizer.step(gradients), self.runtime.device)
+        def whole_step() -> None:
+            gradients()
+            self.optimizer.update(gradients)
+
+        return seconds_of(whole_step, self.runtime.device)
 
     def evaluation(self, ids: np.ndarray) -> float:
         bag, model = self.batcher.batch(ids, training=False), self.model.eval()

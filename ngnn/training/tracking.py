@@ -1,11 +1,10 @@
-"""Weights & Biases, as a mirror of the run's own record. Its failures are logged, never raised."""
+"""Mirrors a run's record to Weights & Biases. A W&B failure is logged and never stops the run."""
 
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from types import TracebackType
 from typing import Any, Self
 
 from ngnn.reporting import wandb_run
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Tracker:
-    """One W&B run for the length of a `with` block, marked as failed if the block raises."""
+    """Holds one W&B run for a `with` block, and marks it as failed if the block raises."""
 
     def __init__(self, config: Config, job: Job, folder: Path, enabled: bool) -> None:
         self.run: Any = None
@@ -30,9 +29,7 @@ class Tracker:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self.run is not None:
             with self._guard():
                 if error is not None:
@@ -46,7 +43,7 @@ class Tracker:
                 self.run.log({"epoch": epoch} | {f"{prefix}/{k}": v for k, v in values.items()})
 
     def log_record(self, record: Record, folds: Collection[int]) -> None:
-        """The summary and mean curves of this job's folds. Other jobs' folds are in their runs."""
+        """Log the summary and mean curves of this job's folds. Other jobs log their own."""
         if self.run is None:
             return
         record = record.model_copy(update={"runs": [r for r in record.runs if r.fold in folds]})
@@ -83,10 +80,13 @@ class Tracker:
 
 
 class RemoteTracker:
-    """In a worker. Its parent holds the job's one W&B run."""
+    """Sends a worker's epochs to the parent process, which holds the job's W&B run."""
 
     def log_epoch(self, prefix: str, epoch: int, values: dict[str, float]) -> None:
         pool_worker.post((prefix, epoch, values))
+
+
+AnyTracker = Tracker | RemoteTracker
 
 
 def _summary(record: Record) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""Training one model on one fold."""
+"""Trains one model on one fold. `Trainer.step` has the forward pass, backward pass and update."""
 
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ngnn.data.dataset import Dataset, Split
 from ngnn.engine import norm_statistics
 from ngnn.engine.epochs import Advance, RecordedEpochs, SteppedEpochs
 from ngnn.engine.evaluation import Batches
-from ngnn.engine.fast_paths import FastPaths, GradientPass
+from ngnn.engine.fast_paths import FastPaths
 from ngnn.engine.interleaving import Turns
 from ngnn.engine.objective import Objective
 from ngnn.engine.optimizers import build_optimizer
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def epoch_order(seed: int, fold: int, epoch: int) -> np.random.Generator:
+    """Return the generator that shuffles one epoch's examples."""
     return np.random.default_rng(derive_seed(seed, fold, epoch))
 
 
@@ -44,7 +45,10 @@ def draw_batches(
     rng: np.random.Generator,
     item_of: np.ndarray | None = None,
 ) -> list[np.ndarray]:
-    """The examples of each step of one epoch. Those of one item stay together."""
+    """Return the example ids of each step of one epoch.
+
+    If `item_of` maps each example to its graph, whole graphs are drawn, each with all its examples.
+    """
     if item_of is not None:
         ids = np.sort(ids)
         ptr = ragged.pointers(np.unique_counts(item_of[ids]).counts)
@@ -62,15 +66,16 @@ def draw_batches(
 def batches_of_epochs(
     ids: np.ndarray, config: Config, fold: int, item_of: np.ndarray | None = None
 ) -> Iterator[list[np.ndarray]]:
-    """Yield the batches of each epoch that a fold may train for."""
+    """Yield the batches of every epoch that a fold may train for."""
     for epoch in range(config.train.epochs):
         yield draw_batches(ids, config.train, epoch_order(config.seed, fold, epoch), item_of)
 
 
 class Trainer:
-    """Trains one model on one fold.
+    """Trains one model on one fold, and tracks its scores and its best epoch.
 
-    All randomness comes from the seed, the fold and the epoch, so its state holds none.
+    All randomness is derived from the seed, the fold and the epoch, so a checkpoint needs no random
+    state.
     """
 
     def __init__(
@@ -93,12 +98,9 @@ class Trainer:
         self._require_labels()
         self.held_out = HeldOut(dataset, split, self.objective)
         self.batches = Batches(self.batcher, self.held_out.ids, self.settings, self.seed, runtime)
-        self.norm_sample = None
+        self.norm_sample, ids = None, self.train_ids
         if norm_statistics.norms_of(model):
-            ids = self.train_ids
-            self.norm_sample = norm_statistics.sample_of(
-                self.batcher, ids, self.settings, self.seed
-            )
+            self.norm_sample = norm_statistics.sample_of(fast.batcher, ids, config.train, self.seed)
         self.rule, self.monitor = self._usable_curves()
 
         self.optimizer = build_optimizer(model, config.optimizer, self.settings.lr, fast.records)
@@ -108,35 +110,48 @@ class Trainer:
         self.scores_by_epoch: list[Scores] = []
         self._latest: Snapshot | None = None
         self._selected: Callable[[], dict[str, Any]] = dict
+        self._epochs: SteppedEpochs | RecordedEpochs | None = None
+        self._replayed = fast.replayed(self._forward_and_backward, model) if fast.replays else None
 
     def step(self, bag: Bag | Pieces, labels: Tensor, weight: float = 1.0) -> Tensor:
-        """Update the model on one batch, and return that batch's loss."""
-        if (size := bag.example_size) is not None and len(size) > len(labels):
+        """Update the model on one batch, and return that batch's loss.
+
+        `RecordedEpochs` records this same method as a CUDA graph. Under `torchrun`, `weight`
+        scales the gradient to this process's part of the batch.
+        """
+        if (size := bag.example_size) is not None and len(size) > len(labels):  # a padded batch
             labels = nn.functional.pad(labels, (0, 0, 0, len(size) - len(labels)), value=torch.nan)
+        loss = self._compute_gradients(bag, labels, weight)
+        # Only ASAM asks for a second gradient.
+        self.optimizer.update(recompute=lambda: self._compute_gradients(bag, labels, weight))
+        return loss
 
-        def gradients() -> Tensor:  # ASAM asks for them twice
-            loss = self._replayed_gradients(bag, labels, weight)
-            self.runtime.processes.average_gradients(self.model)
-            if self.settings.clip:
-                parameters = self.optimizer.parameters
-                nn.utils.clip_grad_norm_(parameters, self.settings.clip, foreach=True)
-            return loss
-
-        return self.optimizer.step(gradients)
+    def _compute_gradients(self, bag: Bag | Pieces, labels: Tensor, weight: float) -> Tensor:
+        loss = (self._replayed or self._forward_and_backward)(bag, labels, weight)
+        self.runtime.processes.average_gradients(self.model)
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.optimizer.parameters, self.settings.clip, foreach=True)
+        return loss
 
     def _forward_and_backward(self, bag: Bag | Pieces, labels: Tensor, weight: Any) -> Tensor:
         self.optimizer.zero_grad()
         with self.runtime.products():
             with self.runtime.autocast():
-                loss = self.fast.loss(self.model, self.objective, bag, labels)
+                loss = self.fast.compiled_loss(self.model, self.objective, bag, labels)
+                if loss is None:
+                    loss = self.objective.training_loss(self.model(bag), labels)
             (loss if isinstance(weight, float) and weight == 1 else loss * weight).backward()
         return loss.detach()
 
     def run_epoch(self, advance: Advance) -> Turns:
-        """Train, evaluate and select. Each step calls `advance` with its share of the epoch."""
+        """Train for one epoch, evaluate, step the schedule and note the best epoch.
+
+        This is a generator, so that several models can take turns on a GPU. Drive it with
+        `run_alone` or `run_together`.
+        """
         batches = self._draw(epoch_order(self.seed, self.fold, self.epoch))
         seed = derive_seed(self.seed, self.fold, self.epoch, self.runtime.processes.rank)
-        snapshot, seconds = yield from self._epochs.run(batches, seed, advance)
+        snapshot, seconds = yield from self.epoch_runner().run(batches, seed, advance)
         known = self.labels_known[np.concatenate(batches)].sum()
         train_loss = snapshot["loss"].item() / max(int(known), 1)
         outputs = snapshot["outputs"].double().numpy()
@@ -151,8 +166,8 @@ class Trainer:
         if self.settings.select == "held_out_mean":
             self.scores_by_epoch.append(self.held_out.all_scores(outputs))
 
-    def review(self, loss_sum: Tensor) -> Snapshot:
-        """Evaluate the model, and copy all that the host needs of the epoch into one buffer."""
+    def evaluate(self, loss_sum: Tensor) -> Snapshot:
+        """Predict the held-out examples, and copy the results and the weights into one buffer."""
         with norm_statistics.for_evaluation(self.model, self.norm_sample, self.runtime):
             self.runtime.processes.adopt_main_statistics(self.model)
             entries: dict[str, Any] = {
@@ -162,10 +177,10 @@ class Trainer:
             buffers = self.model.named_buffers(remove_duplicate=False) if self.norm_sample else ()
             entries["buffers"] = {name: buffer.clone() for name, buffer in buffers}
         entries["model"] = self.model.state_dict()
-        entries["optimizer"] = self.optimizer.state_dict()["state"]
+        entries["optimizer"] = self.optimizer.inner.state_dict()["state"]
         return Snapshot.of(entries, self.runtime.device)
 
-    def can_record_review(self) -> bool:
+    def can_record_evaluation(self) -> bool:
         sample = self.norm_sample
         in_one_pass = sample is None or (len(sample.steps) == 1 and sample.can_record())
         return in_one_pass and self.batches.bags.can_record()
@@ -174,10 +189,10 @@ class Trainer:
         return self.objective.labels(self.dataset.y[ids], self.dataset.bounds_of(ids))
 
     def close(self) -> None:
-        """Give back the recordings' memory now, without waiting for the garbage collector."""
-        vars(self).pop("_replayed_gradients", None)
-        if epochs := vars(self).pop("_epochs", None):
-            epochs.close()
+        """Free the CUDA graphs' memory now, without waiting for the garbage collector."""
+        if isinstance(self._epochs, RecordedEpochs):
+            self._epochs.close()
+        self._epochs = self._replayed = None
 
     @property
     def epoch(self) -> int:
@@ -194,7 +209,7 @@ class Trainer:
 
     @property
     def best_epoch(self) -> int:
-        """The epoch to report, among those that have finished."""
+        """The epoch to report, counted from 1, among those that have finished."""
         return selection.lowest(self._costs(self.rule), self.settings) if self.rule else self.epoch
 
     def latest(self) -> dict[str, Any]:
@@ -227,10 +242,13 @@ class Trainer:
         )
 
     def state(self) -> Callable[[], dict[str, Any]]:
-        """Return a function that gives the state after this epoch, even after later ones."""
+        """Return a function that builds this epoch's resume state, even after later epochs.
+
+        Most states are never written, so the snapshot is unpacked only on demand.
+        """
         snapshot, selected, lr = self._latest, self._selected, self.optimizer.lr
         assert snapshot is not None
-        schedule, scores = self.schedule.state_dict(), list(self.scores_by_epoch)
+        schedule, scores = self.schedule.scheduler.state_dict(), list(self.scores_by_epoch)
         curves = {name: list(curve) for name, curve in vars(self.curves).items()}
         return lambda: {
             "model": snapshot["model"],
@@ -242,7 +260,7 @@ class Trainer:
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
-        """Carry on from a state. That of a finished fold has no model, optimiser or schedule."""
+        """Resume from a state. A finished fold's state has no model, optimiser or schedule."""
         if "model" in state:
             self.model.load_state_dict(state["model"])
             self.optimizer.load_state_dict(state["optimizer"])
@@ -251,17 +269,17 @@ class Trainer:
         self._selected = state["selected"].copy
         self.scores_by_epoch = list(map(Scores.model_validate, state.get("scores_by_epoch", [])))
 
-    @cached_property
-    def _replayed_gradients(self) -> GradientPass:
-        return self.fast.replayed(self._forward_and_backward, self.model)
+    def epoch_runner(self) -> SteppedEpochs | RecordedEpochs:
+        """Return the object that runs the epochs. The first call builds it."""
+        self._epochs = self._epochs or self._build_epoch_runner()
+        return self._epochs
 
-    @cached_property
-    def _epochs(self) -> SteppedEpochs | RecordedEpochs:
+    def _build_epoch_runner(self) -> SteppedEpochs | RecordedEpochs:
         if not self.held_out.has_valid_score:
             log.warning(
                 f"Fold {self.fold}: the validation graphs are all of one class, so "
                 f"{self.dataset.metric} is undefined there. The validation loss takes its place in "
-                "choosing the epoch and rate."
+                "choosing the epoch and in the learning rate schedule."
             )
         if not self.fast.records:
             return SteppedEpochs(self, bool(self.config.engine.release_mb))
@@ -274,7 +292,7 @@ class Trainer:
         return selection.costs(getattr(self.curves, curve), curve, self.dataset.metric)
 
     def _usable_curves(self) -> tuple[str | None, str]:
-        """Return the curves that choose the epoch (none for the last) and steer the schedule."""
+        """Return the curve that picks the epoch (None for the last) and the schedule's curve."""
         rule = self.settings.select if self.settings.select.startswith("valid") else None
         monitor = self.config.schedule.monitor
         if self.held_out.has_valid_score:
@@ -298,7 +316,7 @@ class Trainer:
 
 
 def evaluated_weights(snapshot: Snapshot) -> dict[str, Any]:
-    """Return the model's state with the norms' statistics that it was evaluated with."""
+    """Return the model's weights, with the batch norm statistics used in its evaluation."""
     buffers = snapshot["buffers"]
     return {name: buffers.get(name, value) for name, value in snapshot["model"].items()}
 

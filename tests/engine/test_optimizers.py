@@ -17,7 +17,11 @@ def step(optimizer, loss):
         value.backward()
         return value
 
-    return optimizer.step(closure)
+    if isinstance(optimizer, torch.optim.Optimizer):
+        return optimizer.step(closure)
+    value = closure()
+    optimizer.update(closure)
+    return value
 
 
 def test_asam_follows_its_formula():
@@ -67,7 +71,7 @@ def test_the_digits_are_torchs_from_the_start_and_from_its_state(settings, torch
     ours = build_optimizer(model, settings, lr=0.1)
     for number, used in enumerate([[1], [1, 2], [1], [0, 1, 2], [0, 2], [1, 2]]):
         if number in (2, 4):
-            state = deepcopy((theirs if number == 2 else ours).state_dict())
+            state = deepcopy((theirs if number == 2 else ours.inner).state_dict())
             ours = build_optimizer(model, settings, lr=7.0)
             ours.load_state_dict(state)
         for optimizer, weights in ((theirs, expected), (ours, model)):

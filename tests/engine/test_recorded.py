@@ -184,7 +184,7 @@ def test_no_more_models_run_than_fit_and_one_that_does_not_is_finished_alone(
 
     def measured(self, fast):
         check(self, fast)
-        fast.memory_share = 0.4
+        fast.memory_fraction = 0.4
 
     def watched(self, advance):
         running.add(self.fold), most.append(len(running))

@@ -78,7 +78,7 @@ def test_a_capture_that_fails_gives_way_to_eager_code(cuda, graphs, tmp_path, fa
 
 
 def test_recordings_make_room_for_a_batch_that_fits_no_shape(cuda, graphs, tmp_path, monkeypatch):
-    loss, pack = fast_paths.FastPaths.loss, Padder._padded
+    loss, pack = fast_paths.FastPaths.compiled_loss, Padder._padded
 
     def short_of_memory(self, model, objective, bag, labels):
         if len(cuda.graphs) > 1 and self.replays and bag.example_size is None:
@@ -89,7 +89,7 @@ def test_recordings_make_room_for_a_batch_that_fits_no_shape(cuda, graphs, tmp_p
         return pack(self, ids, seed) if len(ids) == 8 else self.batcher.batch(ids, True, seed)
 
     monkeypatch.setattr(Padder, "_padded", unless_short)
-    monkeypatch.setattr(fast_paths.FastPaths, "loss", short_of_memory)
+    monkeypatch.setattr(fast_paths.FastPaths, "compiled_loss", short_of_memory)
     record = toy.train(graphs, tmp_path, *RECIPE)
     assert "out of memory" in record.environment["fallbacks"][0]
 

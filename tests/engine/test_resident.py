@@ -72,14 +72,14 @@ def test_packs_are_cached_and_rebuilt_when_damaged(graphs, tmp_path, monkeypatch
 
 
 def test_a_sample_over_the_budget_is_collated_in_parts(graphs, tmp_path, monkeypatch):
-    recipe, parts, review = ("split.only=0", "precision=float64"), [], Trainer.review
+    recipe, parts, review = ("split.only=0", "precision=float64"), [], Trainer.evaluate
     expected = toy.train(graphs, tmp_path / "whole", *recipe, "train.batch_size=2")
 
     def watched(self, loss_sum):
         parts.append(len(self.norm_sample.steps))
         return review(self, loss_sum)
 
-    monkeypatch.setattr(Trainer, "review", watched)
+    monkeypatch.setattr(Trainer, "evaluate", watched)
     small = "train.batch_size=2", "engine.resident=true", "engine.memory_gb=0.00008"
     assert_same_numbers(toy.train(graphs, tmp_path / "parts", *recipe, *small), expected)
     assert min(parts) > 1

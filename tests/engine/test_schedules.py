@@ -6,13 +6,14 @@ from ngnn.engine.schedules import Schedule
 from ngnn.settings.training import OptimizerSettings, ScheduleSettings
 
 
-def rates(curve, rising=False, **settings):
-    optimizer = build_optimizer(torch.nn.Linear(1, 1), OptimizerSettings(), lr=1.0)
+def rates(curve, rising=False, recordable=False, **settings):
+    optimizer = build_optimizer(torch.nn.Linear(1, 1), OptimizerSettings(), 1.0, recordable)
     schedule = Schedule(optimizer, ScheduleSettings(**settings), len(curve), rising)
     used = []
     for value in curve:
         if not schedule.stopped:
-            used.append(schedule.lr)
+            used.append(optimizer.lr)
+            optimizer.update(lambda: None)
             schedule.step(value)
     return used
 
@@ -50,22 +51,25 @@ def test_plateau_knows_which_way_is_better():
     assert rates([1, 2, 3], rising=False, name="plateau", patience=0) == [1, 1, 0.5]
 
 
-@pytest.mark.parametrize("rising", [False, True])
-@pytest.mark.parametrize("floor", [0, 0.01, 2])
-def test_plateau_is_torchs_and_carries_on_from_its_state(rising, floor):
-    curve = torch.rand(60, generator=torch.Generator().manual_seed(0)).tolist()
-    curve[3] = float("nan")
-    shared = {"factor": 0.7, "patience": 2, "threshold": 0.05}
-    theirs = torch.optim.SGD([torch.zeros(1)], lr=1.0)
-    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
-        theirs, "max" if rising else "min", min_lr=floor, eps=0.0, **shared
-    )
-    ours = build_optimizer(torch.nn.Linear(1, 1), OptimizerSettings(), lr=1.0)
-    schedule = Schedule(ours, ScheduleSettings(name="plateau", floor=floor, **shared), 60, rising)
-    for epoch, value in enumerate(curve):
-        if epoch == 20:
-            schedule = Schedule(ours, schedule.settings, 60, rising)
-            schedule.load_state_dict(plateau.state_dict())
-        plateau.step(value)
-        schedule.step(value)
-        assert schedule.lr == theirs.param_groups[0]["lr"]
+@pytest.mark.parametrize("recordable", [False, True])
+def test_the_rates_keep_every_digit_even_if_the_device_holds_them_as_float32(recordable):
+    used = rates([0] * 30, recordable=recordable, name="step", every=1, factor=0.9)
+    assert used == [0.9**epoch for epoch in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"name": "plateau", "patience": 2}, [0.25, 0.125]),
+        ({"name": "step", "every": 2}, [0.25, 0.125]),
+    ],
+)
+def test_a_state_with_only_the_keys_of_an_earlier_release_resumes(settings, expected):
+    optimizer = build_optimizer(torch.nn.Linear(1, 1), OptimizerSettings(), lr=1.0)
+    schedule = Schedule(optimizer, ScheduleSettings(**settings), 10, rising=False)
+    optimizer.load_state_dict({"state": {}, "param_groups": [{"lr": 0.25}]})
+    schedule.load_state_dict({"last_epoch": 4, "best": 0.5, "num_bad_epochs": 1})
+    for rate in expected:
+        optimizer.update(lambda: None)
+        schedule.step(0.6)
+        assert optimizer.lr == rate

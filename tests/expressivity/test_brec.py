@@ -10,9 +10,9 @@ import pytest
 import torch
 from scipy import stats
 
-from ngnn.cli import compose
 from ngnn.errors import UserError
 from ngnn.expressivity.paired_test import THRESHOLD, Outcome, statistic
+from ngnn.launch.checks import compose
 from ngnn.tasks import brec
 from tests.expressivity.witnesses import ROOK_SHRIKHANDE, rings
 from tests.helpers import relabelled

@@ -8,10 +8,10 @@ import networkx as nx
 import numpy as np
 import torch
 
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.joining import join
 from ngnn.expressivity import separation
+from ngnn.launch.checks import compose
 from ngnn.ops.plain import MOMENTUM
 from tests.helpers import FLOAT64, relabelled, shaken
 

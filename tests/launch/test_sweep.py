@@ -12,7 +12,8 @@ import pytest
 from joblib.externals.loky import get_reusable_executor
 
 from ngnn.config.composer import Composer
-from ngnn.launch import sweep, workers
+from ngnn.launch import sweep
+from ngnn.runtime import workers
 
 PARALLEL = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 
@@ -144,7 +145,7 @@ def test_workers_take_the_visible_gpus_in_turn(tmp_path, monkeypatch):
 
     def start_worker():
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
-        lock = workers.take_gpu.__wrapped__(tmp_path)
+        lock = workers.claim_gpu.__wrapped__(tmp_path)
         return os.environ["CUDA_VISIBLE_DEVICES"], lock
 
     gpus, locks = zip(*(start_worker() for _ in range(3)), strict=True)

@@ -16,11 +16,12 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import from_networkx
 
 import ngnn
-from ngnn import cli, data
+from ngnn import data
 from ngnn.bags import Reads, Tie
 from ngnn.config.composer import shipped
 from ngnn.data import splits
 from ngnn.errors import UserError
+from ngnn.launch import checks
 from ngnn.loop import BagLoader, SubgraphGNN
 from ngnn.nn import Encoder, Scheme
 from ngnn.ops import State, cpu, forms
@@ -88,7 +89,7 @@ def test_a_plain_loop_gives_the_losses_and_scores_of_the_command_line(tmp_path):
         "train.epochs=3 train.batch_size=3 train.standardize=false precision=float64 device=cpu"
     )
     (run,) = ngnn.train(f"{command} output_dir={tmp_path}").runs
-    config = cli.compose(command.split())
+    config = checks.compose(command.split())
     split = splits.folds(data.load(config.dataset, tmp_path, tmp_path), config.split)[0]
 
     torch.manual_seed(derive_seed(0, 0))

@@ -115,7 +115,7 @@ def test_wandb_never_costs_a_run(sweep, graphs, tmp_path, monkeypatch, caplog, f
     if fault == "absent":
         monkeypatch.setitem(sys.modules, "wandb", None)
     else:
-        monkeypatch.setattr(wandb if fault == "init" else wandb.FoldResult, fault, fail)
+        monkeypatch.setattr(wandb if fault == "init" else wandb.Run, fault, fail)
     record = toy.train(graphs, tmp_path, *OFFLINE)
     assert toy.numbers(record) == toy.numbers(records.read(sweep[0][0] / "result.json"))
     assert caplog.text.count("W&B failed") == 1
