@@ -78,16 +78,16 @@ class Attribute:
         return [*(self.categories or ()), *[""] * bool(self.gaps.any())]
 
 
-Categories = dict[str, list[str] | None]
+ColumnLayout = dict[str, list[str] | None]
 """For each column that a model reads, its categories, or None if it is numeric."""
 
 
-def layout_of(attributes: Sequence[Attribute]) -> Categories:
+def layout_of(attributes: Sequence[Attribute]) -> ColumnLayout:
     return {a.column.name: None if a.categories is None else a.vocabulary for a in attributes}
 
 
 def features(
-    attributes: Sequence[Attribute], layout: Categories, rows: int, stand_ins: Iterable[int] = ()
+    attributes: Sequence[Attribute], layout: ColumnLayout, rows: int, stand_ins: Iterable[int] = ()
 ) -> tuple[Features, dict[int, str]]:
     """Encode the attributes by `layout`, and return a message for each row with a new category.
 

@@ -12,7 +12,7 @@ import numpy as np
 from ngnn.data import unseen
 from ngnn.data.dataset import NewGraphs
 from ngnn.data.edge_list import assembly, feature_selection, network_files, stored_networks
-from ngnn.data.edge_list.attributes import Attribute, Categories, column_named, shown
+from ngnn.data.edge_list.attributes import Attribute, ColumnLayout, column_named, shown
 from ngnn.data.edge_list.node_index import NodeIndex
 from ngnn.data.encoding import EdgeListEncoding
 from ngnn.data.tabular import labels
@@ -61,8 +61,8 @@ def read_new(files: NetworkFiles, encoding: EdgeListEncoding) -> NewGraphs:
     """Read the files. For categories that training did not see, see `unseen.with_unknown`."""
     settings = stored_networks.for_new_files(vars(files), encoding)
 
-    def parse(trained: Categories, columns: list[Column], path: Path | None) -> Iterator[Attribute]:
-        for name, categories in trained.items():
+    def parse(known: ColumnLayout, columns: list[Column], path: Path | None) -> Iterator[Attribute]:
+        for name, categories in known.items():
             column = column_named(name, columns, path)
             # The training decimal mark applies only if the file has the training separator too.
             alike = encoding.separators.get(name) == column.separator

@@ -40,7 +40,7 @@ WORKBOOKS, PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 """Matches the column name under which pandas stores an unnamed index in Parquet."""
 
-NumberedRows = Iterable[tuple[int, list[str]]]
+CellRows = Iterable[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class HeaderCandidate:
     cells: list[str]
     below: list[list[str]]
     """The next few non-blank rows."""
-    rows_from: Callable[[int], NumberedRows]
+    rows_from: Callable[[int], CellRows]
     """Parses the file from a given line on."""
 
     def table(self, every_row: bool = False) -> TextTable:
@@ -200,7 +200,7 @@ def _first_line(lines: dict[int, str], number: int, separator: str) -> int:
     return number
 
 
-def _text_rows(path: Path, text: str, separator: str, first: int) -> NumberedRows:
+def _text_rows(path: Path, text: str, separator: str, first: int) -> CellRows:
     body = text.split("\n", first - 1)[-1]
     if separator == SPACES:
         body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
@@ -294,7 +294,7 @@ def _candidates_in(
     template = TextTable(path, "", [], [], [], counting)
     filled = [place for place, row in enumerate(rows) if any(row)]
 
-    def rows_from(first: int) -> NumberedRows:
+    def rows_from(first: int) -> CellRows:
         return enumerate(rows[first - first_number : filled[-1] + 1], first)
 
     for rank, place in enumerate(filled[:TOP_ROWS]):
