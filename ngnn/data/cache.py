@@ -72,7 +72,8 @@ def _unpack(arrays: dict[str, np.ndarray]) -> Dataset:
     pairs = None
     if "pair_ends" in arrays:
         pairs = ListedPairs(arrays["pair_ends"], arrays["pair_linked"], _split(arrays, "pair_"))
-    fields = {key: about[key] for key in _SCALARS} | {key: arrays.get(key) for key in _ARRAYS}
+    fields = {key: about[key] for key in _SCALARS}
+    fields |= {key: arrays[key] for key in _ARRAYS if key in arrays}
     fields |= {key: np.array(about[key], object) for key in _TEXTS if key in about}
     return Dataset(
         graphs=Graphs.from_arrays(arrays, nodes, edges),

@@ -14,11 +14,11 @@ from ngnn.data.tabular.text import list_first
 
 log = logging.getLogger(__name__)
 
-Categories = dict[str, list[list[int]]]
+SeenCodes = dict[str, list[list[int]]]
 """Maps `node` and `edge` to the codes that occur in each categorical column."""
 
 
-def trained_on(dataset: Dataset, ids: np.ndarray) -> Categories:
+def trained_on(dataset: Dataset, ids: np.ndarray) -> SeenCodes:
     """Return the categories in the training examples `ids`, ignoring those without any label."""
     graphs = dataset.graphs
     chosen = np.isin(np.arange(len(dataset.y)), ids) & ~np.isnan(dataset.y).all(axis=1)
@@ -32,7 +32,7 @@ def trained_on(dataset: Dataset, ids: np.ndarray) -> Categories:
 
 
 def find(
-    graphs: Graphs, seen: Sequence[Categories], encoding: FeatureEncoding
+    graphs: Graphs, seen: Sequence[SeenCodes], encoding: FeatureEncoding
 ) -> dict[int, list[str]]:
     """Return, by graph, the names of its categories that occur in none of `seen`."""
     found: dict[int, list[str]] = {}

@@ -20,7 +20,7 @@ MAX_ERRORS = 5000
 many fix a coverage of 90% to within 1%."""
 
 
-class _TestExamples(NamedTuple):
+class _FoldExamples(NamedTuple):
     """Holds one fold's test examples for one target, on its fitted scale."""
 
     run: int
@@ -91,7 +91,7 @@ class CalibrationSet:
         place, similarity = neighbours.nearest(neighbours.fingerprints(smiles), among)
         return [names[i] for i in place], similarity
 
-    def _test_examples(self, column: int) -> Iterator[_TestExamples]:
+    def _test_examples(self, column: int) -> Iterator[_FoldExamples]:
         for run, (saved, folds) in enumerate(zip(self.runs, self._held_out, strict=True)):
             for fold, held_out in folds.items():
                 by_ensemble = held_out.ensemble and saved.settings.members != "selected"
@@ -99,7 +99,7 @@ class CalibrationSet:
                 y, bounds = held_out.y[:, column], held_out.sides(column)
                 rows = held_out.test & ~np.isnan(y)
                 y, answers = map(saved.manifest.targets[column].to_fitted, (y[rows], answers[rows]))
-                yield _TestExamples(run, fold, held_out.ids[rows], y, answers, bounds[rows])
+                yield _FoldExamples(run, fold, held_out.ids[rows], y, answers, bounds[rows])
 
     def _similarity(self, run: int, fold: int, ids: list[int]) -> np.ndarray:
         """Return the similarity of held-out examples to the training set of their own fold."""

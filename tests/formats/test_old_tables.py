@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ngnn.data import Target, loading
+from ngnn.data.encoding import SmilesEncoding
 from ngnn.settings.data import DatasetSettings
 
-OLD = {"format": "smiles", "smiles_column": "smiles", "cip": True, "parent": True}
+OLD = SmilesEncoding.model_validate(
+    {"format": "smiles", "smiles_column": "smiles", "cip": True, "parent": True}
+)
 TABLE = pd.DataFrame({"smiles": ["CC", "CO", "CN"], "a": [1.5, 2.5, 3.5], "b": [4.5, 5.5, 6.5]})
 
 

@@ -12,10 +12,10 @@ from sklearn.metrics import roc_auc_score
 
 import ngnn as api
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.data.links import named_pairs
 from ngnn.data.links.network import Network
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.runs import records
 from tests.helpers import flat
 
@@ -88,7 +88,7 @@ def test_an_ensemble_hides_the_user_s_test_edges_that_are_not_scored(ngnn):
 
 
 def test_a_user_s_network_in_any_format_leaves_out_lone_ends(run):
-    assert api.load(run).network.encoding["lone_ends"] is False
+    assert api.load(run).network.encoding.lone_ends is False
 
 
 def test_a_file_of_pairs_gets_a_row_for_each(run, ngnn):

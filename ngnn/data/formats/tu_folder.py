@@ -15,7 +15,7 @@ from ngnn.errors import UserError
 
 NUMBERS_AND_SPACES = re.compile(r"([-+.\deE\s]|NA|[Nn]a[Nn])*+")
 TAB_BETWEEN_CELLS = re.compile(r"[^,\s] *\t[ \t]*\S")
-NumberedRows = list[tuple[int, list[str]]]
+SplitLines = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,11 @@ class TuFolder:
                 "There must be one row for each."
             )
 
-    def _words(self, part: str) -> NumberedRows:
+    def _words(self, part: str) -> SplitLines:
         rows = [(number, line.split()) for number, line in numbered_lines(self.text(part))]
         return self._require_equal_lengths(part, rows)
 
-    def _require_equal_lengths(self, part: str, rows: NumberedRows) -> NumberedRows:
+    def _require_equal_lengths(self, part: str, rows: SplitLines) -> SplitLines:
         usual = mode(len(cells) for _, cells in rows) if rows else 0
         for number, cells in rows:
             if len(cells) != usual:
