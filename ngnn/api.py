@@ -1,4 +1,4 @@
-"""`ngnn.load` and `ngnn.train`."""
+"""The Python entry points, `ngnn.train` and `ngnn.load`."""
 
 from __future__ import annotations
 
@@ -20,13 +20,20 @@ if TYPE_CHECKING:
     from ngnn.prediction.predictor import Predictor
     from ngnn.runs.records import Record
 
-Folder = str | PathLike[str]
-
 
 def load(
-    run: Folder | Sequence[Folder], device: str = "auto", **settings: Any
+    run: str | PathLike[str] | Sequence[str | PathLike[str]], device: str = "auto", **settings: Any
 ) -> Predictor | LinkPredictor:
-    """The models of a run's folder, or of several. `settings` are the keys of `predict`."""
+    """Load the trained models of a finished run, to predict on new data.
+
+    Args:
+        run: The run's folder, or a list of folders whose predictions are averaged.
+        device: `"cpu"`, `"cuda"`, or `"auto"` to use a GPU if there is one.
+        **settings: Keys of the config's `predict` section, such as `coverage=0.8`.
+
+    Returns:
+        A `LinkPredictor` if the run was trained on links, and otherwise a `Predictor`.
+    """
     from ngnn.prediction.missing_links import LinkPredictor
     from ngnn.prediction.predictor import Predictor
     from ngnn.prediction.saved_run import open_runs
@@ -44,14 +51,22 @@ def load(
 
 
 def train(overrides: str | Sequence[str] = (), config_dir: str | None = None) -> Record:
-    """Train as the command line does with these overrides, and return the run's record."""
-    from ngnn import cli
-    from ngnn.launch import disk_failures
+    """Train a model, as the command `ngnn` does.
+
+    Args:
+        overrides: Command-line overrides, as a list or as one string such as
+            `"dataset=csl train.epochs=5"`.
+        config_dir: A folder with your own config files, like `--config-dir`.
+
+    Returns:
+        The run's record, which holds its settings and the scores of each fold.
+    """
+    from ngnn.launch import checks, disk_failures
     from ngnn.launch.job import log_to_console
     from ngnn.tasks.train import trained
 
     lines = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
-    config = cli.compose(lines, config_dir)
+    config = checks.compose(lines, config_dir)
     if config.task != "train":
         raise UserError(f"ngnn.train only trains. Run task={config.task} from the command line.")
     with log_to_console(), disk_failures.explained(config), _script_hidden(config):

@@ -22,13 +22,11 @@ from ngnn.config.composer import (
     HYDRA_VERSION_BASE,
     Composer,
     parse,
-    shipped,
     without_hydra,
 )
 from ngnn.config.quoting import as_typed
 from ngnn.errors import UserError
 from ngnn.launch import checks, disk_failures, job, sweep
-from ngnn.settings.root import Config
 
 EXIT_INTERRUPTED = 130
 _IN_PARAMS = re.compile(r"""^\+*hydra\.sweeper\.params\.([^=]+)=(['"]?)(.*)\2$""")
@@ -37,8 +35,9 @@ log = logging.getLogger(__name__)
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # or Python walks all of torch several times before it exits
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows redirects it in a code page without δ
+    """Run the command in `sys.argv`. Print a `UserError` as a message, without a traceback."""
+    atexit.register(gc.freeze)  # spares the exit several collections over all of torch's objects
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe may not be able to encode δ
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with job.log_to_console(), disk_failures.explained():
@@ -47,23 +46,12 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
-        print("Interrupted. The same command carries on from here.", file=sys.stderr)
+        print("Interrupted. Run the same command again to resume.", file=sys.stderr)
         raise SystemExit(EXIT_INTERRUPTED) from None
 
 
-def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
-    """The checked config that these command-line overrides give."""
-    composer = Composer(config_dir) if config_dir else shipped()
-    overrides = list(map(as_typed, overrides))
-    with checks.explained(composer, overrides):
-        composed, choices = composer.preview(overrides)
-    config = checks.validate(composed, choices)
-    checks.refuse_unused(overrides, [config])
-    return config
-
-
-def print_config(composed: DictConfig, resolve: bool, package: str | None) -> None:
-    """The answer to `--cfg job`. The values need not be valid."""
+def _print_config(composed: DictConfig, resolve: bool, package: str | None) -> None:
+    """Print the config for `--cfg job`, without validating its values."""
     shown = checks.with_defaults(without_hydra(composed))
     if package and package != "_global_":
         if (shown := OmegaConf.select(shown, package)) is None:
@@ -76,15 +64,15 @@ def print_config(composed: DictConfig, resolve: bool, package: str | None) -> No
 
 
 def _print_help(composer: Composer) -> None:
-    """Hydra would take two seconds to list the options."""
+    """Print `--help`. Hydra's own version takes two seconds to list the options."""
     lines = [f"{group}: {', '.join(composer.options(group))}" for group in composer.groups]
     groups = "".join(f"{textwrap.fill(line, 100, subsequent_indent='  ')}\n" for line in lines)
     print(composer.load([]).hydra.help.template.replace("$APP_CONFIG_GROUPS", groups), end="")
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
-    """For a block that may import torch, a fifth of which is the garbage collector's time."""
+def _gc_paused() -> Iterator[None]:
+    """Pause the garbage collector, which otherwise takes a fifth of the time to import torch."""
     imported = "torch" in sys.modules
     gc.disable()
     try:
@@ -96,7 +84,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    """Those of Hydra's flags that are answered here."""
+    """Build a parser for the Hydra flags that this module handles itself."""
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--help", "-h", action="store_true")
@@ -113,7 +101,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _multirun(composer: Composer, overrides: Sequence[str]) -> None:
-    # Hydra would take the values of a key in `params` for a sweep over its own settings.
+    # Rewrite `hydra.sweeper.params.KEY=a,b` as `KEY=a,b`. Hydra would read the former as a sweep
+    # over its own settings.
     overrides = [_IN_PARAMS.sub(r"\1=\3", override) for override in overrides]
     with checks.explained(composer, overrides):
         master = composer.load(overrides, RunMode.MULTIRUN)
@@ -136,7 +125,7 @@ def _run() -> None:
             _print_help(composer)
         return
     if other_flags or flags.cfg not in (None, "job"):
-        # Hydra answers or refuses these itself, and runs nothing.
+        # Hydra handles these flags itself, and starts no job.
         by_hydra = hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_NAME, HYDRA_VERSION_BASE)
         with suppress(BrokenPipeError):
             by_hydra(job.run_in_sweep)()
@@ -147,10 +136,10 @@ def _run() -> None:
         with checks.explained(composer, overrides), suppress(BrokenPipeError):
             whole = composer.load(overrides)
             HydraConfig.instance().set_config(whole)
-            print_config(whole, flags.resolve, flags.package)
+            _print_config(whole, flags.resolve, flags.package)
         return
-    with _without_collecting(), checks.explained(composer, overrides):
-        # A table hands its sweeps on to its jobs.
+    with _gc_paused(), checks.explained(composer, overrides):
+        # With task=table, an override such as seed=0,1 is passed on to the table's jobs.
         swept = [o for o in overrides if "task=table" in overrides and parse(o).is_sweep_override()]
         single = [override for override in overrides if override not in swept]
         many = flags.multirun or "hydra/sweeper=optuna" in overrides
@@ -160,7 +149,7 @@ def _run() -> None:
         return
     composed.hydra.overrides.task.extend(swept)
     HydraConfig.instance().set_config(composed)
-    with _without_collecting():
+    with _gc_paused():
         config = checks.validate(without_hydra(composed), composed.hydra.runtime.choices)
     checks.refuse_unused(overrides, [config])
     _, for_hydra = sweep.split_overrides(overrides)

@@ -1,14 +1,19 @@
-"""The one exception that reaches users as a message, and those that are no errors at all."""
+"""The exceptions that users see as plain messages, and a guard for interruptions."""
 
 
 class UserError(ValueError):
-    """Bad settings or input. The message names the place, the cause and what would work."""
+    """Reports bad settings or input. The message says where, why, and what to do."""
+
+
+class UnusedSettingError(UserError):
+    """Reports an override that would have no effect on the run."""
 
 
 def raise_interruption_in(error: BaseException | None) -> None:
-    """For code that catches any `Exception`: what a signal raised is not a failure.
+    """Re-raise a `KeyboardInterrupt` or `SystemExit` that is wrapped in `error`.
 
-    Inside a Numba kernel it comes out as a `SystemError`, wrapped once for each returned array.
+    Call this wherever every `Exception` is caught. If a signal arrives during a Numba kernel, the
+    exception from its handler comes out wrapped in one `SystemError` for each returned array.
     """
     while isinstance(error, SystemError):
         error = error.__cause__

@@ -1,4 +1,4 @@
-"""Writing files so that no reader ever sees half of one, and noticing when one has changed."""
+"""Atomic writes, file locks, checksums, and a disk cache for arrays."""
 
 import csv
 import errno
@@ -28,21 +28,22 @@ log = logging.getLogger(__name__)
 
 CHECKSUM_FILE = "checksum"
 MAPPED_FROM_BYTES = 2**24
-"""Smaller arrays are read whole, which puts them beyond the reach of the disk."""
-OUR_OWN_LIMITS = (errno.ENOMEM, errno.EMFILE)
-"""Errors that say nothing of a file."""
+"""Arrays of this size or more are memory-mapped. Smaller ones are read into memory, where a later
+disk failure cannot affect them."""
+PROCESS_LIMITS = (errno.ENOMEM, errno.EMFILE)
+"""These errors mean that the process ran out of resources, not that a file is damaged."""
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, which becomes `path` if the block succeeds."""
+    """Yield a temporary path for a file or folder, and rename it to `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         yield scratch
-        if scratch.is_file():  # or a power cut could leave the new name without the content
-            with scratch.open("r+b") as file:  # Windows flushes only a handle that may write
+        if scratch.is_file():  # without fsync, a power cut could leave an empty file at `path`
+            with scratch.open("r+b") as file:  # Windows can flush only a writable handle
                 os.fsync(file.fileno())
         _replace(path, scratch)
     except OSError as error:
@@ -56,7 +57,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def _replace(path: Path, scratch: Path) -> None:
-    """Windows refuses for as long as a reader or a virus scanner has either file open."""
+    """Rename `scratch` to `path`. Retry on Windows, which refuses while either file is open."""
     for seconds in (0.05, 0.2, 0.75, 2) if sys.platform == "win32" else ():
         with suppress(PermissionError):
             scratch.replace(path)
@@ -66,7 +67,7 @@ def _replace(path: Path, scratch: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """A file, a folder or nothing."""
+    """Delete a file or a folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -74,7 +75,7 @@ def remove(path: Path) -> None:
 
 
 def set_aside(path: Path, why: str) -> Path:
-    """Rename it, as in `result.json.damaged-1`, and never over anything."""
+    """Rename a file to an unused name such as `result.json.damaged-1`, and return that path."""
     names = (path.with_name(f"{path.name}.{why}-{number}") for number in itertools.count(1))
     return path.rename(next(name for name in names if not name.exists()))
 
@@ -86,25 +87,27 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def csv_writer(path: Path) -> Iterator[Any]:
+    """Yield a CSV writer for an atomically written UTF-8 file with LF line endings."""
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        # The writer quotes the characters of its line terminator, and a lone CR ends a row too.
+        # The writer quotes a cell with a lone CR only if CR is in its line terminator. So it is
+        # given CRLF, which is changed to LF on the way to the file.
         lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
         yield csv.writer(lines, lineterminator="\r\n")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    """One line for each key, so that long lists leave the file readable."""
+    """Write a JSON object with one line for each key, which keeps long lists readable."""
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
     write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 @contextmanager
 def locked(path: Path, if_waiting: str = "", wait: bool = True) -> Iterator[None]:
-    """Hold the system's lock on `path`, and log `if_waiting` if another process has it.
+    """Hold an operating-system lock on `path`.
 
-    Without `wait`, it raises `filelock.Timeout` in that case.
-
-    A marker file is no substitute: that of a killed job would keep the others waiting for ever.
+    If another process has the lock, log the message `if_waiting` and wait. With `wait=False`, raise
+    `filelock.Timeout` instead. There is no fallback to a marker file, because the marker of a
+    killed job would block all other jobs for ever.
     """
     lock = FileLock(path, fallback_to_soft=False)
     try:
@@ -125,18 +128,21 @@ def locked(path: Path, if_waiting: str = "", wait: bool = True) -> Iterator[None
 
 
 def checksum(path: Path) -> str:
-    """Of a file's content, at about the speed of reading it. It shows accidents, not forgery."""
+    """Return a fast hash of a file's content. It detects accidental damage, not tampering."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def is_sound_zip(path: Path) -> bool:
-    """Checkpoints and `.npz` files are zips, which carry checksums that torch does not look at."""
+    """Return whether a zip file exists and matches its internal checksums.
+
+    Checkpoints and `.npz` files are zip files, but `torch.load` does not verify them.
+    """
     try:
         content = path.read_bytes()
     except FileNotFoundError:
         return False
-    with suppress(Exception):  # damage comes out of `zipfile` as errors of many kinds
+    with suppress(Exception):  # `zipfile` raises many kinds of error for a damaged file
         return zipfile.ZipFile(io.BytesIO(content)).testzip() is None
     return False
 
@@ -144,7 +150,10 @@ def is_sound_zip(path: Path) -> bool:
 def cached_arrays(
     folder: Path, compute: Callable[[], Mapping[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
-    """The arrays in `folder`. Of the jobs that find none, or damaged ones, one computes them."""
+    """Return the arrays cached in `folder`, computing them first if they are missing or damaged.
+
+    When several jobs need them at once, one computes them and the others wait.
+    """
     if (arrays := intact_arrays(folder)) is not None:
         return arrays
     with locked(folder.with_name(f"{folder.name}.lock")):
@@ -158,13 +167,13 @@ def cached_arrays(
 
 
 def intact_arrays(folder: Path) -> dict[str, np.ndarray] | None:
-    """What `cached_arrays` stored in `folder`, if every byte of it is still there."""
+    """Return the arrays that `cached_arrays` stored, or None if any is missing or damaged."""
     try:
         paths = sorted(folder.glob("*.npy"))
         if (folder / CHECKSUM_FILE).read_bytes() == _checksums(folder.name, paths):
             return _load(paths)
     except OSError as error:
-        if error.errno in OUR_OWN_LIMITS:
+        if error.errno in PROCESS_LIMITS:
             raise
     return None
 
@@ -175,7 +184,7 @@ def _store(arrays: Mapping[str, np.ndarray], folder: Path) -> list[Path]:
         paths = {scratch / f"{name}.npy": array for name, array in arrays.items()}
         for path, array in paths.items():
             with path.open("wb") as file:
-                # Given a real file, NumPy reports a full disk without saying that it is one.
+                # With a real file object, NumPy's error for a full disk would have no errno.
                 np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
         (scratch / CHECKSUM_FILE).write_bytes(_checksums(folder.name, sorted(paths)))
     return [folder / path.name for path in sorted(paths)]

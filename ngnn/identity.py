@@ -1,4 +1,4 @@
-"""Where a user's own task writes."""
+"""The public name of `run_folder`, which tells a user's own task where to write."""
 
 from ngnn.runs.identity import run_folder
 

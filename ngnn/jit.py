@@ -1,7 +1,7 @@
-"""Numba's compiler, with a disk cache that follows the functions that a kernel inlines.
+"""Numba's compiler, with a disk cache that notices changes in the files that a kernel uses.
 
-Numba compiles a cached function again only when its own file changes, although the machine code
-contains the functions and constants that it takes from other files.
+Numba recompiles a cached function only when its own file changes, although the machine code
+also contains the functions and constants that it imports from other files.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ def compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         except RuntimeError:  # Numba finds no folder that it may write to
             _warn_of_no_cache()
             return compiled
-        # Numba has no public way to add to the stamp. A test checks that this one takes effect.
+        # Numba has no public way to extend its cache key. A test checks that this way works.
         index = compiled._cache._cache_file
         index._source_stamp = index._source_stamp, _digest(Path(function.__code__.co_filename))
         return compiled
@@ -42,12 +42,12 @@ def compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 jit = compiler(nogil=True)
-"""Compiles a serial function that releases the GIL."""
+"""The decorator that compiles a single-threaded function and releases the GIL while it runs."""
 
 
 @cache
 def _digest(file: Path) -> str:
-    """Hash a file, the modules of ngnn that it imports, and those that compiled ones import."""
+    """Hash a file and the ngnn modules that it imports, recursing through those with kernels."""
     pending, sources = [file], {}
     while pending:
         if (path := pending.pop()) not in sources and path.is_file():

@@ -16,25 +16,25 @@ LIST_FILE = ".ngnn-written"
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """A folder with a list of the checksums of the files that ngnn wrote there.
+    """Writes files into a folder, and keeps a list of their checksums there.
 
-    Only a listed file is ever replaced or deleted. A file that the user has edited no longer
-    matches its checksum, and so counts as the user's.
+    Only a listed file is ever replaced or deleted. Any other file is *foreign*: it is the user's.
+    A file that the user has edited no longer matches its checksum, and so becomes foreign.
     """
 
     path: Path
     key: str = "output_dir"
-    """The setting that chooses the folder, for messages."""
+    """The config key that sets the folder, which error messages name."""
 
     def claim(self, names: Iterable[str]) -> None:
-        """Stop if a file that ngnn did not write has one of these names."""
+        """Raise a `UserError` if a foreign file has one of these names."""
         refuse_to_replace([self.path / name for name in names if self._is_foreign(name)], self.key)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Yield a scratch path, which gets the name if the block succeeds.
+        """Yield a temporary path, which is renamed to `name` if the block succeeds.
 
-        A foreign file of that name is renamed, and so kept.
+        A foreign file of that name is first renamed, so that it is not lost.
         """
         path = self.path / name
         with atomic(path) as scratch:
@@ -45,14 +45,14 @@ class OutputFolder:
                     file.write(b"\n" + entry)
             if self._is_foreign(name):
                 kept = set_aside(path, "changed")
-                log.warning(f"{path} is not as ngnn left it, so it is kept as {kept.name}.")
+                log.warning(f"{path} was changed outside ngnn, so it is kept as {kept.name}.")
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
     def remove(self, names: Iterable[str]) -> None:
-        """Delete those of these files that ngnn wrote."""
+        """Delete the named files, except foreign ones."""
         for name in names:
             if not self._is_foreign(name):
                 (self.path / name).unlink(missing_ok=True)
@@ -69,7 +69,7 @@ class OutputFolder:
 
 
 def refuse_to_replace(paths: Iterable[Path], key: str = "output_dir") -> None:
-    """Stop if any of these foreign files exists. `key` is the setting that chose their folder."""
+    """Raise a `UserError` if any of the paths exists. `key` is the config key of their folder."""
     if found := [str(path) for path in paths if path.exists() or path.is_symlink()]:
         raise UserError(
             f"This command would replace {', '.join(found)}, which ngnn did not write, or which "

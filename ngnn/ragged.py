@@ -1,22 +1,22 @@
-"""Lists of lists, held flat: list `i` is `values[ptr[i]:ptr[i + 1]]`."""
+"""Ragged arrays in CSR form: list `i` is `values[ptr[i]:ptr[i + 1]]`."""
 
 import numpy as np
 
 
 def pointers(lengths: np.ndarray) -> np.ndarray:
-    """The `ptr` of lists with these lengths."""
+    """Return the `ptr` array for lists of these lengths."""
     ptr = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=ptr[1:])
     return ptr
 
 
 def owners(ptr: np.ndarray) -> np.ndarray:
-    """For each value, the list that holds it."""
+    """Return the index of the list that holds each value, like PyG's `batch` vector."""
     return np.repeat(np.arange(len(ptr) - 1), np.diff(ptr))
 
 
 def gather(ptr: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `ptr` of the chosen lists laid end to end, and where their values come from."""
+    """Select some lists. Return their new `ptr`, and the old position of each of their values."""
     starts = ptr[lists]
     lengths = ptr[lists + 1] - starts
     new_ptr = pointers(lengths)
@@ -24,5 +24,5 @@ def gather(ptr: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def batched(values: np.ndarray, size: int) -> list[np.ndarray]:
-    """Consecutive lists of `size` values; the last may be shorter."""
+    """Split `values` into consecutive chunks of `size`. The last chunk may be shorter."""
     return np.split(values, range(size, len(values), size))

@@ -8,16 +8,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ngnn import cli
 from ngnn.config.composer import Composer
-from ngnn.launch import sweep
+from ngnn.launch import checks, sweep
 
 ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(autouse=True)
 def own_root_logger(monkeypatch):
-    """Hydra's own help leaves a handler on this test's output, which later tests would write to."""
+    """Remove the log handler that Hydra's help adds, which later tests would write to."""
     monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
     level = logging.root.level
     yield
@@ -92,7 +91,7 @@ def test_the_examples_in_the_help_compose(ngnn):
     for example in examples:
         overrides, _ = sweep.split_overrides([w for w in shlex.split(example) if w != "-m"])
         for line in sweep.expand(Composer(), overrides):
-            cli.compose(line)
+            checks.compose(line)
 
 
 def test_a_recipe_prints_with_its_lists_resolved(ngnn):
@@ -140,7 +139,7 @@ def test_a_users_own_class_plugs_in_and_trains(ngnn):
 def test_folders_default_to_the_environment(monkeypatch):
     monkeypatch.setenv("NGNN_DATA_DIR", "/some/data")
     monkeypatch.delenv("NGNN_CACHE_DIR")
-    config = cli.compose(["task=report"])
+    config = checks.compose(["task=report"])
     assert config.data_dir == Path("/some/data")
     assert config.cache_dir == Path.home() / ".cache/ngnn/cache"
 
@@ -152,8 +151,7 @@ def test_help_and_a_mistyped_key_wait_for_no_large_library(tmp_path, argument):
     assert set(re.findall(r"\| +(hydra|numpy|submitit|torch)$", imports, re.MULTILINE)) == {"hydra"}
 
 
-def test_the_edge_and_reports_start_without_torch(tmp_path):
-    script = (
-        "import sys, ngnn.cli; ngnn.cli.compose(['task=report']); print('torch' in sys.modules)"
-    )
+def test_the_command_line_and_reports_start_without_torch(tmp_path):
+    script = "import sys, ngnn.cli; ngnn.cli.checks.compose(['task=report']); "
+    script += "print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"False"

@@ -1,12 +1,17 @@
 """The manual's links lead somewhere, and its generated and worked pages agree with the code."""
 
+import doctest
 import re
 import unicodedata
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
 import pytest
+
+import ngnn
+from scripts import document_api, draw_concepts
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -52,3 +57,41 @@ def test_a_broken_link_is_noticed(tmp_path):
     links = " ".join(f"[`text`]({link})" for link in good + bad)
     (tmp_path / "a.md").write_text(f'# Top\n{links} `[code](d.md)` <img src="e.svg">')
     assert broken_links(tmp_path / "a.md") == [*bad, "e.svg"]
+
+
+def test_the_reference_is_up_to_date():
+    current = document_api.PAGE.read_text(encoding="utf-8") == document_api.page()
+    assert current, "run python scripts/document_api.py"
+
+
+def test_the_worked_example_and_its_picture_agree_with_the_code():
+    text = (ROOT / "docs/concepts.md").read_text(encoding="utf-8")
+    session = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.S))
+    example = doctest.DocTestParser().get_doctest(session, {}, "concepts.md", None, 0)
+    assert doctest.DocTestRunner().run(example, clear_globs=False).failed == 0
+
+    copies, rows = draw_concepts.copies_and_rows()
+    assert copies.node.tolist() == [0, 1, 1, 0, 2, 2, 1]
+    assert rows[2].tolist() == [0, 1, 2, 3, 3, 0, 1]
+    sizes = [example.globs["bag"].rows(depth).size.tolist() for depth in range(3)]
+    assert [np.bincount(each).tolist() for each in rows] == sizes
+    drawn = re.findall(r">×(\d)<", draw_concepts.PICTURE.read_text("utf-8"))
+    assert [int(size) for size in drawn] == [size for each in sizes for size in each]
+
+
+def test_a_loaded_checkpoint_predicts_what_its_run_does(tmp_path, monkeypatch):
+    text = (ROOT / "docs/python.md").read_text(encoding="utf-8").split("## Load a checkpoint")[1]
+    module, example, *_ = re.findall(r"```python\n(.*?)```", text, re.S)
+    (tmp_path / "my_graphs.py").write_text(module)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    exec(example, scope := {})
+    predicted = ngnn.load("density").predict(scope["graphs"]()[:1])
+    assert scope["density"] == pytest.approx(predicted["y"][0], abs=1e-5)
+    assert scope["checkpoint"]["epoch"] in (1, 2)
+
+
+def test_the_manual_lists_every_hook_of_a_task():
+    source = (ROOT / "ngnn/launch/protocols.py").read_text(encoding="utf-8")
+    section = (ROOT / "docs/python.md").read_text(encoding="utf-8").split("## A task\n")[1]
+    assert re.findall(r"^\| `(\w+)\(", section, re.M) == re.findall(r"    def (\w+)\(", source)

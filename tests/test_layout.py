@@ -2,7 +2,7 @@
 
 import ast
 import difflib
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -17,7 +17,7 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 FROM_THE_TOP = [
-    "api", "loop", "cli", "tasks", "tables", "tuning", "training", "launch", "prediction",
+    "cli", "api", "loop", "tasks", "tables", "tuning", "training", "launch", "prediction",
     "expressivity", "scoring", "reporting", "engine", "runtime", "identity", "runs", "config", "nn",
     "wl", "batch", "ops", "bags", "data", "settings", "output_folder", "files", "jit", "ragged",
     "errors",
@@ -51,6 +51,15 @@ def test_a_package_imports_only_those_below_it(package):
     assert packages_used_by(package) <= set(FROM_THE_TOP[FROM_THE_TOP.index(package) :])
 
 
+@pytest.mark.parametrize("package", ["prediction", "expressivity", "launch"])
+def test_these_do_not_import_training(package):
+    reached, pending = set(), {package}
+    while pending:
+        reached |= pending
+        pending = set().union(*map(packages_used_by, pending)) - reached
+    assert "training" not in reached
+
+
 def test_operators_know_only_tensors():
     assert packages_used_by("ops") == {"jit"}
 
@@ -67,9 +76,28 @@ def test_models_import_no_numpy_but_for_nest_which_builds_its_own_batch():
     assert users == ["nest.py"]
 
 
-def test_no_two_classes_have_one_name():
-    classes = [n for tree in SOURCES.values() for n in tree.body if isinstance(n, ast.ClassDef)]
-    assert [name for name, count in Counter(n.name for n in classes).items() if count > 1] == []
+def type_names(tree):
+    """Yield a module's classes, and its type aliases: the top-level variables in CamelCase."""
+    for node in tree.body:
+        match node:
+            case ast.ClassDef(name):
+                yield name
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                if name.lstrip("_")[:1].isupper() and not name.isupper():
+                    yield name
+
+
+def test_aliases_count_as_type_names_but_constants_do_not():
+    source = "class A: ...\nRows = list[int]\nStep: TypeAlias = str\nLIMIT = 3\nlog = None"
+    assert list(type_names(ast.parse(source))) == ["A", "Rows", "Step"]
+
+
+def test_no_two_classes_or_type_aliases_have_one_name():
+    files = defaultdict(list)
+    for path, tree in SOURCES.items():
+        for name in type_names(tree):
+            files[name].append(str(path))
+    assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}
 
 
 @pytest.mark.parametrize("axis", AXES)

@@ -1,4 +1,4 @@
-"""What macOS and Windows lack, played on any system."""
+"""Simulates macOS and Windows, on any system, by removing what they lack."""
 
 import ast
 import os
@@ -10,6 +10,7 @@ from unittest.mock import Mock
 
 import numba
 import psutil
+import pytest
 
 import ngnn
 from ngnn.ops.cpu import process
@@ -19,12 +20,38 @@ UNIX_MODULES = {"fcntl", "grp", "pty", "pwd", "resource", "termios"}
 UNIX_CALLS = {"fork", "getppid", "getuid", "killpg", "sched_getaffinity", "sysconf", "uname"}
 
 
+def unix_names(source):
+    """Return the Unix-only modules that the source imports on loading, and such calls anywhere."""
+    tree, modules, calls = ast.parse(source), set(), set()
+    for node in tree.body:
+        if isinstance(node, ast.Import):
+            modules |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            modules.add(node.module)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            calls.add(node.attr)
+        elif isinstance(node, ast.ImportFrom):
+            calls |= {alias.name for alias in node.names}
+    return modules & UNIX_MODULES | calls & UNIX_CALLS
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("import fcntl", "fcntl"),
+        ("from fcntl import flock", "fcntl"),
+        ("import os; os.fork()", "fork"),
+        ("def f():\n    from os import getuid", "getuid"),
+    ],
+)
+def test_each_form_of_import_is_seen(source, name):
+    assert unix_names(source) == {name}
+
+
 def test_no_module_needs_unix():
     for path in Path(ngnn.__file__).parent.rglob("*.py"):
-        tree = ast.parse(path.read_bytes())
-        imports = [node for node in tree.body if isinstance(node, ast.Import)]
-        assert not {alias.name for node in imports for alias in node.names} & UNIX_MODULES, path
-        assert not {getattr(node, "attr", None) for node in ast.walk(tree)} & UNIX_CALLS, path
+        assert not unix_names(path.read_bytes()), path
 
 
 def test_windows_has_a_peak_of_memory_too(monkeypatch):

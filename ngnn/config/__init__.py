@@ -1,1 +1,1 @@
-"""Composing a config from files and overrides, and building the model that it describes."""
+"""Composes a config from files and overrides, and builds the model that it describes."""

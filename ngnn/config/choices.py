@@ -1,6 +1,7 @@
-"""The classes that a config names as its policy, base GNN and scheme, and the keys that they take.
+"""Finds the classes of a config's policy, base GNN and scheme, and the keys that each takes.
 
-Nothing is imported until a class is asked for, so that reports do without torch.
+These three are the model's *parts*, and their config groups are its *axes*. A class is imported
+only when it is needed, so that reports can run without torch.
 """
 
 from __future__ import annotations
@@ -25,19 +26,19 @@ from ngnn.settings.root import Config, sections
 
 BASES = {"policy": "ngnn.bags.Policy", "gnn": "torch.nn.Module", "aggregation": "ngnn.nn.Scheme"}
 POSITIONAL = {"policy": 0, "gnn": 3, "aggregation": 3}
-"""The arguments that a constructor is given before its settings."""
+"""The number of positional arguments that each kind of constructor gets before its settings."""
 
 
 @cache
 def shipped_targets(axis: str) -> tuple[str, ...]:
-    """Those that our own options name."""
+    """Return the class paths that the YAML files of this axis in conf/ name."""
     options = sorted(files("ngnn.conf").joinpath(axis).iterdir(), key=str)
     trees = [yaml.safe_load(file.read_bytes()) for file in options if file.name.endswith(".yaml")]
     return tuple(dict.fromkeys(tree.get(axis, tree)["_target_"] for tree in trees))
 
 
 def foreign_targets(config: Config) -> list[str]:
-    """The named classes that are not ours, found without importing them."""
+    """Return the paths of the config's parts that are not built in, without importing them."""
     targets = {axis: getattr(config, axis).target for axis in AXES}
     return [name for axis, name in targets.items() if name and name not in shipped_targets(axis)]
 
@@ -49,7 +50,7 @@ def shipped_classes(axis: str) -> list[type[Part]]:
 
 @cache
 def shipped_keys(axis: str) -> dict[str, Any]:
-    """The keys that some part of ours takes, each with its commonest default."""
+    """Return the keys that any built-in part takes, each with its most common default."""
     defaults = [cls.Settings().model_dump(mode="json") for cls in shipped_classes(axis)]
     keys = dict.fromkeys(key for each in defaults for key in each)
     values = {key: [each[key] for each in defaults if key in each] for key in keys}
@@ -57,35 +58,42 @@ def shipped_keys(axis: str) -> dict[str, Any]:
 
 
 def common_keys(axis: str) -> dict[str, Any]:
-    """The keys that hold for any part, with their defaults."""
+    """Return the keys that every part of this axis takes, with their defaults."""
     return sections()[axis]().model_dump(mode="json", by_alias=True)
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A class, with what its `Settings`, or else its own constructor, says about its keys."""
+    """Holds the class chosen for one axis, and the config keys that it takes.
+
+    The keys come from the class's `Settings` or, failing that, from its constructor's signature.
+    """
 
     axis: str
     cls: Any
     keys: frozenset[str]
     defaults: dict[str, Any]
     declared: bool
-    """Whether its `Settings` say it all."""
+    """True if the keys come from `Settings`."""
     takes_any: bool = False
+    """True if the keys come from a constructor that has `**kwargs`."""
 
     @property
     def ours(self) -> bool:
         return self.cls in shipped_classes(self.axis)
 
     def own(self, name: str, otherwise: Any) -> Any:
-        """A fact of the class. A subclass from outside may have changed what it inherits."""
+        """Return a class attribute, or `otherwise` if a user's class only inherits it.
+
+        An inherited declaration may no longer be true of the subclass.
+        """
         return getattr(self.cls, name) if self.ours else vars(self.cls).get(name, otherwise)
 
     def defaults_at(self, level: str, policy: str) -> dict[str, Any]:
         return self.cls.defaults_at(level, policy) if self.ours and self.declared else {}
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A section with the class's defaults, and without the keys that are for other parts."""
+        """Validate a config section, add the class's defaults, and drop the keys of other parts."""
         common, others = common_keys(self.axis), shipped_keys(self.axis)
         shared = {key: value for key, value in given.items() if key in common}
         own = {k: v for k, v in given.items() if k in self.keys or not (k in others or k in common)}
@@ -97,11 +105,14 @@ class Choice:
 
 
 def choice(axis: str, target: str | None) -> Choice:
+    """Import the class at the dotted path `target`, and check that it suits the axis."""
     try:
         cls, base = get_class(target or ""), get_class(BASES[axis])
     except (ImportError, ValueError) as error:
         cause = error.__cause__ or error
-        raise UserError(f"{axis}._target_={target} is not a class that imports: {cause}") from None
+        raise UserError(
+            f"{axis}._target_={target} cannot be imported as a class: {cause}"
+        ) from None
     if not issubclass(cls, base):
         raise UserError(f"{axis}._target_={target} must be a subclass of {base.__name__}.")
     return _choice(axis, cls)  # type: ignore[arg-type]
@@ -123,7 +134,10 @@ def _choice(axis: str, cls: Any) -> Choice:
 
 
 def _from_constructor(axis: str, cls: Any) -> Choice:
-    """For a class that declares no `Settings`. A PyG layer gets none of the common keys."""
+    """Read the keys of a class without `Settings` from its constructor's signature.
+
+    A PyG layer is given none of the axis's common keys, even if it has an argument of that name.
+    """
     is_part, usual = issubclass(cls, Part), common_keys(axis) | shipped_keys(axis)
     parameters = list(inspect.signature(cls).parameters.values())[POSITIONAL[axis] * is_part :]
     named = {
@@ -132,7 +146,7 @@ def _from_constructor(axis: str, cls: Any) -> Choice:
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
     if not is_part:
         return Choice(axis, cls, frozenset(named.keys() - common_keys(axis)), {}, False, takes_any)
-    # Any other default stays with the constructor, since a config could not hold it.
+    # Only scalar defaults are copied, because a config cannot hold arbitrary objects.
     defaults = {k: v for k, v in named.items() if isinstance(v, bool | int | float | str)}
     defaults |= {
         k: usual[k] for k, v in named.items() if v is inspect.Parameter.empty and k in usual
@@ -147,12 +161,12 @@ def _adapter(schema: Any) -> TypeAdapter:
 
 
 def _validated(axis: str, schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
-    """Validated under the group's name, so that an error names the whole key."""
+    """Validate the values nested under `axis`, so that errors name the full dotted key."""
     return _adapter(schema).validate_python({axis: values})[axis].model_dump(mode="json")
 
 
 def completed(config: Config, axes: Sequence[str] = AXES) -> Config:
-    """The config with each part's own settings checked and filled in. This imports the parts."""
+    """Return the config with each part's own keys validated and filled in. This imports torch."""
     filled = {}
     for axis in axes:
         section = getattr(config, axis)
@@ -165,5 +179,5 @@ def completed(config: Config, axes: Sequence[str] = AXES) -> Config:
 
 
 def defaults_of(axis: str, target: str | None) -> dict[str, Any]:
-    """A value for every key of a group's parts: the chosen class's default, if it has one."""
+    """Return a default for every key of any part of the axis, preferring the chosen class's."""
     return shipped_keys(axis) | choice(axis, target).defaults

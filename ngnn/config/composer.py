@@ -1,4 +1,4 @@
-"""Hydra's composition of the YAML files over the defaults of the schemas."""
+"""Composes a config with Hydra from the default settings, the YAML files and the overrides."""
 
 import copy
 import functools
@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 from hydra import initialize_config_module
 
-# Private, since Hydra's public ways read every file again for each job, at four times the cost.
+# Hydra's public API reads every file again for each job, which takes four times as long.
 from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.defaults_list import create_defaults_list
 from hydra.conf import HydraConf
@@ -38,45 +38,50 @@ CONFIG_MODULE = "ngnn.conf"
 CONFIG_NAME = "config"
 SCHEMA = "schema"
 HYDRA_VERSION_BASE = "1.3"
-SET_BY_THE_LAUNCH = ("experiment", "sweep_job")
+SET_BY_LAUNCHER = ("experiment", "sweep_job")
 
 Choices = Mapping[str, str | None]
+"""The option that is chosen in each config group."""
 
 
 def case(value: Any, results: Mapping[Any, Any], default: Any) -> Any:
-    """`${case:VALUE,{key: result, ...},DEFAULT}` lets a recipe depend on another setting."""
+    """Resolve `${case:VALUE,{key: result, ...},DEFAULT}`, which selects a result by value."""
     result = {str(key): item for key, item in results.items()}.get(str(value), default)
     if OmegaConf.is_config(result):
         result = OmegaConf.to_container(result, resolve=True)
-    # `--resolve` writes the result back into the config, which takes no plain list that way.
+    # `--resolve` writes the result back into the config, and that fails for a plain list or dict.
     return OmegaConf.create(result) if isinstance(result, list | dict) else result
 
 
 def plus(value: Any, amount: int) -> Any:
-    """`${plus:VALUE,1}`. What is not a number is left for its own key's check to report."""
+    """Resolve `${plus:VALUE,1}`. A non-number is passed through, for validation to report."""
     return value + amount if isinstance(value, int | float) else value
 
 
 def defaults(schema: type[BaseModel] = Config) -> dict[str, Any]:
-    """Every key that can be typed, with its default."""
+    """Return every key that an override can set, with its default, as nested dictionaries."""
     inner = sections() if schema is Config else {}
     return {
         field.alias or name: defaults(inner[name])
         if name in inner
         else to_jsonable_python(field.get_default(call_default_factory=True))
         for name, field in schema.model_fields.items()
-        if not (schema is Config and name in SET_BY_THE_LAUNCH)
+        if not (schema is Config and name in SET_BY_LAUNCHER)
     }
 
 
 def register() -> None:
+    """Register the resolvers with OmegaConf, and the default settings with Hydra."""
     OmegaConf.register_new_resolver("case", case, replace=True)
     OmegaConf.register_new_resolver("plus", plus, replace=True)
     ConfigStore.instance().store(name=SCHEMA, node=pickle.loads(_schema()))
 
 
 def _schema() -> bytes:
-    """As a pickle, from which a config is copied quickest. Some defaults follow the environment."""
+    """Return the default config as a pickle, since unpickling is the fastest way to copy a config.
+
+    The defaults are read on every call, because some depend on environment variables.
+    """
     return _pickled(json.dumps(defaults()))
 
 
@@ -85,7 +90,7 @@ def _pickled(defaults_as_json: str) -> bytes:
     # The keys and defaults of these sections depend on the class that is chosen.
     schema = OmegaConf.create(json.loads(defaults_as_json) | {axis: {} for axis in AXES})
     for name in AXES:
-        OmegaConf.set_struct(schema[name], False)  # holds when Hydra closes the root
+        OmegaConf.set_struct(schema[name], False)  # stays open when Hydra makes the root a struct
     return pickle.dumps(schema)
 
 
@@ -99,9 +104,11 @@ def without_hydra(composed: DictConfig) -> DictConfig:
 
 
 def resolved(composed: DictConfig, part_keys: Callable[[str, str], Mapping[str, Any]]) -> Any:
-    """As plain values. `${...}` may name a key that was left at its default.
+    """Return the config as plain dictionaries, with every `${...}` resolved.
 
-    `part_keys` gives the defaults of a group and a `_target_`, and is asked only if need be.
+    An interpolation may refer to a part's key that no file sets. That key's default is added while
+    resolving, and removed afterwards. `part_keys(axis, target)` returns such defaults. It imports
+    torch, so it is called only when needed.
     """
     given: Any = OmegaConf.to_container(composed)
     named = re.findall(r"\$\{\.*(?:(\w+)\.)?(\w+)\}", str(given))
@@ -129,12 +136,12 @@ def resolved(composed: DictConfig, part_keys: Callable[[str, str], Mapping[str, 
 
 
 def quoted(text: str) -> str:
-    """Text as the value of an override."""
+    """Quote text so that Hydra reads it literally as the value of an override."""
     return QuotedString(text, Quote.single).with_quotes()
 
 
 class Composer:
-    """The shipped config files, and those in a user's `--config-dir`."""
+    """Composes configs from the files in conf/ and in the user's `--config-dir`."""
 
     def __init__(self, config_dir: str | None = None, config_name: str = CONFIG_NAME) -> None:
         register()
@@ -147,24 +154,25 @@ class Composer:
 
     @classmethod
     def of(cls, hydra: HydraConf) -> Self:
-        """The composer that made a running job."""
+        """Return a composer with the same config files as a running Hydra job."""
         folders = [s.path for s in hydra.runtime.config_sources if s.provider == "user"]
         return cls(next(iter(folders), None), hydra.job.config_name or CONFIG_NAME)
 
     def load(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
-        """The config with Hydra's own settings, as needed to start a job."""
+        """Compose the whole config with Hydra, including the `hydra` section that a job needs."""
         return self.loader.load_configuration(self.config_name, list(overrides), mode)
 
     def preview(self, overrides: Sequence[str]) -> tuple[DictConfig, Choices]:
-        """`load` without Hydra's settings, and the option chosen in each group.
+        """Return what `load` does without the `hydra` section, and the option of each group.
 
-        A table plans hundreds of jobs, and Hydra is slow. So each set of options is merged once.
+        This is much faster than `load`, because it merges each combination of files only once. That
+        matters to a table, which plans hundreds of jobs.
         """
         options = tuple(line for line in overrides if parse(line).key_or_group in self.groups)
         values = [parse(line) for line in overrides if line not in options]
         if all(map(_sets_a_value, values)):
             config, choices = pickle.loads(self._merged_files(_schema(), options))
-            with suppress(OmegaConfBaseException):  # Hydra's refusal, below, names the override
+            with suppress(OmegaConfBaseException):  # `load` below then gives a clearer error
                 for override in values:
                     OmegaConf.update(config, override.key_or_group, override.value())
                 return config, choices
@@ -176,14 +184,14 @@ class Composer:
         return [group for group in self.loader.list_groups("") if group != "hydra"]
 
     def options(self, group: str) -> list[str]:
-        """With those in subfolders, such as `ngnn/tu`."""
+        """Return a group's options, including those in subfolders, such as `ngnn/tu`."""
         options = self._files.get_group_options(group)
         for folder in self._files.get_group_options(group, ObjectType.GROUP):
             options += [f"{folder}/{option}" for option in self.options(f"{group}/{folder}")]
         return options
 
     def _merge_files(self, schema: bytes, options: tuple[str, ...]) -> bytes:
-        """The config and the choices, pickled like the schema."""
+        """Merge the files that these options select. Return the config and choices, pickled."""
         parsed = [parse(option) for option in options]
         chosen = create_defaults_list(
             self._files, self.config_name, parsed, prepend_hydra=True, skip_missing=False
@@ -206,12 +214,15 @@ class Composer:
 
 @functools.cache
 def shipped() -> Composer:
-    """Reading the files takes most of a composition, and these do not change."""
+    """Return a cached composer for conf/ alone, so that its files are read only once."""
     return Composer()
 
 
 class _UsersFolder(SearchPathPlugin):
-    """Adds `--config-dir` behind the shipped files. Hydra makes a plug-in without arguments."""
+    """Appends `--config-dir` to Hydra's search path.
+
+    The path is a class attribute, because Hydra constructs plug-ins without arguments.
+    """
 
     path: ClassVar[Path | None] = None
 
@@ -221,7 +232,7 @@ class _UsersFolder(SearchPathPlugin):
 
 
 def _loader(config_dir: Path | None) -> Any:
-    """Leaves Hydra's global state as it was, since the caller may be a Hydra application too."""
+    """Create a Hydra config loader. Restore Hydra's global state, which the caller may be using."""
     Plugins.instance().register(_UsersFolder)
     callers = copy.copy(GlobalHydra.instance())
     GlobalHydra.instance().clear()
@@ -235,6 +246,6 @@ def _loader(config_dir: Path | None) -> Any:
 
 
 def _sets_a_value(override: Override) -> bool:
-    """Whether it is `key=value`, with no prefix, package or sweep."""
+    """Return whether an override is a plain `key=value`, with no prefix, package or sweep."""
     special = override.package or override.is_sweep_override()
     return override.type == OverrideType.CHANGE and not special

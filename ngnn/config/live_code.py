@@ -1,4 +1,4 @@
-"""Describing classes and functions as they are in memory, where no file holds their source."""
+"""Describes classes and functions from memory, to hash code that has no source file."""
 
 import ast
 import dis
@@ -17,7 +17,7 @@ _BOOKKEEPING = ("__doc__", "__firstlineno__", "__dict__", "__weakref__", "__slot
 class LiveCode:
     """Describes the objects of one module by their bytecode and the values that they refer to.
 
-    Objects of other modules are described by name, and those modules are noted in `imports`.
+    Objects from other modules are described only by name, and those modules are added to `imports`.
     """
 
     def __init__(self, module: str) -> None:
@@ -26,7 +26,7 @@ class LiveCode:
         self._seen: dict[int, Any] = {}
 
     def describe(self, value: Any) -> Any:
-        """Return nested lists whose `repr` is the same in every process."""
+        """Describe a value as nested lists whose `repr` is the same in every process."""
         if isinstance(value, _PLAIN):
             return value
         if isinstance(value, ModuleType):
@@ -60,7 +60,7 @@ class LiveCode:
         if isinstance(value, type) or inspect.isroutine(value) or hasattr(value, "__wrapped__"):
             return self._definition(value)
         if hasattr(value, "__array__"):
-            import numpy as np  # --help does without it
+            import numpy as np  # imported late, to keep --help fast
 
             array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
             return self._each(array.flat) if array.dtype.hasobject else _digest(array)
@@ -79,7 +79,7 @@ class LiveCode:
             self.imports.update(filter(None, [module]))
             return f"{module}.{value.__name__}"
         if isinstance(value, type):
-            if fields := vars(value).get("__pydantic_fields__"):  # the rest of it is generated
+            if fields := vars(value).get("__pydantic_fields__"):  # pydantic generates the rest
                 return [repr(fields), *self._each(_functions(value))]
             members = {k: v for k, v in vars(value).items() if k not in _BOOKKEEPING}
             return self._each([value.__name__, value.__bases__, members])
@@ -102,7 +102,7 @@ class LiveCode:
 
 
 def matches(module: ModuleType, tree: ast.Module) -> bool:
-    """Return whether a module's functions and literal constants are those of this source."""
+    """Return whether a loaded module's functions and literal constants match this syntax tree."""
     compiled = compile(tree, "", "exec", dont_inherit=True)
     written = [LiveCode("").describe(code) for code in _nested(compiled)]
     for function in _functions(module):

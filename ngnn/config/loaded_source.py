@@ -1,4 +1,4 @@
-"""The source of a user's modules, as it was when Python loaded them."""
+"""Finds the source of a user's modules as it was when Python loaded them, to hash it."""
 
 import ast
 import sys
@@ -20,7 +20,7 @@ _distributions = cache(packages_distributions)
 
 
 def reachable(names: set[str]) -> Iterator[str]:
-    """Yield a text for each of the user's modules that these dotted names lead to."""
+    """Yield the code of each user's module that these dotted names import, directly or not."""
     pending, seen = [module for name in names for module in _editable_modules(name)], set()
     while pending:
         module = pending.pop()
@@ -34,8 +34,9 @@ def reachable(names: set[str]) -> Iterator[str]:
 
 
 def _as_loaded(spec: ModuleSpec) -> tuple[str, ast.Module]:
-    """Return a text that stands for a module's code, and its syntax tree.
+    """Return a module's normalised source and its syntax tree.
 
+    If the file was edited after the import, a description of the loaded module replaces the source.
     The file is read once for each import or reload, each of which gives the module a new spec.
     """
     module = sys.modules.get(spec.name)
@@ -46,7 +47,7 @@ def _as_loaded(spec: ModuleSpec) -> tuple[str, ast.Module]:
     text = ast.unparse(tree)
     if module:
         edited = file.stat().st_ctime > psutil.Process().create_time()
-        if edited and not matches(module, tree):  # between its import and now
+        if edited and not matches(module, tree):  # the file changed after it was imported
             members = {key: value for key, value in vars(module).items() if key[:2] != "__"}
             text = repr(LiveCode(spec.name).describe(members))
         _LOADED[spec.name] = module.__spec__, text, tree
@@ -63,7 +64,7 @@ def _imports(tree: ast.Module, package: str) -> Iterator[str]:
 
 
 def _editable_modules(name: str) -> Iterator[ModuleSpec]:
-    """The source files along a dotted name, found without running any of them."""
+    """Yield the user's own modules along a dotted name, without importing any of them."""
     top, *inner = name.split(".")
     spec = None if top in {OURS, "__main__", *sys.stdlib_module_names} else find_spec(top)
     while spec:

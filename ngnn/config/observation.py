@@ -1,4 +1,4 @@
-"""Finds out which settings a user's scheme or layer reads, by watching it on a few tiny graphs."""
+"""Finds which settings a user's scheme or layer reads, by running it on a few tiny graphs."""
 
 import dis
 import inspect
@@ -17,7 +17,8 @@ from ngnn.settings.model import EncoderSettings
 from ngnn.settings.parts import Part, StackSettings
 
 POOLS = {"subgraph_pool", "graph_pool"}
-"""`Scheme` copies these settings to attributes, so it is the attributes that are watched."""
+"""`Scheme` copies these settings to attributes, so reads of those attributes are watched
+instead."""
 KEY_OF_INPUT = {
     **{key: f"encoder.{key}" for key in EncoderSettings.model_fields if key != "init"},
     "xavier": "encoder.init",
@@ -28,7 +29,7 @@ COMMON_KEYS = {*KEY_OF_INPUT.values(), *(f"gnn.{key}" for key in StackSettings.m
 
 
 class Observation:
-    """Makes stand-ins for a model's classes, which note the dotted keys that are read from them."""
+    """Makes subclasses of a model's classes that record in `read` which config keys are read."""
 
     def __init__(self) -> None:
         self.read: set[str] = set()
@@ -45,15 +46,18 @@ class Observation:
         return watched(**vars(gnn) | {"conv": conv})
 
     def part(self, cls: Any, axis: str) -> Any:
-        """Returns a subclass of a layer or scheme whose `settings` are watched."""
+        """Return a subclass of a layer or scheme whose `settings` are watched."""
         settings = self._settings(cls.Settings, axis, cls.Settings.model_fields)
         return self._watched(cls, {key: f"{axis}.{key}" for key in POOLS}, Settings=settings)
 
     def _watched(self, cls: Any, keys: dict[str, str], **members: Any) -> Any:
+        """Return a subclass of `cls` that records `keys[name]` when the attribute `name` is
+        read."""
+
         def attribute(instance: Any, name: str) -> Any:
             if name in keys:
                 self.read.add(keys[name])
-            elif name == "__dict__" and not isinstance(instance, Part):  # as `vars` asks for it
+            elif name == "__dict__" and not isinstance(instance, Part):  # `vars()` reads all keys
                 self.read.update(keys.values())
             return cls.__getattribute__(instance, name)
 
@@ -61,7 +65,7 @@ class Observation:
         return type(cls)(cls.__name__, (cls,), members)
 
     def _settings(self, cls: Any, axis: str, names: Collection[str]) -> Any:
-        """Pydantic looks at all values to build, copy or dump an object. That is not reading."""
+        """Return a watched settings class that ignores pydantic's own reads of all fields."""
 
         def build(instance: Any, **values: Any) -> None:
             with self._paused():
@@ -90,16 +94,16 @@ class Observation:
 
 
 def keys_read(run: Callable[[Observation, Graphs], Scheme]) -> set[str] | None:
-    """Returns the dotted keys that `run` reads, or None if it works on none of the sample graphs.
+    """Return the dotted keys that `run` reads, or None if it fails on all sample graphs.
 
-    What is read may depend on the data, so it runs on graphs with and without features.
+    The keys may depend on the data, so it runs on graphs both with and without features.
     """
     observation, worked = Observation(), False
     for graphs in _samples():
         with _quietly():
             try:
                 model = run(observation, graphs)
-            except Exception:  # it may need other data, and a real fault will show in the real run
+            except Exception:  # it may need other data; a real bug will show in the real run
                 continue
         worked = True
         # A constructor may also take a key from its `**settings`, which cannot be watched.
@@ -110,7 +114,7 @@ def keys_read(run: Callable[[Observation, Graphs], Scheme]) -> set[str] | None:
 
 
 def dropped_arguments(cls: Any, keys: Collection[str]) -> set[str]:
-    """Returns those of the keys that the class's constructor accepts but never refers to."""
+    """Return the keys that the class's constructor accepts but never uses."""
     constructor = inspect.unwrap(cls.__init__)
     if not inspect.isfunction(constructor):
         return set()
@@ -123,7 +127,7 @@ def dropped_arguments(cls: Any, keys: Collection[str]) -> set[str]:
 
 
 def _names_in_constructors(cls: type) -> set[str]:
-    """Returns the argument names and string constants in a layer's or scheme's constructors."""
+    """Return the argument names and string constants in a layer's or scheme's constructors."""
     names: set[str] = set()
     for each in cls.__mro__:
         outside = not each.__module__.startswith(("ngnn.", "torch"))
@@ -142,7 +146,7 @@ def _operands(function: Callable[..., Any], operation: str = "") -> set[str]:
 
 
 def _samples() -> list[Graphs]:
-    """Returns two small graphs, once without features and once with every kind of them."""
+    """Return two small graphs twice: without features, and with every kind of feature."""
     sizes = np.array([4, 5])
     ends = np.array([[0, 1, 2, 2, 4, 5, 6, 7, 8], [1, 2, 0, 3, 5, 6, 7, 8, 4]])
     number = np.arange(9)[:, None]
@@ -152,7 +156,7 @@ def _samples() -> list[Graphs]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Within the block nothing is logged, and torch's random numbers are not used up."""
+    """Suppress logs and warnings in the block, and restore torch's random state after it."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -1,4 +1,4 @@
-"""A hash of a user's policy, under which its classes and packs are cached."""
+"""Hashes the code of a user's policy, to key the cache of its subgraphs."""
 
 import copyreg
 import hashlib
@@ -17,9 +17,9 @@ log = logging.getLogger(__name__)
 
 
 def digest(*objects: object) -> str | None:
-    """Hash these objects with all the user's code and values that they lead to.
+    """Hash these objects together with all of the user's code and values that they refer to.
 
-    Return None if one of those values cannot be inspected, so that nothing may be cached.
+    Return None if one of those values cannot be inspected. The caller must then cache nothing.
     """
     state = _FullState({_package(getattr(each, "__module__", "")) for each in objects})
     try:
@@ -32,10 +32,10 @@ def digest(*objects: object) -> str | None:
 
 
 class _FullState(LiveCode):
-    """Follows references into all of the user's modules, and into objects as pickle does.
+    """A `LiveCode` that follows references into all user modules, and into objects' pickled state.
 
-    A file's source is not enough, since a script can assign to a module's globals, and a `repr`
-    may leave out what matters. The given packages count as the user's even if they are installed.
+    Hashing the source is not enough, because a script can assign to a module's globals, and a
+    `repr` may omit state. The given packages count as the user's even if they are installed.
     """
 
     def __init__(self, packages: set[str]) -> None:

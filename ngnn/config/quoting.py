@@ -1,4 +1,4 @@
-"""Paths and names as people type them, which Hydra's grammar takes only in quotes."""
+"""Adds the quotes that Hydra needs around paths and names, so that users can leave them out."""
 
 import os
 import re
@@ -15,20 +15,20 @@ _PIECE = re.compile(r"""(?<![^,\[ ])('[^']*'|"[^"]*")|\\.|.""", re.DOTALL)
 
 
 def as_typed(override: str) -> str:
-    """The override, with quotes around text that Hydra would refuse or take for a number."""
+    """Return the override with quotes around text that Hydra would reject or read as a number."""
     key, _, value = override.partition("=")
     if key in (f"+dataset.{name}" for name in EDGE_LIST_KEYS):  # an argument of a PyG class
         return override
     kinds = _kinds(key.lstrip("+"))
-    is_file = Path in kinds and os.path.exists(value)  # noqa: PTH110, which raises on long text
+    is_file = Path in kinds and os.path.exists(value)  # noqa: PTH110 (Path raises on long text)
     if value == "," or ("," in value and is_file):
         return f"{key}={quoted(value)}"
     if not (value and kinds & {str, Path}):
         return override
     choices = [
-        f"[{','.join(_text(item, kinds) for item in _items(choice[1:-1]))}]"
+        f"[{','.join(_quote_if_needed(item, kinds) for item in _items(choice[1:-1]))}]"
         if list in kinds and choice.startswith("[") and choice.endswith("]")
-        else _text(choice, kinds)
+        else _quote_if_needed(choice, kinds)
         for choice in _items(value)
     ]
     unchanged = ",".join(choices).replace(" ", "") == value.replace(" ", "")
@@ -36,7 +36,7 @@ def as_typed(override: str) -> str:
 
 
 def _kinds(key: str) -> set[Any]:
-    """The types that occur in a setting's annotation."""
+    """Return all types that occur in a key's annotation."""
     section, _, name = key.rpartition(".")
     schema = sections().get(section) if section else Config
     field = schema.model_fields.get(name) if schema else None
@@ -60,7 +60,7 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in items]
 
 
-def _text(item: str, kinds: set[Any]) -> str:
+def _quote_if_needed(item: str, kinds: set[Any]) -> str:
     try:
         value = parse(f"key={item}").value()
     except HydraException:

@@ -1,4 +1,4 @@
-"""The largest width within a budget of parameters."""
+"""Finds the largest model width within a limit on the number of parameters."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -9,30 +9,32 @@ from torch import nn
 
 from ngnn.errors import UserError
 
-WIDEST = 2**15
-MOST_REFUSED = 256
-"""Widths in a row that a model may refuse, such as those that its encodings fill."""
+MAX_WIDTH = 2**15
+MAX_SKIPPED = 256
+"""How many consecutive widths may be invalid, such as those too narrow for the encodings."""
 
 
-def widest(build: Callable[[int], nn.Module], budget: int) -> int:
+def widest(build: Callable[[int], nn.Module], limit: int) -> int:
+    """Return the largest width at which `build(width)` has at most `limit` trainable parameters."""
+
     @cache
     def size(width: int) -> int:
-        """Of the first model that is at least so wide."""
-        for each in range(width, width + MOST_REFUSED):
+        """Count the parameters of the narrowest valid model of at least this width."""
+        for each in range(width, width + MAX_SKIPPED):
             try:
-                with torch.device("meta"):  # which takes no memory and draws no random numbers
+                with torch.device("meta"):  # allocates no memory and draws no random numbers
                     return sum(p.numel() for p in build(each).parameters() if p.requires_grad)
             except UserError as error:
-                refusal = error
-        raise refusal
+                failure = error
+        raise failure
 
-    if size(1) > budget:
+    if size(1) > limit:
         raise UserError(
-            f"gnn.parameters={budget} is too few: the narrowest such model has {size(1):,}. "
+            f"gnn.parameters={limit} is too few: the narrowest such model has {size(1):,}. "
             "Raise it, or lower gnn.layers."
         )
-    beyond = 2
-    while size(beyond) <= budget:
-        if (beyond := 2 * beyond) > WIDEST:
-            raise UserError(f"No gnn.width up to {WIDEST:,} uses up gnn.parameters={budget}.")
-    return bisect_right(range(1, beyond), budget, lo=beyond // 2, key=size)
+    upper = 2
+    while size(upper) <= limit:
+        if (upper := 2 * upper) > MAX_WIDTH:
+            raise UserError(f"gnn.parameters={limit} needs a width above {MAX_WIDTH:,}. Lower it.")
+    return bisect_right(range(1, upper), limit, lo=upper // 2, key=size)

@@ -1,1 +1,1 @@
-"""The Hydra edge: from a command line to checked configs, and from configs to running jobs."""
+"""Turns a command line into validated configs, and runs them as jobs through Hydra."""

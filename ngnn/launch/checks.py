@@ -1,4 +1,4 @@
-"""From a composed config to a valid one, with a short message for each kind of mistake."""
+"""Turns overrides into a validated config, with a short message for each kind of mistake."""
 
 import difflib
 import re
@@ -15,58 +15,76 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ngnn.config import choices as parts
-from ngnn.config.composer import Choices, Composer, defaults, parse, resolved
-from ngnn.errors import UserError
+from ngnn.config.composer import Choices, Composer, defaults, parse, resolved, shipped
+from ngnn.config.quoting import as_typed
+from ngnn.errors import UnusedSettingError, UserError
 from ngnn.runs import identity
 from ngnn.settings.model import AXES
 from ngnn.settings.root import Config, flatten, is_under
 
 # These describe the machine, so a script may pass them to every task.
 ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")
-WHOLE_BAG_ONCE = ("policy.sample", "policy.order")
-"""At 1, these ask for nothing."""
+OFF_AT_ONE = ("policy.sample", "policy.order")
+"""For these keys, the value that turns the feature off is 1."""
 NEAR = 0.8
+"""The `difflib` similarity from which an unknown key counts as a typo of a known one."""
+
+
+def compose(overrides: Sequence[str], config_dir: str | None = None) -> Config:
+    """Return the validated config for these command-line overrides."""
+    composer = Composer(config_dir) if config_dir else shipped()
+    overrides = list(map(as_typed, overrides))
+    with explained(composer, overrides):
+        composed, choices = composer.preview(overrides)
+    config = validate(composed, choices)
+    refuse_unused(overrides, [config])
+    return config
 
 
 def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) -> Config:
+    """Check a composed config, and return it as a `Config` with all defaults filled in."""
     tree = plain_values(composed)
     tree |= {"experiment": choices.get("experiment"), "sweep_job": sweep_job}
     tree["table"]["name"] = choices.get("table")
     try:
-        config = _typed(tree)
-        if not config.is_read("gnn.name"):  # it builds no model, but may read some of the parts
+        config = _to_config(tree)
+        if not config.is_read("gnn.name"):  # the task builds no model, but may read some parts
             read = {key.partition(".")[0] for key in config.reads}
             return parts.completed(config, [axis for axis in AXES if axis in read])
         config = parts.completed(config)
     except ValidationError as error:
         raise UserError(_summary(error)) from None
-    from ngnn.config.model_builder import ModelBuilder  # imports torch, which reports do without
+    from ngnn.config.model_builder import ModelBuilder  # imports torch, which reports do not need
 
     try:
         ModelBuilder(config).check()
-    except UserError as error:  # a PyG layer names the keyword that it does not take
-        named = [key for key in config.gnn.model_extra or () if repr(key) in str(error)]
+    except UserError as error:  # a PyG layer's TypeError names the keyword that it rejects
+        cause = str(error.__context__)
+        named = [key for key in config.gnn.model_extra or () if repr(key) in cause]
         hints = [suggestion(f"gnn.{key}", flatten(defaults())) for key in named]
         raise UserError("".join([str(error), *hints])) from None
     from ngnn.runs import sources
 
-    sources.digest(config)  # reads the files of the parts right after their import
+    sources.digest(config)  # hash the user's source files now, before they can be edited
     return config
 
 
-def _typed(tree: dict[str, Any]) -> Config:
+def _to_config(tree: dict[str, Any]) -> Config:
     try:
         return Config.model_validate(tree)
     except ValidationError as error:
         wrong = [detail["input"] for detail in error.errors()]
-        for axis in AXES:  # the value may have come by `${...}` from a part's own key
+        for axis in AXES:  # if `${...}` copied the value from a part's key, report that key
             if any(v in wrong for k, v in tree[axis].items() if k not in parts.common_keys(axis)):
                 parts.choice(axis, tree[axis].get("_target_")).complete(tree[axis])
         raise
 
 
 def plain_values(composed: DictConfig) -> dict[str, Any]:
-    """With `${...}` resolved. A near miss of a common key is refused without waiting for torch."""
+    """Return the config as plain dictionaries, with every `${...}` resolved.
+
+    A typo such as `gnn.layrs` is reported here, so that the user need not wait for torch to load.
+    """
     try:
         tree = resolved(composed, parts.defaults_of)
     except OmegaConfBaseException as error:
@@ -83,7 +101,7 @@ def plain_values(composed: DictConfig) -> dict[str, Any]:
 
 
 def with_defaults(composed: DictConfig) -> DictConfig:
-    """For showing: with the keys of the chosen parts, whether or not the values are valid."""
+    """Add the defaults of the chosen policy, GNN and scheme, to print the config unvalidated."""
     tree = plain_values(composed)
     for axis in AXES:
         chosen, others = parts.choice(axis, tree[axis].get("_target_")), parts.shipped_keys(axis)
@@ -92,7 +110,7 @@ def with_defaults(composed: DictConfig) -> DictConfig:
         for key in tree[axis].keys() - {*filled, *chosen.keys, *others}:
             if not chosen.takes_any:
                 raise UserError(_unknown_key(f"{axis}.{key}"))
-        # A key for other parts shows only if `${...}` needs it.
+        # A key that belongs to other parts is shown only if a `${...}` refers to it.
         filled |= {
             k: v for k, v in others.items() if k not in filled and f"{axis}.{k}}}" in str(composed)
         }
@@ -101,56 +119,57 @@ def with_defaults(composed: DictConfig) -> DictConfig:
 
 
 def refuse_unused(overrides: Sequence[str], configs: Sequence[Config]) -> None:
-    """Refuse a typed setting that has no effect on any of the command's jobs."""
+    """Raise an error if an override has no effect on any of the command's jobs."""
     typed = {o.key_or_group: o.input_line for o in map(parse, overrides)}
     for axis in AXES:
         if f"{axis}.name" in typed and f"{axis}._target_" not in typed:
             line = str(typed[f"{axis}.name"])
             raise UserError(f"{line} only renames the option; choose {line.replace('.name', '')}.")
-    idle = {key: "" for key in typed if not is_under(key.replace("/", "."), ["hydra"])}
-    harmless = {o.key_or_group for o in map(parse, overrides) if _asks_for_nothing(o)}
+    unused = {key: "" for key in typed if not is_under(key.replace("/", "."), ["hydra"])}
+    harmless = {o.key_or_group for o in map(parse, overrides) if _turns_off(o)}
     for config in configs:
-        idle = {k: why for k, why in idle.items() if not (k in harmless and config.is_read(k))}
-        if not idle:
+        unused = {k: why for k, why in unused.items() if not (k in harmless and config.is_read(k))}
+        if not unused:
             return
-        idle = {key: reason for key in idle if (reason := _why_unused(key, config))}
-    if idle:
-        lines = [f"{typed[key]} would have no effect: {reason}" for key, reason in idle.items()]
-        raise UserError("\n".join(f"{line.rstrip('.')}. Leave it out." for line in lines))
+        unused = {key: reason for key in unused if (reason := _why_unused(key, config))}
+    if unused:
+        lines = [f"{typed[key]} would have no effect: {reason}" for key, reason in unused.items()]
+        raise UnusedSettingError("\n".join(f"{line.rstrip('.')}. Leave it out." for line in lines))
 
 
-def _asks_for_nothing(override: Override) -> bool:
-    """Such as `gnn.dropout=0`, which a model without dropout does as told.
+def _turns_off(override: Override) -> bool:
+    """Return whether an override only turns off a feature, as `gnn.dropout=0` does.
 
-    `gnn.after=[]` does ask for something: to go without what is usually there.
+    Such an override is accepted even if the model lacks the feature. `gnn.after=[]` does not
+    count, because it removes steps that are there by default.
     """
     key, value = override.key_or_group, override.value()
-    if key in WHOLE_BAG_ONCE:
+    if key in OFF_AT_ONE:
         return value == 1
     if override.is_sweep_override() or override.is_delete() or value:
         return False
     section, _, name = key.partition(".")
-    usual = flatten(defaults()).get(key, True)
+    default = flatten(defaults()).get(key, True)
     if section in AXES and name not in parts.common_keys(section):
-        usual = parts.shipped_keys(section).get(name, True)
-    return not usual or key.endswith("dropout")
+        default = parts.shipped_keys(section).get(name, True)
+    return not default or key.endswith("dropout")
 
 
 def _why_unused(key: str, config: Config) -> str | None:
     if is_under(key, ALWAYS_ACCEPTED) or config.task == "table":  # a table checks its own jobs
         return None
-    if key == "preset":  # it has no section, but sets keys of the model and its training
+    if key == "preset":  # a preset has no section, and matters only to tasks that train
         key = "train.epochs"
-    if not (config.is_read(key) or config.is_read(f"{key}.name")):  # an option sets a name
+    if not (config.is_read(key) or config.is_read(f"{key}.name")):  # `gnn=gcn` sets `gnn.name`
         return f"task={config.task} reads only {', '.join(config.reads)}"
     reasons = identity.unused(config)
     key = "gnn._target_" if key == "gnn" else key  # a user's scheme may build no layer
-    return next((reason for idle, reason in reasons.items() if is_under(key, [idle])), None)
+    return next((reason for unused, reason in reasons.items() if is_under(key, [unused])), None)
 
 
 @contextmanager
 def explained(composer: Composer, overrides: Sequence[str]) -> Iterator[None]:
-    """Reword Hydra's refusal of these overrides."""
+    """Turn Hydra's errors about these overrides into short `UserError` messages."""
     try:
         _require_names(composer, overrides)
         yield
@@ -170,7 +189,7 @@ def explained(composer: Composer, overrides: Sequence[str]) -> Iterator[None]:
 
 
 def _require_names(composer: Composer, overrides: Sequence[str]) -> None:
-    """Hydra would merge a list of options into one job."""
+    """Reject `group=[a,b]`, for which Hydra would merge both options into one job."""
     for override in map(parse, overrides):
         group = override.key_or_group
         single = not (override.is_sweep_override() or override.is_delete())
@@ -195,7 +214,7 @@ def _unknown_option(composer: Composer, overrides: Sequence[str]) -> str | None:
 def _unknown_key(key: str, groups: Collection[str] = ()) -> str:
     known = [*flatten(defaults()), *groups]
     section, near = key.partition(".")[0], difflib.get_close_matches(key, known, 1, NEAR)
-    for axis in AXES:  # only where they can help, since the parts take a second to import
+    for axis in AXES:  # the parts take a second to import, so look only where it can help
         if section == axis or not (near or section in AXES):
             known += [f"{axis}.{name}" for name in parts.shipped_keys(axis)]
     same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
@@ -204,12 +223,13 @@ def _unknown_key(key: str, groups: Collection[str] = ()) -> str:
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
+    """Return " Did you mean X?" for the closest known word, or "" if none is close."""
     close = difflib.get_close_matches(word, known, n=1)
     return f" Did you mean {close[0]}?" if close else ""
 
 
 def _summary(error: ValidationError) -> str:
-    """One line for each key. A value that fits no member of a union has several complaints."""
+    """Return one line for each invalid key. Pydantic gives one for each member of a union."""
     lines: dict[str, str] = {}
     for detail in error.errors():
         depth = 2 if isinstance(defaults().get(str(detail["loc"][0])), dict) else 1

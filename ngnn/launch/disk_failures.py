@@ -1,4 +1,4 @@
-"""What to tell the user when a disk is full, read-only, purged or failing."""
+"""Error messages for a disk that is full, read-only or failing, or whose files were deleted."""
 
 import errno
 import traceback
@@ -11,43 +11,41 @@ from ngnn.settings.root import RUNS, Config
 
 REMEDIES = {
     ("ENOSPC", "EDQUOT", "EFBIG"): (
-        "Free some space there, and the same command carries on. Or choose another {key}."
+        "Free some space there and run the same command again, or choose another {key}."
     ),
     ("EACCES", "EPERM", "EROFS"): "Get access to it, or choose another {key}.",
     ("EEXIST", "EISDIR", "ENOTDIR", "ENAMETOOLONG", "ELOOP"): "Choose another {key}.",
-    ("ENOENT", "ESTALE"): "If it was removed just now, the same command makes up for the loss.",
+    ("ENOENT", "ESTALE"): "If it was just deleted, run the same command again to restore it.",
     ("EIO", "EBUSY", "ENOTEMPTY"): "Repeat the command, or choose another {key} if it fails again.",
     ("ENOLCK",): "Choose another {key}, or have that file system mounted with locks.",
-    (
-        "ENOMEM",
-        "EMFILE",
-    ): "Raise the limit that `ulimit -a` shows, and the same command carries on.",
+    ("ENOMEM", "EMFILE"): "Raise the limit that `ulimit -a` shows, and run the same command again.",
 }
-"""By the errors' names, since not every system has them all."""
+"""The advice for each `errno` name. Not every system defines all of these constants."""
 
 
 @contextmanager
 def explained(config: Config | None = None) -> Iterator[None]:
-    """Turn such a failure into a `UserError`, which names the key that moves the files."""
+    """Turn a disk error into a `UserError` that names the config key of the folder."""
     try:
         yield
     except Exception as error:
         raise_interruption_in(error)
-        if message := _of_numbas_cache(error) or _of_a_file(error, config):
+        if message := _numba_cache_message(error) or _file_message(error, config):
             raise UserError(message) from error
         raise
 
 
-def _of_a_file(error: Exception, config: Config | None) -> str | None:
+def _file_message(error: Exception, config: Config | None) -> str | None:
     if isinstance(error, OSError):
         for names, remedy in REMEDIES.items():
             if errno.errorcode.get(error.errno or 0) in names:
-                advice = remedy.format(key=_key_of(error.filename, config))
+                advice = remedy.format(key=_folder_key(error.filename, config))
                 return f"Cannot use {error.filename or 'the disk'}: {error.strerror}. {advice}"
     return None
 
 
-def _key_of(file: object, config: Config | None) -> str:
+def _folder_key(file: object, config: Config | None) -> str:
+    """Return the config key of the innermost folder that holds `file`, or else "folder"."""
     if not (config and isinstance(file, str | Path)):
         return "folder"
     folders = {
@@ -55,17 +53,17 @@ def _key_of(file: object, config: Config | None) -> str:
         "data_dir": config.data_dir,
         "output_dir": config.output_dir or RUNS,
     }
-    # The failure may be that of making a folder above them.
     places = {key: folder.absolute() for key, folder in folders.items()}
     path = Path(file).absolute()
     holders = [key for key, place in places.items() if path.is_relative_to(place)]
     if holders:
         return max(holders, key=lambda key: len(places[key].parts))
+    # The path may be a parent of these folders that could not be created.
     return " and ".join(k for k, place in places.items() if place.is_relative_to(path)) or "folder"
 
 
-def _of_numbas_cache(error: Exception) -> str | None:
-    """Numba keeps its compiled kernels on disk, and lets whatever goes wrong there escape."""
+def _numba_cache_message(error: Exception) -> str | None:
+    """Return a message if the error came from Numba's disk cache, which catches none itself."""
     modules = [
         frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
     ]

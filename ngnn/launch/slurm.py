@@ -1,4 +1,4 @@
-"""What Hydra's submitit launcher leaves to its caller."""
+"""Checks and error messages around Hydra's submitit launcher for Slurm."""
 
 import shutil
 import subprocess
@@ -7,20 +7,23 @@ from omegaconf import DictConfig
 
 from ngnn.errors import UserError
 
-OTHER_WAYS_TO_ASK = ("mem", "mem_per_cpu", "mem_per_gpu")
+OTHER_MEMORY_KEYS = ("mem", "mem_per_cpu", "mem_per_gpu")
 
 
 def prepare(launcher: DictConfig) -> None:
-    """Slurm takes one request for memory, so the default gives way to any other."""
+    """Check that `sbatch` exists, and drop the default `mem_gb` if another key requests memory.
+
+    Slurm accepts only one memory request for a job.
+    """
     if not shutil.which("sbatch"):
         raise UserError("hydra/launcher: there is no sbatch here. Run this on a Slurm login node.")
     extra = {key.replace("-", "_") for key in launcher.additional_parameters}
-    if any(key in extra or launcher.get(key) for key in OTHER_WAYS_TO_ASK):
+    if any(key in extra or launcher.get(key) for key in OTHER_MEMORY_KEYS):
         launcher.mem_gb = None
 
 
 def raise_if_refused(error: Exception) -> None:
-    """Submitit has one error for a job that failed and for one that `sbatch` did not take."""
+    """Raise a `UserError` if `sbatch` rejected the jobs. Submitit reports that as a failed job."""
     if isinstance(cause := error.__cause__, subprocess.CalledProcessError):
         said = cause.stderr or cause.stdout or f"It ended with {cause.returncode}."
         raise UserError(

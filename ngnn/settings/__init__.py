@@ -1,11 +1,15 @@
-"""Every key with its type and default, but for the parts' own. Nothing here imports torch."""
+"""The config's keys, with their types and defaults. Nothing here imports torch.
+
+A key that only some policies, base GNNs or schemes take is declared in their own classes.
+The docstring under each key becomes its entry in docs/configuration.md.
+"""
 
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-# The command line gives the name 2024 as a number, and not every shell expands key=~/folder.
+# Hydra parses a folder named 2024 as a number, and not every shell expands the ~ in key=~/folder.
 UserPath = Annotated[
     Path,
     BeforeValidator(lambda value: str(value) if isinstance(value, int) else value),
@@ -14,6 +18,8 @@ UserPath = Annotated[
 
 
 class Settings(BaseModel):
+    """The base class of config sections: immutable, and strict about unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -22,12 +28,12 @@ class Settings(BaseModel):
     )
 
     def unused(self) -> dict[str, str]:
-        """The keys that have no effect given the others, each with the reason."""
+        """Return the keys that have no effect given the other keys, each with the reason."""
         return {}
 
 
 class Pluggable(Settings):
-    """A section that names a class. Keys beyond the declared ones go to its constructor."""
+    """A config section that names a class. Undeclared keys are passed to its constructor."""
 
     model_config = ConfigDict(extra="allow")
 

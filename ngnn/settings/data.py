@@ -1,4 +1,4 @@
-"""Which graphs to read, and how to divide them."""
+"""The settings that say which data to read and how to split it."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -13,23 +13,23 @@ Reader = Literal[
 ]  # fmt: skip
 Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse", "relative_error"]
 RELATIVE_ERROR: Metric = "relative_error"
-"""The metric of targets among which are both classes and values."""
+"""The metric for a data set that has both classification and regression targets."""
 Level = Literal["graph", "node", "link"]
 LabelKind = Literal["auto", "classes", "values"]
 
-_OWN_READERS = ("smiles", "tu", "graph6", "pyg", "edges")
+OWN_READERS = ("smiles", "tu", "graph6", "pyg", "edges")
 _MOLECULE_READERS = ("smiles", "chembl", "ogb", "peptides", "qm9", "zinc")
 EDGE_LIST_KEYS = (
     "nodes", "header", "ends", "non_edges", "features", "edge_features", "categorical",
 )  # fmt: skip
 _READ_BY = {
-    "label_kind": _OWN_READERS,
-    "positive": _OWN_READERS,
-    "missing": _OWN_READERS,
+    "label_kind": OWN_READERS,
+    "positive": OWN_READERS,
+    "missing": OWN_READERS,
     "bounds": ("smiles", "tu", "graph6", "edges"),
     "decimal": ("smiles", "tu", "graph6", "edges"),
     "unit": ("smiles",),
-    "scale": _OWN_READERS,
+    "scale": OWN_READERS,
     "sheet": ("smiles", "edges"),
     "parent": ("smiles",),
     "descriptors": ("smiles", "chembl"),
@@ -47,84 +47,92 @@ _READ_BY = {
 
 
 def _as_names(value: Any) -> list[str]:
-    """The command line gives one name without brackets, and the name `2024` as a number."""
+    """Convert to a list of strings. Hydra may give a bare name, or the name `2024` as a number."""
     names = value if isinstance(value, list | tuple) else [value]
     return [str(name) for name in names if name is not None]
 
 
-NamesIfAny = Annotated[
+OptionalNames = Annotated[
     list[str] | None, BeforeValidator(lambda value: value if value is None else _as_names(value))
 ]
 
 
 class DatasetSettings(Pluggable):
     name: str = "mutag"
-    """The set's name. With `dataset=ogb`, `tu` or `airports` it chooses among the publisher's."""
+    """The data set's name. With `dataset=ogb`, `tu` or `airports`, it selects one of the published
+    sets."""
     reader: Reader = "tu"
-    """The format or benchmark. The `dataset` option sets it."""
+    """The file format or benchmark family. Choosing `dataset=OPTION` sets it."""
     level: Level = "graph"
-    """What has a label, and gets a prediction: each graph, each node, or pairs of nodes."""
+    """What is labelled and predicted: graphs, nodes, or links between nodes."""
     path: UserPath | None = None
-    """Your own SMILES table, edge list, TU folder or graph6 file; for `task=predict`, the input."""
+    """Your own SMILES table, edge list, TU folder or graph6 file. For `task=predict`, it is the
+    input to predict on."""
     nodes: UserPath | None = None
-    """Beside an edge list: a table of the nodes, with their features and labels."""
+    """A table with the features and labels of the nodes of an edge list."""
     header: bool | None = None
-    """Whether an edge list starts with a header. Unset, a file that leaves it in doubt stops."""
+    """Set this to say whether an edge list starts with a header row. If it is unset and the file is
+    ambiguous, the run stops."""
     ends: list[int | str] | None = None
-    """The two columns of an edge list that hold the nodes' names, by their headers or by their
-    numbers from 1. Unset, a file that leaves them in doubt stops."""
+    """The two columns of an edge list that hold the nodes' names, given as headers or as numbers
+    from 1. If it is unset and the file is ambiguous, the run stops."""
     bipartite: bool | None = None
-    """Whether the network has two sides, such as users and films. If true, a name in the first
-    column and the same name in the second are two nodes. Unset, the files decide, or the run
-    stops to ask."""
-    non_edges: NamesIfAny = None
-    """`[COLUMN,VALUE]` marks the rows of an edge list that are pairs without an edge, and `[]`
-    says that all rows are edges. Unset, a column with just two values stops the run."""
-    features: NamesIfAny = None
-    """The columns of `nodes` that the model reads. By default all but identifiers, splits and
-    those that seem to give the answer away."""
-    edge_features: NamesIfAny = None
-    """The further columns of an edge list that the model reads. By default it reads a column
-    headed `weight`, or none if links are predicted. For links of a PyG set, it names `edge_attr`
-    or `edge_weight`."""
+    """If true, the network has two sides, such as users and films, so the same name in the two
+    columns means two different nodes. If it is unset and the files are ambiguous, the run stops."""
+    non_edges: OptionalNames = None
+    """`[COLUMN,VALUE]` marks the rows of an edge list that are pairs without an edge, and `[]` says
+    that all rows are edges. If it is unset and a column has just two values, the run stops."""
+    features: OptionalNames = None
+    """The columns of `dataset.nodes` that the model reads. By default it reads all except
+    identifiers, splits and columns that seem to leak the label."""
+    edge_features: OptionalNames = None
+    """The columns of an edge list that the model reads as edge features. By default it reads a
+    column named `weight`, or none when it predicts links. For links in a PyG data set, name
+    `edge_attr` or `edge_weight`."""
     categorical: Annotated[list[str], BeforeValidator(_as_names)] = []
-    """Those of the features whose numbers stand for categories."""
+    """The feature columns whose numbers are category codes rather than quantities."""
     targets: Annotated[list[str], BeforeValidator(_as_names)] = []
-    """The label columns to predict, by name. Empty means the set's usual ones."""
+    """The names of the label columns to predict. If empty, the data set's usual targets are
+    used."""
     label_kind: LabelKind | list[LabelKind] = "auto"
-    """What labels are. `auto` takes words, or two distinct whole numbers, as classes, and stops to
-    ask about three to ten. For a table, a list gives one kind for each target."""
+    """Says whether labels are classes or real values. `auto` reads words, or two distinct integers,
+    as classes, and stops the run if there are three to ten distinct integers. For a table, a list
+    gives one kind for each target."""
     positive: Annotated[list[str], BeforeValidator(_as_names)] = []
-    """The positive one of two classes: one name, or a list with one for each target. By default
-    `1`, `true` or `yes`, or else the rarer class."""
+    """The positive class of a binary target: one name, or a list with one for each target. By
+    default it is `1`, `true` or `yes`, or else the rarer class."""
     missing: Annotated[list[str], BeforeValidator(_as_names)] = []
-    """Further words or numbers that stand for a missing label, such as `Inconclusive`."""
+    """Extra words or numbers that mean a missing label, such as `Inconclusive`."""
     decimal: Literal[".", ","] | None = None
-    """The mark of decimals. Unset, a column that leaves it in doubt stops the run."""
+    """The decimal separator. If it is unset and a column is ambiguous, the run stops."""
     bounds: Literal["missing", "exact", "as_written", "reversed"] | None = None
-    """A label such as `>10` is a bound, unless this makes it `missing` or `exact`. The other two
-    say how to take a column of relations that may describe another column."""
+    """How to read a censored label such as `>10`. By default it is a bound; `missing` drops it and
+    `exact` reads it as 10. If a column of relations such as `>` may describe another column,
+    `as_written` applies them to the target and `reversed` swaps `<` and `>`."""
     unit: str | None = None
-    """Keep only the labels in this unit, by the table's column of units; `any` keeps all. Unset,
-    mixed units stop the run."""
+    """Keep only the labels in this unit, according to the table's column of units; `any` keeps all.
+    If it is unset and the units are mixed, the run stops."""
     scale: Literal["linear", "log"] | None = None
-    """The scale on which real targets are fitted. By default, skewed positive values that span
-    three or more orders of magnitude are fitted as logarithms. Results are in your units."""
+    """The scale on which regression targets are fitted. By default, skewed positive values that
+    span three or more orders of magnitude are fitted as logarithms. Results are always in your
+    units."""
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
-    """The name of the workbook's sheet to read. By default it is the active, visible one."""
+    """The name of the sheet to read from a workbook. By default it is the active, visible one."""
     metric: Metric | None = None
-    """The score to report, if not the set's own."""
+    """The metric to report. By default it is the data set's usual one."""
     smiles_column: str = "smiles"
-    """The header of the column that holds the molecules, if it is not found without."""
+    """The header of the column that holds the molecules. Set it if that column is not found
+    automatically."""
     parent: bool = True
-    """Remove counter-ions and solvents, in training and in this model's predictions."""
+    """Remove counter-ions and solvents from molecules, both in training and when the model
+    predicts."""
     split_column: str | None = None
     """The header of a column that says `train`, `valid` or `test` for each example or link."""
     skip_invalid: bool = False
     """Leave out molecules that cannot be read, instead of stopping."""
     descriptors: Annotated[list[str], BeforeValidator(_as_names)] = []
-    """Columns of numbers in your table, or `rdkit` for RDKit's descriptors, which the head reads
-    beside a molecule's embedding."""
+    """Numeric columns of your table, or `rdkit` for RDKit's descriptors. The prediction head reads
+    them together with the molecule's embedding."""
     baseline: bool = True
     """Also score a random forest on Morgan counts and RDKit's descriptors, on the same folds."""
     node_attributes: bool = False
@@ -134,19 +142,21 @@ class DatasetSettings(Pluggable):
     edge_attributes: bool = False
     """Use a TU set's real-valued edge attributes. `dataset=tu` turns this on."""
     directed: bool = True
-    """In your own TU folder or PyG set, an edge that is listed one way goes only that way.
-    `dataset=edges` turns this off."""
+    """If true, an edge that your own data lists in one direction passes messages only in that
+    direction. `dataset=edges` turns this off."""
     hops: PositiveInt | None = None
-    """For links: how far a pair's subgraph reaches. By default SEAL's rule picks 1 or 2."""
+    """The radius of the subgraph around each pair in link prediction. By default SEAL's rule picks
+    1 or 2."""
     nodes_per_hop: PositiveInt | None = None
-    """For links: the most nodes that each hop adds to a subgraph, as a sample."""
+    """In link prediction, sample at most this many new nodes at each hop of a pair's subgraph."""
     transforms: list[Pluggable] = []
-    """PyG transforms, each with a `_target_`. What they compute becomes real-valued features."""
+    """PyG transforms, each with a `_target_`. Their outputs become real-valued features."""
 
     @model_validator(mode="wrap")
     @classmethod
-    def _arguments_of_a_class(cls, given: Any, validate: Any) -> Self:
-        """A PyG data set may well take `nodes` or `features`, and they then mean what it says."""
+    def _keep_pyg_arguments(cls, given: Any, validate: Any) -> Self:
+        """With `dataset=pyg`, pass keys such as `nodes` or `features` to the PyG class
+        unchanged."""
         if not (isinstance(given, dict) and given.get("reader") == "pyg"):
             return validate(given)
         own = {key: given[key] for key in EDGE_LIST_KEYS if given.get(key) not in (None, [])}
@@ -194,25 +204,29 @@ class DatasetSettings(Pluggable):
 
 class SplitSettings(Settings):
     kind: Literal["auto", "given", "stratified", "random", "scaffold", "ordered"] = "auto"
-    """`auto` is the set's own split if it has one and `folds` is unset; otherwise `ordered` for
-    paired graphs, `stratified` for one column of classes, and `random` for the rest."""
+    """How the data is split. `auto` uses the data set's own split if it has one and `folds` is
+    unset. Otherwise it uses `ordered` for paired graphs, `stratified` for one column of classes,
+    and `random` for the rest."""
     folds: int | None = Field(None, ge=1)
-    """The number of folds, ten if unset. With 1 there is a single split by the two fractions.
-    For links, each fold is such a split."""
+    """The number of cross-validation folds, ten if unset. With 1, there is a single split by
+    `valid_fraction` and `test_fraction`. For links, each fold is an independent split of that
+    kind."""
     only: NonNegativeInt | list[NonNegativeInt] | None = None
     """The fold, or list of folds, to run, counted from 0."""
     seed: int = Field(12345, ge=0, lt=2**32)
-    """Shuffles the graphs into folds. The run's `seed` never moves them."""
+    """The seed that assigns examples to folds. The run's own `seed` does not change the folds."""
     validation: Literal["separate", "held_out"] = "separate"
-    """`held_out` trains on all other folds and validates on the test fold, as ESAN and SUN do on
-    TU sets. Scores chosen that way are optimistic."""
+    """`separate` keeps validation and test data apart. `held_out` trains on all other folds and
+    validates on the test fold, as ESAN and SUN do on TU sets, which gives optimistic scores."""
     valid_fraction: float = Field(0.1, gt=0, lt=1)
-    """The share of validation graphs when `folds` is 1."""
+    """The fraction of examples used for validation when `folds` is 1. For links, it is the fraction
+    of those that are not test examples."""
     test_fraction: float = Field(0.1, gt=0, lt=1)
-    """The share of test graphs when `folds` is 1."""
+    """The fraction of examples used for testing when `folds` is 1, or in each fold of links."""
     lone_ends: bool | None = None
-    """For links: whether to use pairs with an end that has no other edge. Benchmarks use them. Your
-    own network does not, since they give links away unless every node without an edge is listed."""
+    """If true, link prediction also uses pairs in which one node has no other edge. By default
+    benchmarks use them and your own network does not, because they leak the label unless the data
+    lists every isolated node."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,4 +1,4 @@
-"""The keys that all parts of a group have in common. Each part declares its others itself."""
+"""The model keys that every policy, base GNN or scheme has. Each class declares its others."""
 
 from typing import Any, Literal
 
@@ -8,44 +8,48 @@ from ngnn.settings import Pluggable, Settings
 from ngnn.settings.parts import Probability, StackSettings
 
 AXES = ("policy", "gnn", "aggregation")
+"""The config groups that choose a model's three parts."""
 
 
 class PolicySettings(Pluggable):
     name: str = "ego"
-    """The option's name."""
+    """The name of the chosen policy. Choosing `policy=OPTION` sets it."""
     distances: list[Literal["hop", "spd", "resistance"]] = Field([])
-    """The encodings of each copy's distance from the root."""
+    """The distances from the subgraph's root that are added to each copy's features."""
     sample: float = Field(1.0, gt=0, le=1)
-    """The fraction of each bag that is drawn at each pass."""
+    """The fraction of each graph's subgraphs that is sampled in each pass."""
     votes: PositiveInt = 5
-    """The evaluation passes over sampled bags."""
+    """The number of passes that are combined in evaluation when subgraphs are sampled."""
     order: int = Field(1, ge=1, le=4)
-    """Levels of nesting: 2 applies the policy again inside each subgraph."""
+    """The number of levels of nesting: 2 applies the policy again inside each subgraph."""
     layout: Literal["compact", "aligned"] | None = None
-    """Whether nodes outside a subgraph stay as isolated nodes; by default as the scheme's paper."""
+    """`aligned` keeps the nodes outside a subgraph as isolated nodes, and `compact` drops them. The
+    default follows the scheme's paper."""
 
 
 class GnnSettings(StackSettings, Pluggable):
     name: str = "gin"
-    """The option's name."""
+    """The name of the chosen base GNN. Choosing `gnn=OPTION` sets it."""
     label: str | None = None
-    """What reports call the base GNN, where a paper's name for it is not the usual one."""
+    """The base GNN's name in reports. Set it where a paper uses an unusual name."""
     parameters: PositiveInt | None = None
-    """Take the largest `width` at which the whole model has at most this many trainable
-    parameters. An `encoder.width` that equals `gnn.width` follows it."""
+    """Use the largest `width` at which the whole model has at most this many trainable parameters.
+    If `encoder.width` equals `gnn.width`, it changes too."""
 
 
 class SchemeSettings(Pluggable):
     name: str = "nested"
-    """The option's name."""
+    """The name of the chosen scheme. Choosing `aggregation=OPTION` sets it."""
 
 
 class Encoding(Settings):
+    """Describes one positional or structural encoding in `encoder.encodings`."""
+
     kind: Literal["rwse", "cse", "laplacian", "edge_rwse"]
     size: int = Field(20, ge=1, le=128)
-    """The longest walk, or the number of eigenvectors."""
+    """The length of the longest walk, or the number of eigenvectors."""
     width: PositiveInt | None = None
-    """The channels that it takes of a node's input; by default `size`."""
+    """The number of a node's input channels that the encoding fills. By default it is `size`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,17 +69,20 @@ class Encoding(Settings):
 
 class EncoderSettings(Settings):
     width: PositiveInt | None = None
-    """Embed categories at this width and add the distances; by default they are one-hot."""
+    """Embed categorical features at this width, and add the distance embeddings to them. By default
+    categories are one-hot."""
     distance_width: PositiveInt = 8
-    """The width of the distance embedding that precedes one-hot categories."""
+    """The width of the distance embedding that is concatenated with one-hot categories."""
     init: Literal["normal", "xavier"] = "normal"
-    """How the embeddings of node and edge categories start."""
+    """The initialisation of the embeddings of node and edge categories."""
     degrees: bool | None = None
-    """Add each copy's degree in its subgraph; by default only where nodes have no features."""
+    """Add each copy's degree in its subgraph as a feature. By default this is done only if nodes
+    have no features."""
     unit_sum: bool | None = None
-    """Scale each node's real values so that their sizes add up to 1, as suits counts of words."""
+    """Scale each node's real-valued features so that their absolute values sum to 1, which suits
+    word counts."""
     dropout: Probability | None = None
-    """Dropout on the input. No copies are shared then."""
+    """The dropout rate on the input features. With it, no copies share a row in training."""
     encodings: list[Encoding] = Field([])
     """Positional encodings of the whole graph: `rwse`, `cse`, `laplacian` or `edge_rwse`, each by
     name or as `{kind: rwse, size: 20, width: 28}`."""
@@ -83,20 +90,24 @@ class EncoderSettings(Settings):
 
 class EngineSettings(Settings):
     share: bool = True
-    """Compute copies that hold equal states once."""
+    """Compute one shared row for all copies whose states must be equal. This does not change the
+    model."""
     memory_gb: PositiveFloat | None = None
-    """The memory that one step may take; by default most of what the device has free."""
+    """The memory budget of one step, in GB. By default it is most of the device's free memory."""
     release_mb: int | None = Field(None, ge=1, le=1024)
-    """In training on Linux, give freed blocks of this many MB or more back to the system at once,
-    and the others after each step. That lowers the peak of memory on a CPU, and costs time."""
+    """When training on Linux, return freed blocks of at least this many MB to the system at once,
+    and smaller ones after each step. This lowers peak memory on a CPU, but takes time."""
     piece_size: PositiveInt | None = None
-    """Train on pieces of about this many copies, each with its own batch-norm statistics."""
+    """Split each training batch into pieces of about this many copies. Each piece has its own
+    batch-norm statistics."""
     resident: Literal["auto"] | bool = "auto"
-    """Pack each graph once, keep the packs on the device, and collate batches there. `auto` does
-    so on a GPU, and on a CPU where graphs have few rows in common."""
+    """Build each graph's tensors once, keep them on the device, and collate batches there. `auto`
+    does so on a GPU, and on a CPU if different graphs could share few rows."""
     replay: bool = True
-    """On a GPU, pad batches to a few shapes and replay the step as a CUDA graph if it can be."""
+    """On a GPU, pad batches to a few fixed shapes and replay the step as a CUDA graph, if the model
+    allows it."""
     compile: bool = False
-    """Pad batches to a few shapes and fuse the step with `torch.compile`."""
+    """Pad batches to a few fixed shapes and compile the step with `torch.compile`."""
     workers: NonNegativeInt | None = None
-    """Threads that build batches ahead on the host: by default up to three, or none for a CPU."""
+    """The number of threads that build batches in advance. By default there are up to three when
+    training on a GPU, and none on a CPU."""

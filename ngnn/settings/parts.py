@@ -1,4 +1,4 @@
-"""What policies, base GNNs and schemes declare their settings with."""
+"""The base class and field types with which a model's parts declare their settings."""
 
 import re
 from typing import Annotated, Any, ClassVar, Literal
@@ -29,6 +29,7 @@ def _not_dropout(step: str) -> str:
 
 
 Step = Annotated[str, AfterValidator(_known_step)]
+"""The name of one module in an MLP, such as `linear:64`, `norm` or `relu`."""
 LayerStep = Annotated[Step, AfterValidator(_not_dropout)]
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Reduction = Literal["mean", "sum", "max"]
@@ -37,15 +38,22 @@ MLP = ["linear", "norm", "relu", "linear"]
 
 
 class Part:
-    """A policy, base GNN or scheme. Its `Settings` are the keys of its group that it takes."""
+    """The base class of a model's three parts: its policy, its base GNN's layer and its scheme.
+
+    A subclass declares its config keys as the fields of a nested class `Settings`.
+
+    Args:
+        **settings: Values for those keys. They are validated and stored as `self.settings`.
+    """
 
     class Settings(Settings):  # type: ignore[misc]
         pass
 
     title: ClassVar[str] = ""
-    """What reports call it; by default its option's name."""
+    """The part's name in reports. By default it is the name of its config option."""
     pads: ClassVar[bool] = False
-    """Rows of size 0 change none of its numbers, so its batches can be padded and replayed."""
+    """True if padding rows, whose size is 0, do not change the part's results. Its batches can then
+    be padded to fixed shapes and replayed as CUDA graphs."""
     settings: Any = Settings()
 
     def __init__(self, **settings: Any) -> None:
@@ -54,44 +62,49 @@ class Part:
 
     @classmethod
     def defaults_at(cls, level: str, policy: str) -> dict[str, Any]:
-        """The defaults that differ from those of `Settings` at this level, under this policy."""
+        """Return the defaults that replace those of `Settings` for this `dataset.level` and
+        policy."""
         return {}
 
 
 class StackSettings(Settings):
-    """How the layers of any base GNN are stacked."""
+    """Describes how the layers of any base GNN are stacked."""
 
     layers: PositiveInt = 4
     """The number of message-passing layers."""
     width: PositiveInt = 64
     """The width of the hidden states."""
     first_width: PositiveInt | None = None
-    """The width of the first layer, where it differs."""
+    """The width of the first layer. By default it is `width`."""
     dropout: Probability = 0.0
-    """Dropout after each layer. Copies are not shared past it in training."""
+    """The dropout rate after each layer. In training, copies share no rows after the first
+    dropout."""
     virtual_node: bool = False
     """Add one virtual node per original graph."""
     after: list[LayerStep] = Field(["norm", "relu"])
-    """The steps that follow each convolution."""
+    """The modules that follow each convolution."""
     last_activation: bool = True
-    """Whether the last layer keeps the activation among those steps."""
+    """If false, the last layer leaves out the activation in `after`."""
     residual: bool = False
     """Add each layer's input to its output."""
     after_residual: list[LayerStep] = Field([])
-    """The steps that follow a layer's dropout and residual."""
+    """The modules that follow a layer's dropout and residual connection."""
     feed_forward: list[LayerStep] = Field([])
-    """The steps of a network F that ends each layer with x ← BN(x + F(x)), such as
-    `[linear:2x, relu, linear]`. `gnn.dropout` follows its activations and its last step."""
+    """The modules of a network F that ends each layer with x ← BN(x + F(x)), such as `[linear:2x,
+    relu, linear]`. `gnn.dropout` is applied after its activations and after its last module."""
     common_edges: bool | None = None
     """Embed edge features once for all layers. GatedGCN then updates them from layer to layer."""
     jump: Literal["last", "layers", "all"] = "last"
-    """What is pooled: the last layer, every layer, or every layer and the input."""
+    """The states that are pooled, as in jumping knowledge: those of the last layer, of every layer,
+    or of every layer and the input."""
     sets: list[Literal[2, 3]] = Field([])
-    """k-GNN: the sizes of the node sets that get a branch."""
+    """Add a k-GNN branch on the node sets of each of these sizes."""
     triple_type: Literal["triangle", "index"] = "triangle"
-    """k-GNN: type a triple by being a triangle, or by node numbers as the authors' code does."""
+    """How a k-GNN types a triple of nodes. `triangle` tells triangles from paths. `index` asks if
+    its lowest- and highest-numbered nodes are adjacent, as the authors' code does, and so depends
+    on the node order."""
 
     @property
     def has_one_width(self) -> bool:
-        """Whether something is added to the states of different layers."""
+        """True if all layers need one width, because they have a residual or a common term."""
         return bool(self.residual or self.virtual_node or self.common_edges)

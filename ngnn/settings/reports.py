@@ -1,4 +1,4 @@
-"""Settings of `task=report`."""
+"""The settings of `task=report`."""
 
 from pathlib import Path
 from typing import Literal
@@ -12,19 +12,20 @@ Rule = Literal["per_fold", "pooled"]
 
 class ReportSettings(Settings):
     folders: list[UserPath] = Field([Path("runs")], min_length=1)
-    """Every record below these folders is reported."""
+    """The folders that are searched, with their subfolders, for runs to report."""
     output: UserPath = Path("runs/report")
     """The folder that receives report.md, report.tex, report.csv and report.html."""
     title: str = "Leaderboard"
     """The heading of the report."""
     search: list[str] = Field([])
-    """Settings to choose on validation data, such as [policy.hops,gnn.layers]."""
+    """The keys whose values are chosen on validation data, such as `[policy.hops,gnn.layers]`."""
     rule: Literal[Rule, "both"] = "per_fold"
-    """Choose the searched settings for each fold, once for all folds, or show both."""
+    """`per_fold` chooses the searched values separately for each fold, `pooled` chooses once for
+    all folds, and `both` shows both."""
 
     @field_validator("search")
     @classmethod
-    def _same_graphs(cls, keys: list[str]) -> list[str]:
+    def _check_comparable(cls, keys: list[str]) -> list[str]:
         for key in keys:
             if key.partition(".")[0] in ("seed", "dataset", "split") or key == "train.select":
                 raise ValueError(

@@ -38,14 +38,16 @@ def _folder(variable: str, name: str) -> Any:
 
 
 class Config(Settings):
+    """Holds the validated config of one job. docs/configuration.md lists its keys."""
+
     task: str = "train"
-    """What to do: a module in `ngnn.tasks`, or the dotted path of your own."""
+    """The task to run: a module in `ngnn.tasks`, or the dotted path of your own module."""
     reads: list[str] = []
     """The sections and keys that the task reads. Its file in `conf/task` lists them."""
     experiment: str | None = None
-    """The recipe that `experiment=NAME` laid over the defaults."""
+    """The name of the chosen recipe. Choosing `experiment=NAME` sets it."""
     sweep_job: bool = Field(False, exclude=True)
-    """Whether the job is one of several, so that `output_dir` is the parent of its folder."""
+    """True if the job is part of a sweep. `output_dir` is then the parent of the run's folder."""
 
     dataset: DatasetSettings = DatasetSettings()
     split: SplitSettings = SplitSettings()
@@ -66,26 +68,32 @@ class Config(Settings):
     table: TableSettings = TableSettings()
 
     seed: int = Field(0, ge=0, lt=2**32)
-    """Seeds the weights, the batches and all sampling. The folds do not depend on it."""
+    """The seed for the initial weights, the order of batches and all sampling. The folds do not
+    depend on it."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes a GPU if there is one."""
+    """The device to run on. `auto` uses a GPU if there is one."""
     precision: Literal["float32", "tf32", "bfloat16", "float64"] = "float32"
-    """`tf32` rounds the factors of matrix products to 11 bits on a GPU from Ampere on, and is
-    `float32` elsewhere. `bfloat16` is mixed precision around float32 weights."""
+    """The floating-point precision. `tf32` rounds the inputs of matrix products to 11 bits on GPUs
+    from Ampere on, and is `float32` elsewhere. `bfloat16` is mixed precision with float32
+    weights."""
     data_dir: UserPath = _folder("NGNN_DATA_DIR", "data")
-    """Raw data in the publishers' layouts. By default `NGNN_DATA_DIR` or `~/.cache/ngnn/data`."""
+    """The folder of raw data sets, in their publishers' layouts. By default it is `NGNN_DATA_DIR`,
+    or else `~/.cache/ngnn/data`."""
     cache_dir: UserPath = _folder("NGNN_CACHE_DIR", "cache")
-    """What is derived from it. By default `NGNN_CACHE_DIR` or `~/.cache/ngnn/cache`."""
+    """The folder of cached, preprocessed data. By default it is `NGNN_CACHE_DIR`, or else
+    `~/.cache/ngnn/cache`."""
     output_dir: UserPath | None = None
-    """Where the run writes; in a sweep, the parent of that. By default a folder in `runs`."""
+    """The run's folder or, in a sweep, the parent of the runs' folders. By default each run gets a
+    folder in `runs`."""
     checkpoint: UserPath | list[UserPath] | None = None
     """The run folder, or folders, that `task=predict` and `task=ensemble` load."""
     budget: str | None = None
-    """A label such as `50 epochs` for a run below the full recipe. Reports keep it apart."""
+    """A label, such as `50 epochs`, for a run that is shorter than the full recipe. Reports list
+    such runs separately."""
 
     @field_validator("split")
     @classmethod
-    def _follows_the_column(cls, split: SplitSettings, info: ValidationInfo) -> SplitSettings:
+    def _check_split_column(cls, split: SplitSettings, info: ValidationInfo) -> SplitSettings:
         given = split.kind == "given" or (split.kind == "auto" and split.folds is None)
         if getattr(info.data.get("dataset"), "split_column", None) and not given:
             raise ValueError(
@@ -95,15 +103,17 @@ class Config(Settings):
         return split
 
     def is_read(self, key: str) -> bool:
-        """Whether the task reads this dotted key."""
+        """Return whether the task reads this dotted key."""
         return is_under(key, self.reads)
 
 
 def is_under(key: str, prefixes: Iterable[str]) -> bool:
+    """Return whether a dotted key is one of the prefixes, or lies inside one of them."""
     return any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes)
 
 
 def sections() -> dict[str, type[Settings]]:
+    """Return the settings class of each section of the config, by name."""
     kinds = {name: field.annotation for name, field in Config.model_fields.items()}
     return {
         name: kind
@@ -113,7 +123,7 @@ def sections() -> dict[str, type[Settings]]:
 
 
 def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """A config's values by `key` or `section.key`."""
+    """Return a config's values in one dictionary, keyed by `key` or `section.key`."""
     flat: dict[str, Any] = {}
     for name, value in tree.items():
         if isinstance(value, Mapping):

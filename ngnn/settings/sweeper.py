@@ -1,4 +1,4 @@
-"""The keys of `hydra.sweeper` under `hydra/sweeper=optuna`, whose file has the defaults."""
+"""The keys of `hydra.sweeper` for Optuna. conf/hydra/sweeper/optuna.yaml has the defaults."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""A published table as data, and the part of it to run."""
+"""The settings of `task=table`: the jobs of a published table, and which of them to run."""
 
 from pathlib import Path
 from typing import Literal
@@ -10,35 +10,38 @@ from ngnn.settings.reports import Rule
 
 
 class TablePart(Settings):
-    """Jobs that are reported together."""
+    """Describes a group of jobs that are reported together."""
 
     title: str
     """The heading of the part's report."""
     sweeps: list[str]
-    """Command lines as for `--multirun`. The part's jobs are all that they expand to."""
+    """Command lines in the syntax of `--multirun`. They expand to the part's jobs."""
     search: list[str] = []
-    """Training: the settings to choose on validation data, as `report.search`."""
+    """The keys of training jobs whose values are chosen on validation data, as in
+    `report.search`."""
     rule: Literal[Rule, "both"] = "per_fold"
-    """Training: how they are chosen, as `report.rule`."""
+    """The rule by which those values are chosen, as in `report.rule`."""
     keep: list[str] = []
-    """Other tasks: patterns of the files to copy to the results, besides `result.json`."""
+    """Patterns of the files to copy to the results, besides `result.json`. This applies to tasks
+    other than training."""
     show: list[str] = []
-    """Other tasks: the dotted keys of `result.json` that become columns."""
+    """The dotted keys of `result.json` that become columns. This applies to tasks other than
+    training."""
 
 
 class TableSettings(Settings):
     name: str | None = None
     """The name of the table's file, which `table=NAME` sets."""
     help: str = ""
-    """One line for `make help`."""
+    """The table's one-line description in `make help`."""
     common: str = ""
-    """Overrides that start every sweep. A sweep can override them in turn."""
+    """Overrides that are put before those of every sweep, so that a sweep's own take precedence."""
     quick_overrides: str = ""
-    """Overrides that end every sweep in a quick pass."""
+    """Overrides that are put after those of every sweep when `quick` is true."""
     parts: dict[str, TablePart] = {}
     """The table's parts by name. Each gets a folder in the results."""
     publish: bool = True
-    """Whether records and reports go to `results`. Otherwise they stay under `runs`."""
+    """If true, records and reports are written to `results`. Otherwise they stay under `runs`."""
     only_parts: list[str] = []
     """Run only these parts (`PARTS=`)."""
     datasets: list[str] = []
@@ -48,12 +51,12 @@ class TableSettings(Settings):
     seeds: list[NonNegativeInt] = []
     """Run these seeds instead of the table's own (`SEEDS=`)."""
     quick: bool = False
-    """Make a short pass, labelled `quick` and never published (`QUICK=1`)."""
+    """Make a short trial run, which is labelled `quick` and never published (`QUICK=1`)."""
     retrain: bool = False
-    """Also run what the results already hold, and replace those records (`RETRAIN=1`)."""
+    """Also run the jobs that already have results, and replace their records (`RETRAIN=1`)."""
     cost_only: bool = False
-    """Print the cost of what is left, and run nothing (`COST=1`)."""
+    """Print the estimated cost of the remaining jobs, and run nothing (`COST=1`)."""
     run: bool = True
-    """With `false`, only rebuild the reports from the records in the results."""
+    """If false, run no jobs, and only rebuild the reports from the stored records."""
     results: UserPath = Path("results")
-    """The parent of the table's folder of records and reports."""
+    """The folder in which each table gets a subfolder for its records and reports."""

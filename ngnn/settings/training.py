@@ -1,4 +1,4 @@
-"""How a model is trained, tracked and applied to new graphs."""
+"""The settings for training a model, logging to W&B, and predicting on new data."""
 
 from typing import Literal, Self
 
@@ -16,44 +16,50 @@ from ngnn.settings import Settings
 
 class TrainSettings(Settings):
     epochs: PositiveInt = 100
-    """Passes over the training graphs."""
+    """The number of passes over the training data."""
     batch_size: PositiveInt = 32
-    """Graphs per training step, over all processes together; on one network of nodes, roots."""
+    """The number of graphs in a training step, summed over all processes. For node labels on a
+    single network, it counts root nodes."""
     eval_batch_size: PositiveInt | None = None
-    """Graphs per evaluation batch. By default four times `batch_size`."""
+    """The number of graphs in an evaluation batch. By default it is four times `batch_size`."""
     lr: PositiveFloat = 1e-3
     """The learning rate that the schedule starts from."""
     clip: PositiveFloat | None = None
-    """Scale each step's gradient down to this norm if it is longer."""
+    """Clip each step's gradient to this norm."""
     limit: PositiveInt | None = None
     """Use only N training graphs."""
     limit_to: Literal["sample", "first"] = "sample"
-    """A seeded sample that keeps the classes' shares, or the first N, as SUN's authors take."""
+    """Which graphs `limit` keeps: a seeded, stratified `sample`, or the `first` N, as in SUN's
+    code."""
     eval_limit: PositiveInt | None = None
-    """Score only N validation and N test graphs, spread over the first target's labels."""
+    """Score only N validation and N test graphs, chosen to cover the first target's labels."""
     batches_per_epoch: PositiveInt | None = None
-    """Make an epoch this many batches drawn with replacement, as DropGNN does."""
+    """Make each epoch this many batches, drawn with replacement, as DropGNN does."""
     skip_single_graph_batch: bool = False
     """Leave out an epoch's last batch if it holds one graph, as ESAN and SUN do."""
     select: Literal["valid_score", "valid_loss", "last", "held_out_mean"] = "valid_score"
-    """The rule that picks the reported epoch. `held_out_mean` is ESAN's, and is optimistic."""
+    """The rule that picks the reported epoch. `held_out_mean` is ESAN's rule, and gives optimistic
+    scores."""
     ties: Literal["earliest", "latest"] = "earliest"
-    """Which of several equally good epochs is reported."""
+    """The epoch to report when several are equally good."""
     binary_logits: PositiveInt = 1
-    """Outputs for a column of two classes: 1 for a sigmoid, 2 or more for a softmax."""
+    """The number of outputs for a binary target: 1 for a sigmoid, or 2 or more for a softmax."""
     regression_loss: Literal["l1", "mse"] = "l1"
     """The loss for real-valued targets."""
     standardize: bool = True
-    """Fit real-valued targets in standard units of the training split. Scores keep their units."""
+    """Standardise regression targets with the training split's statistics. Scores stay in the
+    original units."""
     norm_statistics: Literal["reestimated", "running"] = "reestimated"
-    """What batch norm evaluates with: the statistics of the weights as they are, on a sample of
-    training graphs, or the running averages of the authors' code, which lag the weights."""
+    """The statistics that batch norm uses in evaluation. `reestimated` computes them for the
+    current weights on a sample of training graphs. `running` uses running averages, as the papers'
+    code does; these lag behind the weights."""
     ensemble_every: PositiveInt | None = None
     """Keep the weights every N epochs, and also report the ensemble of these checkpoints."""
     checkpoint_seconds: NonNegativeFloat = 60.0
-    """Seconds between the checkpoints that an interrupted run resumes from."""
+    """The number of seconds between the checkpoints from which an interrupted run resumes."""
     at_a_time: PositiveInt | None = None
-    """The most folds or seeds that train side by side. By default, as many as fit and pay."""
+    """The largest number of folds or seeds that train in parallel. By default it is as many as fit
+    in memory and save time."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -79,15 +85,16 @@ class TrainSettings(Settings):
 
 class OptimizerSettings(Settings):
     name: Literal["adam", "adamw", "sgd", "asam"] = "adam"
-    """`asam` is adaptive sharpness-aware minimisation around SGD."""
+    """The optimiser. `asam` is adaptive sharpness-aware minimisation on top of SGD."""
     weight_decay: NonNegativeFloat = 0.0
-    """An L2 penalty; in AdamW, a decay apart from the gradient."""
+    """The L2 penalty or, in AdamW, the decoupled weight decay."""
     momentum: float = Field(0.9, ge=0, lt=1)
     """The momentum of SGD and ASAM."""
     rho: PositiveFloat = 0.5
-    """The radius of ASAM's step uphill."""
+    """The radius ρ of ASAM's perturbation of the weights."""
     eta: NonNegativeFloat = 0.01
-    """What ASAM adds to the size of a weight when it scales that step."""
+    """ASAM scales the perturbation of each weight by the weight's absolute value plus this constant
+    η."""
 
     def unused(self) -> dict[str, str]:
         used = {"sgd": ["momentum"], "asam": ["momentum", "rho", "eta"]}.get(self.name, [])
@@ -97,25 +104,26 @@ class OptimizerSettings(Settings):
 
 class ScheduleSettings(Settings):
     name: Literal["constant", "step", "plateau", "cosine"] = "constant"
-    """How the learning rate changes from epoch to epoch."""
+    """The learning-rate schedule, which is applied once an epoch."""
     factor: float = Field(0.5, gt=0, lt=1)
-    """What `step` and `plateau` multiply the rate by."""
+    """The factor by which `step` and `plateau` multiply the learning rate."""
     every: PositiveInt = 50
-    """Epochs between the cuts of `step`."""
+    """The number of epochs between the reductions of `step`."""
     monitor: Literal["valid_score", "valid_loss", "train_loss"] = "valid_score"
-    """The curve that `plateau` watches."""
+    """The quantity that `plateau` watches for improvement."""
     patience: NonNegativeInt = 20
-    """`plateau` cuts the rate after more than this many epochs without improvement."""
+    """`plateau` reduces the learning rate after more than this many epochs without improvement."""
     threshold: NonNegativeFloat = 1e-4
     """The smallest relative change that `plateau` counts as an improvement."""
     floor: NonNegativeFloat = 0.0
-    """The lowest rate of `plateau`, and the rate that `cosine` ends at."""
+    """The lowest learning rate of `plateau`, and the final one of `cosine`."""
     stop_under_floor: bool = False
-    """End training when `plateau` would go under the floor, instead of staying on it."""
+    """Stop training when `plateau` would go below `floor`, instead of continuing at that rate."""
     warmup: NonNegativeInt = 0
-    """Epochs over which `cosine` first rises to the full rate."""
+    """The number of epochs over which `cosine` first rises to the full learning rate."""
     warmup_from: float | None = Field(None, gt=0, le=1)
-    """The first epoch's share of the rate, which puts the rise one epoch later."""
+    """The fraction of the learning rate that the first epoch uses. Setting it makes the warm-up end
+    one epoch later."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -136,31 +144,35 @@ class ScheduleSettings(Settings):
 
 class WandbSettings(Settings):
     mode: Literal["disabled", "offline", "online"] = "disabled"
-    """Whether runs are also logged to Weights & Biases."""
+    """Set this to `offline` or `online` to also log runs to Weights & Biases."""
     project: str = "ngnn"
     """The W&B project."""
     entity: str | None = None
-    """The W&B user or team. By default that of your login."""
+    """The W&B user or team. By default it is your login's default entity."""
     group: str | None = None
-    """The W&B group. By default the experiment's name, or else the data set's."""
+    """The W&B group. By default it is the experiment's name, or else the data set's."""
     tags: list[str] = []
-    """Tags for the W&B run."""
+    """The tags of the W&B run."""
 
 
 class PredictSettings(Settings):
     members: Literal["auto", "selected", "ensemble"] = "auto"
-    """Each fold's selected epoch, or its ensemble checkpoints; `auto` prefers the checkpoints."""
+    """The models whose predictions are averaged: each fold's `selected` epoch, or its `ensemble`
+    checkpoints. `auto` uses the checkpoints if there are any."""
     coverage: float = Field(0.9, gt=0, lt=1)
-    """The share of true values that should lie between `NAME_low` and `NAME_high`."""
+    """The fraction of true values that should lie between `NAME_low` and `NAME_high`."""
     explain: bool = False
-    """Also write each atom's or node's share of the predictions, and draw the molecules."""
+    """Also write each atom's or node's attribution for the predictions, and draw the molecules."""
     labelled: bool = False
-    """For the nodes of an edge list: predict for those with labels too."""
+    """When predicting for the nodes of an edge list, include those that already have labels."""
     top: PositiveInt = 100
-    """For a run on links and no `dataset.path`: how many of the best missing links to list."""
+    """The number of most likely missing links to list, for a run on links when `dataset.path` is
+    unset."""
     candidates: PositiveInt = 10_000
-    """The most pairs that are scored to find those. If a network has more, short walks choose."""
+    """The largest number of pairs that are scored to find the `top` links. In a network with more
+    pairs, the candidates are chosen by short walks."""
     embeddings: list[Literal["graph", "node"]] = []
-    """Embeddings to write beside the predictions."""
+    """The embeddings to write along with the predictions."""
     trust: bool = False
-    """Let a run folder name classes from outside this package, which are then imported and run."""
+    """Allow a run's folder to name classes from outside this package, which are then imported and
+    run."""

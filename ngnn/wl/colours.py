@@ -1,4 +1,4 @@
-"""Operations on the colours of `ngnn.bags.hashing`. None of them depends on the order of rows."""
+"""Operations on colours (see `ngnn.bags.hashing`). None depends on the order of the rows."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ Round = Callable[[np.ndarray], np.ndarray]
 
 
 def joined(*parts: np.ndarray) -> np.ndarray:
-    """Row by row, one colour for the tuple of these colours."""
+    """Hash several arrays of colours into one, row by row."""
     colours = blank(len(parts[0]))
     for part in parts:
         absorb(colours, part)
@@ -21,7 +21,7 @@ def joined(*parts: np.ndarray) -> np.ndarray:
 
 @jit
 def pooled(colours: np.ndarray, group: np.ndarray, num_groups: int) -> np.ndarray:
-    """For each group, one colour for the multiset of its rows' colours."""
+    """Hash the multiset of each group's colours into one colour for that group."""
     sums = np.zeros((num_groups, 2), np.uint64)
     for row in range(len(colours)):
         sums[group[row], 0] += mix(colours[row, 0])
@@ -30,17 +30,18 @@ def pooled(colours: np.ndarray, group: np.ndarray, num_groups: int) -> np.ndarra
 
 
 def passed(colours: np.ndarray, graphs: Copies, edge_colours: np.ndarray) -> np.ndarray:
-    """One round of 1-WL. It reads `edge_colours` unless there are none."""
+    """Run one round of 1-WL. Edges have no colours if `edge_colours` is empty."""
     edge = graphs.edge if len(edge_colours) else NO_INDEX
     return refine(colours, colours, graphs.edge_ptr, graphs.neighbour, edge, edge_colours)
 
 
 def refined(colours: np.ndarray, step: Round, ptr: np.ndarray, rounds: int | None) -> np.ndarray:
-    """The colours after `rounds` steps; or else, for each unit of rows, after its first idle step.
+    """Apply `step` to the colours `rounds` times or, if `rounds` is None, until they are stable.
 
-    A step is idle if it splits no class of the unit. Two units that agree after such a step agree
-    for ever, and equivalent units reach it together. So units can be compared without ever being
-    in memory at once, and the outcome is that of refining their union until it is stable.
+    `ptr` divides the rows into units, such as subgraphs or bags. A unit keeps the colours from the
+    first step that splits none of its colour classes. Equivalent units reach that step together,
+    and units that agree then agree for ever. So the result tells apart the same units as refining
+    their disjoint union would, although they never need to be in memory together.
     """
     if rounds:
         for _ in range(rounds):
@@ -56,7 +57,11 @@ def refined(colours: np.ndarray, step: Round, ptr: np.ndarray, rounds: int | Non
 def _retire_stable(
     colours: np.ndarray, ptr: np.ndarray, classes: np.ndarray, final: np.ndarray
 ) -> bool:
-    """Copy to `final` the units with no more `classes` than before, and say if any are left."""
+    """Copy the colours of each unit that has just become stable to `final`.
+
+    `classes` holds each unit's number of colour classes, and is updated in place. Return whether
+    any unit is still changing.
+    """
     settled = -1
     for unit in range(len(classes)):
         if classes[unit] != settled:

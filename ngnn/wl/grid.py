@@ -1,4 +1,4 @@
-"""The ReIGN(2) terms, with multisets of colours in place of sums."""
+"""The terms of `ngnn.wl.terms` on colours: they hash multisets where a network takes sums."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +13,10 @@ from ngnn.wl.colours import pooled
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The whole bags of some graphs."""
+    """Holds the whole bags of some graphs, seen as a grid `x[s, v]`.
+
+    Row `s` is a subgraph, column `v` holds the copies of a node, and the roots are the diagonal.
+    """
 
     graphs: Copies
     copies: Copies
@@ -21,6 +24,7 @@ class Grid:
     """The graph of each subgraph."""
 
     def gather(self, what: str, colours: np.ndarray) -> np.ndarray:
+        """Select or pool the colours of the copies, as `Term.gather` says."""
         copies, num_graphs = self.copies, len(self.graphs.sizes)
         ways: dict[str, Callable[[], np.ndarray]] = {
             "copies": lambda: colours,
@@ -34,7 +38,7 @@ class Grid:
         return ways[what]()
 
     def links(self, along: str) -> Copies:
-        """The graphs that a local term passes messages in."""
+        """Return the graphs along whose edges a local term passes messages."""
         ways: dict[str, Callable[[], Copies]] = {
             "subgraph": lambda: self.copies,
             "graph": lambda: self.graphs,
@@ -44,7 +48,10 @@ class Grid:
         return ways[along]()
 
     def give(self, to: str, colours: np.ndarray) -> np.ndarray:
-        """In whole node-based bags, a subgraph has the number of its root node."""
+        """Broadcast gathered colours back to the copies, as `Term.give` says.
+
+        In a whole node-based bag, a subgraph has the same index as its root node.
+        """
         ways: dict[str, Callable[[], np.ndarray | slice]] = {
             "same": lambda: slice(None),
             "transposed": lambda: self._cell(self.copies.node, self.row),
@@ -66,18 +73,21 @@ class Grid:
         return self.row == self.copies.node
 
     def _cell(self, root: np.ndarray, node: np.ndarray) -> np.ndarray:
+        """Return the index of the copy of `node` in the subgraph of `root`."""
         first = self.copies.ptr[root]
         return (first + node - self.copies.node[first]).astype(np.int32)
 
     @cached_property
     def _vertical(self) -> Copies:
+        """The edges within columns: `x[s, v]` is linked to `x[t, v]` if `s` and `t` are
+        adjacent."""
         ptr, edge = ragged.gather(self.graphs.edge_ptr, self.row)
         other = self._cell(self.graphs.neighbour[edge], np.repeat(self.copies.node, np.diff(ptr)))
         return replace(self.copies, edge_ptr=ptr, neighbour=other, edge=edge.astype(np.int32))
 
     @cached_property
     def _summed(self) -> Copies:
-        """The original graphs, with each edge as often as the subgraphs have it."""
+        """The original graphs, with each edge repeated once for each subgraph that has it."""
         edge = np.sort(self.copies.edge)
         ptr = np.searchsorted(edge, self.graphs.edge_ptr)
         return replace(self.graphs, edge_ptr=ptr, neighbour=self.graphs.neighbour[edge], edge=edge)

@@ -14,14 +14,21 @@ from ngnn.wl.colours import joined, pooled, refined
 from ngnn.wl.refinements import GraphChunk
 
 MESSAGES_PER_COPY = 8
-"""This many take the memory of a copy in the other refinements."""
+"""This many messages take as much memory as one copy does in the other refinements."""
 
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """A near pair hashes its colour with its messages, each a tuple of five pairs and two edges.
+    """N²-FWL, from the `"Extending the Design Space of Graph Neural Networks by Rethinking
+    Folklore Weisfeiler-Lehman" <https://arxiv.org/abs/2306.03266>`_ paper.
 
-    Far pairs add nothing: their colours follow from the diagonal's, and their number from the rest.
+    Each pair of nearby nodes hashes its colour with the multiset of its messages. A message is a
+    tuple of the colours of five pairs and two edges. Distant pairs are left out, because their
+    colours follow from those of the pairs `(v, v)`, and their number from the nearby pairs.
+
+    Args:
+        hops: The largest distance between the two nodes of a pair.
+        root_term: If true, a pair also reads the colour of its node's own pair `(v, v)`.
     """
 
     whole_bags: ClassVar[bool] = True
@@ -48,7 +55,7 @@ class Neighbourhood:
         return pooled(pooled(colours, near.node, len(graphs)), graph, len(graphs.sizes))
 
     def sizes(self, graphs: Copies) -> np.ndarray:
-        """The work on each graph, counted as copies."""
+        """Return the memory that each graph needs, as an equivalent number of copies."""
         pairs, messages = count_near_pairs(graphs, self.hops)
         return pairs + messages / MESSAGES_PER_COPY
 
@@ -61,7 +68,7 @@ def _received(
     edges: np.ndarray,
     edge_colours: np.ndarray,
 ) -> np.ndarray:
-    """For each pair, one colour for the multiset of its messages."""
+    """Hash the multiset of each pair's messages into one colour."""
     sums = np.zeros_like(colours)
     for message, pair in enumerate(target):
         for half in range(2):

@@ -1,4 +1,4 @@
-"""The refinement of a bag whose subgraphs have a root and a partner."""
+"""I²-WL, the refinement of I²-GNN."""
 
 from dataclasses import dataclass
 
@@ -11,9 +11,16 @@ from ngnn.wl.refinements import GraphChunk, Separate
 
 @dataclass(frozen=True)
 class Paired:
-    """I²-WL: the subgraphs of a root are pooled before the roots are.
+    """I²-WL, from the `"Boosting the Cycle Counting Power of Graph Neural Networks with I²-GNNs"
+    <https://arxiv.org/abs/2210.13978>`_ paper.
 
-    With `exchange`, every round hashes each copy with a summary of its node's own subgraphs.
+    Each subgraph marks a root and one of its neighbours, the partner. The subgraphs of each root
+    are pooled first, and the roots are pooled afterwards.
+
+    Args:
+        name: The refinement's name in reports.
+        exchange: If true, in every round each copy also reads a summary of the subgraphs that are
+            rooted at its node, and of that node's other copies.
     """
 
     name: str

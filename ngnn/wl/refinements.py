@@ -1,4 +1,4 @@
-"""The three forms of colour refinement on a bag. Each gives a colour to every subgraph."""
+"""Colour refinements whose subgraphs are independent, coupled, or refilled in each round."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,22 +19,24 @@ from ngnn.wl.terms import TERMS
 from ngnn.wl.three_wl import three_wl
 
 CHUNK = 2**15
-"""About this many copies are refined at a time, which fit in the processor's cache."""
+"""About this many copies are refined at a time, so that they fit in the processor's cache."""
 
 
 @dataclass(frozen=True)
 class ModelInput:
-    """What a model sees of a graph, and how its base GNN works."""
+    """Describes what a model sees of a graph, and how its base GNN works."""
 
     extraction: Extraction
     reads_edges: bool
     on_pairs: bool
-    """The base GNN is 3-WL rather than a round of message passing."""
+    """True if a layer of the base GNN is 3-WL, and false if it is a round of message passing."""
     rounds: int | None
 
 
 @dataclass(frozen=True, eq=False)
 class GraphChunk:
+    """Holds some graphs that are refined together, with their initial colours."""
+
     model: ModelInput
     graphs: Graphs
 
@@ -47,20 +49,21 @@ class GraphChunk:
         return feature_colours(self.graphs.nodes)
 
     def grid(self) -> Grid:
+        """Extract the whole bags of the graphs."""
         slots = self.model.extraction.slots(self.whole)
         return Grid(self.whole, self.model.extraction.extract(self.whole, slots), slots.graph)
 
     def fill(self, copies: Copies, nodes: np.ndarray) -> np.ndarray:
-        """Each copy's colour, from that of its node and its place in its subgraph."""
+        """Return each copy's initial colour: its node's colour, hashed with its own labels."""
         colours = nodes[copies.node]
         for name, columns in sorted(copies.labels.items()):
-            # Without marks, a scheme knows only the roots of the innermost subgraphs.
+            # If the policy marks no roots, the model sees only those of the innermost subgraphs.
             innermost = name == "root" and not self.model.extraction.policy.marks_root
             absorb(colours, (columns[:, -1:] if innermost else columns).astype(np.int64))
         return colours
 
     def layer(self, colours: np.ndarray, graphs: Copies) -> np.ndarray:
-        """One layer of the base GNN."""
+        """Run the refinement that matches one layer of the base GNN."""
         return (three_wl if self.model.on_pairs else passed)(colours, graphs, self.edges)
 
     @cached_property
@@ -71,7 +74,17 @@ class GraphChunk:
 
 @dataclass(frozen=True)
 class Separate:
-    """DS-WL: each subgraph is refined by itself. With one subgraph, that is 1-WL or 3-WL."""
+    """DS-WL, from the `"Equivariant Subgraph Aggregation Networks"
+    <https://arxiv.org/abs/2110.02910>`_ paper: each subgraph is refined independently.
+
+    On a bag that holds only the graph itself, this is 1-WL, or 3-WL if the base GNN is PPGN.
+
+    Args:
+        name: The refinement's name in reports.
+        centre: If true, a subgraph's colour is that of its root, not a hash of all its copies.
+        outer_layers: The number of further rounds on the original graph, in which each node starts
+            with the colour of its subgraph.
+    """
 
     whole_bags: ClassVar[bool] = False
 
@@ -91,6 +104,7 @@ class Separate:
         return colours
 
     def _outermost(self, chunk: GraphChunk, copies: Copies) -> np.ndarray:
+        """Return the colours of the top-level subgraphs, pooling over each level of nesting."""
         colours = self._innermost(chunk, copies)
         for ptr in reversed(copies.nesting):
             colours = pooled(colours, ragged.owners(ptr), len(ptr) - 1)
@@ -111,7 +125,10 @@ class Separate:
 def _stable_roots(
     colours: np.ndarray, copies: Copies, layer: Callable[[np.ndarray, Copies], np.ndarray]
 ) -> np.ndarray:
-    """In the end a root learns which colours its component has, but not how often each occurs."""
+    """Return each root's colour after unlimited rounds.
+
+    By then a root has seen which stable colours occur in its component, but not how often.
+    """
     assert copies.root is not None
     hop = distances(copies.edge_ptr, copies.neighbour, copies.root)[0]
     reached, subgraph = (hop != UNREACHABLE)[:, None], ragged.owners(copies.ptr)
@@ -123,19 +140,38 @@ def _stable_roots(
 
 
 class Hashed(NamedTuple):
-    """A ReIGN(2) term, by its name, as a part of each new colour."""
+    """Describes how one term of `Coupled` enters the new colour of a copy.
+
+    Args:
+        term: The name of a ReIGN(2) term, such as `"HL"`. docs/models.md lists them.
+        target: The copies that receive the term: `"all"`, `"diagonal"` for the roots, or
+            `"off_diagonal"` for the others.
+        convolves: If true, a local term is a layer of the base GNN. If false, it only hashes the
+            multiset of the neighbours' colours.
+        along: The edges to pass messages along, in place of the term's own: `"subgraph"`,
+            `"graph"`, `"column"`, or `"summed"` for the edges of all subgraphs together.
+    """
 
     term: str
     target: str = "all"
     convolves: bool = True
-    """Whether a local term is a layer of the base GNN, or only gathers the neighbours."""
     along: str | None = None
-    """Other edges than the term's own."""
 
 
 @dataclass(frozen=True)
 class Coupled:
-    """DSS-WL, SUN-WL, SSWL and the like: a copy hashes its colour with some ReIGN(2) terms."""
+    """A refinement in which each copy hashes its colour with some ReIGN(2) terms in every round.
+
+    The terms are from the `"Understanding and Extending Subgraph GNNs by Rethinking Their
+    Symmetries" <https://arxiv.org/abs/2206.11140>`_ paper. Different sets of them give that paper's
+    SUN, `DSS-WL <https://arxiv.org/abs/2110.02910>`_ and
+    `SSWL <https://arxiv.org/abs/2302.07090>`_.
+
+    Args:
+        name: The refinement's name in reports.
+        terms: The terms, each as a name such as `"HL"` or as a `Hashed`.
+        centre: If true, a subgraph's colour is that of its root, not a hash of all its copies.
+    """
 
     whole_bags: ClassVar[bool] = True
 
@@ -172,7 +208,20 @@ def _term(hashed: Hashed, colours: np.ndarray, grid: Grid, chunk: GraphChunk) ->
 
 @dataclass(frozen=True)
 class Refilled:
-    """Subgraph-1-WL, for GNN-AK: every round fills the subgraphs from the colours of the nodes."""
+    """Subgraph-1-WL, the refinement of GNN-AK, from the `"From Stars to Subgraphs"
+    <https://arxiv.org/abs/2110.03753>`_ paper.
+
+    Every round copies the nodes' colours into the subgraphs, refines each subgraph, and gathers
+    the results into new colours for the nodes.
+
+    Args:
+        name: The refinement's name in reports.
+        parts: What a node gathers: `"centroid"` is its copy as a root, `"subgraph"` is all copies
+            in its subgraph, and `"context"` is its copies in all subgraphs.
+        inner_layers: The number of layers that run inside the subgraphs in each round.
+        degrees: If true, a node's initial colour includes its degree in the whole graph.
+        inner_labels: The names of the copies' labels, such as distances, that those layers see.
+    """
 
     whole_bags: ClassVar[bool] = True
     PARTS: ClassVar[dict[str, str]] = {
@@ -185,7 +234,6 @@ class Refilled:
     parts: Sequence[str]
     inner_layers: int
     degrees: bool
-    """Nodes start with their degrees in the whole graph."""
     inner_labels: frozenset[str]
 
     def __call__(self, chunk: GraphChunk) -> np.ndarray:

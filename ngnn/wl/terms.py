@@ -1,14 +1,21 @@
-"""The terms of ReIGN(2), in which a layer on the grid x[s,v] and its refinement are written."""
+"""The terms of ReIGN(2), from which both layers and their refinements are built.
+
+They act on a grid `x[s, v]`, the state of node `v` in subgraph `s`. docs/models.md gives each
+term's formula. The paper is https://arxiv.org/abs/2206.11140.
+"""
 
 from typing import NamedTuple
 
 
 class Term(NamedTuple):
-    """A term gathers states, convolves them if it is local, and hands them out to the copies."""
+    """Describes a term as three stages: gather states, pass messages, and broadcast."""
 
     gather: str
+    """Which states are selected or pooled from the grid."""
     along: str | None
+    """The edges that messages pass along. A term that has them is called local."""
     give: str
+    """How the result is broadcast back to the copies."""
 
 
 TERMS = {

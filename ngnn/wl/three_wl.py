@@ -10,7 +10,10 @@ from ngnn.wl.colours import joined
 
 
 def three_wl(colours: np.ndarray, graphs: Copies, edge_colours: np.ndarray) -> np.ndarray:
-    """For each node v, the stable colour of (v, v). It determines those of its whole graph."""
+    """Return the stable colour of the pair `(v, v)` for each node `v`.
+
+    Any one of these colours determines the multiset of all pairs' colours in its graph.
+    """
     edges = edge_colours[graphs.edge] if len(edge_colours) else blank(len(graphs.edge))
     target = ragged.owners(graphs.edge_ptr)
     # Tuples of different lengths keep the colours of nodes, edges and other pairs apart.
@@ -39,7 +42,7 @@ def _diagonals(
         while classes > before:
             pairs = _round(pairs, size)
             before, classes = classes, len(number(pairs)[1])
-        # The diagonal has seen only its own row and column of the last round's input.
+        # A pair (v, v) has seen only row v and column v, so mix in a hash of all pairs.
         total = mix(pairs).sum(axis=0)
         diagonals[first:last] = mix(pairs[:: size + 1] ^ total)
     return diagonals
@@ -47,7 +50,7 @@ def _diagonals(
 
 @jit
 def _round(pairs: np.ndarray, size: int) -> np.ndarray:
-    """c(u, v) ← hash(c(u, v), {{(c(u, w), c(w, v)) for all w}})."""
+    """Run one round: c(u, v) ← hash(c(u, v), {{(c(u, w), c(w, v)) for all w}})."""
     result = np.empty_like(pairs)
     for half in range(2):
         own = pairs[:, half].copy().reshape(size, size)

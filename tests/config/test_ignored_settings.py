@@ -1,7 +1,7 @@
 import pytest
 
-from ngnn.cli import compose
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.runs import identity
 
 

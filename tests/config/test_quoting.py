@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from ngnn import cli
 from ngnn.config.composer import parse
 from ngnn.config.quoting import as_typed
+from ngnn.launch import checks
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_path_is_taken_as_typed(name):
 )
 def test_names_are_taken_as_typed(typed, names):
     overrides = ["dataset=smiles", "dataset.path=Lösungen (1).csv", f"dataset.targets={typed}"]
-    dataset = cli.compose(overrides).dataset
+    dataset = checks.compose(overrides).dataset
     assert (dataset.path.name, dataset.targets) == ("Lösungen (1).csv", names)
 
 

@@ -10,11 +10,11 @@ import torch
 from networkx.algorithms.isomorphism import GraphMatcher
 
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.data import splits
 from ngnn.data.benchmarks import node_counting
 from ngnn.data.benchmarks.pickles import unpickled
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from tests.data import networks
 from tests.helpers import flat
 

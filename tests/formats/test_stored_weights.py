@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from ngnn.cli import compose
 from ngnn.config.composer import Composer
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Summary
+from ngnn.launch.checks import compose
 
 STORED = {
     line: shapes

@@ -9,7 +9,7 @@ from torch_geometric.data import Batch
 
 from ngnn import data, nn
 from ngnn.bags import Ego
-from ngnn.cli import compose
+from ngnn.launch.checks import compose
 from scripts.baseline.models import in_plain_pyg
 from scripts.baseline.subgraphs import ego_bags
 from tests.helpers import assert_agree, assorted, batcher, flat, make, trace

@@ -13,10 +13,10 @@ from torch_geometric.data import Batch
 
 from ngnn.bags import Central, Whole
 from ngnn.batch.feeding import Padder
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Summary
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.nn import GatedGCN, Nested
 from scripts.baseline.central_marks import marked_bags
 from scripts.baseline.models import in_plain_pyg

@@ -10,11 +10,11 @@ from torch_geometric.transforms import ToSparseTensor
 from torch_geometric.utils import k_hop_subgraph
 
 from ngnn.bags import Ego, Whole
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.pyg import to_pyg
 from ngnn.engine.sharing_check import check_sharing
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.nn import Nest
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, shaken
 

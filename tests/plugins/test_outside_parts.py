@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ngnn.cli import compose
+from ngnn.launch.checks import compose
 from ngnn.runs import identity, records
 
 FOLDER = Path(__file__).parent / "mine"

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import ngnn
-from ngnn import cli
 from ngnn.data import Dataset, Graphs, Target, targets
 from ngnn.engine.objective import Objective
 from ngnn.errors import UserError
+from ngnn.launch import checks
 from ngnn.reporting.diagnosis import diagnose
 from ngnn.runs import records
 from ngnn.scoring import forest
@@ -117,7 +117,7 @@ def test_scores_and_misses_are_in_the_users_units(folder):
 def test_the_forest_is_fitted_to_the_logarithms_too(tmp_path):
     """Nothing tells these graphs apart, so the forest gives the mean on its scale."""
     dataset = replace(of_values(1, 100, 10_000, 5), smiles=np.array(["CC"] * 4))
-    config = cli.compose(["dataset=smiles", "dataset.path=none.csv", f"cache_dir={tmp_path}"])
+    config = checks.compose(["dataset=smiles", "dataset.path=none.csv", f"cache_dir={tmp_path}"])
     for scale, expected in [("linear", 3367), (None, 100)]:
         scaled = targets.with_scale(dataset, scale)
         [found] = forest.predictions(config, scaled, np.arange(3), np.array([3]))[forest.NAME]

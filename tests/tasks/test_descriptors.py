@@ -11,11 +11,11 @@ from sklearn.ensemble import RandomForestRegressor
 import ngnn
 from ngnn import data
 from ngnn.batch.feeding import Padder
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data import splits
 from ngnn.data.chem import descriptors
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.nn.descriptor_scale import DescriptorScale
 from ngnn.runs import checkpoints
 from ngnn.scoring import forest

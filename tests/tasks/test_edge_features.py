@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from ngnn.cli import compose
+from ngnn.launch.checks import compose
 from tests.training import toy
 
 E, Z = "F/C=C/F", r"F/C=C\F"

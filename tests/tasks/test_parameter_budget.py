@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.data.graphs import Columns, Summary
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.runs import identity
 from tests.training import toy
 

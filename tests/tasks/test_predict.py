@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.data.splits import folds
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from tests.training import toy
 
 MOLECULES = [f"{'C' * length}{end}" for length in range(1, 13) for end in ("O", "N", "Cl")]

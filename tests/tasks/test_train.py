@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from ngnn import data
-from ngnn.cli import compose
 from ngnn.data.splits import folds
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.runs import checkpoints
 from ngnn.scoring.held_out import training_ids
 from tests.training import toy

@@ -8,6 +8,7 @@ import sys
 import networkx as nx
 
 from ngnn import cli
+from ngnn.launch import checks
 from ngnn.launch.job import run_task
 from ngnn.runs import records
 from ngnn.training.trainer import Trainer
@@ -51,7 +52,7 @@ def command(data, folder, *changes):
 
 
 def run(*overrides):
-    run_task(cli.compose(overrides))
+    run_task(checks.compose(overrides))
 
 
 def train(data, folder, *changes):
