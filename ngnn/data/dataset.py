@@ -122,7 +122,7 @@ class Dataset:
     smiles: np.ndarray | None = None
     """One string per graph, for scaffold splits."""
     same_molecule: np.ndarray | None = None
-    """For each graph, the first graph that is the same molecule. None if no molecule repeats."""
+    """The index of the first graph that is the same molecule as each. None if none repeats."""
     skipped: tuple[str, ...] = ()
     """The records that were left out because they could not be read, each with the reason."""
     remarks: tuple[str, ...] = ()
@@ -138,10 +138,9 @@ class Dataset:
     graph_names: np.ndarray | None = None
     """The name of each graph, if the input names them. Node names are then unique per graph."""
     side: np.ndarray | None = None
-    """In a bipartite network, int8 `[nodes]`: 0 for a node of the first side, 1 for the second.
-    Node names are then unique per side."""
+    """The side of each node in a bipartite network, 0 or 1. Names are then unique per side."""
     listed_pairs: ListedPairs | None = None
-    """For links: the user's own non-edges or split, if there are any."""
+    """The user's own non-edges or split for link prediction, if there are any."""
 
     @cached_property
     def table(self) -> TextTable | None:
@@ -232,21 +231,21 @@ class NewGraphs:
     other_columns: Sequence[Column] = ()
     """The input's remaining columns, which are copied to the output."""
     node_order: Mapping[int, np.ndarray] = field(default_factory=dict)
-    """For a graph that was renumbered, its nodes in the order of the input."""
+    """The nodes of each renumbered graph, in the order of the input."""
     smiles: Mapping[int, str] = field(default_factory=dict)
-    """For a molecule, a SMILES whose atoms are in the order of the graph's nodes."""
+    """A SMILES for each molecule, whose atoms are in the order of the graph's nodes."""
     fragments: Mapping[int, str] = field(default_factory=dict)
-    """For a salt or a mixture, a note on which fragments were kept."""
+    """A note on which fragments of each salt or mixture were kept."""
     node_names: Mapping[int, np.ndarray] = field(default_factory=dict)
     """The names of a graph's nodes, if the input names them."""
     labelled: Mapping[int, np.ndarray] = field(default_factory=dict)
     """A mask of the nodes whose labels the input already gives."""
     guessed: Mapping[int, Mapping[int, str]] = field(default_factory=dict)
-    """By row and then by node, a description of a category that training never saw."""
+    """Descriptions of the categories that training never saw, by row and then by node."""
     graphs_named: bool = False
     """True if the user named the graphs. The name is then shown even for a single graph."""
     nodes: np.ndarray | None = None
-    """For a model of nodes, the nodes to predict for. `rows` then has one entry for each."""
+    """The nodes that a model of nodes predicts for. `rows` then has one entry for each."""
 
     @property
     def examples(self) -> np.ndarray:

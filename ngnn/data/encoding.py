@@ -108,13 +108,13 @@ class TuEncoding(BaseEncoding):
 
     format: Literal["tu"] = "tu"
     node_labels: list[list[int]] = []
-    """For each categorical column, its labels in ascending order. A label's index is its code."""
+    """The labels of each categorical column, in ascending order. A label's index is its code."""
     node_labels_seen: list[list[int]] | None = None
     """The labels that occur in the data set. None means all of `node_labels`."""
     node_attributes: int = 0
     """The number of real columns."""
     node_stand_ins: list[int] | None = None
-    """In a model of nodes, the code that replaces an unseen label in each column."""
+    """The code that replaces an unseen label in each column. Only models of nodes have it."""
     edge_labels: list[list[int]] = []
     edge_labels_seen: list[list[int]] | None = None
     edge_attributes: int = 0
@@ -151,7 +151,7 @@ class EdgeListEncoding(BaseEncoding):
     reading: dict[str, Any] | None = None
     """The reader's record of the file's layout, `NetworkData.reading`. Version 0.2 kept none."""
     node_stand_ins: list[int] | None = None
-    """In a model of nodes, the code that replaces an unseen category in each column."""
+    """The code that replaces an unseen category in each column. Only models of nodes have it."""
     edge_stand_ins: list[int] | None = None
     files: list[str] = []
     """The absolute paths of the edge list and of the table of nodes."""

@@ -106,7 +106,7 @@ class Graphs:
     picked: np.ndarray | None = None
     """`[graphs, roots]`: the nodes that a policy picked, numbered within their graph."""
     numbers: np.ndarray | None = None
-    """For a subgraph cut out of larger graphs, each node's index in those graphs."""
+    """Each node's index in the original graphs, if this is a subgraph cut out of them."""
     descriptors: np.ndarray | None = None
     """Float32 `[graphs, columns]`: features of whole graphs, for the head. NaN where missing."""
 

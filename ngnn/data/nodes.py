@@ -13,7 +13,7 @@ from ngnn.data.graphs import Graphs
 from ngnn.data.tabular.text import Column
 
 MANY_GRAPHS = 10
-"""With at least this many graphs, splits and batches keep each graph's nodes together. Fewer
+"""The number of graphs from which splits and batches keep each graph's nodes together. Fewer
 graphs are treated as one network."""
 
 

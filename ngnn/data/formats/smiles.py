@@ -123,7 +123,7 @@ class _Molecules(NamedTuple):
     same_molecule: np.ndarray | None
     remark: str
     parent_atoms: dict[int, np.ndarray]
-    """By row, for a salt: the index that each atom of the parent has in the cell."""
+    """The index that each atom of a salt's parent has in the cell, by row."""
 
 
 def _molecules(column: Column, parent: bool, cip: bool = True, reorder: bool = False) -> _Molecules:
