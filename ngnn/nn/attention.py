@@ -21,8 +21,8 @@ class Attention(Conv):
     """The graph attention layer with several heads and edge features (`gnn=attention`).
 
     It is PyG's `GATConv` with concatenated heads, from Veličković et al., "Graph Attention
-    Networks" (2018), as `Subgraphormer` uses it. Each head computes this on its own slice of z = W
-    x:
+    Networks" (2018; [paper](https://arxiv.org/abs/1710.10903)), as `Subgraphormer` uses it. Each
+    head computes this on its own slice of z = W x:
 
         y_v = Σ α_vw z_w + b, over the neighbours and v itself
         α_vw = softmax_w LeakyReLU(a · z_w + a' · z_v + a'' · W' ReLU(E(e_vw)))

@@ -32,7 +32,8 @@ def reads_edges(setting: bool | str, edges: Edges) -> bool:
 class GINE(Conv):
     """The graph isomorphism layer with edge features (`gnn=gine`), like PyG's `GINEConv`.
 
-    It comes from Hu et al., "Strategies for Pre-training Graph Neural Networks" (2020).
+    It comes from Hu et al., "Strategies for Pre-training Graph Neural Networks" (2020;
+    [paper](https://arxiv.org/abs/1905.12265)).
 
         y_v = MLP((1 + ε) x_v + Σ ReLU(x_w + E(e_vw)))
 
@@ -114,7 +115,8 @@ class GINE(Conv):
 class GIN(GINE):
     """The graph isomorphism layer (`gnn=gin`), like PyG's `GINConv`.
 
-    It comes from Xu et al., "How Powerful are Graph Neural Networks?" (2019).
+    It comes from Xu et al., "How Powerful are Graph Neural Networks?" (2019;
+    [paper](https://arxiv.org/abs/1810.00826)).
 
         y_v = MLP((1 + ε) x_v + Σ x_w)
 
@@ -144,7 +146,7 @@ class GCN(Conv):
     """The graph convolutional layer (`gnn=gcn`), like PyG's `GCNConv`.
 
     It comes from Kipf and Welling, "Semi-Supervised Classification with Graph Convolutional
-    Networks" (2017).
+    Networks" (2017; [paper](https://arxiv.org/abs/1609.02907)).
 
         y_v = Σ W x_w / √(δ_v δ_w) + b, over the neighbours and v itself, with δ = degree + 1
 
@@ -197,8 +199,8 @@ class GCN(Conv):
 class GraphConv(Conv):
     """The layer with separate weights for a node and its neighbours (`gnn=graphconv`).
 
-    It comes from Morris et al., "Weisfeiler and Leman Go Neural" (2019), and is like PyG's
-    `GraphConv`.
+    It comes from Morris et al., "Weisfeiler and Leman Go Neural" (2019;
+    [paper](https://arxiv.org/abs/1810.02244)), and is like PyG's `GraphConv`.
 
         y_v = W₁ x_v + W₂ Σ x_w + b
 
@@ -230,7 +232,8 @@ class GraphConv(Conv):
 class SAGE(GraphConv):
     """The GraphSAGE layer with mean aggregation (`gnn=sage`), like PyG's `SAGEConv`.
 
-    It comes from Hamilton et al., "Inductive Representation Learning on Large Graphs" (2017).
+    It comes from Hamilton et al., "Inductive Representation Learning on Large Graphs" (2017;
+    [paper](https://arxiv.org/abs/1706.02216)).
 
         y_v = W₁ x_v + W₂ mean x_w + b
 
@@ -251,8 +254,8 @@ class SAGE(GraphConv):
 class GAT(Conv):
     """The graph attention layer with one head (`gnn=gat`), like PyG's `GATConv`.
 
-    It comes from Veličković et al., "Graph Attention Networks" (2018). For several heads or edge
-    features, use `Attention`.
+    It comes from Veličković et al., "Graph Attention Networks" (2018;
+    [paper](https://arxiv.org/abs/1710.10903)). For several heads or edge features, use `Attention`.
 
         y_v = Σ α_vw W x_w + b, over the neighbours and v itself
         α_vw = softmax_w LeakyReLU(a · W x_w + a' · W x_v)
@@ -300,8 +303,8 @@ class GAT(Conv):
 class PNA(Conv):
     """The principal neighbourhood aggregation layer, without degree scalers (`gnn=pna`).
 
-    It comes from Corso et al., "Principal Neighbourhood Aggregation for Graph Nets" (2020). This is
-    the form that the GNN-AK paper calls `PNA*`.
+    It comes from Corso et al., "Principal Neighbourhood Aggregation for Graph Nets" (2020;
+    [paper](https://arxiv.org/abs/2004.05718)). This is the form that the GNN-AK paper calls `PNA*`.
 
         m_vw = MLP(x_v ‖ x_w ‖ E(e_vw))
         y_v = MLP(x_v ‖ mean m ‖ min m ‖ max m ‖ std m ‖ Emb(degree))
@@ -345,7 +348,8 @@ class PNA(Conv):
 class EdgeConditioned(Conv):
     """The layer whose weight matrices depend on the edge features (`gnn=k1`), like PyG's `NNConv`.
 
-    It is the 1-GNN layer of Morris et al., "Weisfeiler and Leman Go Neural" (2019).
+    It is the 1-GNN layer of Morris et al., "Weisfeiler and Leman Go Neural" (2019;
+    [paper](https://arxiv.org/abs/1810.02244)).
 
         y_v = x_v W + Σ x_w Θ(e_vw) + b, where an MLP gives the matrix Θ
 

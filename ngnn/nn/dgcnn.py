@@ -20,7 +20,7 @@ class MeanGCN(Conv):
     """The layer of DGCNN (`gnn=dgcnn`), which averages over a node and its neighbours.
 
     It comes from Zhang et al., "An End-to-End Deep Learning Architecture for Graph Classification"
-    (2018).
+    (2018; [paper](https://www.cse.wustl.edu/~muhan/papers/AAAI_2018_DGCNN.pdf)).
 
         y_v = (W (x_v + Σ x_w) + b) / (degree + 1)
 

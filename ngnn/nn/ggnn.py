@@ -14,8 +14,8 @@ from ngnn.ops import Block, Linear
 class GGNN(Conv):
     """The gated graph layer (`gnn=ggnn`), which updates each state with a GRU cell.
 
-    It comes from Li et al., "Gated Graph Sequence Neural Networks" (2016). Here each layer has its
-    own weights.
+    It comes from Li et al., "Gated Graph Sequence Neural Networks" (2016;
+    [paper](https://arxiv.org/abs/1511.05493)). Here each layer has its own weights.
 
         y_v = GRU(input W Σ x_w, state x_v)
 

@@ -37,6 +37,7 @@ class Nest(nn.Module):
     """Runs a PyG model on every subgraph of a `Data` or `Batch`, and pools to one row per graph.
 
     This is the scheme of Zhang and Li, "Nested Graph Neural Networks" (2021;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Nested+Graph+Neural+Networks);
     [code](https://github.com/muhanzhang/NestedGNN)).
 
         h[s] = pool_v gnn(subgraph s)[v]

@@ -29,7 +29,8 @@ class ProductBlock(nn.Module):
 class PPGN(Conv):
     """The layer that multiplies matrices over all node pairs of a subgraph (`gnn=ppgn`).
 
-    It comes from Maron et al., "Provably Powerful Graph Networks" (2019).
+    It comes from Maron et al., "Provably Powerful Graph Networks" (2019;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Provably+Powerful+Graph+Networks)).
 
         z[v,v] = x_v, and z[v,w] = E(e_vw) ‖ 1 for each edge
         z[u,v] ← Lin(z[u,v] ‖ Σ_w MLP(z[u,w]) ⊙ MLP(z[w,v])), repeated `blocks` times

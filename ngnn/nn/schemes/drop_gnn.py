@@ -33,8 +33,9 @@ class DropGNN(Siamese):
     """DropGNN (`aggregation=drop_gnn`): averages runs of the base GNN with random nodes dropped.
 
     It comes from Papp et al., "DropGNN: Random Dropouts Increase the Expressiveness of Graph Neural
-    Networks" (2021; [code](https://github.com/KarolisMart/DropGNN)). With x_l for the states after
-    l layers, starting with the input:
+    Networks" (2021; [paper](https://arxiv.org/search/?searchtype=title&query=DropGNN);
+    [code](https://github.com/KarolisMart/DropGNN)). With x_l for the states after l layers,
+    starting with the input:
 
         y = Σ_l Dropout(Lin(mean_s Σ_v x_l[s,v]))
 

@@ -22,6 +22,7 @@ class DS(Siamese):
     """DS-GNN (`aggregation=ds`): encodes each subgraph alone, and then applies DeepSets to the bag.
 
     It comes from Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Equivariant+Subgraph+Aggregation+Networks);
     [code](https://github.com/beabevi/ESAN)).
 
         h[s] = pool_v GNN(x[s,·])[v]

@@ -35,6 +35,7 @@ class DSS(Scheme):
     """DSS-GNN (`aggregation=dss`): in each layer, subgraphs exchange their states of each node.
 
     It comes from Bevilacqua et al., "Equivariant Subgraph Aggregation Networks" (2022;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Equivariant+Subgraph+Aggregation+Networks);
     [code](https://github.com/beabevi/ESAN)).
 
         μ[v] = pool_s x[s,v]

@@ -73,6 +73,7 @@ class GNNAK(Scheme):
     """GNN-AK (`aggregation=gnn_ak`): each layer runs a small GNN on the subgraph of each node.
 
     It comes from Zhao et al., "From Stars to Subgraphs" (2022;
+    [paper](https://arxiv.org/search/?searchtype=title&query=From+Stars+to+Subgraphs);
     [code](https://github.com/LingxiaoShawn/GNNAsKernel)). Between layers, each node has a single
     state h. T and T' are small MLPs.
 

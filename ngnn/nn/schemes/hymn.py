@@ -18,8 +18,10 @@ class HyMN(Siamese):
     """HyMN (`aggregation=hymn`): marks a few central nodes, and passes the mark to every layer.
 
     It comes from Southern et al., "Balancing Efficiency and Expressiveness: Subgraph GNNs with
-    Walk-Based Centrality" (2025; [code](https://github.com/jks17/HyMN)). The mark `c[s,v]` is 1 on
-    the root of s, and 0 elsewhere.
+    Walk-Based Centrality" (2025;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Balancing+Efficiency+and+Expressiveness);
+    [code](https://github.com/jks17/HyMN)). The mark `c[s,v]` is 1 on the root of s, and 0
+    elsewhere.
 
         x[s,·] ← Layer(x[s,·] ‖ c[s,·])
         y = Head(pool_s pool_v x[s,v])

@@ -27,9 +27,11 @@ class I2(Scheme):
     """I²-GNN (`aggregation=i2`): runs on subgraphs that mark a root and one of its neighbours.
 
     It comes from Huang et al., "Boosting the Cycle Counting Power of Graph Neural Networks with
-    I²-GNNs" (2023; [code](https://github.com/GraphPKU/I2GNN)). `x[i,j,v]` is the state of node v in
-    the subgraph of the root i and its neighbour j. z embeds that copy's labels, such as its
-    distances from i and j, with separate weights in each layer. A layer computes:
+    I²-GNNs" (2023;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Boosting+the+Cycle+Counting+Power);
+    [code](https://github.com/GraphPKU/I2GNN)). `x[i,j,v]` is the state of node v in the subgraph of
+    the root i and its neighbour j. z embeds that copy's labels, such as its distances from i and j,
+    with separate weights in each layer. A layer computes:
 
         y = C(x ‖ z)
         g = y ⊙ sigmoid(Lin z)

@@ -37,6 +37,7 @@ class IDGNN(Siamese):
     """ID-GNN (`aggregation=id_gnn`): gives the root of each subgraph a second set of weights.
 
     It comes from You et al., "Identity-aware Graph Neural Networks" (2021;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Identity-aware+Graph+Neural+Networks);
     [code](https://github.com/snap-stanford/GraphGym)). The paper's form for GIN is used with every
     base GNN, and only the roots are pooled.
 

@@ -65,9 +65,11 @@ class N2GNN(Scheme):
     """N²-GNN (`aggregation=n2`): keeps a state for each pair of nodes, instead of using subgraphs.
 
     It comes from Feng et al., "Extending the Design Space of Graph Neural Networks by Rethinking
-    Folklore Weisfeiler-Lehman" (2023; [code](https://github.com/JiaruiFeng/N2GNN)). The pair (u, v)
-    gets a message m for each neighbour a of v and each neighbour b of u, if no two of the four
-    nodes are more than `hops` apart. τ is a learned gate.
+    Folklore Weisfeiler-Lehman" (2023;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Extending+the+Design+Space+of);
+    [code](https://github.com/JiaruiFeng/N2GNN)). The pair (u, v) gets a message m for each
+    neighbour a of v and each neighbour b of u, if no two of the four nodes are more than `hops`
+    apart. τ is a learned gate.
 
         x[u,v] = Emb(v) + Emb(min(distance from u to v, hops + 1))
         q = Lin(x), of width `inner_width`

@@ -25,6 +25,7 @@ class Nested(Siamese):
     """Nested GNN (`aggregation=nested`): runs the base GNN on each subgraph, and pools twice.
 
     It comes from Zhang and Li, "Nested Graph Neural Networks" (2021;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Nested+Graph+Neural+Networks);
     [code](https://github.com/muhanzhang/NestedGNN)). With `policy=none`, it is a plain GNN.
 
         h[s] = pool_v GNN(x[s,·])[v]
@@ -127,6 +128,7 @@ class Reconstruction(Nested):
     """Reconstruction GNN (`aggregation=reconstruction`): `Nested` on node-deleted subgraphs.
 
     It comes from Cotta et al., "Reconstruction for Powerful Graph Representations" (2021;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Reconstruction+for+Powerful+Graph+Representations);
     [code](https://github.com/PurdueMINDS/reconstruction-gnns)).
 
         h[s] = pool_v GNN(the graph without node s)[v]

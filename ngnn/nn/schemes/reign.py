@@ -147,9 +147,11 @@ class ReIGN(Scheme):
     """ReIGN(2) (`aggregation=reign`): each layer is the sum of the terms that you list.
 
     It comes from Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking Their
-    Symmetries" (2022; [code](https://github.com/beabevi/SUN)). A term selects the states that feed
-    `x[s,v]`: for example, `HL` selects the neighbours of v in s, and `VG` all copies of v. Each
-    term has its own learned map.
+    Symmetries" (2022;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Understanding+and+Extending+Subgraph+GNNs);
+    [code](https://github.com/beabevi/SUN)). A term selects the states that feed `x[s,v]`: for
+    example, `HL` selects the neighbours of v in s, and `VG` all copies of v. Each term has its own
+    learned map.
 
         x[s,v] ← Σ_terms map(term(x))[s,v]
         y = Head(pool_s pool_v x[s,v])

@@ -24,8 +24,9 @@ class SortPool(Siamese):
     """Sort pooling (`aggregation=sort_pool`): the readout of DGCNN, on top of any base GNN.
 
     It comes from Zhang et al., "An End-to-End Deep Learning Architecture for Graph Classification"
-    (2018). It sorts a graph's pooled subgraphs, or its nodes with `policy=none`, by their last
-    channel. It then runs a 1D convolution along the top k.
+    (2018; [paper](https://www.cse.wustl.edu/~muhan/papers/AAAI_2018_DGCNN.pdf)). It sorts a graph's
+    pooled subgraphs, or its nodes with `policy=none`, by their last channel. It then runs a 1D
+    convolution along the top k.
 
         h[s] = pool_v GNN(x[s,·])[v]
         y = Head(Conv1d(the first k of the sorted h[s]))

@@ -42,7 +42,9 @@ class SSWL(Scheme):
     """GNN-SSWL (`aggregation=sswl`): passes messages both within and between subgraphs.
 
     It comes from Zhang et al., "A Complete Expressiveness Hierarchy for Subgraph GNNs via Subgraph
-    Weisfeiler-Lehman Tests" (2023; [code](https://github.com/subgraph23/SWL)).
+    Weisfeiler-Lehman Tests" (2023;
+    [paper](https://arxiv.org/search/?searchtype=title&query=A+Complete+Expressiveness+Hierarchy+for);
+    [code](https://github.com/subgraph23/SWL)).
 
         x[s,v] = Emb(v) + Emb(distance from s to v)
         x[s,v] ← ReLU(BN(C₁(x[s,·])[v] + C₂(x[·,v])[s] + MLP((1 + ε) x[s,v] + x[v,v])))

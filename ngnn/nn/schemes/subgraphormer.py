@@ -56,8 +56,10 @@ class Subgraphormer(Scheme):
     """Subgraphormer (`aggregation=subgraphormer`): attention within and between subgraphs.
 
     It comes from Bar-Shalom et al., "Subgraphormer: Unifying Subgraph GNNs and Graph Transformers
-    via Graph Products" (2024; [code](https://github.com/BarSGuy/Subgraphormer)). In the paper, the
-    base GNN's layer C is `Attention`. The u are optional Laplacian eigenvectors.
+    via Graph Products" (2024;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Subgraphormer);
+    [code](https://github.com/BarSGuy/Subgraphormer)). In the paper, the base GNN's layer C is
+    `Attention`. The u are optional Laplacian eigenvectors.
 
         x[s,v] = (Emb(v) + Emb(distance from s to v)) ‖ u_a[s] u_b[v] for some pairs a, b
         z[s,v] = C₁(x[s,·])[v] ‖ C₂(x[·,v])[s] ‖ MLP((1 + ε) x[s,v] + x[v,v])

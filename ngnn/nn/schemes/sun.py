@@ -63,8 +63,10 @@ class SUN(Scheme):
     """SUN (`aggregation=sun`): extends DSS-GNN with root terms, and separate weights for the roots.
 
     It comes from Frasca et al., "Understanding and Extending Subgraph GNNs by Rethinking Their
-    Symmetries" (2022; [code](https://github.com/beabevi/SUN)). A layer has one update for s ≠ v,
-    and another for the roots:
+    Symmetries" (2022;
+    [paper](https://arxiv.org/search/?searchtype=title&query=Understanding+and+Extending+Subgraph+GNNs);
+    [code](https://github.com/beabevi/SUN)). A layer has one update for s ≠ v, and another for the
+    roots:
 
         μ[v] = mean_s x[s,v], and ρ[s] = Σ_v x[s,v]
         x[s,v] ← ReLU(U₁(x[s,v]) + U₂(x[s,s]) + U₃(x[v,v]) + U₄(ρ[s])
