@@ -1,7 +1,5 @@
 """Builds one leaderboard for each data set, with its published scores and paired tests."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -75,11 +75,8 @@ def diagnose(path: Path) -> list[Diagnosis]:
     for column, target in enumerate(manifest.targets[:MOST_TARGETS]):
         tested = _TestExamples.of(folds, column, molecules.smiles if molecules else [])
         if len(tested.y):
-            found.append(
-                (_diagnose_classification if target.classes else _diagnose_regression)(
-                    target, tested
-                )
-            )
+            diagnosed = _diagnose_classification if target.classes else _diagnose_regression
+            found.append(diagnosed(target, tested))
     if manifest.job.settings.get("dataset.level") == "link":  # a fold's pairs have no row numbers
         return [each._replace(misses=[]) for each in found]
     return found
@@ -96,10 +93,9 @@ def _diagnose_regression(target: Target, tested: _TestExamples) -> Diagnosis:
         return Miss(tested.rows[i], tested.smiles[i], measured, f"{answers[i]:.4g}")
 
     shown = np.append(across, up[np.isfinite(up)])
-    low, high = shown.min(), shown.max()
-    margin, unit = 0.04 * (high - low) or 1.0, f" ({target.unit})" if target.unit else ""
+    margin, unit = 0.04 * np.ptp(shown) or 1.0, f" ({target.unit})" if target.unit else ""
     unit += ", log₁₀" * target.log
-    limits = low - margin, high + margin
+    limits = shown.min() - margin, shown.max() + margin
     title = "Predicted against measured" + ", with bounds as arrowheads" * bool(bounds.any())
     plot = SquarePlot(title, f"Measured{unit}", f"Predicted{unit}", limits, guide=limits)
     for i in np.union1d(worst[:MISSES], worst[:: -(-len(y) // MOST_DOTS)]):

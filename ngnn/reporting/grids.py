@@ -1,7 +1,5 @@
 """Holds a report's tables as plain text, which each format escapes and lays out in its own way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 TEXT_COLUMNS = {

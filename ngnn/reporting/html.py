@@ -1,7 +1,5 @@
 """Renders a report as one HTML page that needs no other file and no network."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Formats a leaderboard, and the tables of details that follow it."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 

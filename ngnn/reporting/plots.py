@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 from xml.dom import minidom
@@ -64,19 +63,17 @@ class SquarePlot:
         from matplotlib.figure import Figure
 
         with style():
-            figure = Figure(figsize=(5, 4.6))
-            axes = figure.add_axes((0.16, 0.11, 0.8, 0.87))  # automatic layout would draw twice
+            figure = Figure(figsize=(5, 4.7), layout="constrained")
+            axes = figure.add_subplot(aspect="equal")
             axes.set(xlim=self.limits, ylim=self.limits, xlabel=self.x_label, ylabel=self.y_label)
-            # An SVG's clip paths stop working in some browsers while any copy of them is hidden.
-            plot = partial(axes.plot, clip_on=False)
             if self.guide:
-                plot(self.limits, self.guide, "--", color=GREY, linewidth=0.8)
+                axes.plot(self.limits, self.guide, "--", color=GREY, linewidth=0.8)
             for bound, dots in groupby(self._dots_as_drawn(), lambda dot: dot.bound):
                 x, y, *_ = zip(*dots, strict=True)
                 colour, alpha = (ORANGE, 1) if bound else (BLUE, 0.45)
-                plot(x, y, "<o>"[bound + 1], color=colour, alpha=alpha, markersize=4.5, mew=0)
+                axes.plot(x, y, "<o>"[bound + 1], color=colour, alpha=alpha, ms=4.5, mew=0)
             for colour, (name, (xs, ys)) in zip(LINE_COLOURS, self.lines.items(), strict=False):
-                plot(xs, ys, color=colour, label=f"Class {name}")
+                axes.plot(xs, ys, color=colour, label=f"Class {name}")
             if self.lines:
                 axes.legend(loc="lower right")
         return figure
@@ -112,7 +109,6 @@ def inline_svg(figure: Figure, tooltips: Sequence[str] = ()) -> str:
         title.appendChild(document.createTextNode(tooltip))
     for element in document.getElementsByTagName("*"):
         if css := element.getAttribute("style"):
-            element.setAttribute(
-                "style", re.sub(r"#\w+", lambda m: PAGE_COLOURS.get(m[0], m[0]), css)
-            )
+            css = re.sub(r"#\w+", lambda found: PAGE_COLOURS.get(found[0], found[0]), css)
+            element.setAttribute("style", css)
     return document.getElementsByTagName("svg")[0].toxml()

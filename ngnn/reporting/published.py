@@ -3,8 +3,6 @@
 A *figure* here is a published number. Each file in `figures/` is a list of `FigureTable`s.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch

@@ -1,7 +1,5 @@
 """Finds the records of finished, failed and unfinished runs below some folders."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Groups runs into the rows of a leaderboard. Only seeds and folds are ever averaged."""
 
-from __future__ import annotations
-
 import json
 import statistics
 from collections.abc import Collection, Iterable, Sequence

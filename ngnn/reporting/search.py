@@ -1,7 +1,5 @@
 """Chooses among searched settings by validation results. Nothing here reads a test score."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Measures the difference between two results against their variation over folds or seeds."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Mapping
@@ -30,13 +28,13 @@ class PairedTest:
 
 
 def paired_test(
-    first: Mapping[FoldSeed, float], second: Mapping[FoldSeed, float]
+    one: Mapping[FoldSeed, float], other: Mapping[FoldSeed, float]
 ) -> PairedTest | None:
     """Test the scores on the folds and seeds that both have. Return None for under two pairs."""
-    units = sorted(first.keys() & second.keys())
+    units = sorted(one.keys() & other.keys())
     if len(units) < 2:
         return None
-    difference, over = _observations({unit: first[unit] - second[unit] for unit in units})
+    difference, over = _observations({unit: one[unit] - other[unit] for unit in units})
     return PairedTest(difference, over, _p_value(difference))
 
 

@@ -1,7 +1,5 @@
 """Flattens the leaderboards into one table of unrounded numbers, for CSV and for W&B."""
 
-from __future__ import annotations
-
 import csv
 import io
 import logging

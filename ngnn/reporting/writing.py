@@ -1,7 +1,5 @@
 """Builds a report from records, and writes it in every format."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +28,7 @@ def write_report(
     missing: Sequence[Missing] = (),
     wandb: WandbSettings | None = None,
     claimed: bool = False,
-) -> Document:
+) -> None:
     """Report on the records below `options.folders`, in the terminal and in `options.output`.
 
     A missing run keeps its row, visibly empty, and its command is listed below the leaderboard.
@@ -54,7 +52,6 @@ def write_report(
     print(f"Wrote {', '.join(FORMATS)} to {options.output}")
     if wandb and wandb.mode != "disabled":
         spreadsheet.log_to_wandb(document, wandb)
-    return document
 
 
 def build_report(options: ReportSettings, missing: Sequence[Missing] = ()) -> Document:

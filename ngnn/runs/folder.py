@@ -1,7 +1,5 @@
 """A run's folder. Several jobs may work in it at once, each locking the fold that it trains."""
 
-from __future__ import annotations
-
 import logging
 import traceback
 from collections.abc import Iterable, Iterator, Set
@@ -131,25 +129,21 @@ class RunFolder:
             stored = self.manifest()
             for there, here in zip(stored.targets, manifest.targets, strict=False):
                 if len(there.classes) == 2 and there.classes == here.classes[::-1]:
-                    raise self._different_run_error(
-                        f"dataset.positive is {there.classes[-1]} there"
-                    )
+                    raise self._conflict(f"dataset.positive is {there.classes[-1]} there")
                 if there.log != here.log and there.name == here.name:
-                    raise self._different_run_error(
+                    raise self._conflict(
                         f"dataset.scale is {'log' if there.log else 'linear'} there"
                     )
             if stored_tables.is_old(stored.encoding):
                 self._refuse_outdated(stored, manifest)
             if stored.job.key != manifest.job.key:
-                raise self._different_run_error(_differences(stored.job, manifest.job))
+                raise self._conflict(_differences(stored.job, manifest.job))
             if stored.metric != manifest.metric:
-                raise self._different_run_error(
+                raise self._conflict(
                     f"dataset.metric is {stored.metric} there and {manifest.metric} here"
                 )
             if stored.encoding.feature_names() != manifest.encoding.feature_names():
-                raise self._different_run_error(
-                    "its feature columns or their categories have other names"
-                )
+                raise self._conflict("its feature columns or their categories have other names")
             for fold in folds:
                 self.fold(fold).path.mkdir(exist_ok=True)
         return _with_id(manifest, stored.job.run_id)
@@ -203,9 +197,7 @@ class RunFolder:
         elif stored.metric == RELATIVE_ERROR:
             reason = "whose errors are relative to the mean, not to the median"
         elif stored.job.dataset.fingerprint != manifest.job.dataset.fingerprint:
-            raise self._different_run_error(
-                "the data differ, or are now read differently; see the changelog"
-            )
+            raise self._conflict("the data differ or are read differently; see the changelog")
         else:
             return
         raise UserError(
@@ -235,14 +227,14 @@ class RunFolder:
         records_of_folds = (receipt.record for receipt in receipts if receipt)
         if record := self.record_if_intact() or next(records_of_folds, None):
             if record.key != manifest.job.key:
-                raise self._different_run_error(_differences(record, manifest.job))
+                raise self._conflict(_differences(record, manifest.job))
             if record.metric != manifest.metric:
-                raise self._different_run_error(f"dataset.metric is {record.metric} there")
+                raise self._conflict(f"dataset.metric is {record.metric} there")
             manifest = _with_id(manifest, record.run_id)
         records.set_aside_damaged(self._manifest_file)
         records.write(manifest, self._manifest_file)
 
-    def _different_run_error(self, difference: str) -> UserError:
+    def _conflict(self, difference: str) -> UserError:
         return UserError(
             f"{self.path} holds a different run ({difference}). Give that run's settings to resume "
             "it, choose another output_dir, or delete that folder."

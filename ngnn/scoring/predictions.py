@@ -39,9 +39,7 @@ def _spread(members: np.ndarray) -> list[Any]:
     return members.std(axis=0, ddof=1).tolist() if len(members) > 1 else [None] * members.shape[1]
 
 
-def with_unique_names(
-    taken: set[str], prefix: str, columns: NamedColumns
-) -> Iterator[tuple[str, Any]]:
+def with_unique_names(taken: set[str], prefix: str, columns: NamedColumns) -> Iterator[tuple]:
     """Yield the columns, prefixing each name until it is not in `taken`, and add it to `taken`."""
     for name, cells in columns:
         while name in taken:

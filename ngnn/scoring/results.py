@@ -4,16 +4,10 @@ import logging
 from collections.abc import Sequence
 from statistics import fmean
 
+from pydantic import BaseModel
+
 from ngnn.data.dataset import Dataset
-from ngnn.runs.records import (
-    DatasetInfo,
-    JsonModel,
-    Record,
-    Score,
-    baselines_of,
-    has_unit,
-    is_better,
-)
+from ngnn.runs.records import DatasetInfo, Record, Score, baselines_of, has_unit, is_better
 from ngnn.scoring.held_out import STANDARD_UNIT
 from ngnn.scoring.selection import reselect_on_held_out_mean
 from ngnn.settings.training import TrainSettings
@@ -80,7 +74,7 @@ def announce(record: Record) -> None:
         log.warning(f"By test {metric}, this model is {verdict} a constant prediction.")
 
 
-def summarise(folds: Sequence[JsonModel]) -> dict[str, Score]:
+def summarise(folds: Sequence[BaseModel]) -> dict[str, Score]:
     """Return the mean and standard deviation over the folds of each score that they have."""
     names = ("valid", "test", "valid_ensemble", "test_ensemble")
     scores = {
@@ -89,7 +83,7 @@ def summarise(folds: Sequence[JsonModel]) -> dict[str, Score]:
     return {name: Score.of(values) for name, values in scores.items() if values}
 
 
-def describe(folds: Sequence[JsonModel]) -> str:
+def describe(folds: Sequence[BaseModel]) -> str:
     """Format the folds' scores, as in `valid 0.8947 ± 0.042, test 0.8632 ± 0.055`."""
     scores = summarise(folds).items()
     return ", ".join(

@@ -75,10 +75,7 @@ class TrialFactory:
         ]
         if not (configs := [job.config for job in jobs if job.config]):
             # `interval(1,5)` gives floats. See whether whole numbers would have been accepted.
-            ends = {key: values[0] for key, values in extremes.items()}
-            ends |= {
-                k: int(v) for k, v in ends.items() if isinstance(v, float) and not 0 < abs(v) < 1
-            }
+            ends = {key: _rounded(values[0]) for key, values in extremes.items()}
             hint = " For whole numbers, search range(a,b)." if self._plan(ends).config else ""
             raise UserError(jobs[0].refusal + hint)
         if whole:
@@ -104,6 +101,11 @@ def score(trial: optuna.Trial, job: ValidationJob) -> float:
     if math.isnan(value):
         raise TrialFailure(f"{job.dataset.metric} is undefined on the validation graphs.")
     return value
+
+
+def _rounded(value: Any) -> Any:
+    """Round a float to an integer, unless it is a small one such as a learning rate."""
+    return round(value) if isinstance(value, float) and not 0 < abs(value) < 1 else value
 
 
 def _has_effect(line: str, config: Config) -> bool:

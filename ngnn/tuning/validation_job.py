@@ -56,7 +56,7 @@ class ValidationJob(TrainingJob):
         for number, fold in enumerate(self.splits):
             setup = self.setup_for(fold)
             with (
-                threads(setup.extract().count_threads()),
+                threads(setup.extract().threads()),
                 closing(setup.new_trainer(fold)) as trainer,
             ):
                 for step, score in self._steps(label, trainer):
