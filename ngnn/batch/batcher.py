@@ -82,6 +82,7 @@ class Batcher:
         self.name_of: Callable[[int], str] = "Graph {}".format
         """Gives the name of a graph for error messages."""
         self._checked_modes: set[bool] = set()
+        self._packs_suit: bool | None = None
         self._heap_limit = HeapLimit(on_host)
 
     @property
@@ -149,15 +150,19 @@ class Batcher:
         )
         return batcher
 
-    @cached_property
     def packs_suit_a_cpu(self) -> bool:
-        """True if packs would make training faster on a CPU, judging by a fixed sample of graphs.
+        """Return whether packs would speed up training on a CPU, judging once by a fixed sample.
 
         Packs save the time of building batches, but different graphs no longer share rows. They are
         not used if evaluation could share more layers than training. Nor are they used with block
         views, which may do work for each kind of edge, since packs repeat the kinds for every
         graph.
         """
+        if self._packs_suit is None:
+            self._packs_suit = self._try_packs()
+        return self._packs_suit
+
+    def _try_packs(self) -> bool:
         store, depth = self.store, self._shared_depth(training=True)
         drawn = self.sample < 1 or store.extraction.policy.random or self.piece_size
         if drawn or self.needs.reads.block_views or depth != self._shared_depth(training=False):

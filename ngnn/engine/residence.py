@@ -30,7 +30,7 @@ def should_pack(settings: EngineSettings, batcher: Batcher, training: bool = Tru
         return settings.resident
     if replay.is_available(batcher.place.device):
         return True
-    return training and not isinstance(batcher, NodeBatcher) and batcher.packs_suit_a_cpu
+    return training and not isinstance(batcher, NodeBatcher) and batcher.packs_suit_a_cpu()
 
 
 def packed(

@@ -12,10 +12,10 @@ from ngnn import bags, data, nn
 from ngnn.bags.density import densest_degrees
 from ngnn.bags.store import BagStore
 from ngnn.batch.memory import GB
-from ngnn.cli import compose
 from ngnn.data.chem.molecules import scaffolds
 from ngnn.data.naming import graph_name
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from tests.helpers import batcher, flat, make
 from tests.training import toy
 
@@ -90,7 +90,7 @@ def test_a_graph_that_cannot_fit_costs_only_its_own_prediction(tmp_path):
     toy.train(small, tmp_path / "run", *BRIEFLY, "aggregation=sun", "engine.memory_gb=1")
     rows = predict(write_tu(tmp_path / "mixed", [*SMALL, nx.star_graph(5000)]))
     assert rows[:30] == predict(small)
-    assert "5,001 nodes" in rows[30]["problem"] and "of 1.0 GB allowed" in rows[30]["problem"]
+    assert "5,001 nodes" in rows[30]["problem"] and "the 1.0 GB allowed" in rows[30]["problem"]
 
     alone = write_tu(tmp_path / "alone", [nx.star_graph(100)])
     [refused] = predict(alone, "engine.memory_gb=0.001")
