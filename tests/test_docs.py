@@ -12,6 +12,7 @@ import pytest
 
 import ngnn
 from scripts import document_api, draw_concepts
+from tests.test_layout import FROM_THE_TOP
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -95,3 +96,11 @@ def test_the_manual_lists_every_hook_of_a_task():
     source = (ROOT / "ngnn/launch/protocols.py").read_text(encoding="utf-8")
     section = (ROOT / "docs/python.md").read_text(encoding="utf-8").split("## A task\n")[1]
     assert re.findall(r"^\| `(\w+)\(", section, re.M) == re.findall(r"    def (\w+)\(", source)
+
+
+def test_the_architecture_page_names_real_files_and_every_package_in_order():
+    text = prose(ROOT / "docs/architecture.md")
+    for path in re.findall(r"`(\w+/[\w/.]+)`", text):
+        assert (ROOT / path).exists() or (ROOT / "ngnn" / path).exists(), path
+    table = text.split("## Packages")[1].split("## ")[0]
+    assert re.findall(r"^\| `(\w+)` \|", table, re.M) == FROM_THE_TOP

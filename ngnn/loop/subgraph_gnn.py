@@ -59,7 +59,7 @@ class SubgraphGNN(BagModel):
             `"policy=ego_plus aggregation=dss"`. Only settings of the model are accepted.
         config_dir: A folder with your own config options, as for `--config-dir`.
         **parts: Your own classes, as `policy=`, `gnn=` or `aggregation=`. They must be defined at
-        the top level of a module or notebook.
+            the top level of a module or notebook.
 
     Shapes:
         input: `x` `[nodes, node_features]`, `edge_index` `[2, edges]`, and optionally `edge_attr`
