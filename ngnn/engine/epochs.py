@@ -33,7 +33,7 @@ class Learner(Protocol):
     fast: FastPaths
     train_ids: np.ndarray
     labels_known: np.ndarray
-    """For each example of the data set, the number of its labels that are not missing."""
+    """The number of labels that are not missing, for each example of the data set."""
 
     def labels(self, ids: np.ndarray) -> Tensor:
         """Return these examples' labels on the host."""

@@ -1,1 +1,1 @@
-"""What models can tell apart: colour refinements, a simulation and BREC's paired test."""
+"""Measures what models can tell apart, by colour refinement, simulation and BREC's test."""

@@ -10,8 +10,7 @@ import torch
 from ngnn.errors import UserError
 
 BUILDS = {"13.0": (580, 7.5, float("inf")), "12.6": (525, 5.0, 10.0)}
-"""For each CUDA build of torch: the oldest driver, and the half-open range of compute capabilities.
-"""
+"""Maps each CUDA build of torch to its oldest driver and its range of compute capabilities."""
 
 
 def choose(name: str) -> torch.device:
