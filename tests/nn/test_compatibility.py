@@ -14,10 +14,10 @@ from ngnn.batch import packs, trees
 from ngnn.batch.feeding import Padder
 from ngnn.batch.packing import Unpackable, cut
 from ngnn.batch.writer import Placement
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
-from ngnn.engine.fast_paths import offer_kernels
+from ngnn.engine.preparation import offer_kernels
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.ops import forms
 from ngnn.settings.model import AXES
 from tests.helpers import FLOAT64, assert_agree, assorted, flat, trace

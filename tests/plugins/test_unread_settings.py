@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 from torch import nn
 
-from ngnn.cli import compose
 from ngnn.config.model_builder import ModelBuilder
 from ngnn.errors import UserError
+from ngnn.launch.checks import compose
 from ngnn.nn import DSS, Conv, Encoder, Nested, Scheme
 from ngnn.ops import State
 from ngnn.reporting import recipes
@@ -110,7 +110,7 @@ def test_only_what_is_never_read_is_refused(part, read, unread):
 
 
 def test_what_is_observed_of_a_subclass_is_what_its_parent_declares():
-    unused = ModelBuilder(config_of(Twin)).unused
+    unused = ModelBuilder(config_of(Twin)).unused()
     observed = {key for key, reason in unused.items() if "never reads" in reason}
     declared = {f"gnn.{key}" for key in DSS.ignores - {"first_width", "triple_type"}}
     assert observed == {*declared, "encoder.distance_width"}

@@ -113,7 +113,7 @@ def test_a_script_without_a_guard_runs_once_beside_spawned_workers(tmp_path):
     command = toy.command(toy.write_graphs(tmp_path / "own.g6"), tmp_path, "train.at_a_time=2")
     (script := tmp_path / "script.py").write_text(
         "import ngnn, torch\n"
-        "from ngnn.training import pool, workload\n"
+        "from ngnn.runtime import pool\nfrom ngnn.training import workload\n"
         "torch.set_num_threads(2)\n"
         "pool.start_method, workload.cores = lambda threads: 'spawn', lambda: 2\n"
         "workload.SECONDS_TO_START['spawn'] = 0\n"

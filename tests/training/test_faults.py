@@ -293,7 +293,7 @@ def test_a_purge_while_training_is_noticed_and_made_up_for(undamaged, epochs_run
 
     shutil.rmtree(RUN)
     while_training(monkeypatch, (1, 1), purge)
-    with pytest.raises(UserError, match=r"folds \[0\] .* The same command"):
+    with pytest.raises(UserError, match=r"folds \[0\] .* Run the same command"):
         train()
     epochs_run.clear()
     train()
