@@ -1,4 +1,8 @@
-"""Building the `Bag` that a model needs from the numbers of some graphs, within a memory budget."""
+"""Builds the `Bag` that a model needs from the indices of some graphs, within a memory budget.
+
+A pack is one graph's part of a batch, built in advance so that batches only need to be collated.
+A piece is a part of a batch that is too large for one pass.
+"""
 
 from __future__ import annotations
 
@@ -82,6 +86,7 @@ class Batcher:
         self.name_of: Callable[[int], str] = "Graph {}".format
         """Gives the name of a graph for error messages."""
         self._checked_modes: set[bool] = set()
+        """The values of `training` for which `_check_largest` has passed."""
         self._packs_suit: bool | None = None
         self._heap_limit = HeapLimit(on_host)
 
@@ -95,6 +100,7 @@ class Batcher:
         return self.store.counts * self.store.graphs.num_nodes
 
     def examples_of(self, items: np.ndarray) -> np.ndarray:
+        """Return the examples that these items contain."""
         return items
 
     def examples_in(self, items: int) -> int:
@@ -113,7 +119,10 @@ class Batcher:
         return ids[by_size[: max((copies[by_size].cumsum() <= most).sum(), 1)]]
 
     def prepare(self, cache_dir: Path | None, originals: int | None = None) -> None:
-        """Find or load the classes of all copies now, instead of finding them for each batch."""
+        """Find or load the classes of all copies now, instead of finding them for each batch.
+
+        If every graph is a relabelling of one of the first few, `originals` gives their number.
+        """
         self._check_largest(training=False)
         if self._shared_depth(training=False) is None:
             self.store.prepare(cache_dir, originals)
@@ -159,10 +168,10 @@ class Batcher:
         graph.
         """
         if self._packs_suit is None:
-            self._packs_suit = self._try_packs()
+            self._packs_suit = self._judge_packs_on_sample()
         return self._packs_suit
 
-    def _try_packs(self) -> bool:
+    def _judge_packs_on_sample(self) -> bool:
         store, depth = self.store, self._shared_depth(training=True)
         drawn = self.sample < 1 or store.extraction.policy.random or self.piece_size
         if drawn or self.needs.reads.block_views or depth != self._shared_depth(training=False):
@@ -228,7 +237,7 @@ class Batcher:
         chosen = self.choose(np.asarray(ids), seed)
         depth = self._shared_depth(training) if share else 0
         reads = self.needs.reads if share else self.needs.reads | Reads(tie=Tie.COPY)
-        if cached := self._cached(chosen, training, depth):
+        if cached := self._prepared_classes(chosen, training, depth):
             return self._bag(chosen, reads, depth, cached, writer)
         parts, rows = self._plan_pieces(chosen, training, depth)
         if len(parts) == 1:
@@ -252,7 +261,7 @@ class Batcher:
         sizes = np.bincount(every.slots.graph, self.planner.load(every, training=True).bytes)
         for ids in heapq.nlargest(BATCHES_TRIED, batches, lambda ids: sizes[ids].sum()):
             chosen, depth = self.store.choose(ids, self.sample), self._shared_depth(training=True)
-            if not self._cached(chosen, True, depth):
+            if not self._prepared_classes(chosen, True, depth):
                 self._plan_pieces(chosen, True, depth)
 
     def too_large(self, share: bool = True) -> dict[int, str]:
@@ -296,7 +305,7 @@ class Batcher:
             return 0
         return (training and self.needs.shared_in_training) or self.needs.shared_layers
 
-    def _cached(
+    def _prepared_classes(
         self, chosen: ChosenSubgraphs, training: bool, depth: int | None
     ) -> BagArrays | None:
         """Return the subgraphs' prepared classes, if they can be used and fit in one pass."""

@@ -11,6 +11,7 @@ from ngnn.ops.matrices import Matrices
 from ngnn.ops.sparse import Grouping, Relation
 
 TILE = 16
+"""The number of positions in a tile of `EdgeTiles`. Each position holds at most one edge."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class RowGraphs:
 
     graph: Grouping
     is_sorted: bool
+    """True if the rows of each graph are known to be consecutive."""
 
 
 def row_graphs(block: BlockOnHost) -> RowGraphs | None:
@@ -47,14 +49,17 @@ def row_graphs(block: BlockOnHost) -> RowGraphs | None:
 
 @dataclass(frozen=True, eq=False)
 class EdgeTiles:
-    """Holds a block's entries in tiles of one kind of edge, so each tile reads one matrix."""
+    """Holds a block's edges in tiles, so that one weight matrix serves all edges of a tile.
+
+    Edges with equal features are of one kind, and each tile holds edges of a single kind.
+    """
 
     source: Grouping
     """The input row of each position in the tiles."""
     kind: Grouping
     """The kind of edge of each tile."""
     neighbours: Relation
-    """Leads from each output row to the positions of its entries."""
+    """Leads from each output row to the positions of its edges."""
 
 
 def edge_tiles(block: BlockOnHost) -> EdgeTiles:
@@ -89,8 +94,11 @@ class Pairs:
 
     matrices: Matrices
     diagonal: Grouping
+    """Assigns each copy v to the pair (v, v)."""
     edges: Grouping
+    """Assigns each edge to the pair of its ends."""
     by_column: Grouping
+    """Assigns each pair (u, v) to the copy v."""
 
 
 def pairs(block: BlockOnHost) -> Pairs:

@@ -1,4 +1,4 @@
-"""Building the parts of a batch that its model declared."""
+"""Builds a batch's tensors and indices from host arrays, as far as the model's `Reads` asks."""
 
 from __future__ import annotations
 
@@ -38,10 +38,10 @@ class BlockOnHost(NamedTuple):
 
 
 class Unread(NamedTuple):
-    """Lists the indices that a model's `reads` implies but that it never uses, to skip them."""
+    """Says which indices to skip, because the model never uses them though `reads` implies them."""
 
     early_members: int = 0
-    """The model never pools the rows of a smaller depth than this over subgraphs."""
+    """The first depth whose rows the model pools over subgraphs. Earlier rows need no `members`."""
     by_graph: bool = False
     """True if the model never uses `Rows.by_graph`."""
 
@@ -76,7 +76,7 @@ class BatchBuilder:
         by_graph = writer.segments(ptr, self.subgraphs, self.graphs)
         if chosen.policy.node_based or chosen.policy.keeps_root:
             by_root = writer.grouping(self.root_nodes, self.subgraphs, self.nodes, by_graph.weight)
-        plain = self._plain() if self.reads.plain else None
+        plain = self._plain_bag() if self.reads.plain else None
         size, given = writer.size(None, self.graphs), chosen.graphs.descriptors
         descriptors = None if given is None else writer.reals(given, self.graphs)
         return by_graph, by_root, plain, size, self._examples(), descriptors
@@ -93,7 +93,8 @@ class BatchBuilder:
             chosen.policy.roots_every_node,
         )
 
-    def _plain(self) -> Bag:
+    def _plain_bag(self) -> Bag:
+        """Build the bag in which each graph is its own only subgraph, as in a plain GNN."""
         graphs, reads = self.chosen.graphs, self.reads
         slots = Slots.of(np.ones(len(graphs), np.int64))
         once = replace(self.chosen, slots=slots, policy=Whole(), examples=None)
@@ -125,6 +126,7 @@ class BagBuilder(BatchBuilder):
         self.layers = arrays.classes.layers if arrays.classes else ()
         counts = arrays.classes.num_rows if arrays.classes else []
         self.class_dims = [Dim(count, f"classes {depth}") for depth, count in enumerate(counts)]
+        # If copies take over from classes, the rows at the last depth of classes are the copies.
         self.shared_depths = len(counts) - (arrays.copy_class is not None)
         """The number of depths whose rows are classes."""
         levels = (arrays.copies or arrays.classes).nesting  # type: ignore[union-attr]
@@ -138,7 +140,7 @@ class BagBuilder(BatchBuilder):
         )
         names = (self.classes or self.copies).labels
         class_rows = self._class_rows() if self.classes else []
-        grid = self._copy_rows(copies) if copies else None
+        copy_rows = self._copy_rows(copies) if copies else None
         sizes = [self.subgraphs, *(dim for _, dim in self._levels)]
         nesting = [
             writer.segments(ptr, inner, outer)
@@ -151,8 +153,8 @@ class BagBuilder(BatchBuilder):
             labels={name: writer.reals(self.label(name, 0), inputs) for name in sorted(names)},
             class_rows=tuple(class_rows[: self.shared_depths]),
             class_blocks=tuple(self._class_block(d, rows) for d, rows in enumerate(class_rows[1:])),
-            copy_rows=grid,
-            copy_block=self._copy_block(grid) if grid else None,
+            copy_rows=copy_rows,
+            copy_block=self._copy_block(copy_rows) if copy_rows else None,
             nesting=tuple(nesting[::-1]),
             views={view: view(self) for view in self.reads.views},
         )
@@ -163,6 +165,7 @@ class BagBuilder(BatchBuilder):
 
     @property
     def innermost(self) -> Dim:
+        """The number of subgraphs at the deepest level of nesting, which hold the copies."""
         return self._levels[-1][1] if self._levels else self.subgraphs
 
     def dim(self, depth: int) -> Dim:
@@ -206,6 +209,7 @@ class BagBuilder(BatchBuilder):
         return Block(neighbours, edges, views=views, **fields)
 
     def _distinct(self, features: Features, of: str) -> tuple[DistinctFeatures, np.ndarray]:
+        """Return the distinct feature rows, called kinds, and the kind of each node or edge."""
         if id(features) not in self._kinds:
             self._kinds[id(features)] = self._find_kinds(features, of)
         return self._kinds[id(features)]
@@ -233,6 +237,7 @@ class BagBuilder(BatchBuilder):
 
     @cached_property
     def _origins(self) -> list[np.ndarray]:
+        """For each depth from 1 on, the class at depth 0 that each class descends from."""
         return list(accumulate((table.own for table in self.layers), looked_up))
 
     def _class_rows(self) -> list[Rows]:
@@ -311,9 +316,14 @@ class BagBuilder(BatchBuilder):
             copy_class=copy_class,
         )
 
-    def _copy_block(self, grid: Rows) -> Block:
+    def _copy_block(self, copy_rows: Rows) -> Block:
         copies, dim, name = self.copies, self.copy_dim, f"{self.prefix}edges"
         neighbours = self.writer.relation(name, copies.edge_ptr, copies.neighbour, dim, dim)
         return self.block(
-            name, neighbours, copies.edge, copies, size=grid.size, root_mask=grid.root_mask
+            name,
+            neighbours,
+            copies.edge,
+            copies,
+            size=copy_rows.size,
+            root_mask=copy_rows.root_mask,
         )

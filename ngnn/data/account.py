@@ -17,7 +17,7 @@ def describe(dataset: Dataset) -> list[str]:
             f"{counts['rows']} rows; the labels of {counts['disagreeing']} disagree. "
             "A split made here keeps each one's rows together."
         )
-    elif dataset.packed_table is not None:
+    elif dataset.packed_table is not None:  # the data came from a table of molecules
         lines.append("repeats: none")
     described = [describe_target(dataset, column) for column in range(len(dataset.targets))]
     if (more := len(described) - MAX_TARGETS_SHOWN) > 0:

@@ -32,7 +32,8 @@ def filled(y: np.ndarray, bounds: np.ndarray | None) -> np.ndarray:
 
 def median(y: np.ndarray, bounds: np.ndarray) -> float:
     """Return the constant with the least one-sided absolute error for a column without NaN."""
-    # A bound's error is, up to a constant, half that of its number and half that of a far value.
+    # Up to a constant, the error of c for the label `>b` is (|c - b| + |c - y.max()|) / 2, and
+    # likewise with y.min() for `<b`. So the answer is a plain median of two values for each label.
     far = np.select([bounds > 0, bounds < 0], [y.max(), y.min()], y)
     return float(np.median(np.concatenate([y, far])))
 
@@ -40,8 +41,9 @@ def median(y: np.ndarray, bounds: np.ndarray) -> float:
 def limit(y: np.ndarray, bounds: np.ndarray, side: int) -> float:
     """Return the assay's limit on one `side` of a column, or an infinite value if it has none.
 
-    The limit is the first bound beyond which the measured labels do not outnumber the bounds up to
-    it. So a stray `>0.1` among many larger measured values is no limit.
+    For `side` +1, the limit is the smallest b among the labels `>b` such that there are at least as
+    many of those labels at or below b as measured values above b. So a stray `>0.1` among many
+    larger measured values is no limit. `side` -1 is the mirror image.
     """
     ends = np.sort(side * y[bounds == side])
     measured = np.sort(side * y[(bounds == 0) & ~np.isnan(y)])

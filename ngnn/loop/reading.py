@@ -21,7 +21,8 @@ def as_list(source: Iterable[Data] | Data) -> list[Data]:
         (whole,) = standardised([source])
         replaced = READ_KEYS | (set(source.keys()) - set(whole.keys()))
         items = source.to_data_list()
-        for item, current in zip(items, graphs_of(whole), strict=True):  # the batch may be changed
+        # The caller may have edited the batch since collation, so prefer its current tensors.
+        for item, current in zip(items, graphs_of(whole), strict=True):
             for key in replaced.intersection(item.keys()):
                 del item[key]
             item.update(current)
@@ -36,11 +37,15 @@ def as_list(source: Iterable[Data] | Data) -> list[Data]:
 
 @dataclass(frozen=True)
 class PygReader:
-    """Holds a model's feature columns, and reads further PyG graphs into those columns."""
+    """Holds a model's feature columns, and reads further PyG graphs into those columns.
+
+    Graphs must have passed through `standardised`, which puts their edges in `edge_index`.
+    """
 
     nodes: Columns
     edges: Columns
     forms: tuple[str, ...]
+    """The keys of `FORMS` that the model accepts: self-loops, repeated edges or one-way edges."""
     directed: bool
 
     @classmethod
@@ -59,7 +64,7 @@ class PygReader:
         """Read standardised graphs, and raise if they do not fit the model's columns."""
         try:
             listed = pyg.read(items, self.nodes.vocabulary or None, self.edges.vocabulary or None)
-            return self._fitting(replace(listed, directed=self.directed))
+            return self._conformed(replace(listed, directed=self.directed))
         except UserError as error:
             raise UserError(
                 f"{error} A model takes graphs like those it was built from, so build it from "
@@ -67,7 +72,8 @@ class PygReader:
                 "features of the type and width that it will be given."
             ) from None
 
-    def _fitting(self, listed: EdgeList) -> EdgeList:
+    def _conformed(self, listed: EdgeList) -> EdgeList:
+        """Give edgeless graphs the model's edge columns. Raise on other columns or edge forms."""
         if not listed.edge_index.size:  # such graphs often come without edge_attr
             vocabulary, width = self.edges.vocabulary, self.edges.num_values
             none = Features.of(0, np.zeros((0, len(vocabulary))), np.zeros((0, width)), vocabulary)

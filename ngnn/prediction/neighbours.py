@@ -15,6 +15,8 @@ RADIUS, BITS = 2, 2048
 
 
 class Nearest(NamedTuple):
+    """Holds for each query the index of its best match (`place`), and their similarity."""
+
     place: np.ndarray
     similarity: np.ndarray
 

@@ -75,7 +75,7 @@ def unused(config: Config) -> dict[str, str]:
 def settings(config: Config) -> dict[str, Any]:
     """Return the settings that affect the run's results, as JSON values by dotted key."""
     ignored = [*WITHOUT_EFFECT_ON_NUMBERS, *unused(config)]
-    # The next two keys are newer than some stored runs, whose ids must not change.
+    # Some stored runs predate dataset.level and split.kind for links. Their ids must not change.
     if config.dataset.level == "graph":
         ignored.append("dataset.level")
     if config.dataset.level == "link" and config.split.kind == "auto":
@@ -88,7 +88,9 @@ def settings(config: Config) -> dict[str, Any]:
         for key, value in values.items()
         if config.is_read(key) and not is_under(key, ignored)
     }
-    for axis in AXES:  # for a user's own class, None or [] may differ from the default
+    # `canonical` drops None and []. For a user's own class they may differ from the default, so
+    # they are kept as strings.
+    for axis in AXES:
         if (part := getattr(config, axis)).target not in shipped_targets(axis):
             own = {f"{axis}.{key}" for key in part.model_extra or ()} & used.keys()
             used |= {key: json.dumps(used[key]) for key in own if used[key] in (None, [])}
@@ -102,7 +104,7 @@ def settings(config: Config) -> dict[str, Any]:
 def canonical(settings: Mapping[str, Any]) -> str:
     """Return a string that is equal for equal settings.
 
-    Keys that are None or empty are left out, so that adding a new key to ngnn changes no run's id.
+    Keys whose value is None or [] are left out, so a new key with that default changes no run's id.
     """
     given = {key: value for key, value in settings.items() if value not in (None, [])}
     return json.dumps(given, sort_keys=True)
@@ -125,6 +127,7 @@ def data_key(config: Config, dataset: Dataset) -> str:
 
 
 def run_id(config: Config, fingerprint: str) -> str:
+    """Return a hash of the task, the settings and `fingerprint`, which is as in `run_folder`."""
     text = json.dumps([config.task, fingerprint, canonical(settings(config))])
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -157,7 +160,8 @@ def run_folder(config: Config, fingerprint: str) -> Path:
 
     Args:
         config: The run's validated config.
-        fingerprint: The data set's `fingerprint`, or `""` for a task that reads no data.
+        fingerprint: What identifies the task's input, or `""` if it reads none. For training, this
+            is `data_key(config, dataset)`.
 
     Returns:
         `output_dir`, if a single run was given one. Otherwise a folder inside `output_dir` or

@@ -28,7 +28,7 @@ PART_DEFAULTS: dict[str, Content] = {
 
 
 def upgraded(content: Content, file_name: str) -> Content:
-    """Return a record's JSON in the current format."""
+    """Return a record's JSON in the current format. This may modify `content` in place."""
     return _from_format_1(content, file_name) if content.get("format_version") == 1 else content
 
 
@@ -58,6 +58,7 @@ def _from_format_1(content: Content, file_name: str) -> Content:
         }
         job |= {} if kind == "lab" else {"defaults": defaults}
         # Format 1 chose the epoch by the plain mean of several targets' errors, whatever the units.
+        # Revision 0 marks such a run, whose results the current code would not reproduce.
         raw_mean = (
             content.get("metric") in ("mae", "rmse") and len(job["dataset"].get("targets", ())) > 1
         )
@@ -66,7 +67,7 @@ def _from_format_1(content: Content, file_name: str) -> Content:
 
 
 def _implied_settings(settings: Content) -> Content:
-    """Return the values of newer settings that describe what a run of format 1 did."""
+    """Return the new or respelled settings that describe what a run of format 1 did."""
     added: Content = {}
     if "train.epochs" in settings:
         added["train.norm_statistics"] = "running"

@@ -10,7 +10,8 @@ import torch
 from ngnn.errors import UserError
 
 BUILDS = {"13.0": (580, 7.5, float("inf")), "12.6": (525, 5.0, 10.0)}
-"""Maps each CUDA build of torch to its oldest driver and its range of compute capabilities."""
+"""Maps each CUDA build of torch to the oldest driver that runs it, the lowest compute capability
+that it supports, and the first higher capability that it does not support."""
 
 
 def choose(name: str) -> torch.device:
@@ -20,7 +21,7 @@ def choose(name: str) -> torch.device:
     index = int(os.environ.get("LOCAL_RANK", 0))
     if torch.cuda.is_available():
         if index >= torch.cuda.device_count():
-            raise _too_few(name, index)
+            raise _missing_gpu_error(name, index)
         if _has_code_for(index):
             return torch.device("cuda", index)
         major, minor = torch.cuda.get_device_capability(index)
@@ -33,12 +34,12 @@ def choose(name: str) -> torch.device:
             f"{_remedy(capability)} To go on without the GPU, add device=cpu."
         )
     if name != "auto":
-        raise _too_few(name, index)
+        raise _missing_gpu_error(name, index)
     return torch.device("cpu")
 
 
 def visible_gpus() -> list[str]:
-    """Return the visible GPUs' names in `CUDA_VISIBLE_DEVICES`, without starting CUDA."""
+    """Return the visible GPUs' ids, as `CUDA_VISIBLE_DEVICES` takes them, without starting CUDA."""
     count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",")[:count] if visible else map(str, range(count))
     return [name.strip() for name in names]
@@ -50,7 +51,7 @@ def gpus_like(device: torch.device) -> list[str]:
     return [gpu for i, gpu in enumerate(visible_gpus()) if torch.cuda.get_device_name(i) == model]
 
 
-def _too_few(name: str, index: int) -> UserError:
+def _missing_gpu_error(name: str, index: int) -> UserError:
     return UserError(
         f"device={name} needs GPU {index}, but torch {torch.__version__} sees "
         f"{torch.cuda.device_count()} GPUs. Use device=cpu, or a CUDA build of torch with one "
@@ -86,8 +87,11 @@ def _ask_driver(field: str) -> str:
 
 
 def _remedy(capability: float | None) -> str:
-    driver = _number(_ask_driver("driver_version"))
-    capability = capability or _number(_ask_driver("compute_cap"))  # old drivers do not tell
+    """Return advice on the driver and the build of torch that the GPU needs."""
+    driver = _leading_number(_ask_driver("driver_version"))
+    capability = capability or _leading_number(
+        _ask_driver("compute_cap")
+    )  # old drivers do not tell
     fitting = {
         cuda: oldest
         for cuda, (oldest, low, high) in BUILDS.items()
@@ -108,6 +112,6 @@ def _remedy(capability: float | None) -> str:
     return " ".join(steps) or "The build suits it, so check CUDA_VISIBLE_DEVICES and the driver."
 
 
-def _number(text: str) -> float:
+def _leading_number(text: str) -> float:
     found = re.match(r"\d+(\.\d+)?", text)
     return float(found[0]) if found else 0
