@@ -62,10 +62,10 @@ def test_every_dependency_is_pinned_within_its_range():
         (
             "ngnn.nn",
             "Attention BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GGNN GIN "
-            "GINE GNNAK GatedGCN GraphConv HyMN I2 IDGNN Inputs MeanGCN N2GNN Nest Nested PNA "
-            "PPGN ReIGN Reconstruction SAGE SSWL SUN Scheme SortPool Steps Subgraphormer SumGCN",
+            "GINE GNNAK GatedGCN GraphConv HyMN I2 IDGNN Inputs MeanGCN N2GNN Nest Nested Output "
+            "PNA PPGN ReIGN Reconstruction SAGE SSWL SUN Scheme SortPool Steps Subgraphormer SumGCN",
         ),
-        ("ngnn.ops", "Bag BatchNorm Block Dropout Linear State"),
+        ("ngnn.ops", "Bag Batch BatchNorm Block Dropout Grouping Linear Relation Rows State"),
     ],
 )
 def test_no_public_name_comes_or_goes_by_accident(module, names):

@@ -97,7 +97,7 @@ class Batcher:
     @property
     def item_sizes(self) -> np.ndarray:
         """For each item, a number that grows with its cost."""
-        return self.store.counts * self.store.graphs.num_nodes
+        return self.store.counts() * self.store.graphs.num_nodes
 
     def examples_of(self, items: np.ndarray) -> np.ndarray:
         """Return the examples that these items contain."""
@@ -187,6 +187,7 @@ class Batcher:
             for each in (apart, together)
         ]
         values = sum(field.array.size for field in apart.fields) / len(ids) * len(store.used)
+        # A packed value takes about two bytes.
         return rows[0] <= MOST_ROW_RATIO * rows[1] and 2 * values <= MOST_BYTES_ON_A_CPU
 
     def _layout(self, ids: np.ndarray, apart: bool) -> Layout:

@@ -13,7 +13,7 @@ def describe(dataset: Dataset) -> list[str]:
     lines = list(dataset.remarks)
     if counts := dataset.repeats:
         lines.append(
-            f"repeats: {counts['molecules']} molecules occur more than once, in "
+            f"repeats: {counted(counts['molecules'], 'molecule')} listed more than once, in "
             f"{counts['rows']} rows; the labels of {counts['disagreeing']} disagree. "
             "A split made here keeps each one's rows together."
         )

@@ -89,9 +89,8 @@ def _ask_driver(field: str) -> str:
 def _remedy(capability: float | None) -> str:
     """Return advice on the driver and the build of torch that the GPU needs."""
     driver = _leading_number(_ask_driver("driver_version"))
-    capability = capability or _leading_number(
-        _ask_driver("compute_cap")
-    )  # old drivers do not tell
+    # Old drivers do not report the capability.
+    capability = capability or _leading_number(_ask_driver("compute_cap"))
     fitting = {
         cuda: oldest
         for cuda, (oldest, low, high) in BUILDS.items()
@@ -102,7 +101,7 @@ def _remedy(capability: float | None) -> str:
     cuda = next((cuda for cuda in fitting if fitting[cuda] <= driver), list(fitting)[-1])
     tag, release = f"cu{cuda.replace('.', '')}", torch.__version__.partition("+")[0]
     steps = []
-    if driver < fitting[cuda]:
+    if 0 < driver < fitting[cuda]:  # without nvidia-smi, the driver is unknown
         steps.append(f"Update its driver from {int(driver)} to {fitting[cuda]} or later.")
     if torch.version.cuda != cuda:
         steps.append(

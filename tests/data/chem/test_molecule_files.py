@@ -197,7 +197,8 @@ def test_a_doubtful_or_contradicted_decimal_mark_names_the_setting(table):
 
 
 def test_a_table_of_other_things_with_and_without_a_header(file):
-    table, _ = table_files.read_table(file("edges.txt", "# Roads\nsource  target\n1 2\n"), "source")
+    found = table_files.header_candidates(file("edges.txt", "# Roads\nsource  target\n1 2\n"))
+    table = table_files.find_header(found, "source").table()
     assert (table.header, table.rows, table.lines) == (["source", "target"], [["1", "2"]], [3])
     bare = table_files.header_candidates(file("edges.csv", "1;2\n\n2;3\n"))[0].without_header()
     assert (bare.header, bare.rows) == (["column_1", "column_2"], [["1", "2"], ["2", "3"]])
@@ -219,7 +220,7 @@ def test_the_account_of_a_table_is_the_same_from_the_cache(table, caplog):
             "  salts: 1, with counter-ions and solvents removed (Cl from 1); mixtures: 1, each "
             "taken as one graph",
             "  labels of 'y' left out: 1 that are not in nM",
-            "  repeats: 1 molecules occur more than once, in 2 rows; the labels of 1 disagree. A "
+            "  repeats: 1 molecule listed more than once, in 2 rows; the labels of 1 disagree. A "
             "split made here keeps each one's rows together.",
             "  'y' holds real values from 1.5 to 2.5, 1 lower bound at 10, 1 of 4 missing",
         ]

@@ -92,7 +92,7 @@ def test_repeats_and_their_overlap_in_the_users_split_are_counted(repeated, capl
         **{"molecules": 60, "rows": 360, "disagreeing": 2},
         **{"in_train_and_valid": 0, "in_train_and_test": 20, "in_valid_and_test": 0},
     }
-    assert "60 molecules occur more than once, in 360 rows; the labels of 2" in caplog.text
+    assert "60 molecules listed more than once, in 360 rows; the labels of 2" in caplog.text
     assert "20 in train and test" in caplog.text
     (split,) = splits.every_fold(dataset, SplitSettings())
     assert len(set(split.valid % 60)) == 6 and not set(split.valid % 60) & set(split.train % 60)
