@@ -1,9 +1,9 @@
 """Policies, which turn a graph into a bag of subgraphs, and what a model declares it reads."""
 
 from ngnn.bags.central import Central
+from ngnn.bags.custom import CustomPolicy
 from ngnn.bags.ego_pair import EgoPair
 from ngnn.bags.policies import (
-    CustomPolicy,
     EdgeDeleted,
     Ego,
     EgoPlus,

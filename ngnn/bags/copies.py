@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ngnn.data.graphs import Graphs
+from ngnn.data.graphs import Features, Graphs
 from ngnn.errors import UserError
 from ngnn.jit import jit
 
@@ -22,6 +22,8 @@ class Selection:
     """Subgraph `s` holds the nodes `members[ptr[s]:ptr[s + 1]]` and the edges among them."""
     cuts: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
     """The edges that are removed, as rows of (subgraph, one end, other end), sorted by subgraph."""
+    marked: np.ndarray | None = None
+    """Whether each of the `members` is marked, if the policy marks sets of nodes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,14 @@ class Copies:
     """The value of `Graphs.picked`. Only the bag that holds each graph once has it."""
     numbers: np.ndarray | None = None
     """The value of `Graphs.numbers`. Only the bag that holds each graph once has it."""
+    features: tuple[Features, Features] | None = None
+    """The features of the original nodes and edges, as a user's policy sees them."""
+    ids: np.ndarray | None = None
+    """The graphs' numbers in the data set. With `seed`, they seed a user's random policy."""
+    seed: int = 0
 
     @classmethod
-    def of(cls, graphs: Graphs) -> Copies:
+    def of(cls, graphs: Graphs, ids: np.ndarray | None = None, seed: int = 0) -> Copies:
         """Return the bag that holds each graph once."""
         if not graphs.num_nodes.all():
             raise UserError(f"Graph {graphs.num_nodes.argmin()} has no nodes. Remove it.")
@@ -65,6 +72,9 @@ class Copies:
             edge=np.arange(len(graphs.neighbour), dtype=np.int32),
             picked=graphs.picked,
             numbers=graphs.numbers,
+            features=graphs.as_read or (graphs.nodes, graphs.edges),
+            ids=ids,
+            seed=seed,
         )
 
     def __len__(self) -> int:
@@ -96,9 +106,8 @@ class Copies:
         )
         labels = {name: columns[origin] for name, columns in self.labels.items()}
         rooted = root is not None and bool((new_root >= 0).all())
-        return Copies(
-            ptr, edge_ptr, neighbour, self.node[origin], edge, new_root if rooted else None, labels
-        )
+        structure = ptr, edge_ptr, neighbour, self.node[origin], edge
+        return Copies(*structure, new_root if rooted else None, labels, features=self.features)
 
 
 @jit

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from ngnn import ragged
-from ngnn.bags.copies import Copies, CopyLabels
+from ngnn.bags.copies import Copies, CopyLabels, Selection
 from ngnn.bags.distances import distances
 from ngnn.bags.policies import Policy
 from ngnn.bags.resistance import resistances
@@ -65,7 +65,7 @@ class Extraction:
     order: int = 1
     """How many times the policy is applied, each time inside the subgraphs of the last."""
     labels: frozenset[str] = frozenset()
-    """The labels to compute: any of `root`, `hop`, `forked`, `resistance` and `degree`."""
+    """The labels to compute: any of `root`, `mark`, `hop`, `forked`, `resistance` and `degree`."""
 
     def slots(self, graphs: Copies) -> Slots:
         return Slots.of(self.policy.count(graphs))
@@ -103,11 +103,24 @@ class Extraction:
         for origin in (*partner, root):
             nodes = None if origin is None else np.where(origin < 0, -1, graphs.node[origin])
             for name, column in self._labels_from(nodes, copies).items():
-                outer = copies.labels.get(name)
-                copies.labels[name] = (
-                    column[:, None] if outer is None else np.column_stack([outer, column])
-                )
+                _add_label(copies, name, column)
+        if "mark" in self.labels:
+            _add_label(copies, "mark", self._marks(graphs, slots, selection, copies))
         return policy.finish(copies, slots.number, seed)
+
+    def _marks(
+        self, graphs: Copies, slots: Slots, selection: Selection, copies: Copies
+    ) -> np.ndarray:
+        """Return 1 for each copy that is in its subgraph's marked set, and 0 for the others."""
+        if selection.marked is None:
+            name = type(self.policy).__name__
+            raise UserError(f"The model reads the label `mark`, but {name} marks no sets of nodes.")
+        if not self.aligned:
+            return selection.marked.astype(np.int32)
+        shift = np.repeat(copies.ptr[:-1] - graphs.ptr[slots.graph], np.diff(selection.ptr))
+        marks = np.zeros(len(copies), np.int32)
+        marks[selection.members + shift] = selection.marked
+        return marks
 
     def _labels_from(self, nodes: np.ndarray | None, copies: Copies) -> CopyLabels:
         """Return the labels that mark one node in each subgraph, or measure distance from it."""
@@ -127,6 +140,12 @@ class Extraction:
                 found["resistance"] = resistances(*structure, copies.node, origins)
             labels |= {name: column for name, column in found.items() if name in measured}
         return labels
+
+
+def _add_label(copies: Copies, name: str, column: np.ndarray) -> None:
+    """Append a column to a label, after those of the outer levels of nesting."""
+    outer = copies.labels.get(name)
+    copies.labels[name] = column[:, None] if outer is None else np.column_stack([outer, column])
 
 
 def chunks(sizes: np.ndarray, limit: float) -> list[slice]:

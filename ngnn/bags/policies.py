@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
@@ -18,12 +17,6 @@ from ngnn.bags.copies import Copies, Selection
 from ngnn.data.graphs import Graphs, Summary
 from ngnn.errors import UserError
 from ngnn.settings.parts import Part, Probability
-
-if TYPE_CHECKING:
-    import networkx as nx
-
-MOST_CACHED_BYTES = 2**28
-"""The most memory that a `CustomPolicy` uses to cache the bags that it has extracted."""
 
 
 class Policy(Part):
@@ -44,6 +37,8 @@ class Policy(Part):
     """True if each subgraph contains its root, so that distances from the root are defined."""
     marks_root: ClassVar[bool] = False
     """True if the model's input marks the root of each subgraph."""
+    marks_nodes: ClassVar[bool] = False
+    """True if the model's input marks a set of nodes that the policy chooses in each subgraph."""
     picks_roots: ClassVar[bool] = False
     """True if only the nodes that `prepared` lists in `Graphs.picked` get a subgraph."""
     paired: ClassVar[bool] = False
@@ -61,6 +56,15 @@ class Policy(Part):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings)})"
+
+    @classmethod
+    def check_declarations(cls) -> None:
+        """Raise `UserError` if the class contradicts what it declares."""
+
+    @classmethod
+    def mark_labels(cls) -> tuple[str, ...]:
+        """Return the labels that the model's input marks, out of `root` and `mark`."""
+        return ("root",) * cls.marks_root + ("mark",) * cls.marks_nodes
 
     @property
     def roots_every_node(self) -> bool:
@@ -287,93 +291,3 @@ class NodeDropped(Policy):
         return replace(
             copies, edge_ptr=edge_ptr, neighbour=copies.neighbour[stays], edge=copies.edge[stays]
         )
-
-
-class CustomPolicy(Policy):
-    """The base class for a policy written with networkx. Subclass it and define `subgraphs`.
-
-    Set `node_based = True` if it gives one subgraph for each node, in the order of the nodes. Also
-    set `keeps_root = True` if each subgraph contains its node, which makes root marks and distances
-    available. The policy must give the same bag each time, since its results are cached.
-    """
-
-    node_based = keeps_root = False
-    _cached_bags: dict[tuple[bytes, bytes], Selection] | None = None
-    _bag_bytes = 0
-
-    def subgraphs(self, graph: nx.Graph) -> Iterable[nx.Graph]:
-        """Return the subgraphs of one graph.
-
-        Args:
-            graph: An undirected graph on the nodes 0, 1, ..., without features.
-
-        Returns:
-            Non-empty subgraphs that use only the nodes and edges of `graph`. If there are none, the
-            bag holds the graph itself.
-        """
-        raise NotImplementedError
-
-    def for_data(self, summary: Summary) -> Policy:
-        """Return a copy that caches its bags, since checks and steps ask for them repeatedly."""
-        caching = copy(self)
-        vars(caching)["_cached_bags"] = None if self.random else {}  # a subclass may be frozen
-        return caching
-
-    def count(self, graphs: Copies) -> np.ndarray:
-        if self.node_based:
-            return graphs.sizes
-        return np.array([len(self._bag(graphs, p).ptr) - 1 for p in range(len(graphs.sizes))])
-
-    def select(self, graphs: Copies, parent: np.ndarray, number: np.ndarray) -> Selection:
-        present, rank = np.unique(parent, return_inverse=True)
-        bags = [self._bag(graphs, p) for p in present]
-        starts = ragged.pointers(np.array([len(bag.ptr) - 1 for bag in bags]))
-        chosen, first = starts[rank] + number, graphs.ptr[parent]
-        sizes = np.concatenate([np.diff(bag.ptr) for bag in bags])
-        ptr, rows = ragged.gather(ragged.pointers(sizes), chosen)
-        members = np.concatenate([bag.members for bag in bags])[rows] + first[ragged.owners(ptr)]
-
-        cuts = np.concatenate([bag.cuts for bag in bags])
-        cut_from = cuts[:, 0] + np.repeat(starts[:-1], [len(bag.cuts) for bag in bags])
-        cut_ptr, rows = ragged.gather(cut_from.searchsorted(np.arange(starts[-1] + 1)), chosen)
-        owner = ragged.owners(cut_ptr)
-        return Selection(
-            ptr, members, np.column_stack([owner, cuts[rows, 1:] + first[owner, None]])
-        )
-
-    def _bag(self, graphs: Copies, parent: int) -> Selection:
-        """Return the whole bag of one graph, in that graph's own node numbers."""
-        first, last = graphs.ptr[parent : parent + 2].tolist()
-        edge_ptr = graphs.edge_ptr[first : last + 1]
-        sources = graphs.neighbour[edge_ptr[0] : edge_ptr[-1]] - first
-        key = np.diff(edge_ptr).tobytes(), sources.tobytes()
-        if self._cached_bags and key in self._cached_bags:
-            return self._cached_bags[key]
-        bag = self._extract_bag(edge_ptr, sources)
-        if self._cached_bags is not None and self._bag_bytes < MOST_CACHED_BYTES:
-            self._cached_bags[key] = bag
-            size = sum(map(len, key)) + sum(array.nbytes for array in vars(bag).values())
-            vars(self)["_bag_bytes"] = self._bag_bytes + size
-        return bag
-
-    def _extract_bag(self, edge_ptr: np.ndarray, sources: np.ndarray) -> Selection:
-        import networkx as nx
-
-        graph = nx.empty_graph(len(edge_ptr) - 1)
-        graph.add_edges_from(zip(sources.tolist(), ragged.owners(edge_ptr).tolist(), strict=True))
-        later = {v: {w for w in graph[v] if w > v} for v in graph}
-        name, sizes, members, cuts = type(self).__name__, [], [], []
-        for i, subgraph in enumerate(list(self.subgraphs(graph.copy())) or [graph]):
-            nodes, kept = set(subgraph), {(v, w) if v < w else (w, v) for v, w in subgraph.edges()}
-            among = {(v, w) for v in nodes if v in later for w in later[v] & nodes}
-            if not nodes or not nodes <= later.keys() or not kept <= among:
-                raise UserError(f"{name} gave an empty subgraph, or one with new nodes or edges.")
-            if self.keeps_root and i not in nodes:
-                raise UserError(f"{name} sets keeps_root, but left node {i} out of subgraph {i}.")
-            sizes.append(len(nodes))
-            members += sorted(nodes)
-            cuts += [(i, *edge) for edge in sorted(among - kept)]
-        if self.node_based and len(sizes) != len(graph):
-            raise UserError(f"{name} is node-based, so it must give one subgraph for each node.")
-        removed = np.array(cuts, np.int32).reshape(-1, 3)
-        return Selection(ragged.pointers(np.array(sizes)), np.array(members, np.int32), removed)

@@ -29,7 +29,7 @@ class Reads:
     agree in all of it, and a batch holds only the tensors that were declared.
 
     Args:
-        labels: The labels of a copy that the module reads: any of `root`, `hop`, `forked`,
+        labels: The labels of a copy that the module reads: any of `root`, `mark`, `hop`, `forked`,
             `resistance` and `degree`.
         edges: If true, the module reads edge features.
         tie: What copies must have in common, besides their colour, to share a row.

@@ -17,10 +17,11 @@ import numpy as np
 from ngnn import ragged
 from ngnn.bags.classes import Classes, Classifier, ColouredChunk, merge
 from ngnn.bags.copies import Copies
+from ngnn.bags.custom import CustomPolicy
 from ngnn.bags.density import densest_degrees
 from ngnn.bags.extraction import Extraction, Slots, chunks, in_parallel, with_progress
 from ngnn.bags.hashing import NO_INDEX
-from ngnn.bags.policies import CustomPolicy, Policy
+from ngnn.bags.policies import Policy
 from ngnn.bags.reads import Reads, Tie
 from ngnn.bags.resistance_cache import ResistanceCache
 from ngnn.bags.subsets import looked_up, ranks_in, subset_of
@@ -71,7 +72,7 @@ class ChosenSubgraphs:
 
     @cached_property
     def whole(self) -> Copies:
-        return Copies.of(self.graphs)
+        return Copies.of(self.graphs, self.ids, self.seed)
 
     @cached_property
     def root_nodes(self) -> np.ndarray | None:
@@ -126,6 +127,10 @@ class BagStore:
         self.used = np.arange(len(graphs))
         """The graphs whose classes `prepare` finds. Any others are classified for each batch."""
         self._counts_dir: Path | None = None
+        self._counts: np.ndarray | None = None
+        self._slot_ptr: np.ndarray | None = None
+        self._resistances: ResistanceCache | None = None
+        self._sample_hash: str | None = None
         self._classes: Classes | None = None
         self._apart = False
 
@@ -135,22 +140,29 @@ class BagStore:
         If the policy must extract a bag to count its subgraphs, the counts are cached in
         `cache_dir`.
         """
-        assert "counts" not in vars(self)
+        assert self._counts is None
         self.used, self._counts_dir = used, cache_dir
 
-    @cached_property
     def counts(self) -> np.ndarray:
-        """The number of subgraphs of each graph.
+        """Return the number of subgraphs of each graph. The first call may run a user's policy.
 
-        An unused graph gets 1 if counting its subgraphs would mean extracting them.
+        An unused graph gets 1 if counting its subgraphs would mean extracting them. If the number
+        is random, this is one draw, which serves only to estimate costs.
         """
+        if self._counts is None:
+            self._counts = self._count_all()
+        return self._counts
+
+    def _count_all(self) -> np.ndarray:
+        policy = self.extraction.policy
         if not self._counts_by_extracting:
-            return self.extraction.policy.count(Copies.of(self.graphs))
+            return policy.count(Copies.of(self.graphs))
 
         def count() -> dict[str, np.ndarray]:
             return {"counts": self._count(self.used)}
 
-        folder = self._counts_dir and self._counts_dir / "counts" / self.key()
+        cache_dir = None if policy.random else self._counts_dir
+        folder = cache_dir and cache_dir / "counts" / self.key()
         counts = np.ones(len(self.graphs), np.int64)
         counts[self.used] = (cached_arrays(folder, count) if folder else count())["counts"]
         return counts
@@ -160,8 +172,8 @@ class BagStore:
         policy = self.extraction.policy
         return isinstance(policy, CustomPolicy) and not policy.node_based
 
-    def _count(self, ids: np.ndarray) -> np.ndarray:
-        return self.extraction.policy.count(Copies.of(self.graphs.take(ids)))
+    def _count(self, ids: np.ndarray, seed: int = 0) -> np.ndarray:
+        return self.extraction.policy.count(Copies.of(self.graphs.take(ids), ids, seed))
 
     @cached_property
     def _used_graphs(self) -> Graphs:
@@ -172,19 +184,14 @@ class BagStore:
     def _is_used(self) -> np.ndarray:
         return np.bincount(self.used, minlength=len(self.graphs)) > 0
 
-    @cached_property
-    def _slot_ptr(self) -> np.ndarray:
-        return ragged.pointers(self.counts * self._is_used)
-
-    @cached_property
-    def _resistance_cache(self) -> ResistanceCache:
-        return ResistanceCache(self.extraction, self._slot_ptr[-1], FOR_RESISTANCES * self.budget)
-
     def choose(self, ids: np.ndarray, fraction: float = 1.0, seed: int = 0) -> ChosenSubgraphs:
         """Return the subgraphs of the graphs `ids`, or a random `fraction` of each bag."""
-        counts = self.counts[ids]
-        if self._counts_by_extracting and (unused := ~self._is_used[ids]).any():
-            counts[unused] = self._count(ids[unused])
+        if self._counts_by_extracting and self.extraction.policy.random:
+            counts = self._count(ids, seed)
+        else:
+            counts = self.counts()[ids]
+            if self._counts_by_extracting and (unused := ~self._is_used[ids]).any():
+                counts[unused] = self._count(ids[unused])
         slots = Slots.of(counts)
         slots = slots.sample(fraction, seed) if fraction < 1 else slots
         return ChosenSubgraphs(ids, self.graphs.take(ids), slots, seed, self.extraction.policy)
@@ -301,15 +308,24 @@ class BagStore:
         found = self._classify_chunks(chosen, sizes, probes, fraction)
         return float(np.average(found, weights=[weights[part].sum() for part in probes]))
 
+    def _slot_starts(self) -> np.ndarray:
+        """Return where each graph's subgraphs start among those of all used graphs."""
+        if self._slot_ptr is None:
+            self._slot_ptr = ragged.pointers(self.counts() * self._is_used)
+        return self._slot_ptr
+
     def _numbers(self, chosen: ChosenSubgraphs, slots: Slots) -> np.ndarray:
         """Return the slots' numbers among the subgraphs of all used graphs."""
-        return self._slot_ptr[chosen.ids[slots.graph]] + slots.number
+        return self._slot_starts()[chosen.ids[slots.graph]] + slots.number
 
     def _extract(self, chosen: ChosenSubgraphs, slots: Slots) -> Copies:
-        if chosen.cut_out or not self._is_used[chosen.ids].all():
+        if chosen.cut_out or self.extraction.policy.random or not self._is_used[chosen.ids].all():
             return self.extraction.extract(chosen.whole, slots, chosen.seed)
+        if self._resistances is None:
+            count, room = self._slot_starts()[-1], FOR_RESISTANCES * self.budget
+            self._resistances = ResistanceCache(self.extraction, count, room)
         numbers = self._numbers(chosen, slots)
-        return self._resistance_cache.extract(chosen.whole, slots, chosen.seed, numbers)
+        return self._resistances.extract(chosen.whole, slots, chosen.seed, numbers)
 
     def _take(self, every: Classes, chosen: ChosenSubgraphs) -> BagArrays:
         classes = every.take(self._numbers(chosen, chosen.slots))
@@ -390,20 +406,23 @@ class BagStore:
         )
         if len(self.used) < len(self.graphs):
             settings += (digest(self.used),)
+        if self.graphs.as_read:  # they are the first columns of those that the fingerprint covers
+            settings += tuple(features.columns for features in self.graphs.as_read)
         if not type(extraction.policy).__module__.startswith("ngnn."):
+            self._sample_hash = self._sample_hash or self._hash_sample()
             settings += (self._sample_hash,)
         return hashlib.sha256(repr(settings).encode()).hexdigest()[:32]
 
-    @cached_property
-    def _sample_hash(self) -> str:
-        """A hash of a few subgraphs, which reveals changes in a file that a user's policy reads."""
+    def _hash_sample(self) -> str:
+        """Hash a few subgraphs, to reveal changes in a file that a user's policy reads."""
         policy, picked = self.extraction.policy, self.graphs.picked
         whole = Copies.of(self.graphs.take(self.used[_spaced(len(self.used), PROBED_GRAPHS)]))
         slots = Slots.of(counts := policy.count(whole))
         slots = slots[_spaced(len(slots), PROBED_SUBGRAPHS)]
         found = policy.select(whole, slots.graph, slots.number)
         roots = NO_INDEX if picked is None else picked
-        return digest(counts, found.ptr, found.members, found.cuts, roots)
+        marked = NO_INDEX if found.marked is None else found.marked
+        return digest(counts, found.ptr, found.members, found.cuts, roots, marked)
 
 
 def _spaced(count: int, most: int) -> np.ndarray:

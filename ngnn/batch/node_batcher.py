@@ -121,7 +121,7 @@ class NodeBatcher(Batcher):
         if len(store.graphs) == 1:  # skipping the only graph is pointless, so `batch` raises
             return {}
         most = MOST_COPIES if self.local else MOST_COPIES_IN_EVERY_STEP
-        copies = store.graphs.num_nodes * store.counts.astype(float) ** store.extraction.order
+        copies = store.graphs.num_nodes * store.counts().astype(float) ** store.extraction.order
         suspects = np.flatnonzero(
             (copies > most) | (self.planner.bounds(training=False) > self.budget)
         )

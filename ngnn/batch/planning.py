@@ -82,10 +82,10 @@ class Planner:
         """Return an upper bound on each graph's bytes, without searching for its subgraphs."""
         store, footprint = self.store, self.needs.footprint
         nodes = store.graphs.num_nodes.astype(float)
-        copies = nodes * store.counts.astype(float) ** store.extraction.order
+        copies = nodes * store.counts().astype(float) ** store.extraction.order
         rows = copies * nodes if footprint.per_pair else copies
         if footprint.own_rows:
-            rows = footprint.own_rows.of_graphs(Copies.of(store.graphs)) * store.counts
+            rows = footprint.own_rows.of_graphs(Copies.of(store.graphs)) * store.counts()
         work = store.work_bytes(Sizes(copies, store.densest))
         return np.maximum(rows * self.row_bytes(store.densest, training), work)
 

@@ -87,6 +87,7 @@ class ModelBuilder:
 
     def check(self) -> None:
         """Raise `UserError` if the three parts and their settings cannot work together."""
+        self.policy.cls.check_declarations()
         for message in self.scheme.cls.refusals(self.combination):
             raise UserError(message)
         sampled = self.config.policy.sample < 1 and not self.policy.cls.plain
@@ -223,7 +224,8 @@ class ModelBuilder:
             degrees=not summary.nodes if encoder.degrees is None else encoder.degrees,
             distances=tuple(config.policy.distances if given.policy.keeps_root else ()),
             distance_width=encoder.distance_width,
-            marked=given.policy.marks_root,
+            marked=bool(given.policy.mark_labels()),
+            mark_labels=given.policy.mark_labels() or ("root",),
             order=given.order,
             encodings=tuple(encoder.encodings),
             paired=given.policy.paired,

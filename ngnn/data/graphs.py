@@ -109,6 +109,8 @@ class Graphs:
     """Each node's index in the original graphs, if this is a subgraph cut out of them."""
     descriptors: np.ndarray | None = None
     """Float32 `[graphs, columns]`: features of whole graphs, for the head. NaN where missing."""
+    as_read: tuple[Features, Features] | None = None
+    """The node and edge features that a user's policy sees. Encodings are not added to them."""
 
     @classmethod
     def from_edges(
@@ -184,7 +186,9 @@ class Graphs:
             None if rows is None else rows[np.asarray(graphs, np.int64)]
             for rows in (self.picked, self.descriptors)
         )
-        return Graphs(node_ptr, edge_ptr, neighbour, *features, picked, descriptors=descriptors)
+        as_read = self.as_read and (self.as_read[0].take(nodes), self.as_read[1].take(edges))
+        structure = node_ptr, edge_ptr, neighbour
+        return Graphs(*structure, *features, picked, descriptors=descriptors, as_read=as_read)
 
     @cached_property
     def summary(self) -> Summary:

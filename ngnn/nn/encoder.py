@@ -42,7 +42,7 @@ class Inputs:
     distance_width: int = 8
     """The width of the distance encoding, unless it is added to embedded categories."""
     marked: bool = False
-    """If true, each copy gets a one-hot mark that says whether it is the root."""
+    """If true, each copy gets a one-hot mark for each of the `mark_labels`."""
     order: int = 1
     """The number of levels of nested subgraphs. Each has its own marks and distances."""
     encodings: tuple[Encoding, ...] = ()
@@ -57,6 +57,13 @@ class Inputs:
     """The probability of dropout on the encoded input."""
     plain: bool = False
     """If true, each bag holds only its original graph, as for a plain GNN."""
+    mark_labels: tuple[str, ...] = ("root",)
+    """What `marked` marks: the `root`, the set of nodes with the policy's `mark`, or both."""
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """The labels that the input marks."""
+        return self.mark_labels if self.marked else ()
 
     @property
     def edges(self) -> Edges:
@@ -93,21 +100,26 @@ class DistanceEncoding(nn.Module):
 
 
 class Positions(nn.Module):
-    """Prepends the root's mark and the distance encoding to `x`.
+    """Prepends the marks and the distance encoding to `x`.
 
     With `add`, the distance encoding is added to `x` instead.
     """
 
     def __init__(
-        self, marked: bool, distances: tuple[str, ...], width: int, order: int, add: bool = False
+        self,
+        marks: tuple[str, ...],
+        distances: tuple[str, ...],
+        width: int,
+        order: int,
+        add: bool = False,
     ) -> None:
         super().__init__()
-        self.marked, self.add = marked, add
+        self.marks, self.add = marks, add
         levels = range(order if distances else 0)
         self.levels = nn.ModuleList(DistanceEncoding(distances, width, level) for level in levels)
-        self.added_channels = 2 * order * marked + (width if distances and not add else 0)
+        self.added_channels = 2 * order * len(marks) + (width if distances and not add else 0)
         labels = [LABELS_OF_DISTANCE[name] for name in distances]
-        self.reads = Reads(frozenset({"root"} if marked else ()).union(*labels))
+        self.reads = Reads(frozenset(marks).union(*labels))
 
     def forward(self, x: Tensor, bag: Bag) -> Tensor:
         parts = [x]
@@ -115,9 +127,9 @@ class Positions(nn.Module):
             first, *others = (encode(bag) for encode in self.levels)
             distance = sum(others, first)
             parts = [x + distance] if self.add else [distance, x]
-        if self.marked:
-            root = bag.labels["root"]
-            parts = [root, 1 - root, *parts]
+        for name in reversed(self.marks):
+            mark = bag.labels[name]
+            parts = [mark, 1 - mark, *parts]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
 
@@ -163,7 +175,7 @@ class Encoder(nn.Module):
             self.out_channels = one_hot_width(columns)
         origins = inputs.order * (1 + inputs.paired)
         self.positions = Positions(
-            inputs.marked, inputs.distances, width, origins, add=self.embedding is not None
+            inputs.marks, inputs.distances, width, origins, add=self.embedding is not None
         )
         max_degree = inputs.summary.max_degree
         self.degree_width = max_degree + 1 if max_degree <= LARGEST_ONE_HOT_DEGREE else 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ngnn import ragged
-from ngnn.bags import Policy, Reads, Tie
+from ngnn.bags import CustomPolicy, Policy, Reads, Tie
 from ngnn.bags.copies import Copies
 from ngnn.bags.extraction import Extraction
 from ngnn.bags.store import BagStore
@@ -53,7 +54,7 @@ class Nest(nn.Module):
             and `batch_size`, in which each subgraph is a graph. If it takes no `edge_weight`, the
             weights become the last column of `edge_attr`.
         policy: The subgraphs to take. A policy that marks roots prepends 2 columns to `x`, and 2
-            more if it marks a second node.
+            more if it marks a second node. So does one that marks sets of nodes.
         subgraph_pool: How a subgraph's nodes are pooled: `mean`, `sum`, `max`, or `centre` for its
             root alone.
         graph_pool: How a graph's subgraphs are pooled: `mean`, `sum` or `max`.
@@ -75,6 +76,7 @@ class Nest(nn.Module):
         distances: Sequence[str] = (),
     ) -> None:
         super().__init__()
+        policy.check_declarations()
         pools, rooted = ["mean", "sum", "max"], policy.keeps_root
         for name, given, allowed in (
             ("subgraph_pool", [subgraph_pool], pools + ["centre"] * rooted),
@@ -84,7 +86,8 @@ class Nest(nn.Module):
             if wrong := set(given) - set(allowed):
                 raise UserError(f"With {policy}, {name} takes {allowed}, not {sorted(wrong)}.")
         self.gnn, self.subgraph_pool, self.graph_pool = gnn, subgraph_pool, graph_pool
-        self.positions = Positions(policy.marks_root, tuple(distances), 8, 1 + policy.paired)
+        marks = ("root",) * policy.marks_root + ("mark",) * policy.marks_nodes
+        self.positions = Positions(marks, tuple(distances), 8, 1 + policy.paired)
         self.reads = declared_reads(self.positions) | Reads(tie=Tie.COPY)
         self.extraction = Extraction(policy, labels=self.reads.labels)
         further = list(inspect.signature(gnn.forward).parameters)[2:]
@@ -105,11 +108,12 @@ class Nest(nn.Module):
         if self.positions.added_channels and not x.is_floating_point():
             raise UserError("Marks and distances go in front of x, so x must hold real values.")
         dtype = x.dtype if x.is_floating_point() else torch.float32
-        bag, node, edge_index, rows = self._bag(_structure(data), Placement(x.device, dtype))
+        edge_inputs = self._edge_inputs(data, dtype)
+        bag, node, edge_index, rows = self._bag(data, Placement(x.device, dtype))
         x = self.positions(x[node], bag)
         if "kept" in bag.labels:
             x = x * bag.labels["kept"].to(x.dtype)
-        extra = {name: value[rows] for name, value in self._edge_inputs(data, dtype).items()}
+        extra = {name: value[rows] for name, value in edge_inputs.items()}
         extra |= self._other_inputs(data, node, rows)
         subgraph = bag.grid.by_subgraph
         extra |= graph_arguments(subgraph.index.long(), int(subgraph.num_groups), self._accepted)
@@ -164,9 +168,16 @@ class Nest(nn.Module):
         real = edge_attr is None or edge_attr.is_floating_point()
         return "edge_attr" in self._accepted and real and widths <= {joined.shape[1], -1}
 
-    def _bag(self, listed: EdgeList, place: Placement) -> tuple[Bag, Tensor, Tensor, Tensor]:
+    def _bag(self, data: Data, place: Placement) -> tuple[Bag, Tensor, Tensor, Tensor]:
         """Return the bag, the node of each copy, and the two results of `_listed_edges`."""
-        store = BagStore(listed.graphs(), self.extraction, self.reads, depth=0)
+        listed, extraction = _structure(data), self.extraction
+        graphs = listed.graphs()
+        if isinstance(extraction.policy, CustomPolicy):
+            extraction = replace(extraction, policy=extraction.policy.with_bag_cache())
+            nodes = _features(data.num_nodes, data.x)
+            edges = _features(listed.edge_index.shape[1], data.edge_attr, data.edge_weight)
+            graphs = replace(graphs, as_read=(nodes, replace(listed, edges=edges).graphs().edges))
+        store = BagStore(graphs, extraction, self.reads, depth=0)
         seed = int(torch.randint(2**62, ())) if self.extraction.policy.random else 0
         chosen, writer = store.choose(np.arange(len(store.graphs)), seed=seed), Writer(place)
         builder = BagBuilder(chosen, self.reads, writer, store.unshared(chosen))
@@ -184,6 +195,18 @@ def _listed_edges(listed: EdgeList, copies: Copies) -> tuple[np.ndarray, np.ndar
     target = np.concatenate([ragged.owners(copies.edge_ptr), present])
     pair, rows = listed.rows_of(copies.node[source], copies.node[target])
     return np.stack([source[pair], target[pair]]), rows
+
+
+def _features(rows: int, *tensors: Tensor | None) -> Features:
+    """Return the tensors' columns for a policy to read. Any integer may be among the codes."""
+    codes, values = [np.zeros((rows, 0), np.int64)], [np.zeros((rows, 0), np.float32)]
+    for tensor in (each for each in tensors if each is not None):
+        columns = tensor.unsqueeze(-1).flatten(1)
+        if columns.is_floating_point():
+            values.append(columns.float().numpy(force=True))
+        else:
+            codes.append(columns.long().numpy(force=True))
+    return Features(np.hstack(codes), np.hstack(values), vocabulary=())
 
 
 def _structure(data: Data) -> EdgeList:

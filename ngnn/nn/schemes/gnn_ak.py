@@ -30,7 +30,7 @@ class GnnAkLayer(nn.Module):
         super().__init__()
         parts, add, gate_width = settings.parts, settings.join == "add", settings.gate_width
         self.parts, self.add, self.pool, width = parts, add, settings.subgraph_pool, gnn.width
-        self.positions = Positions(inputs.marked, inputs.distances, inputs.distance_width, order=1)
+        self.positions = Positions(inputs.marks, inputs.distances, inputs.distance_width, order=1)
         self.distance = Embeddings([DISTANCE_ROWS], gate_width) if gate_width else None
         self.hops = Hops(DISTANCE_ROWS), Hops(DISTANCE_ROWS, depth=gnn.layers)
         self.reads = Reads(frozenset({"hop"}), views=self.hops) if gate_width else Reads()

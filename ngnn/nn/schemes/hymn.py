@@ -50,7 +50,8 @@ class HyMN(Siamese):
         pass
 
     def __init__(self, inputs: Inputs, gnn: BaseGNN, num_outputs: int, **settings: Any) -> None:
-        super().__init__(replace(inputs, marked=False), gnn, **settings)
+        without_root = replace(inputs, marked="mark" in inputs.marks, mark_labels=("mark",))
+        super().__init__(without_root, gnn, **settings)
         self.head = make_head(self.settings.head, self.width, num_outputs)
 
     def refinement(self) -> Refinement:
