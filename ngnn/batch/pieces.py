@@ -88,6 +88,8 @@ class _Piecewise(torch.autograd.Function):
             _assign(buffers, ctx.before)
             with torch.enable_grad(), torch.autocast(*ctx.autocast):
                 output = ctx.encode(piece())
+            if not output.requires_grad:  # everything before the pooling is frozen
+                break
             parts = torch.autograd.grad(output, ctx.leaves, piece_grad, allow_unused=True)
             del output  # its graph holds the piece's indices
             totals = [

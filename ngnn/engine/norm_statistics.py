@@ -38,7 +38,9 @@ def sample_of(
 
 
 def norms_of(model: nn.Module) -> list[Any]:
-    return [m for m in model.modules() if isinstance(m, NORMS) and m.running_mean is not None]
+    """Return the norms that have running statistics, but for those that `train.freeze` holds."""
+    norms = [m for m in model.modules() if isinstance(m, NORMS) and m.running_mean is not None]
+    return [norm for norm in norms if not hasattr(norm, "frozen")]
 
 
 @contextmanager

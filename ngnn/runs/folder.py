@@ -21,9 +21,10 @@ from ngnn.settings.data import RELATIVE_ERROR
 log = logging.getLogger(__name__)
 
 FOLDS_FILE = "folds.npz"
+INIT_FILE = "init.pt"
 RUN_FILES = (
     *(records.MANIFEST_FILE, records.RESULT_FILE, records.FAILURE_FILE, "failed.log", FOLDS_FILE),
-    *(TABLE_FILE, "report.html", "molecules.npz", "network.npz"),
+    *(TABLE_FILE, "report.html", "molecules.npz", "network.npz", INIT_FILE),
 )
 """The files that a run may write beside the folders of its folds."""
 

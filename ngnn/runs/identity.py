@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ngnn.config.choices import shipped_targets
 from ngnn.runs import sources
 from ngnn.settings.data import RELATIVE_ERROR
+from ngnn.settings.loss import VALUE_LOSSES
 from ngnn.settings.model import AXES
 from ngnn.settings.root import RUNS, Config, flatten, is_under, sections
 
@@ -65,6 +66,8 @@ def unused(config: Config) -> dict[str, str]:
         if config.split.kind == "given":
             fixed = ["split.folds", "split.test_fraction"]
             reasons |= dict.fromkeys(fixed, "split.kind=given is one fixed split")
+    if config.loss.target or config.loss.name in VALUE_LOSSES:
+        reasons["train.regression_loss"] = "the loss group chooses the loss"
     if config.is_read("gnn.name"):
         from ngnn.config.model_builder import ModelBuilder  # imports torch, which is slow
 
@@ -94,11 +97,37 @@ def settings(config: Config) -> dict[str, Any]:
         if (part := getattr(config, axis)).target not in shipped_targets(axis):
             own = {f"{axis}.{key}" for key in part.model_extra or ()} & used.keys()
             used |= {key: json.dumps(used[key]) for key in own if used[key] in (None, [])}
+    used = _with_loss(used, config)
     if used.get("gnn.parameters") and config.encoder.width == config.gnn.width:
         used["encoder.width"] = "${gnn.width}"  # the fitted width depends on the data
     if used.get("split.kind") == "scaffold":  # release 0.2.0 made other scaffold folds
         used["split.scaffolds"] = "without stereochemistry"
-    return used | {"code.revision": REVISION, "code.source": sources.digest(config)}
+    used |= {"code.revision": REVISION, "code.source": sources.digest(config)}
+    if used.get("train.freeze"):
+        used["train.freeze"] = sorted(set(used["train.freeze"]))
+    if used.get("train.init"):  # the source counts by its weights, not by its path
+        from ngnn.runs import init_source  # imports torch, which is slow
+
+        used["train.init"] = init_source.digest(
+            config,
+            lambda there: canonical({**there, "train.init": config.train.init}) == canonical(used),
+        )
+    return used
+
+
+def _with_loss(used: dict[str, Any], config: Config) -> dict[str, Any]:
+    """Give each loss one spelling, that of earlier releases if they had it, and add its code."""
+    used = {k: v for k, v in used.items() if not (k.startswith("loss.") and v is None)}
+    if used.get("loss.name") in ("l1", "mse"):
+        used["train.regression_loss"] = used.pop("loss.name")
+    elif used.get("loss.name") in ("auto", "cross_entropy"):
+        del used["loss.name"]
+    if used.get("loss._target_"):  # None or [] may differ from the argument's default
+        empty = {key: value for key, value in config.loss.arguments.items() if value in (None, [])}
+        used |= {f"loss.{key}": json.dumps(value) for key, value in empty.items()}
+    if code := sources.digest_of(sources.scoring_targets(config)):
+        used["code.scoring"] = code
+    return used
 
 
 def canonical(settings: Mapping[str, Any]) -> str:
@@ -137,6 +166,8 @@ def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
     changed = [
         "your own classes' code has changed"
         if key == "code.source"
+        else "the code of your loss or metric has changed"
+        if key == "code.scoring"
         else f"{key} is {there.get(key)} there and {here.get(key)} here"
         for key in sorted(
             {*there, *here}, key=lambda key: (key not in there or key not in here, key)

@@ -19,7 +19,7 @@ from ngnn.data.graphs import Summary
 from ngnn.errors import UserError
 from ngnn.files import set_aside, write_text
 from ngnn.runs import identity, migrations
-from ngnn.settings.data import RELATIVE_ERROR, Metric
+from ngnn.settings.data import BINARY_METRICS, RELATIVE_ERROR, Metric
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,13 @@ _LABEL_SETTINGS = [
 
 
 def is_error(metric: str) -> bool:
-    """Return whether lower is better. All other metrics are shown as percentages."""
-    return has_unit(metric) or metric == RELATIVE_ERROR
+    """Return whether lower is better."""
+    return has_unit(metric) or metric == RELATIVE_ERROR or metric.startswith("min:")
+
+
+def is_percentage(metric: str) -> bool:
+    """Return whether reports show this metric as a percentage."""
+    return metric in BINARY_METRICS
 
 
 def has_unit(metric: str) -> bool:
@@ -93,7 +98,9 @@ class Scores(JsonModel):
     def mean(cls, folds: Sequence[Scores]) -> Scores:
         def means(part: str) -> dict[str, float]:
             each = [getattr(fold, part) for fold in folds]
-            return {name: Score.of([scores[name] for scores in each]).mean for name in each[0]}
+            # A fold that an earlier release trained may lack a newer score.
+            names = [name for name in each[0] if all(name in scores for scores in each)]
+            return {name: Score.of([scores[name] for scores in each]).mean for name in names}
 
         targets = {name: cls.mean([f.targets[name] for f in folds]) for name in folds[0].targets}
         return cls(**{part: means(part) for part in ("valid", "test", "constant")}, targets=targets)
@@ -125,6 +132,56 @@ class DatasetInfo(JsonModel):
     """Counts of the molecules that occur more than once."""
 
 
+class FoldStart(JsonModel):
+    """Says which weights a fold took from the run that `train.init` names, and what they saw."""
+
+    run_id: str
+    fold: int
+    """The source's fold."""
+    tested: int = 0
+    """The number of this fold's test examples."""
+    overlap: int | None = None
+    """How many of them the source's fold trained on. None if that cannot be known."""
+    validated: int = 0
+    """How many of the others were among the validation examples of the source's fold."""
+    matched_by: str = ""
+    unknown: str = ""
+    """The reason why the overlap cannot be known."""
+    taken: list[str] = []
+    left: dict[str, str] = {}
+    """The parts that were not copied as they are, each with the reason."""
+    unused: list[str] = []
+    """The source's parts that the new model lacks."""
+    assumed: str = ""
+    """What had to be assumed about the features to take the weights that read them."""
+
+
+def overlap_note(runs: Sequence[FoldResult]) -> str:
+    """Return a warning if these folds' sources saw their test examples or may have, else `""`."""
+    return describe_overlap([run.init for run in runs if run.init])
+
+
+def describe_overlap(starts: Sequence[FoldStart]) -> str:
+    trained, validated = sum(s.overlap or 0 for s in starts), sum(s.validated for s in starts)
+    total = f"of the {sum(start.tested for start in starts):,} test examples"
+    total += f" of {len(starts)} models" * (len(starts) > 1)
+    lines = []
+    if trained:
+        how = next(start.matched_by for start in starts if start.overlap)
+        lines.append(
+            f"Overlap: the source of train.init trained on {trained:,} {total} (matched by {how}), "
+            "so the test score is optimistic."
+        )
+    if validated:
+        lines.append(f"The source of train.init was validated on {validated:,} {total}.")
+    if reason := next((start.unknown for start in starts if start.unknown), None):
+        lines.append(
+            "The overlap of the test examples with those that the source of train.init trained on "
+            f"is unknown, since {reason}."
+        )
+    return " ".join(lines)
+
+
 class FoldResult(JsonModel):
     """Holds the scores and learning curves of one model, trained on one fold with one seed."""
 
@@ -147,6 +204,8 @@ class FoldResult(JsonModel):
     """All metrics at the reported epoch. None in records of format 1."""
     baselines: dict[str, Scores] = {}
     """The scores of methods without a GNN on the same examples, by the method's name."""
+    init: FoldStart | None = None
+    """Where the fold's first weights came from, under `train.init`."""
     scores_by_epoch: list[Scores] = []
     """Kept only under `held_out_mean`, which chooses the epoch again whenever a fold finishes."""
     train_loss: list[float] = []

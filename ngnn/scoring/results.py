@@ -7,9 +7,18 @@ from statistics import fmean
 from pydantic import BaseModel
 
 from ngnn.data.dataset import Dataset
-from ngnn.runs.records import DatasetInfo, Record, Score, baselines_of, has_unit, is_better
+from ngnn.runs.records import (
+    DatasetInfo,
+    Record,
+    Score,
+    baselines_of,
+    has_unit,
+    is_better,
+    overlap_note,
+)
 from ngnn.scoring.held_out import STANDARD_UNIT
 from ngnn.scoring.selection import reselect_on_held_out_mean
+from ngnn.settings.data import RELATIVE_ERROR
 from ngnn.settings.training import TrainSettings
 
 log = logging.getLogger(__name__)
@@ -18,13 +27,14 @@ MOST_TARGETS_SHOWN = 20
 
 
 def dataset_info(dataset: Dataset) -> DatasetInfo:
-    targets = dataset.targets
+    targets, metric = dataset.targets, dataset.metric
+    unit = targets[0].unit if has_unit(metric) or metric == RELATIVE_ERROR else ""
     return DatasetInfo(
         name=dataset.name,
         num_graphs=len(dataset.graphs),
         fingerprint=dataset.fingerprint,
         targets=[target.name for target in targets],
-        unit=STANDARD_UNIT if targets[1:] and has_unit(dataset.metric) else targets[0].unit,
+        unit=STANDARD_UNIT if targets[1:] and has_unit(metric) else unit,
         note=dataset.note,
         classes={
             target.name: {name: int((y == i).sum()) for i, name in enumerate(target.classes)}
@@ -60,6 +70,8 @@ def announce(record: Record) -> None:
     unit = f" in {record.dataset.unit}" if record.dataset.unit else ""
     folds = f" over {len(runs)} folds" if len(runs) > 1 else ""
     log.info(f"{metric}{unit}{folds}: {describe(runs)}")
+    if overlap := overlap_note(runs):
+        log.warning(overlap)
     for name, (valid, test) in baselines_of(runs, metric).items():
         log.info(f"{name}, on the same folds: valid {_format(valid)}, test {_format(test)}")
         if is_better(test.mean, record.test.mean, metric):

@@ -1,6 +1,6 @@
 """The settings for training a model, logging to W&B, and predicting on new data."""
 
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
@@ -8,10 +8,16 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
     model_validator,
 )
 
-from ngnn.settings import Settings
+from ngnn.settings import Pluggable, Settings
+
+UPDATE_SECTIONS = ("optimizer", "schedule")
+"""The sections whose `_target_` may name one of torch's classes."""
 
 
 class TrainSettings(Settings):
@@ -26,6 +32,12 @@ class TrainSettings(Settings):
     """The learning rate that the schedule starts from."""
     clip: PositiveFloat | None = None
     """Clip each step's gradient to this norm."""
+    accumulate: PositiveInt | None = None
+    """Make one update from this many batches. Without batch norm, that equals one update from a
+    batch this many times as large."""
+    ema: float | None = Field(None, gt=0, lt=1)
+    """Evaluate and save an exponential moving average of the weights, with this decay per update,
+    such as 0.99."""
     limit: PositiveInt | None = None
     """Use only N training graphs."""
     limit_to: Literal["sample", "first"] = "sample"
@@ -45,7 +57,10 @@ class TrainSettings(Settings):
     binary_logits: PositiveInt = 1
     """The number of outputs for a binary target: 1 for a sigmoid, or 2 or more for a softmax."""
     regression_loss: Literal["l1", "mse"] = "l1"
-    """The loss for real-valued targets."""
+    """The loss for real-valued targets, unless the `loss` group names one."""
+    class_weights: Literal["balanced"] | None = None
+    """With `balanced`, each class weighs inversely to its frequency among the fold's training
+    labels."""
     standardize: bool = True
     """Standardise regression targets with the training split's statistics. Scores stay in the
     original units."""
@@ -53,6 +68,12 @@ class TrainSettings(Settings):
     """The statistics that batch norm uses in evaluation. `reestimated` computes them for the
     current weights on a sample of training graphs. `running` uses running averages, as the papers'
     code does; these lag behind the weights."""
+    init: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    """Start from the weights of this run, given as its folder or its id. The head is new if the
+    targets differ."""
+    freeze: list[str] = []
+    """The parts of the model to hold fixed, such as `[encoder]`, or `[body]` for all but the head.
+    Their batch norms keep their statistics too."""
     ensemble_every: PositiveInt | None = None
     """Keep the weights every N epochs, and also report the ensemble of these checkpoints."""
     checkpoint_seconds: NonNegativeFloat = 60.0
@@ -60,6 +81,11 @@ class TrainSettings(Settings):
     at_a_time: PositiveInt | None = None
     """The largest number of folds or seeds that train in parallel. By default it is as many as fit
     in memory and save time."""
+
+    @field_validator("accumulate")
+    @classmethod
+    def _one_is_off(cls, batches: int | None) -> int | None:
+        return None if batches == 1 else batches  # so that both give one run id
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -83,7 +109,47 @@ class TrainSettings(Settings):
         return unused
 
 
-class OptimizerSettings(Settings):
+class UpdateSettings(Pluggable):
+    """A section that chooses a built-in option by `name`, or any class by `_target_`.
+
+    A class gets only the keys that were set, so that its own defaults hold for the others.
+    """
+
+    NOT_ARGUMENTS: ClassVar[tuple[str, ...]] = ("target", "monitor", "interval")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_name(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("_target_"):
+            return {key: value for key, value in given.items() if key != "name"}
+        return given
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if self.model_extra and not self.target:
+            raise ValueError(f"{', '.join(self.model_extra)} needs a `_target_` that takes it")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        left_out = self._unset() if self.target else ()
+        return {key: value for key, value in dump(self).items() if key not in left_out}
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the keyword arguments for the class that `_target_` names."""
+        return self.model_dump(exclude=set(self.NOT_ARGUMENTS))
+
+    def _unset(self) -> set[str]:
+        return type(self).model_fields.keys() - self.model_fields_set
+
+    def _unused_by_class(self) -> dict[str, str]:
+        return dict.fromkeys(self._unset(), f"{self.target} has no such setting")
+
+
+class OptimizerSettings(UpdateSettings):
+    target: str | None = Field(None, alias="_target_")
+    """The dotted path of any `torch.optim.Optimizer`, which then replaces `name`. The section's
+    other keys are its arguments, and `train.lr` is its learning rate."""
     name: Literal["adam", "adamw", "sgd", "asam"] = "adam"
     """The optimiser. `asam` is adaptive sharpness-aware minimisation on top of SGD."""
     weight_decay: NonNegativeFloat = 0.0
@@ -97,12 +163,20 @@ class OptimizerSettings(Settings):
     η."""
 
     def unused(self) -> dict[str, str]:
+        if self.target:
+            return self._unused_by_class()
         used = {"sgd": ["momentum"], "asam": ["momentum", "rho", "eta"]}.get(self.name, [])
         reason = f"optimizer={self.name} has no such setting"
         return {key: reason for key in ("momentum", "rho", "eta") if key not in used}
 
 
-class ScheduleSettings(Settings):
+class ScheduleSettings(UpdateSettings):
+    target: str | None = Field(None, alias="_target_")
+    """The dotted path of any `torch.optim.lr_scheduler.LRScheduler`, which then replaces `name`.
+    The section's other keys are its arguments."""
+    interval: Literal["epoch", "update"] | None = None
+    """Whether the scheduler that `_target_` names steps after each epoch or after each update. By
+    default `OneCycleLR` and `CyclicLR` step after each update, and all others after each epoch."""
     name: Literal["constant", "step", "plateau", "cosine"] = "constant"
     """The learning-rate schedule, which is applied once an epoch."""
     factor: float = Field(0.5, gt=0, lt=1)
@@ -132,6 +206,8 @@ class ScheduleSettings(Settings):
         return self
 
     def unused(self) -> dict[str, str]:
+        if self.target:
+            return self._unused_by_class()
         used = {
             "constant": [],
             "step": ["factor", "every"],
@@ -139,7 +215,8 @@ class ScheduleSettings(Settings):
             "cosine": ["floor", "warmup", "warmup_from"],
         }[self.name]
         reason = f"schedule={self.name} has no such setting"
-        return {key: reason for key in type(self).model_fields if key not in ("name", *used)}
+        used += ["name", "target"]
+        return {key: reason for key in type(self).model_fields if key not in used}
 
 
 class WandbSettings(Settings):

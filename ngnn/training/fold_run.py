@@ -18,6 +18,8 @@ from ngnn.runs.held_out import HeldOutAnswers
 from ngnn.runtime.interruptions import ResumePoint
 from ngnn.runtime.progress import Progress
 from ngnn.scoring import baselines, results
+from ngnn.settings.root import is_under
+from ngnn.training import freezing
 from ngnn.training.fold_setup import FoldSetup
 from ngnn.training.repair import RunRepair
 from ngnn.training.tracking import AnyTracker
@@ -47,6 +49,8 @@ class FoldRun:
 
     def run(self) -> Turns:
         self._from_main(self.repair.back_up)
+        if self.processes.is_main:
+            self._announce_start()
         with closing(self.trainer):
             if state := self._from_main(self.repair.trained_state):
                 self.trainer.load_state(state)
@@ -61,6 +65,30 @@ class FoldRun:
                     self._finish()
         if self.processes.is_main:
             self.files.resume.unlink(missing_ok=True)
+
+    def _announce_start(self) -> None:
+        """Log what the fold takes from the run that `train.init` names, and what it holds fixed."""
+        if start := self.setup.starts.get(self.fold):
+            lines = [f"Fold {self.fold} starts from fold {start.fold} of run {start.run_id}."]
+            lines.append(f"Taken: {', '.join(start.taken)}")
+            lines += [f"Left: {part} ({reason})" for part, reason in start.left.items()]
+            lines += [f"Not in this model: {', '.join(start.unused)}"] * bool(start.unused)
+            if not (note := records.describe_overlap([start])):
+                lines.append(f"That fold saw none of the {start.tested:,} test examples.")
+            log.info("\n  ".join(lines))
+            for warning in filter(None, (note, start.assumed)):
+                log.warning(f"Fold {self.fold}: {warning}")
+        if parts := self.settings.freeze:
+            names = list(self.trainer.model.state_dict())
+            frozen = freezing.matching(self.trainer.model, parts)
+            log.info(
+                f"Fold {self.fold} holds fixed: {', '.join(freezing.outermost(frozen, names))}"
+            )
+            if new := [name for name in frozen if not is_under(name, start.taken if start else [])]:
+                untrained = ", ".join(freezing.outermost(new, names))
+                log.warning(
+                    f"These frozen parts were not taken whole from a trained run: {untrained}"
+                )
 
     def _resume(self) -> None:
         if state := self._from_main(self.repair.resumable_state):
@@ -93,6 +121,7 @@ class FoldRun:
         trainer = self.trainer
         selected, ensemble = trainer.selected_outputs(), self._ensemble_outputs()
         run = trainer.result(selected)
+        run.init = self.setup.starts.get(self.fold)
         if ensemble is not None:
             _, run.valid_ensemble, run.test_ensemble = trainer.held_out.score(ensemble)
         if self.processes.is_main:
@@ -141,7 +170,7 @@ class FoldRun:
             **dict(self.manifest.job),
             metric=self.dataset.metric,
             num_folds=self.setup.num_folds,
-            num_parameters=sum(p.numel() for p in trainer.model.parameters() if p.requires_grad),
+            num_parameters=freezing.count_parameters(trainer.model),
             preprocess_seconds=self.setup.preprocess_seconds,
             peak_memory_mb=runtime.peak_memory_mb(),
             throughput=trainer.graphs_per_epoch * trainer.epoch / sum(run.epoch_seconds),

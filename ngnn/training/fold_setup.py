@@ -14,17 +14,21 @@ from ngnn.data.graphs import Summary
 from ngnn.data.naming import graph_name
 from ngnn.engine import residence
 from ngnn.engine.fast_paths import FastPaths
-from ngnn.engine.objective import count_outputs
+from ngnn.engine.objective import Objective, count_outputs
 from ngnn.engine.preparation import prepare
 from ngnn.nn import Scheme
 from ngnn.nn.encoder import Encoder
+from ngnn.runs.records import FoldStart
 from ngnn.runtime import allocations
 from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime, derive_seed
 from ngnn.scoring.held_out import held_out_ids, training_ids
-from ngnn.settings.root import Config
+from ngnn.settings.loss import LossSettings
+from ngnn.settings.root import Config, is_under
+from ngnn.training import freezing
 from ngnn.training.path_choice import PathChoice
 from ngnn.training.trainer import Trainer
+from ngnn.training.warm_start import WarmStart
 from ngnn.training.workload import Workload
 
 
@@ -48,6 +52,9 @@ class FoldSetup:
     preprocess_seconds: float = 0.0
     every_split: Sequence[Split] = ()
     """The splits of all folds, including those that this job does not run."""
+    warm_start: WarmStart | None = None
+    starts: dict[int, FoldStart] = field(default_factory=dict, init=False)
+    """What each fold that has a trainer took from the run that `train.init` names."""
     _workload: Workload | None = field(default=None, init=False)
     _fast: FastPaths | None = field(default=None, init=False)
 
@@ -55,6 +62,7 @@ class FoldSetup:
         """Build the batcher and find the copy classes. Return the `Workload` that holds it."""
         if self._workload:
             return self._workload
+        self._check_loss()
         config, model, start = self.config, self._new_model(0), time.perf_counter()
         builder, place = (
             ModelBuilder(allocations.within(self.builder.config)),
@@ -93,21 +101,52 @@ class FoldSetup:
 
     def new_trainer(self, fold: int) -> Trainer:
         fast = self.choose_paths()  # first, since the checks reseed torch's generator
-        return self._trainer(fold, self._new_model(fold), fast, self.runtime)
+        model = self._new_model(fold)
+        taken = self._load_start(fold, model).taken if self.warm_start else []
+        return self._trainer(fold, model, fast, self.runtime, taken)
 
-    def _trainer(self, fold: int, model: Scheme, fast: FastPaths, runtime: Runtime) -> Trainer:
+    def check_start(self) -> None:
+        """Raise `UserError` if `train.freeze` or `train.init` does not fit the model."""
+        model = self._new_model(fold := min(self.splits))
+        if self.warm_start:
+            self._load_start(fold, model)
+
+    def _load_start(self, fold: int, model: Scheme) -> FoldStart:
+        assert self.warm_start is not None
+        outputs = count_outputs(self.dataset.targets, self.config.train)
+        self.starts[fold] = self.warm_start.load(
+            fold, model, self.summary, lambda sized, more: self.builder.model(sized, outputs + more)
+        )
+        return self.starts[fold]
+
+    def _trainer(
+        self, fold: int, model: Scheme, fast: FastPaths, runtime: Runtime, taken: Sequence[str] = ()
+    ) -> Trainer:
+        """Build a trainer, and fit the scales of the inputs, unless they are in a `taken` part."""
+        kept = {module for name, module in model.named_modules() if is_under(name, taken)}
         trainer = Trainer(self.config, self.dataset, self.splits[fold], fold, model, fast, runtime)
-        if model.descriptor_scale and (descriptors := self.dataset.graphs.descriptors) is not None:
-            model.descriptor_scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
+        scale, descriptors = model.descriptor_scale, self.dataset.graphs.descriptors
+        if scale and scale not in kept and descriptors is not None:
+            scale.fit(torch.from_numpy(descriptors[trainer.train_ids]))
         for encoder in model.modules():
-            if isinstance(encoder, Encoder) and encoder.scale:
+            if isinstance(encoder, Encoder) and encoder.scale and encoder.scale not in kept:
                 encoder.fit(torch.from_numpy(self.dataset.node_values(trainer.train_ids)))
         return trainer
+
+    def _check_loss(self) -> None:
+        """Raise before the costly stages if the loss does not suit the labels."""
+        config, dataset = self.config, self.dataset
+        if config.loss != LossSettings() or config.train.class_weights:
+            y = dataset.y[self.splits[min(self.splits)].train]
+            objective = Objective.fit(dataset.targets, config.train, y)
+            objective.with_loss(config.loss, y, torch.device("cpu"), torch.float64)
 
     def _new_model(self, fold: int) -> Scheme:
         torch.manual_seed(derive_seed(self.config.seed, fold))
         num_outputs = count_outputs(self.dataset.targets, self.config.train)
-        return self.runtime.place(self.builder.model(self.summary, num_outputs))
+        model = self.runtime.place(self.builder.model(self.summary, num_outputs))
+        freezing.freeze(model, self.config.train.freeze)
+        return model
 
     def _used_graphs(self) -> np.ndarray:
         """Return the graphs that any fold of the whole split uses.

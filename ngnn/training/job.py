@@ -35,6 +35,7 @@ from ngnn.training.fold_run import FoldRun
 from ngnn.training.fold_setup import FoldSetup
 from ngnn.training.repair import RunRepair
 from ngnn.training.tracking import AnyTracker, RemoteTracker, Tracker
+from ngnn.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,10 @@ class TrainingJob:
     def begin(self) -> list[int]:
         """Claim the run's folder, and return the folds that are still to train."""
         self.splits = self.processes.from_main(self.splits)  # other ranks may not see the folder
+        if self._warm_start:
+            self._warm_start.require(self.splits)
+        if self.config.train.init or self.config.train.freeze:
+            self.setup_for(min(self.splits)).check_start()
         if self.processes.is_main:
             self._open_folder()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")
@@ -173,6 +178,8 @@ class TrainingJob:
         if isinstance(self.dataset, Network):
             network_file.write(self.dataset, self.folder)
         self._write_training_set()
+        if self._warm_start:
+            self._warm_start.write(self.folder)
 
     def _train_in_workers(self, folds: list[int], wandb: Tracker) -> None:
         with self.folder.marking_failure(folds[0], self.manifest.job):
@@ -222,6 +229,12 @@ class TrainingJob:
         return RunRepair(self.folder, self.manifest.job, self.config.train)
 
     @cached_property
+    def _warm_start(self) -> WarmStart | None:
+        if not self.config.train.init:
+            return None
+        return WarmStart.of(self.config, self.manifest, self.folder, self.dataset, self.every_fold)
+
+    @cached_property
     def _setup(self) -> FoldSetup:
         return FoldSetup(
             self.config,
@@ -232,6 +245,7 @@ class TrainingJob:
             self.runtime,
             num_folds=len(self.every_fold),
             every_split=list(self.every_fold),
+            warm_start=self._warm_start,
         )
 
 
