@@ -15,44 +15,26 @@ def join(
     edge_indices: Sequence[np.ndarray],
     nodes: Features | None = None,
     edges: Features | None = None,
-) -> Graphs:
-    """Join graphs that each have a `[2, E]` array of edges, with nodes numbered from 0."""
-    return edge_list(num_nodes, edge_indices, nodes, edges).graphs()
-
-
-def edge_list(
-    num_nodes: Sequence[int],
-    edge_indices: Sequence[np.ndarray],
-    nodes: Features | None = None,
-    edges: Features | None = None,
 ) -> EdgeList:
-    """Join graphs as `join` does, but keep self-loops, repeated edges and directions."""
+    """Join graphs that each have a `[2, E]` array of edges, with nodes numbered from 0.
+
+    Self-loops, repeated edges and directions are kept until `EdgeList.graphs` is called.
+    """
     sizes = np.array(num_nodes, np.int64)
     num_edges = np.array([edge_index.shape[1] for edge_index in edge_indices], np.int64)
     edge_index = np.hstack([np.zeros((2, 0), np.int64), *edge_indices])
     return EdgeList(
         sizes,
-        _global_edge_index(sizes, num_edges, edge_index),
+        global_edge_index(sizes, num_edges, edge_index),
         nodes or Features.of(sizes.sum()),
         edges or Features.of(num_edges.sum()),
     )
 
 
-def join_flat(
-    num_nodes: np.ndarray,
-    num_edges: np.ndarray,
-    edge_index: np.ndarray,
-    nodes: Features | None = None,
-    edges: Features | None = None,
-) -> Graphs:
-    """Join graphs whose edges are already concatenated, with each graph's nodes numbered from 0."""
-    edge_index = _global_edge_index(num_nodes, num_edges, edge_index)
-    return Graphs.from_edges(num_nodes, edge_index, nodes, edges)
-
-
-def _global_edge_index(
+def global_edge_index(
     num_nodes: np.ndarray, num_edges: np.ndarray, edge_index: np.ndarray
 ) -> np.ndarray:
+    """Check the concatenated edges of several graphs, and number their nodes across all graphs."""
     if not num_nodes.all():
         raise UserError(f"Graph {np.argmin(num_nodes)} has no nodes. Leave it out.")
     graph = np.repeat(np.arange(len(num_nodes), dtype=np.int32), num_edges)

@@ -1,6 +1,5 @@
 """Helpers for data sets whose examples are nodes, numbered consecutively across all graphs."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,15 +85,11 @@ def node_names(new: NewGraphs) -> np.ndarray:
     return np.arange(ptr[-1]) - ptr[ragged.owners(ptr)]
 
 
-def named(graphs: Graphs, nodes: np.ndarray, names: Sequence[str]) -> NewGraphs:
-    """Build the input that predicts for just these nodes, each in a row with its name."""
-    return NewGraphs(graphs, np.arange(len(nodes)), list(names), {}, nodes=nodes)
-
-
 def every_node(dataset: Dataset) -> NewGraphs:
     """Build the input that predicts for all nodes of a data set, labelled or not."""
     graphs = dataset.graphs
     if dataset.node_names is not None:
-        return named(graphs, np.arange(len(dataset.y)), dataset.node_names.tolist())
+        nodes = np.arange(len(dataset.y))
+        return NewGraphs(graphs, nodes, dataset.node_names.tolist(), {}, nodes=nodes)
     rows = np.arange(len(graphs))
     return one_row_per_node(NewGraphs(graphs, rows, list(map(str, rows)), {}))

@@ -14,7 +14,7 @@ from ngnn import ragged
 from ngnn.data import pyg_graphs
 from ngnn.data.edge_lists import FORMS, EdgeList
 from ngnn.data.graphs import Features, Graphs
-from ngnn.data.joining import edge_list
+from ngnn.data.joining import join
 from ngnn.errors import UserError
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def read(
     num_nodes = [data.num_nodes or 0 for data in graphs]
     edges = [_edge_index(graph, data.edge_index) for graph, data in enumerate(graphs)]
     num_edges = [edge_index.shape[1] for edge_index in edges]
-    listed = edge_list(
+    listed = join(
         num_nodes,
         edges,
         _features("x", [data.x for data in graphs], num_nodes, node_vocabulary),

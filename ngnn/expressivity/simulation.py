@@ -50,7 +50,7 @@ def regular_graphs(count: int, nodes: int, degree: int) -> Graphs:
     import networkx as nx
 
     graphs = (nx.random_regular_graph(degree, nodes, seed) for seed in range(count))
-    return join([nodes] * count, [np.array(graph.edges).T for graph in graphs])
+    return join([nodes] * count, [np.array(graph.edges).T for graph in graphs]).graphs()
 
 
 @torch.no_grad()

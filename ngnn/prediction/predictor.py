@@ -70,7 +70,7 @@ class Predictor:
         """
         from pandas import DataFrame, Series
 
-        frame = self.table(self.read(source)).frame()
+        frame = as_frame(self.table(self.read(source)).all_columns())
         # Assigning a column to the caller's frame matches rows by their index.
         return frame.set_axis(source.index) if isinstance(source, DataFrame | Series) else frame
 

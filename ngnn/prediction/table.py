@@ -30,13 +30,8 @@ class PredictionTable:
     remarks: NamedColumns = field(default_factory=list)
     """Columns that do not belong to a target, such as the nearest training molecule."""
 
-    def write(self, path: Path) -> None:
-        write_csv(path, self._all_columns())
-
-    def frame(self) -> DataFrame:
-        return as_frame(self._all_columns())
-
-    def _all_columns(self) -> NamedColumns:
+    def all_columns(self) -> NamedColumns:
+        """Return the predictions and the input's own columns, for `write_csv` or `as_frame`."""
         new, rows = self.new, range(len(self.new.identifiers))
         graphs = dict(zip(new.rows.tolist(), rows, strict=False))
 

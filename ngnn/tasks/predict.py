@@ -83,7 +83,7 @@ def _predict(config: Config, predictor: Predictor) -> None:
     keep_freed_memory()
     predictions = predictor.table(inputs)
     with folder.writing(TABLE_FILE) as path:
-        predictions.write(path)
+        write_csv(path, predictions.all_columns())
     folder.remove(EXTRA_FILES)  # those of an earlier prediction would not match the new rows
     if truth:
         scores = evaluate.score_predictions(predictions, truth)

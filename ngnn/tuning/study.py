@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
     outputs = OutputFolder(folder, "hydra.sweep.dir")
     outputs.claim([RESULTS_FILE])
     with _open_study(folder, settings.storage, name, direction, pruner) as study:
-        search = Search(study, settings, space, trials, example)
+        search = Search(study, settings, space, trials, example.validation_fingerprint, metric)
         log.info(f"To {direction} the validation {metric}. The study {name} is in {folder}")
         search.run()
         best = search.best()
@@ -86,20 +87,16 @@ def run(composer: Composer, master: DictConfig, typed: Sequence[str]) -> None:
     log.info(command)
 
 
+@dataclass(frozen=True)
 class Search:
     """Adds trials to a study until it has `n_trials` finished ones."""
 
-    def __init__(
-        self,
-        study: optuna.Study,
-        settings: SweeperSettings,
-        space: Space,
-        trials: TrialFactory,
-        example: ValidationJob,
-    ) -> None:
-        self.study, self.settings, self.space, self.trials = study, settings, space, trials
-        self.validation_fingerprint = example.validation_fingerprint
-        self.metric = example.dataset.metric
+    study: optuna.Study
+    settings: SweeperSettings
+    space: Space
+    trials: TrialFactory
+    validation_fingerprint: str
+    metric: str
 
     def run(self) -> None:
         self._require_same_search()
@@ -108,7 +105,7 @@ class Search:
                 self.study.enqueue_trial(interrupted.params)
             self.study.tell(interrupted.number, state=TrialState.FAIL)
         total = self.settings.n_trials
-        if done := len(self._finished()):
+        if done := len(self._trials_in(TrialState.COMPLETE, TrialState.PRUNED) + self._failed()):
             log.info(f"{done} of {total} trials are done.")
         for count in range(done, total):
             self._add_trial(count)
@@ -181,9 +178,6 @@ class Search:
                 f"searched keys or code, so new ones could not be compared with them. {AFRESH}"
             )
         self.study.set_user_attr(FINGERPRINT_KEY, self.validation_fingerprint)
-
-    def _finished(self) -> list[FrozenTrial]:
-        return [*self._trials_in(TrialState.COMPLETE, TrialState.PRUNED), *self._failed()]
 
     def _failed(self) -> list[FrozenTrial]:
         """Return the trials that failed with an error, as opposed to being interrupted."""

@@ -45,7 +45,7 @@ DECALIN_BICYCLOPENTYL = [with_edges(nx.cycle_graph(10), (0, 5)), with_edges(ring
 
 def collected(graphs):
     edges = [np.array(graph.edges, int).reshape(-1, 2).T for graph in graphs]
-    return join([len(graph) for graph in graphs], edges)
+    return join([len(graph) for graph in graphs], edges).graphs()
 
 
 def twice(graphs):

@@ -14,6 +14,7 @@ from torch_geometric.utils import from_networkx, from_smiles
 
 import ngnn
 from ngnn.errors import UserError
+from ngnn.prediction.table import as_frame
 from ngnn.runs import records
 from tests.training import toy
 
@@ -128,6 +129,6 @@ def test_no_two_columns_share_a_name(run):
     model = ngnn.load(run)
     sheet = model.table(model.read(["CCO"]))
     clashing = replace(sheet, columns=[("problem", [1.0]), ("y_low", [2.0]), ("y_low", [3.0])])
-    row = clashing.frame().iloc[0]
+    row = as_frame(clashing.all_columns()).iloc[0]
     assert row[["predicted_problem", "y_low", "predicted_y_low"]].tolist() == [1, 2, 3]
     assert row["problem"] == ""

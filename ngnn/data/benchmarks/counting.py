@@ -38,7 +38,7 @@ def _read(path: Path) -> Dataset:
         raise bad_file(path, f"it does not hold the counting data ({error!r})") from None
     return Dataset(
         "counting",
-        join([len(matrix) for matrix in matrices], [np.argwhere(matrix).T for matrix in matrices]),
+        join(list(map(len, matrices)), [np.argwhere(matrix).T for matrix in matrices]).graphs(),
         counts / counts.std(axis=0, ddof=1),  # over the whole set and not centred, as published
         tuple(Target(name) for name in TARGETS),
         "mae",

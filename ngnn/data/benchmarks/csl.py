@@ -17,6 +17,7 @@ def load(settings: DatasetSettings, data_dir: Path, cache_dir: Path) -> Dataset:
     ring = np.arange(NODES)
     edges = [np.stack([np.tile(ring, 2), np.r_[ring + 1, ring + skip] % NODES]) for skip in SKIPS]
     classes = np.repeat(np.arange(len(SKIPS)), GRAPHS_PER_SKIP)
-    graphs = relabelled(join([NODES] * len(SKIPS), edges).take(classes), np.random.RandomState(0))
+    originals = join([NODES] * len(SKIPS), edges).graphs()
+    graphs = relabelled(originals.take(classes), np.random.RandomState(0))
     target = Target("skip", tuple(map(str, SKIPS)))
     return Dataset("csl", graphs, classes[:, None].astype(np.float64), (target,), "accuracy")

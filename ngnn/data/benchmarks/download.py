@@ -30,6 +30,12 @@ def bad_file(path: Path, problem: object) -> UserError:
     return UserError(f"Cannot read {path}: {problem}. Delete it to download it again.")
 
 
+def size_note(count: int, published: int | None, noun: str = "graphs") -> str:
+    """Return a caveat if a benchmark's files do not have the published size, or else nothing."""
+    differs = published not in (None, count)
+    return f"{count:,} {noun}, not the published {published:,}" if differs else ""
+
+
 def fetch(url: str, folder: Path, names: Sequence[str]) -> list[Path]:
     """Return the paths of the named files in `folder`, and download `url` first if any is missing.
 

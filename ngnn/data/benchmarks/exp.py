@@ -73,6 +73,6 @@ def _dataset(name: str, path: Path, read: Callable[[Path], list[Formula]]) -> Da
         [len(formula.node_labels) for formula in formulas],
         [formula.edge_index for formula in formulas],
         Features.of(len(codes), codes[:, None]),
-    )
+    ).graphs()
     target = Target("satisfiable", BINARY)
     return Dataset(name, graphs, y, (target,), "accuracy", groups=np.arange(len(y)) // 2)

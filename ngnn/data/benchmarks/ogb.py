@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import bad_file, fetch
+from ngnn.data.benchmarks.download import bad_file, fetch, size_note
 from ngnn.data.benchmarks.ogb_library import ATOM_VOCABULARY, BOND_VOCABULARY
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
 from ngnn.data.encoding import SmilesEncoding
 from ngnn.data.graphs import Features, Graphs
-from ngnn.data.joining import join_flat
+from ngnn.data.joining import global_edge_index
 from ngnn.data.tabular.labels import BINARY
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings, Metric
@@ -76,9 +76,6 @@ def _read(name: str, folder: Path) -> Dataset:
     used = np.concatenate(parts)
     if len(np.unique(used)) < len(used) or used.min() < 0 or used.max() >= len(graphs):
         raise bad_file(folder / "split/scaffold", "it repeats a graph or names a missing one")
-    note = ""
-    if published.num_graphs not in (None, len(graphs)):
-        note = f"{len(graphs):,} graphs, not the published {published.num_graphs:,}"
     return Dataset(
         name,
         graphs,
@@ -86,7 +83,7 @@ def _read(name: str, folder: Path) -> Dataset:
         tuple(Target(task, classes) for task in _task_names(folder, y.shape[1])),
         published.metric,
         given_split=Split(*parts),
-        note=note,
+        note=size_note(len(graphs), published.num_graphs),
         encoding=SmilesEncoding(smiles_column="smiles"),
     )
 
@@ -94,10 +91,9 @@ def _read(name: str, folder: Path) -> Dataset:
 def _graphs(folder: Path) -> Graphs:
     num_nodes = _rows(folder, "num-node-list", np.int64).ravel()
     num_edges = _rows(folder, "num-edge-list", np.int64, len(num_nodes)).ravel()
-    return join_flat(
+    return Graphs.from_edges(
         num_nodes,
-        num_edges,
-        _rows(folder, "edge", np.int32, num_edges.sum()).T,
+        global_edge_index(num_nodes, num_edges, _rows(folder, "edge", np.int32, num_edges.sum()).T),
         _features(folder, "node-feat", num_nodes.sum(), ATOM_VOCABULARY),
         _features(folder, "edge-feat", num_edges.sum(), BOND_VOCABULARY),
     )

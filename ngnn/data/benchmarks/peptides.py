@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import bad_file, fetch
+from ngnn.data.benchmarks.download import bad_file, fetch, size_note
 from ngnn.data.benchmarks.pickles import unpickled
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
@@ -42,7 +42,6 @@ def _read(table: Path, split: Path) -> Dataset:
     parsed = from_smiles(smiles, cip=False)
     for row, problem in parsed.problems.items():
         raise bad_file(table, f"row {row + 2}: {problem}")
-    note = f"{len(y):,} graphs, not the published {NUM_GRAPHS:,}"
     return Dataset(
         "peptides_func",
         parsed.graphs,
@@ -50,7 +49,7 @@ def _read(table: Path, split: Path) -> Dataset:
         tuple(Target(name, BINARY) for name in FUNCTIONS),
         "ap",
         given_split=Split(*parts),
-        note=note if len(y) != NUM_GRAPHS else "",
+        note=size_note(len(y), NUM_GRAPHS),
         encoding=SmilesEncoding(smiles_column="smiles"),
     )
 

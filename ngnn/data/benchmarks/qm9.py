@@ -1,6 +1,5 @@
 """QM9 from MoleculeNet's files, with the features of the Nested GNN paper."""
 
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from rdkit import Chem, RDConfig, rdBase
 from tqdm import tqdm
 
-from ngnn.data.benchmarks.download import bad_file, fetch
+from ngnn.data.benchmarks.download import bad_file, fetch, size_note
 from ngnn.data.cache import cached
 from ngnn.data.chem.molecules import Molecule, Unreadable, bond_ends, sanitised
 from ngnn.data.dataset import Dataset, Split, Target
@@ -64,7 +63,8 @@ def _read(sdf: Path, csv: Path, excluded: set[int]) -> Dataset:
         y = np.loadtxt(csv, delimiter=",", skiprows=1, usecols=range(4, 4 + len(TARGETS)), ndmin=2)
     except ValueError as error:
         raise bad_file(csv, str(error).rstrip(".")) from None
-    records = list(_records(sdf))
+    # Split the file before parsing, so that a broken record cannot swallow the next.
+    records = [record for record in read_text(sdf).split("$$$$\n") if record.strip()]
     if len(records) != len(y):
         raise UserError(
             f"{sdf} has {len(records)} records, but {csv.name} has {len(y)} rows. Delete both to "
@@ -95,18 +95,11 @@ def _read(sdf: Path, csv: Path, excluded: set[int]) -> Dataset:
     )
 
 
-def _records(sdf: Path) -> Iterator[str]:
-    """Split the file into records before parsing, so that a broken one cannot swallow the next."""
-    return (record for record in read_text(sdf).split("$$$$\n") if record.strip())
-
-
 def _note(records: list[str]) -> str:
     # A record's second line names the program that wrote it.
     if "rebuilt" in records[0].split("\n")[1]:
         return "rebuilt bonds"
-    if len(records) != NUM_RECORDS:
-        return f"{len(records):,} records, not the published {NUM_RECORDS:,}"
-    return ""
+    return size_note(len(records), NUM_RECORDS, "records")
 
 
 def _featurise(mol: Chem.Mol, factory: Any) -> Molecule:
@@ -141,7 +134,7 @@ def _graphs(molecules: list[Molecule]) -> Graphs:
         [molecule.ends for molecule in molecules],
         Features.of(len(atoms), atoms[:, :1], atoms[:, 1:], (len(ELEMENTS),)),
         Features.of(len(bonds), values=bonds),
-    )
+    ).graphs()
 
 
 def _split(count: int) -> Split:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ngnn.data.benchmarks.download import bad_file, fetch, github
+from ngnn.data.benchmarks.download import bad_file, fetch, github, size_note
 from ngnn.data.benchmarks.pickles import unpickled
 from ngnn.data.cache import cached
 from ngnn.data.dataset import Dataset, Split, Target
@@ -50,9 +50,9 @@ def _read(pickles: list[Path], indices: list[Path]) -> Dataset:
         edges,
         Features.of(len(atom_codes), atom_codes),
         Features.of(len(bond_codes), bond_codes, vocabulary=(BOND_TYPES,)),
-    )
+    ).graphs()
     split = Split(*np.split(np.arange(len(y)), ends[:2]))
-    note = "" if len(y) == 12_000 else f"{len(y):,} graphs, not the published 12,000"
+    note = size_note(len(y), 12_000)
     targets = (Target("logp"),)
     return Dataset("zinc", graphs, np.array(y), targets, "mae", given_split=split, note=note)
 

@@ -65,8 +65,9 @@ def read(
     is_workbook = suffix(path) in table_files.WORKBOOKS
     hint = " To read another sheet, even a hidden one, set dataset.sheet."
     raise UserError(
-        f"{table_files.no_column_message(active, names[0])} Give the table a header row, and name "
-        f"the molecules' column with dataset.smiles_column.{hint if is_workbook else ''}"
+        f"{path} has no column {names[0]!r}; its first row is "
+        f"{', '.join(active[0].cells)[:200]!r}. Give the table a header row, and name the "
+        f"molecules' column with dataset.smiles_column.{hint if is_workbook else ''}"
     )
 
 

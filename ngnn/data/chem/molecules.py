@@ -156,7 +156,7 @@ def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Pars
         [molecule.ends for molecule in molecules],
         Features.of(len(atoms), atoms, vocabulary=ATOM_VOCABULARY),
         Features.of(len(bonds), bonds, vocabulary=BOND_VOCABULARY),
-    )
+    ).graphs()
     return Parsed(graphs, problems, canonical, atom_order)
 
 

@@ -63,7 +63,7 @@ def find_sides(
         bipartite: The value of `dataset.bipartite`.
         level: Link prediction needs every node's side. Other levels can do without sides.
         comments: The edge list's comments, which may say that it is bipartite.
-        one_list: True if the format guarantees that a name means one node in both columns.
+        unique_names: True if the format guarantees that a name means one node in both columns.
     """
     unsided = Bipartition(edges, tables)
     if bipartite is False:

@@ -82,7 +82,7 @@ def decode(column: Column) -> NewGraphs:
         rows.append(row)
         sizes.append(len(graph))
         edges.append(np.array(graph.edges, np.int64).reshape(-1, 2).T)
-    return NewGraphs(join(sizes, edges), np.array(rows, np.int64), column.cells, problems)
+    return NewGraphs(join(sizes, edges).graphs(), np.array(rows, np.int64), column.cells, problems)
 
 
 def decode_all(column: Column) -> Graphs:

@@ -18,7 +18,7 @@ from ngnn.data.dataset import Dataset, NewGraphs, Split, Target
 from ngnn.data.encoding import SmilesEncoding
 from ngnn.data.graphs import Graphs
 from ngnn.data.tabular import labels
-from ngnn.data.tabular.table_files import read_table
+from ngnn.data.tabular.table_files import header_candidates
 from ngnn.data.tabular.text import Column, list_first, plain
 from ngnn.errors import UserError
 from ngnn.settings.data import DatasetSettings
@@ -216,8 +216,8 @@ def _read_chembl(structures: Path, activities: Path) -> Dataset:
     from ngnn.data.chem import molecule_files
 
     named, smiles, *_ = molecule_files.read(structures, ["smiles"])
-    table, keys = read_table(activities, "Name")
-    activity = dict(zip(keys.cells, table.column("Act").cells, strict=True))
+    table = header_candidates(activities)[0].table()
+    activity = dict(zip(table.column("Name").cells, table.column("Act").cells, strict=True))
     molecules, names = _molecules(smiles, parent=True), named.column("name").cells
     return Dataset(
         "chembl",

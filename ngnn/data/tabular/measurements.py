@@ -24,16 +24,6 @@ UNIT_WORDS = "unit", "units", "uom"
 GENERAL_STEMS = ("standard", "pubchem standard", "activity", "")
 
 
-class Measurements(NamedTuple):
-    """Holds the cells of one target that are fit to train on."""
-
-    cells: dict[int, str]
-    """The number in each row, without any `<` or `>`."""
-    directions: dict[int, int]
-    """For each row that is a bound: +1 if the true value is above the number, -1 if below."""
-    remarks: tuple[str, ...]
-
-
 class Companion(NamedTuple):
     """A column of units or relations, and how closely its header ties it to one target."""
 
@@ -48,10 +38,14 @@ class Companion(NamedTuple):
 
 def clean(
     column: Column, cells: Mapping[int, str], table: TextTable | None, settings: DatasetSettings
-) -> Measurements:
+) -> tuple[dict[int, str], dict[int, int], tuple[str, ...]]:
     """Apply `dataset.unit` and `dataset.bounds` to a target, and separate bounds from their signs.
 
     `cells` maps rows to strings that are numbers or match `BOUND`.
+
+    Returns:
+        The number in each row that is fit to train on, without any `<` or `>`; for each bound, +1
+        if the true value is above the number and -1 if below; and remarks on what was left out.
     """
     units, remarks = _unit_columns(column, table) if table else [], []
     if settings.unit not in (None, "any"):
@@ -66,7 +60,7 @@ def clean(
         remarks.append(f"{len(directions)} that are bounds")
     if not settings.unit:
         _require_one_unit(column, cells, units)
-    return Measurements(
+    return (
         {row: in_cell[row][2] if row in in_cell else cell for row, cell in cells.items()},
         {} if settings.bounds in ("missing", "exact") else directions,
         tuple(f"labels of {column.name!r} left out: {which}" for which in remarks),

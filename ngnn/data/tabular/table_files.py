@@ -130,20 +130,6 @@ def find_header(candidates: Sequence[HeaderCandidate], key: str) -> HeaderCandid
     return next((row for row in candidates if plain(key) in map(plain, row.cells)), None)
 
 
-def read_table(path: Path, key: str) -> tuple[TextTable, Column]:
-    """Read a table whose header is the first row to contain `key`. Return it and that column."""
-    candidates = header_candidates(path)
-    if not (header := find_header(candidates, key)):
-        raise UserError(no_column_message(candidates, key))
-    table = header.table()
-    return table, table.column(key)
-
-
-def no_column_message(candidates: Sequence[HeaderCandidate], name: str) -> str:
-    path, cells = candidates[0].template.path, ", ".join(candidates[0].cells)
-    return f"{path} has no column {name!r}; its first row is {cells[:200]!r}."
-
-
 def count_description_rows(table: TextTable, key: Column) -> int:
     """Count the rows just below the header that hold units or PubChem's column descriptions."""
     numeric = {
