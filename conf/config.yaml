@@ -4,6 +4,7 @@ defaults:
   - _self_
   # A file can override only the groups above its own. A data set's may name a preset and a policy.
   - preset: none
+  - loss: auto
   - optimizer: adam
   - schedule: null
   - policy: ego

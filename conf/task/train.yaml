@@ -4,5 +4,5 @@ task: train
 reads:
   [
     experiment, dataset, split, policy, gnn, aggregation, encoder, engine,
-    train, optimizer, schedule, seed, precision, budget, output_dir, wandb,
+    train, loss, optimizer, schedule, seed, precision, budget, output_dir, wandb,
   ]

@@ -12,7 +12,14 @@ from ngnn.data.dataset import Dataset, Target
 from ngnn.data.tabular.labels import comparable_form, usual_metric
 from ngnn.data.tabular.text import column_index
 from ngnn.errors import UserError
-from ngnn.settings.data import RELATIVE_ERROR, Metric
+from ngnn.settings.data import (
+    BINARY_METRICS,
+    CLASS_METRICS,
+    RELATIVE_ERROR,
+    VALUE_METRICS,
+    Metric,
+    metric_function,
+)
 
 POSITIVE = (1, "true", "yes")
 LOG_SPAN = 1000
@@ -123,6 +130,11 @@ def _class_number(target: Target, name: str) -> int:
     return forms.index(comparable_form(name))
 
 
+def applicable(target: Target) -> tuple[str, ...]:
+    """Return the names of the built-in metrics that suit a target."""
+    return {0: VALUE_METRICS, 2: BINARY_METRICS}.get(len(target.classes), CLASS_METRICS)
+
+
 def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:
     """Set the metric, or keep the data set's own, and check that it can score every target."""
     if usual_metric(dataset.targets) == RELATIVE_ERROR:
@@ -134,10 +146,8 @@ def with_metric(dataset: Dataset, metric: Metric | None) -> Dataset:
         return replace(dataset, metric=RELATIVE_ERROR)
     metric = metric or dataset.metric
     for target in dataset.targets:
-        suitable = {0: ("mae", "rmse"), 2: ("accuracy", "rocauc", "ap")}.get(
-            len(target.classes), ("accuracy",)
-        )
-        if metric not in suitable:
+        suitable = applicable(target)
+        if metric not in suitable and not metric_function(metric):
             raise UserError(
                 f"dataset.metric={metric} cannot score {target.name!r}. "
                 f"Use {' or '.join(suitable)}."

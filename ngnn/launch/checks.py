@@ -15,12 +15,15 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ngnn.config import choices as parts
+from ngnn.config import torch_classes
 from ngnn.config.composer import Choices, Composer, defaults, parse, resolved, shipped
 from ngnn.config.quoting import as_typed
 from ngnn.errors import UnusedSettingError, UserError
 from ngnn.runs import identity
+from ngnn.settings.data import metric_function
 from ngnn.settings.model import AXES
-from ngnn.settings.root import Config, flatten, is_under
+from ngnn.settings.root import Config, flatten, is_under, sections
+from ngnn.settings.training import UPDATE_SECTIONS
 
 # These describe the machine, so a script may pass them to every task.
 ALWAYS_ACCEPTED = ("task", "device", "data_dir", "cache_dir", "wandb")
@@ -63,10 +66,27 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
         named = [key for key in config.gnn.model_extra or () if repr(key) in cause]
         hints = [suggestion(f"gnn.{key}", flatten(defaults())) for key in named]
         raise UserError("".join([str(error), *hints])) from None
+    if config.is_read("optimizer") and (config.optimizer.target or config.schedule.target):
+        from ngnn.engine.update_check import check_updates
+
+        check_updates(config := torch_classes.completed(config))
     from ngnn.runs import sources
 
+    _check_loss_and_metric(config)
+    sources.digest_of(sources.scoring_targets(config))
     sources.digest(config)  # hash the user's source files now, before they can be edited
     return config
+
+
+def _check_loss_and_metric(config: Config) -> None:
+    """Import the user's loss and metric, so that a mistake shows before any data is read."""
+    from ngnn.engine.losses import imported
+    from ngnn.scoring.plugin_metric import PluginMetric
+
+    if config.is_read("loss") and config.loss.target:
+        imported("loss._target_", config.loss.target)
+    if config.is_read("dataset.metric") and metric_function(config.dataset.metric):
+        PluginMetric(str(config.dataset.metric))
 
 
 def _to_config(tree: dict[str, Any]) -> Config:
@@ -97,6 +117,10 @@ def plain_values(composed: DictConfig) -> dict[str, Any]:
                 raise UserError(
                     f"There is no setting {axis}.{key}. Did you mean {axis}.{close[0]}?"
                 )
+    for section in UPDATE_SECTIONS:
+        if not tree[section].get("_target_"):
+            for key in sorted(tree[section].keys() - defaults(sections()[section]).keys()):
+                raise UserError(_unknown_key(f"{section}.{key}"))
     return tree
 
 
@@ -115,6 +139,10 @@ def with_defaults(composed: DictConfig) -> DictConfig:
             k: v for k, v in others.items() if k not in filled and f"{axis}.{k}}}" in str(composed)
         }
         composed[axis] = filled | cast(dict, OmegaConf.to_container(composed[axis]))
+    for section in UPDATE_SECTIONS:
+        if not tree[section].get("_target_"):
+            given = cast(dict, OmegaConf.to_container(composed[section]))
+            composed[section] = defaults(sections()[section]) | given
     return composed
 
 

@@ -54,11 +54,14 @@ class CalibrationSet:
         return all(self._training_sets)
 
     def platt(self, column: int) -> Platt:
-        """Fit Platt scaling for a target of classes. Without held-out data, it is the identity."""
+        """Fit Platt scaling for a target of classes. It starts by undoing any class weights."""
+        shift = np.mean([_class_weight_shift(saved, column) for saved in self.runs], axis=0)
         if not self.has_errors:
-            return Platt()
+            return Platt(offsets=shift)
         tested = list(self._test_examples(column))
-        return Platt.fit(np.vstack([t.answers for t in tested]), np.hstack([t.y for t in tested]))
+        logits, y = np.vstack([t.answers for t in tested]), np.hstack([t.y for t in tested])
+        fitted = Platt.fit(logits + shift, y)
+        return Platt(fitted.slope, fitted.offsets + fitted.slope * shift)
 
     def errors(self, column: int) -> HeldOutErrors:
         """Return up to about `MAX_ERRORS` held-out errors of a real target."""
@@ -122,6 +125,20 @@ class CalibrationSet:
 
         names = list({name for each in self._training_sets if each for name in each.smiles})
         return dict(zip(names, neighbours.fingerprints(names), strict=True))
+
+
+def _class_weight_shift(saved: SavedRun, column: int) -> np.ndarray:
+    """Return what turns a run's logits into those of the classes' true frequencies.
+
+    Balanced weights train a model as if all classes were equally common. Platt's prior would undo
+    only a part of that when a class has few held-out examples.
+    """
+    target = saved.manifest.targets[column]
+    if not saved.config.train.class_weights:
+        return np.zeros(len(target.classes))
+    counts = saved.record.dataset.classes[target.name]
+    shift = np.log([max(counts[name], 1) for name in target.classes])
+    return shift - shift.mean()
 
 
 def _require_complete(

@@ -10,14 +10,14 @@ import numpy as np
 from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
 from ngnn.reporting.grids import TEXT_COLUMNS
-from ngnn.reporting.leaderboard import METRICS, score_cell
-from ngnn.runs.records import CURVES, FoldResult, is_error
+from ngnn.reporting.leaderboard import metric_title, score_cell
+from ngnn.runs.records import CURVES, FoldResult, is_percentage
 
 MAX_POINTS = 200
 
 
 def page(document: Document) -> str:
-    charts = list(map(_charts, document.boards))
+    charts = list(map(charts_of, document.boards))
     return render("page.html.j2", document=document, text_columns=TEXT_COLUMNS, charts=charts)
 
 
@@ -32,12 +32,13 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def _charts(board: Board) -> dict[str, Any] | None:
+def charts_of(board: Board) -> dict[str, Any] | None:
+    """Return the metric's label and the series to plot, or None if no run has finished."""
     if board.metric is None:
         return None
-    unit = board.dataset.unit if is_error(board.metric) else "%"
+    unit = "%" if is_percentage(board.metric) else board.dataset.unit
     return {
-        "metric": METRICS[board.metric] + (f" ({unit})" if unit else ""),
+        "metric": metric_title(board.metric) + (f" ({unit})" if unit else ""),
         # In the order of the leaderboard's rows, with null for a row without results.
         "series": [_series(entry, board) for entry in board.entries],
     }
@@ -47,7 +48,7 @@ def _series(entry: Entry, board: Board) -> dict[str, Any] | None:
     row, result = entry.row, entry.row.result
     if not result or not board.metric:
         return None
-    factor = 1 if is_error(board.metric) else 100
+    factor = 100 if is_percentage(board.metric) else 1
     test = score_cell(result.test, board.metric)
     curves = {
         name: _mean_curve(result.runs, name, factor if name.endswith("score") else 1)

@@ -2,15 +2,18 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
+from ngnn.reporting.against import Reference
 from ngnn.reporting.boards import Board, Entry, budget_section
 from ngnn.reporting.grids import Cell, Table, TableLine
-from ngnn.reporting.published import Figure
+from ngnn.reporting.published import Figure, citation_notes
 from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import Row, RowResult, describe
 from ngnn.reporting.search import RULES
-from ngnn.runs.records import Score, Scores, is_better, is_error
-from ngnn.settings.data import RELATIVE_ERROR, Metric
+from ngnn.reporting.significance import PairedTest
+from ngnn.runs.records import Score, Scores, is_better, is_error, is_percentage, overlap_note
+from ngnn.settings.data import RELATIVE_ERROR, Metric, metric_function
 from ngnn.settings.reports import ReportSettings, Rule
 
 EMPTY = "–"
@@ -18,10 +21,13 @@ PUBLISHED = "Published"
 BASELINES = "Baselines"
 METRICS = {
     "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
     "rocauc": "ROC-AUC",
     "ap": "Average precision",
     "mae": "MAE",
     "rmse": "RMSE",
+    "r2": "R²",
+    "spearman": "Spearman's ρ",
     "relative_error": "Error relative to a constant prediction's",
 }
 EPOCH_RULES = {
@@ -34,17 +40,23 @@ EPOCH_RULES = {
 
 def tables_of(board: Board, options: ReportSettings) -> list[Table]:
     """Return the leaderboard, followed by the tables of details that are not empty."""
-    details = [_by_target(board), _paired_tests(board, options)]
+    details = [_against(board, reference, options) for reference in board.references]
+    details += [_by_target(board), _paired_tests(board, options)]
     details += [_choices(board, options), _holes(board)]
     return [_leaderboard(board, options), *(table for table in details if table.lines)]
+
+
+def metric_title(metric: Metric) -> str:
+    """Return a metric's name for a reader. A user's function goes by its dotted path."""
+    return metric_function(metric) or METRICS[metric]
 
 
 def scale(board: Board) -> str:
     """Return a sentence that names the metric and its unit, with any caveat of the data set."""
     if board.metric is None:
         return "No run has finished."
-    unit = board.dataset.unit if is_error(board.metric) else "%"
-    text = METRICS[board.metric] + (f" in {unit}" if unit else "")
+    unit = "%" if is_percentage(board.metric) else board.dataset.unit
+    text = metric_title(board.metric) + (f" in {unit}" if unit else "")
     text += f", {'lower' if is_error(board.metric) else 'higher'} is better."
     if board.metric in ("rocauc", "ap") and len(board.dataset.positive) == 1:
         text += f" The positive class is {next(iter(board.dataset.positive.values()))}."
@@ -54,7 +66,7 @@ def scale(board: Board) -> str:
 def score_cell(score: Score, metric: Metric | None, sign: str = "") -> Cell:
     if not math.isfinite(score.mean):
         return Cell("undefined")
-    if metric and is_error(metric):
+    if metric and not is_percentage(metric):
         factor, digits = 1, max(0, 3 - math.floor(math.log10(abs(score.mean) or 1)))
     else:
         factor, digits = 100, 1 if metric == "accuracy" else 2
@@ -62,6 +74,26 @@ def score_cell(score: Score, metric: Metric | None, sign: str = "") -> Cell:
     if score.std is not None:
         text += f" ± {score.std * factor:.{digits}f}"
     return Cell(text, score.mean * factor)
+
+
+def is_best(row: Row, board: Board, rule: Rule) -> bool:
+    """Return whether a row has the best test score as printed, among several that can compete.
+
+    A row that has finished less of its split than another cannot compete.
+    """
+    results = [each.results[rule] for each in board.rows if each.result]
+    results = [result for result in results if math.isfinite(result.test.mean)]
+    if len(results) < 2 or not any(result is row.results.get(rule) for result in results):
+        return False
+
+    def finished(result: RowResult) -> float:
+        return len({run.fold for run in result.runs}) / result.records[0].num_folds
+
+    def standing(result: RowResult) -> tuple[float, str]:
+        return finished(result), _mean_cell(result.test.mean, board.metric).text
+
+    best = min(results, key=lambda result: (-finished(result), board.rank(result.test.mean)))
+    return standing(row.results[rule]) == standing(best)
 
 
 def protocol(entry: Entry, result: RowResult) -> str:
@@ -97,7 +129,7 @@ def _leaderboard(board: Board, options: ReportSettings) -> Table:
     table = Table(board.title, graphs + scale(board), notes=_notes(board, options))
     baselines = [name for entry in board.entries for name in entry.row.baselines]
     for entry in board.entries:
-        table.add(_line(entry, board.metric, options, baselines), entry.section)
+        table.add(_line(entry, board, options, baselines), entry.section)
     for figure in board.published:
         line = {"Method": Cell(figure.label), PUBLISHED: figure_cell(figure)}
         line["Validation"] = Cell(figure.valid)
@@ -107,14 +139,13 @@ def _leaderboard(board: Board, options: ReportSettings) -> Table:
     return table
 
 
-def _line(
-    entry: Entry, metric: Metric | None, options: ReportSettings, baselines: list[str]
-) -> TableLine:
-    row, result = entry.row, entry.row.result
+def _line(entry: Entry, board: Board, options: ReportSettings, baselines: list[str]) -> TableLine:
+    row, result, metric = entry.row, entry.row.result, board.metric
     line = {"Method": Cell(row.label)}
     for rule in options.rules:
         column = f"Test, {rule_name(rule)}" if options.search else "Test"
-        line[column] = score_cell(row.results[rule].test, metric) if result else Cell(EMPTY)
+        cell = score_cell(row.results[rule].test, metric) if result else Cell(EMPTY)
+        line[column] = replace(cell, best=is_best(row, board, rule))
     # Papers choose settings by the pooled rule. If that rule is shown, it is the last one.
     distance = entry.distance(row.results[options.rules[-1]]) if result else None
     line[PUBLISHED] = figure_cell(entry.figure) if entry.figure else Cell()
@@ -144,7 +175,7 @@ def rule_name(rule: Rule) -> str:
 
 
 def figure_cell(figure: Figure) -> Cell:
-    return Cell(figure.test, figure.score.mean * (100 if figure.table.percent else 1))
+    return Cell(figure.marked, figure.score.mean * (100 if figure.table.percent else 1))
 
 
 def runs_cell(row: Row) -> Cell:
@@ -179,8 +210,11 @@ def _notes(board: Board, options: ReportSettings) -> list[str]:
             f"Published: {sources}. Δ/SE is {ours} minus the published one, in standard errors "
             "of that difference, where both have a spread."
         )
+    notes += citation_notes([*beside, *board.published])
     notes += [figure.table.note for figure in [*beside, *board.published] if figure.table.note]
     for entry in board.entries:
+        if entry.row.result and (overlap := overlap_note(entry.row.result.runs)):
+            notes.append(f"{entry.row.label}: {overlap}")
         scores = _single_models_scores(entry.row)
         if scores and (verdict := scores.against_constant(str(board.metric))):
             notes.append(f"{entry.row.label} is {verdict} a constant prediction.")
@@ -197,6 +231,10 @@ def _notes(board: Board, options: ReportSettings) -> list[str]:
                 else f"has not run {' and '.join(match.gaps)}"
             )
             notes.append(f"{entry.row.label} has no published figure beside it: it {reason}.")
+    for reference in board.references:
+        if not reference.tests(board.rows):
+            reason = "there is no other row" if reference.row else reference.obstacle
+            notes.append(f"Nothing is tested against {reference.name}, because {reason}.")
     return list(dict.fromkeys(notes))
 
 
@@ -229,16 +267,45 @@ def _paired_tests(board: Board, options: ReportSettings) -> Table:
         "the low side.",
     )
     for nested, plain, test in board.comparisons():
-        p = test.p_value
-        line = {
-            "Method": Cell(nested.label),
-            "Against": Cell(plain.label),
-            "Difference": score_cell(test.difference, board.metric, sign="+"),
-            "Pairs": Cell(f"{test.difference.n} {test.over}", test.difference.n),
-            "p": Cell("no spread" if p is None else f"{p:.3f}" if p >= 1e-3 else "< 0.001", p),
-        }
-        table.add(line, budget_section(nested))
+        line = {"Method": Cell(nested.label), "Against": Cell(plain.label)}
+        table.add(line | _test_cells(test, board), budget_section(nested))
     return table
+
+
+def _against(board: Board, reference: Reference, options: ReportSettings) -> Table:
+    if (other := reference.row) is None:
+        return Table("")
+    name = f"{other.label} ({other.budget})" if other.budget else other.label
+    rule = f" under the {rule_name(options.rules[0])} choice" if options.search else ""
+    table = Table(
+        f"Against {name}",
+        f"Each row's test score{rule} minus that of {name}, paired by seed and fold, as mean ± "
+        f"standard deviation. {scale(board)} The p-values are those of two-sided paired t-tests, "
+        "not corrected for multiple comparisons.",
+    )
+    outcomes = reference.tests(board.rows)
+    if any(each.test and each.test.over == "folds" for each in outcomes):
+        table.notes.append(
+            "Each fold's seeds are averaged first. Folds overlap in their training graphs, so p "
+            "is on the low side."
+        )
+    for each in outcomes:
+        line = {"Method": Cell(each.row.label)} | _test_cells(each.test, board)
+        table.add(line, budget_section(each.row))
+        if each.obstacle:
+            table.notes.append(f"{each.row.label} is not tested, because {each.obstacle}.")
+    return table
+
+
+def _test_cells(test: PairedTest | None, board: Board) -> TableLine:
+    if test is None:
+        return {"Difference": Cell(EMPTY), "Pairs": Cell(EMPTY), "p": Cell("no test")}
+    p = test.p_value
+    return {
+        "Difference": score_cell(test.difference, board.metric, sign="+"),
+        "Pairs": Cell(f"{test.difference.n} {test.over}", test.difference.n),
+        "p": Cell("no spread" if p is None else f"{p:.3f}" if p >= 1e-3 else "< 0.001", p),
+    }
 
 
 def _choices(board: Board, options: ReportSettings) -> Table:

@@ -5,6 +5,7 @@ import sys
 
 from ngnn.config.live_code import LiveCode
 from ngnn.config.loaded_source import OURS, reachable, versions
+from ngnn.settings.data import metric_function
 from ngnn.settings.root import Config
 
 
@@ -15,6 +16,12 @@ def targets(config: Config) -> set[str]:
     return {name for name in names if "." in name and name.partition(".")[0] != OURS}
 
 
+def scoring_targets(config: Config) -> set[str]:
+    """Return the dotted names of the user's loss and metric, which prediction does not need."""
+    named = {"loss": config.loss.target, "dataset.metric": metric_function(config.dataset.metric)}
+    return {name for key, name in named.items() if name and config.is_read(key)}
+
+
 def digest(config: Config) -> str | None:
     """Hash the user's modules that the config names or that those import.
 
@@ -22,7 +29,12 @@ def digest(config: Config) -> str | None:
     count, and an installed library counts by its version. A class of a script or a notebook
     counts by its bytecode. Return None if the config names only ngnn's own classes.
     """
-    if not (named := targets(config)):
+    return digest_of(targets(config))
+
+
+def digest_of(named: set[str]) -> str | None:
+    """Hash the code behind these dotted names, as `digest` does."""
+    if not named:
         return None
     texts = {versions(name.partition(".")[0]) for name in named}
     for name in sorted(filter(is_in_script, named)):

@@ -76,4 +76,4 @@ def _fit(target: Target, known: np.ndarray, y: np.ndarray, new: np.ndarray) -> P
     forest = RandomForestClassifier(**common).fit(known, y).set_params(n_jobs=1)
     votes = np.zeros((len(new), len(target.classes)))
     votes[:, forest.classes_.astype(int)] = forest.predict_proba(new)
-    return Prediction(votes.argmax(axis=1), votes[:, -1])
+    return Prediction(votes.argmax(axis=1), votes[:, -1], votes)

@@ -1,5 +1,6 @@
 """Chooses the examples of a fold to train and score on, and scores a model's outputs."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from ngnn.engine.objective import Objective, Scale
 from ngnn.runs.records import Score, Scores, has_unit
 from ngnn.scoring import metrics
 from ngnn.scoring.metrics import Prediction
-from ngnn.settings.data import RELATIVE_ERROR
+from ngnn.scoring.plugin_metric import PluginMetric
+from ngnn.settings.data import RELATIVE_ERROR, metric_function
 from ngnn.settings.training import TrainSettings
 
 STANDARD_UNIT = "standard deviations"
@@ -74,15 +76,20 @@ class HeldOut:
             }
             for i, t in enumerate(dataset.targets)
         ]
+        self._plugin = PluginMetric(self.metric) if metric_function(self.metric) else None
+        self._training_labels = y if self._plugin else y[:0]
 
     @property
     def has_valid_score(self) -> bool:
-        return not np.isnan(self._by_target(self.metric, None, self.valid)).all()
+        scores = self._by_target(self.metric, None, self.valid)
+        if self._plugin:  # a correlation, for example, is undefined only for a constant
+            scores += self._by_target(self.metric, self._perfect_predictions(), self.valid)
+        return not np.isnan(scores).all()
 
     def score(self, outputs: np.ndarray) -> EpochScores:
         mean = torch.from_numpy(outputs[:, self.valid].mean(axis=0))
         loss = self.objective.loss(mean, self.objective.labels(self.y, self.bounds)[self.valid])
-        predicted = metrics.predictions(self.objective, outputs)
+        predicted = self._predictions(outputs)
         valid, test = (
             self._mean(self.metric, self._by_target(self.metric, predicted, rows))
             for rows in (self.valid, self.test)
@@ -90,13 +97,14 @@ class HeldOut:
         return EpochScores(loss.item(), valid, test)
 
     def all_scores(self, outputs: np.ndarray) -> Scores:
-        return self.scores_of(metrics.predictions(self.objective, outputs))
+        return self.scores_of(self._predictions(outputs))
 
     def scores_of(self, predicted: list[Prediction]) -> Scores:
         """Compute every applicable metric from one prediction per target, ordered like `ids`."""
         targets = self.objective.targets
         mixed = self.metric == RELATIVE_ERROR
         names = (RELATIVE_ERROR,) if mixed else min(map(metrics.applicable, targets), key=len)
+        names = (self.metric, *names) if self._plugin else names
         parts: dict[str, tuple[list[Prediction] | None, np.ndarray]] = {
             "valid": (predicted, self.valid),
             "test": (predicted, self.test),
@@ -120,6 +128,36 @@ class HeldOut:
         }
         return Scores.model_validate({**means, "targets": each})
 
+    def _predictions(self, outputs: np.ndarray) -> list[Prediction]:
+        return metrics.predictions(self.objective, outputs, self._plugin is not None)
+
+    def _perfect_predictions(self) -> list[Prediction]:
+        return [
+            Prediction(y, y, np.eye(len(t.classes))[y.astype(int)] if t.classes else None)
+            for t, y in zip(self.objective.targets, np.nan_to_num(self.y).T, strict=True)
+        ]
+
+    def _plugin_score(
+        self, column: int, predicted: list[Prediction] | None, rows: np.ndarray
+    ) -> float:
+        """Score one target by the user's function.
+
+        The constant prediction is the training labels' mean, or their most common class with the
+        classes' frequencies as its probabilities.
+        """
+        assert self._plugin is not None
+        classes = len(self.objective.targets[column].classes)
+        if predicted is not None:
+            answer, _, probabilities = predicted[column].take(rows)
+        else:
+            answer = np.full(len(rows), self._constants[column]["accuracy" if classes else "rmse"])
+            counts = (self._training_labels[:, column, None] == np.arange(classes)).sum(axis=0)
+            probabilities = np.tile(counts / max(counts.sum(), 1), (len(rows), 1))
+        bounds = None if self.bounds is None else self.bounds[rows, column]
+        y = censoring.nearest(answer, self.y[rows, column], bounds)
+        with warnings.catch_warnings(action="ignore" if predicted is None else None):
+            return self._plugin(y, answer, probabilities, classes)
+
     def _by_target(
         self, metric: str, predicted: list[Prediction] | None, rows: np.ndarray
     ) -> list[float]:
@@ -129,6 +167,8 @@ class HeldOut:
         self, metric: str, column: int, predicted: list[Prediction] | None, rows: np.ndarray
     ) -> float:
         """Score one target's predictions, or the best constant prediction if given None."""
+        if self._plugin and metric == self.metric:
+            return self._plugin_score(column, predicted, rows)
         target, y = self.objective.targets[column], self.y[rows, column]
         bounds = None if self.bounds is None else self.bounds[rows, column]
         own_metric = metrics.applicable(target)[0] if metric == RELATIVE_ERROR else metric

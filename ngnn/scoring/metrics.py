@@ -7,16 +7,20 @@ import numpy as np
 
 from ngnn.data import censoring
 from ngnn.data.dataset import Target
+from ngnn.data.targets import applicable
 from ngnn.engine.objective import Objective
+from ngnn.scoring.predictions import softmax
 
 
 class Prediction(NamedTuple):
-    """Holds the predictions for one target. Both arrays have the shape `[examples]`."""
+    """Holds the predictions for one target. Each array has one row per example."""
 
     answer: np.ndarray
     """The predicted class or value."""
     confidence: np.ndarray
     """The score that ROC-AUC and AP rank by, such as the log-odds of the last class."""
+    probabilities: np.ndarray | None = None
+    """The `[examples, classes]` probabilities, which only a user's metric reads."""
 
     @classmethod
     def always(cls, answer: float, count: int) -> "Prediction":
@@ -24,13 +28,20 @@ class Prediction(NamedTuple):
         return cls(np.full(count, answer), np.zeros(count))
 
     def take(self, rows: np.ndarray) -> "Prediction":
-        return Prediction(self.answer[rows], self.confidence[rows])
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return Prediction(self.answer[rows], self.confidence[rows], probabilities)
 
 
-def predictions(objective: Objective, outputs: np.ndarray) -> list[Prediction]:
+def predictions(
+    objective: Objective, outputs: np.ndarray, with_probabilities: bool = False
+) -> list[Prediction]:
     """Turn outputs of the shape `[votes, examples, outputs]` into one prediction per target."""
     return [
-        Prediction(majority(z), (z[..., -1] - z[..., 0]).mean(axis=0))
+        Prediction(
+            majority(z),
+            (z[..., -1] - z[..., 0]).mean(axis=0),
+            softmax(z.mean(axis=0)) if with_probabilities else None,
+        )
         if target.classes
         else Prediction(target.mean(z), target.mean(z))
         for target, z in zip(objective.targets, objective.answers(outputs), strict=True)
@@ -55,26 +66,19 @@ def constant(target: Target, metric: str, y: np.ndarray, bounds: np.ndarray | No
     return censoring.median(y, sides) if metric == "mae" else censoring.filled(y, sides).mean()
 
 
-def applicable(target: Target) -> tuple[str, ...]:
-    """Return the names of the metrics that suit a target."""
-    if not target.classes:
-        return "mae", "rmse", "r2"
-    return *("rocauc", "ap") * (len(target.classes) == 2), "accuracy", "balanced_accuracy"
-
-
 def score(
     metric: str, predicted: Prediction, y: np.ndarray, bounds: np.ndarray | None = None
 ) -> float:
     """Compute one metric over the labelled examples.
 
     A label that is a bound, such as `>10`, adds error only if the prediction is on its wrong side.
-    R² ignores such labels.
+    R² and Spearman's ρ ignore such labels.
     """
-    if bounds is not None and metric == "r2":
+    if bounds is not None and metric in ("r2", "spearman"):
         y = np.where(bounds == 0, y, np.nan)
     y = censoring.nearest(predicted.answer, y, bounds)
     known = ~np.isnan(y)
-    needs_variety = metric in ("rocauc", "ap", "r2")
+    needs_variety = metric in ("rocauc", "ap", "r2", "spearman")
     if not known.any() or (needs_variety and np.ptp(y[known]) == 0):
         return np.nan
     values = predicted.confidence if metric in ("rocauc", "ap") else predicted.answer
@@ -115,6 +119,16 @@ def _average_precision(confidence: np.ndarray, y: np.ndarray) -> float:
     return positives @ (positives.cumsum() / (positives + negatives).cumsum()) / positives.sum()
 
 
+def _mean_ranks(values: np.ndarray) -> np.ndarray:
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[level]
+
+
+def _spearman(answer: np.ndarray, y: np.ndarray) -> float:
+    """Return SciPy's `spearmanr`, but 0 for a constant prediction, so that it can be compared."""
+    return np.corrcoef(_mean_ranks(answer), _mean_ranks(y))[0, 1] if np.ptp(answer) else 0.0
+
+
 # These match scikit-learn's metrics, whose import and input checks would slow down small runs.
 METRICS: dict[str, Callable[[np.ndarray, np.ndarray], float | np.floating]] = {
     "rocauc": _rocauc,
@@ -124,4 +138,5 @@ METRICS: dict[str, Callable[[np.ndarray, np.ndarray], float | np.floating]] = {
     "mae": lambda answer, y: np.abs(answer - y).mean(),
     "rmse": lambda answer, y: np.square(answer - y).mean() ** 0.5,
     "r2": lambda answer, y: 1 - np.square(answer - y).mean() / y.var(),
+    "spearman": _spearman,
 }

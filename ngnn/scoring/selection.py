@@ -38,7 +38,8 @@ def costs(curve: Sequence[float] | np.ndarray, name: str, metric: Metric) -> np.
 
 
 def lowest(cost: np.ndarray, settings: TrainSettings) -> int:
-    """Return the epoch, counted from 1, with the lowest cost."""
+    """Return the epoch, counted from 1, with the lowest cost. An undefined cost is the worst."""
+    cost = np.where(np.isnan(cost), np.inf, cost)
     if settings.ties == "latest":
         return len(cost) - int(cost[::-1].argmin())
     return int(cost.argmin()) + 1
@@ -51,7 +52,8 @@ def reselect_on_held_out_mean(
     epochs = min(len(run.test_score) for run in runs)
     curves = np.ma.masked_invalid([run.test_score[:epochs] for run in runs])
     # Rounded, so that the order of summation does not decide between equally good epochs.
-    epoch = lowest(costs(curves.mean(axis=0).filled(0).round(12), "test_score", metric), settings)
+    mean = curves.mean(axis=0).filled(np.nan).round(12)
+    epoch = lowest(costs(mean, "test_score", metric), settings)
     return [
         run.model_copy(
             update={

@@ -1,8 +1,16 @@
 """The settings that say which data to read and how to split it."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from ngnn.settings import Pluggable, Settings, UserPath
 
@@ -11,7 +19,30 @@ Reader = Literal[
     "csl", "exp", "cexp", "sr25", "graph8c", "brec", "counting",
     "node_counting", "planetoid", "airports", "seal", "edges",
 ]  # fmt: skip
-Metric = Literal["accuracy", "rocauc", "ap", "mae", "rmse", "relative_error"]
+VALUE_METRICS = ("mae", "rmse", "r2", "spearman")
+CLASS_METRICS = ("accuracy", "balanced_accuracy")
+BINARY_METRICS = ("rocauc", "ap", *CLASS_METRICS)
+
+
+def metric_function(metric: str | None) -> str | None:
+    """Return the dotted path in a user's metric, `max:PATH` or `min:PATH`, and otherwise None."""
+    found = re.fullmatch(r"(?:max|min):(\w+(?:\.\w+)+)", metric or "")
+    return found[1] if found else None
+
+
+def _checked_metric(metric: str) -> str:
+    names = (*BINARY_METRICS, *VALUE_METRICS, RELATIVE_ERROR)
+    if metric in names or metric_function(metric):
+        return metric
+    if metric_function(f"max:{metric}"):
+        raise ValueError(f"write max:{metric} if higher is better, or min:{metric} if lower is")
+    raise ValueError(
+        f"{metric!r} is none of {', '.join(names)}, max:MODULE.FUNCTION or min:MODULE.FUNCTION"
+    )
+
+
+Metric = Annotated[str, AfterValidator(_checked_metric)]
+"""A score's name. That of a user's function has its direction, so a report needs no other code."""
 RELATIVE_ERROR: Metric = "relative_error"
 """The metric for a data set that has both classification and regression targets."""
 Level = Literal["graph", "node", "link"]
@@ -119,7 +150,9 @@ class DatasetSettings(Pluggable):
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
     """The name of the sheet to read from a workbook. By default it is the active, visible one."""
     metric: Metric | None = None
-    """The metric to report. By default it is the data set's usual one."""
+    """The score that selects epochs and ranks models: `accuracy`, `balanced_accuracy`, `rocauc`,
+    `ap`, `mae`, `rmse`, `r2`, `spearman`, `relative_error`, or your own function as
+    `max:MODULE.FUNCTION` or `min:MODULE.FUNCTION`. By default it is the data set's usual one."""
     smiles_column: str = "smiles"
     """The header of the column that holds the molecules. Set it if that column is not found
     automatically."""

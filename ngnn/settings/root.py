@@ -10,6 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from ngnn.settings import Settings, UserPath
 from ngnn.settings.data import DatasetSettings, SplitSettings
 from ngnn.settings.expressivity import BrecSettings, DistinguishSettings, SimulateSettings
+from ngnn.settings.loss import LossSettings
 from ngnn.settings.model import (
     EncoderSettings,
     EngineSettings,
@@ -57,6 +58,7 @@ class Config(Settings):
     encoder: EncoderSettings = EncoderSettings()
     engine: EngineSettings = EngineSettings()
     train: TrainSettings = TrainSettings()
+    loss: LossSettings = LossSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
     schedule: ScheduleSettings = ScheduleSettings()
     wandb: WandbSettings = WandbSettings()

@@ -20,6 +20,7 @@ from ngnn.runs.folder import is_record
 from ngnn.runs.records import ENSEMBLE_FILE, Ensemble, EnsembleFold
 from ngnn.scoring import results
 from ngnn.scoring.held_out import HeldOut
+from ngnn.settings.data import metric_function
 from ngnn.settings.root import Config
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ MUST_AGREE = (
 def run(config: Config) -> None:
     runs = open_runs(config)
     folds = _common_folds(runs)
+    if function := metric_function(runs[0].manifest.metric):
+        runs[0].refuse_untrusted([function])
     dataset = runs[0].dataset(
         config.data_dir, config.cache_dir, config.dataset.path, config.dataset.nodes
     )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -14,12 +15,14 @@ from ngnn import ragged
 from ngnn.batch.pieces import Pieces
 from ngnn.data.dataset import Dataset, Split
 from ngnn.engine import norm_statistics
+from ngnn.engine.accumulation import GradientSum
+from ngnn.engine.averaging import WeightAverage
 from ngnn.engine.epochs import Advance, RecordedEpochs, SteppedEpochs
 from ngnn.engine.evaluation import Batches
 from ngnn.engine.fast_paths import FastPaths
 from ngnn.engine.interleaving import Turns
 from ngnn.engine.objective import Objective
-from ngnn.engine.optimizers import build_optimizer
+from ngnn.engine.optimizers import build_optimizer, plain
 from ngnn.engine.schedules import Schedule
 from ngnn.engine.snapshot import Snapshot
 from ngnn.errors import UserError
@@ -93,7 +96,8 @@ class Trainer:
         self.batcher, self.split = fast.batcher, split
         self.train_ids = training_ids(dataset, split, self.settings)
         y, bounds = dataset.y[self.train_ids], dataset.bounds_of(self.train_ids)
-        self.objective = Objective.fit(dataset.targets, self.settings, y, bounds)
+        objective = Objective.fit(dataset.targets, self.settings, y, bounds)
+        self.objective = objective.with_loss(config.loss, y, runtime.device, runtime.dtype)
         self.labels_known = (~np.isnan(dataset.y)).sum(axis=1)
         self._require_labels()
         self.held_out = HeldOut(dataset, split, self.objective)
@@ -105,7 +109,12 @@ class Trainer:
 
         self.optimizer = build_optimizer(model, config.optimizer, self.settings.lr, fast.records)
         rising = self.monitor == "valid_score" and not is_error(dataset.metric)
-        self.schedule = Schedule(self.optimizer, config.schedule, self.settings.epochs, rising)
+        self.batches_per_update = self.settings.accumulate or 1
+        updates = -(-len(self._draw(np.random.default_rng(0))) // self.batches_per_update)
+        epochs = self.settings.epochs
+        self.schedule = Schedule(self.optimizer, config.schedule, epochs, rising, updates)
+        self.average = WeightAverage(model, self.settings.ema) if self.settings.ema else None
+        self._gradient_sum = GradientSum(self.optimizer.parameters, fast.records)
         self.curves = selection.Curves()
         self.scores_by_epoch: list[Scores] = []
         self._latest: Snapshot | None = None
@@ -119,19 +128,57 @@ class Trainer:
         `RecordedEpochs` records this same method as a CUDA graph. Under `torchrun`, `weight`
         scales the gradient to this process's part of the batch.
         """
-        if (size := bag.example_size) is not None and len(size) > len(labels):  # a padded batch
-            labels = nn.functional.pad(labels, (0, 0, 0, len(size) - len(labels)), value=torch.nan)
-        loss = self._compute_gradients(bag, labels, weight)
-        # Only ASAM asks for a second gradient.
-        self.optimizer.update(recompute=lambda: self._compute_gradients(bag, labels, weight))
+        loss = self._backpropagate(bag, labels, weight)
+        self._apply_gradients(loss, lambda: self._backpropagate(bag, labels, weight), weight)
         return loss
 
-    def _compute_gradients(self, bag: Bag | Pieces, labels: Tensor, weight: float) -> Tensor:
-        loss = (self._replayed or self._forward_and_backward)(bag, labels, weight)
-        self.runtime.processes.average_gradients(self.model)
+    def accumulate(self, bag: Bag | Pieces, labels: Tensor, weight: Any) -> Tensor:
+        """Add one batch's weighted gradient to the next `update`'s, and return the batch's loss."""
+        loss = self._backpropagate(bag, labels, weight)
+        self._gradient_sum.add()
+        return loss
+
+    def update(self, loss: Tensor | None = None, again: Callable[[], Tensor] | None = None) -> None:
+        """Update the model from the accumulated gradients.
+
+        Args:
+            loss: The weighted sum of the batches' losses, or None in a recorded update.
+            again: Accumulates the same batches again and returns that sum, or is None likewise.
+        """
+
+        def recompute() -> Tensor:
+            assert again is not None
+            self._gradient_sum.clear()
+            loss = again()
+            self._gradient_sum.assign()
+            return loss
+
+        self._gradient_sum.assign()
+        self._apply_gradients(loss, recompute)
+        self._gradient_sum.clear()
+
+    def _apply_gradients(
+        self, loss: Tensor | None, recompute: Callable[[], Tensor], weight: float = 1.0
+    ) -> None:
+        """Update the weights and their average. Only ASAM and the like of L-BFGS `recompute`."""
+        self.optimizer.update(lambda: self._reduce(recompute(), weight), self._reduce(loss, weight))
+        if self.average:
+            self.average.update()
+
+    def _reduce(self, loss: Tensor | None, weight: float) -> Tensor | None:
+        """Average the gradients over the processes, clip them, and return the matching loss."""
+        processes = self.runtime.processes
+        processes.average_gradients(self.model)
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.optimizer.parameters, self.settings.clip, foreach=True)
-        return loss
+        if loss is None or processes.size == 1 or not self.optimizer.takes_closure:
+            return loss
+        return processes.sum(loss * weight) / processes.size  # all must take one line search
+
+    def _backpropagate(self, bag: Bag | Pieces, labels: Tensor, weight: Any) -> Tensor:
+        if (size := bag.example_size) is not None and len(size) > len(labels):  # a padded batch
+            labels = nn.functional.pad(labels, (0, 0, 0, len(size) - len(labels)), value=torch.nan)
+        return (self._replayed or self._forward_and_backward)(bag, labels, weight)
 
     def _forward_and_backward(self, bag: Bag | Pieces, labels: Tensor, weight: Any) -> Tensor:
         self.optimizer.zero_grad()
@@ -168,14 +215,21 @@ class Trainer:
 
     def evaluate(self, loss_sum: Tensor) -> Snapshot:
         """Predict the held-out examples, and copy the results and the weights into one buffer."""
-        with norm_statistics.for_evaluation(self.model, self.norm_sample, self.runtime):
+        if self.average:  # a resumed run gives every process the main one's running statistics
+            self.runtime.processes.adopt_main_statistics(self.model)
+        with (
+            self.average.applied() if self.average else nullcontext(),
+            norm_statistics.for_evaluation(self.model, self.norm_sample, self.runtime),
+        ):
             self.runtime.processes.adopt_main_statistics(self.model)
             entries: dict[str, Any] = {
                 "loss": loss_sum,
                 "outputs": self.batches.on_device(self.model),
             }
             buffers = self.model.named_buffers(remove_duplicate=False) if self.norm_sample else ()
-            entries["buffers"] = {name: buffer.clone() for name, buffer in buffers}
+            replaced = self.model.state_dict().items() if self.average else buffers
+            entries["evaluated"] = {name: value.clone() for name, value in replaced}
+        entries["average"] = self.average.state_dict() if self.average else None
         entries["model"] = self.model.state_dict()
         entries["optimizer"] = self.optimizer.inner.state_dict()["state"]
         return Snapshot.of(entries, self.runtime.device)
@@ -246,13 +300,14 @@ class Trainer:
 
         Most states are never written, so the snapshot is unpacked only on demand.
         """
-        snapshot, selected, lr = self._latest, self._selected, self.optimizer.lr
+        snapshot, selected, groups = self._latest, self._selected, self.optimizer.groups()
         assert snapshot is not None
-        schedule, scores = self.schedule.scheduler.state_dict(), list(self.scores_by_epoch)
+        schedule, scores = self.schedule.state_dict(), list(self.scores_by_epoch)
         curves = {name: list(curve) for name, curve in vars(self.curves).items()}
         return lambda: {
             "model": snapshot["model"],
-            "optimizer": {"state": snapshot["optimizer"], "param_groups": [{"lr": lr}]},
+            "optimizer": {"state": plain(snapshot["optimizer"]), "param_groups": groups},
+            "average": snapshot["average"],
             "schedule": schedule,
             "curves": curves,
             "selected": selected(),
@@ -265,6 +320,8 @@ class Trainer:
             self.model.load_state_dict(state["model"])
             self.optimizer.load_state_dict(state["optimizer"])
             self.schedule.load_state_dict(state["schedule"])
+            if self.average:
+                self.average.load_state_dict(state["average"])
         self.curves = selection.Curves(**state["curves"])
         self._selected = state["selected"].copy
         self.scores_by_epoch = list(map(Scores.model_validate, state.get("scores_by_epoch", [])))
@@ -277,8 +334,8 @@ class Trainer:
     def _build_epoch_runner(self) -> SteppedEpochs | RecordedEpochs:
         if not self.held_out.has_valid_score:
             log.warning(
-                f"Fold {self.fold}: the validation graphs are all of one class, so "
-                f"{self.dataset.metric} is undefined there. The validation loss takes its place in "
+                f"Fold {self.fold}: {self.dataset.metric} is undefined on the validation graphs, "
+                "as when they are all of one class. The validation loss takes its place in "
                 "choosing the epoch and in the learning rate schedule."
             )
         if not self.fast.records:
@@ -316,9 +373,9 @@ class Trainer:
 
 
 def evaluated_weights(snapshot: Snapshot) -> dict[str, Any]:
-    """Return the model's weights, with the batch norm statistics used in its evaluation."""
-    buffers = snapshot["buffers"]
-    return {name: buffers.get(name, value) for name, value in snapshot["model"].items()}
+    """Return the model's weights as evaluated: averaged or not, with batch norm's statistics."""
+    evaluated = snapshot["evaluated"]
+    return {name: evaluated.get(name, value) for name, value in snapshot["model"].items()}
 
 
 def _checkpoint(snapshot: Snapshot, epoch: int, objective: Objective) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def test_a_bound_is_scored_by_how_far_the_answer_is_on_its_wrong_side():
     y = np.resize([10.0, 10, 2, 4, 6], (300, 1))
     graphs = held_out(y, (Target("v"),), "mae", bounds=np.resize([1, 1, -1, 0, 0], (300, 1)))
     scores = graphs.all_scores(np.resize([99.0, 7, 1, 5, 6], (1, 200, 1)))
-    assert scores.test == pytest.approx({"mae": 4 / 5, "rmse": 2**0.5, "r2": 0.5})
+    assert scores.test == pytest.approx({"mae": 4 / 5, "rmse": 2**0.5, "r2": 0.5, "spearman": 1})
 
 
 def test_mixed_targets_are_scored_in_their_own_ways_and_against_a_constant_together():

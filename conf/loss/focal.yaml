@@ -1,0 +1,2 @@
+name: focal
+gamma: 2.0

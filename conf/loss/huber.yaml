@@ -1,0 +1,2 @@
+name: huber
+delta: 1.0
