@@ -1,9 +1,10 @@
 """Loads scores from papers, and decides whether one of our rows is comparable with them.
 
-A *figure* here is a published number. Each file in `figures/` is a list of `FigureTable`s.
+A *figure* here is a published number. Each file in `figures/` is a list of `FigureTable`s, and
+`papers.yaml` has the title of each paper that they cite.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cache
@@ -15,6 +16,8 @@ from pydantic import BaseModel, ConfigDict
 from ngnn.reporting import recipes
 from ngnn.reporting.rows import Row, describe, typed
 from ngnn.runs.records import Score
+
+SECOND_HAND = "†"
 
 
 class MethodFigures(BaseModel):
@@ -33,7 +36,12 @@ class FigureTable(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    source: str
+    paper: str
+    """The authors and year of the paper to cite, which is a key of `papers.yaml`."""
+    where: str = ""
+    """The paper's table, or the authors' logs from which the scores were recomputed."""
+    second_hand: str = ""
+    """Where the scores were read, if that was not in the paper or in its authors' files."""
     listed_with: str
     """The experiments whose leaderboards list the figures. `*` matches anything."""
     common: str = ""
@@ -51,6 +59,17 @@ class FigureTable(BaseModel):
     columns: list[str]
     """Data sets, each as `name` or `name/target`."""
     methods: dict[str, MethodFigures]
+
+    @property
+    def source(self) -> str:
+        """The short citation, which also says whether the scores are second-hand."""
+        via = self.second_hand and f"second-hand from {self.second_hand}"
+        return ", ".join(filter(None, [self.paper, self.where, via]))
+
+    @property
+    def reference(self) -> str:
+        """The paper's authors, year and title."""
+        return f"{self.paper}, {titles()[self.paper]}"
 
     @property
     def on_fewer_graphs(self) -> list[str]:
@@ -76,6 +95,11 @@ class Figure:
         return f"{name} [{variant}]" if variant else name
 
     @property
+    def marked(self) -> str:
+        """The test score as printed, with a mark if it is second-hand."""
+        return self.test + SECOND_HAND if self.table.second_hand else self.test
+
+    @property
     def score(self) -> Score:
         """The test score in the units of our records, where 85% is 0.85."""
         scale = 100 if self.table.percent else 1
@@ -95,6 +119,22 @@ class Figure:
 
     def is_listed_with(self, experiment: str | None) -> bool:
         return experiment is not None and fnmatch(experiment, self.table.listed_with)
+
+
+@cache
+def titles() -> dict[str, str]:
+    """Return the title of each cited paper, by its authors and year."""
+    return dict(yaml.safe_load(Path(__file__).with_name("papers.yaml").read_bytes()))
+
+
+def citation_notes(shown: Iterable[Figure]) -> list[str]:
+    """Return the notes that name these scores' papers and explain the second-hand mark."""
+    tables = [figure.table for figure in shown]
+    references = sorted({table.reference for table in tables})
+    notes = [f"Papers: {'; '.join(references)}."] if references else []
+    if any(table.second_hand for table in tables):
+        notes.append(f"{SECOND_HAND} Second-hand: not checked against the cited paper itself.")
+    return notes
 
 
 @cache

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -115,3 +117,32 @@ def test_average_precisions_are_in_percent_as_ours_are_shown():
     found = {each.method: each for each in published.figures() if each.dataset == "peptides_func"}
     assert all(each.table.percent for each in found.values())
     assert (found["GCN+"].test, found["GCN+"].score.mean) == ("72.61 ± 0.67", pytest.approx(0.7261))
+
+
+def test_every_published_score_cites_a_paper():
+    for figure in published.figures():
+        table = figure.table
+        assert re.fullmatch(r"[A-Z][\w-]+ (et al\.|& [A-Z]\w+) 20\d\d", table.paper), figure.label
+        assert published.titles()[table.paper]
+        assert not re.search("talk|review|transcri", table.where), table.source
+    assert {figure.table.paper for figure in published.figures()} == set(published.titles())
+
+
+def test_every_format_names_the_paper_and_marks_a_second_hand_score(runs):
+    add(runs, "experiment=zinc100k/ds policy=ego", [0.13], metric="mae")
+    lines = runs.report()
+    assert all(line["published_paper"] for line in lines)
+    [line] = ours(lines)
+    assert line["published_source"] == "Bevilacqua et al. 2022, second-hand from a talk by Maron"
+    for suffix in ("md", "tex", "html"):
+        text = runs.text(suffix)
+        assert "Equivariant Subgraph Aggregation Networks" in text
+        assert "Second-hand" in text
+        assert re.search(r"0\.006.{0,8}(†|dag)", text)
+
+
+def test_a_score_that_was_read_in_its_paper_has_no_mark(runs):
+    add_table4(runs, hops=[3])
+    runs.report()
+    assert "Nested Graph Neural Networks" in runs.text()
+    assert "†" not in runs.text()

@@ -1,6 +1,8 @@
 # Test ROC-AUC in link prediction, in percent.
 
-- source: the SEAL paper, Table 1, as a third party transcribed it
+- paper: Zhang & Chen 2018
+  where: Table 1
+  second_hand: a third party's transcription
   listed_with: link/*
   runs: 10
   note: SEAL's published figures come from batches of one pair, and the recipe's from batches of 50.

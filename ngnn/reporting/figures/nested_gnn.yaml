@@ -1,6 +1,7 @@
 # Zhang & Li, "Nested Graph Neural Networks", NeurIPS 2021. Figures are as printed.
 
-- source: Zhang & Li 2021, Table 2
+- paper: Zhang & Li 2021
+  where: Table 2
   listed_with: ngnn/exp
   runs: 10
   percent: true
@@ -8,7 +9,8 @@
   methods:
     Nested GIN: {run: experiment=ngnn/exp, test: [99.9 ± 0.26]}
 
-- source: Abboud et al., quoted in Zhang & Li 2021, Table 2
+- paper: Zhang & Li 2021
+  where: Table 2 (quoting Abboud et al.)
   listed_with: ngnn/exp
   percent: true
   columns: [exp]
@@ -18,7 +20,8 @@
     1-2-3-GNN: {test: [50.0 ± 0.00]}
     3-GCN: {test: [99.7 ± 0.004]}
 
-- source: Zhang & Li 2021, Table 4
+- paper: Zhang & Li 2021
+  where: Table 4
   listed_with: ngnn/tu
   common: experiment=ngnn/tu policy=none
   searched: {gnn.layers: [2, 3, 4, 5]}
@@ -40,7 +43,8 @@
       run: gnn=gat
       test: [73.9 ± 10.7, 72.0 ± 3.3, 57.0 ± 7.3, 30.2 ± 4.2, 71.0 ± 4.4]
 
-- source: Zhang & Li 2021, Table 4
+- paper: Zhang & Li 2021
+  where: Table 4
   listed_with: ngnn/tu
   common: experiment=ngnn/tu
   searched: {policy.hops: [2, 3, 4, 5]}
@@ -62,7 +66,8 @@
       run: gnn=gat
       test: [81.9 ± 10.2, 73.7 ± 4.8, 56.7 ± 8.1, 29.5 ± 5.7, 76.0 ± 4.4]
 
-- source: Zhang & Li 2021, Tables 3 and 6
+- paper: Zhang & Li 2021
+  where: Tables 3 and 6
   listed_with: ngnn/qm9
   common: experiment=ngnn/qm9
   runs: 1
@@ -81,7 +86,8 @@
       run: gnn=k123
       test: [0.433, 0.265, 0.00279, 0.00276, 0.0039, 20.1, 0.00015, 0.205, 0.200, 0.249, 0.253, 0.0811]
 
-- source: Zhang & Li 2021, Table 6
+- paper: Zhang & Li 2021
+  where: Table 6
   listed_with: ngnn/qm9
   common: experiment=ngnn/qm9 policy.distances=[]
   variant: policy.distances=[]
@@ -101,7 +107,8 @@
       run: gnn=k123
       test: [0.449, 0.306, 0.00282, 0.00286, 0.0041, 22.0, 0.00023, 0.220, 0.218, 0.268, 0.205, 0.0975]
 
-- source: Baselines in Zhang & Li 2021, Table 3
+- paper: Zhang & Li 2021
+  where: Table 3 (baselines)
   listed_with: ngnn/qm9
   note: >-
     The published plain k-GNN figures appear to be quoted from Morris et al., with other inputs
@@ -123,7 +130,8 @@
     Deep LRP:
       test: [0.364, 0.298, 0.00254, 0.00277, 0.00353, 19.3, 0.00055, 0.413, 0.413, 0.413, 0.413, 0.129]
 
-- source: Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5
   listed_with: ngnn/molhiv
   runs: 10
   percent: true
@@ -131,7 +139,8 @@
   methods:
     Nested GIN*: {run: experiment=ngnn/molhiv, test: [78.34 ± 1.86], valid: [83.17 ± 1.99]}
 
-- source: Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5
   listed_with: ngnn/molhiv
   runs: 10
   ensemble: true
@@ -140,7 +149,8 @@
   methods:
     Nested GIN*: {run: experiment=ngnn/molhiv, test: [79.86 ± 1.05], valid: [80.80 ± 2.78]}
 
-- source: OGB leaderboard, quoted in Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5 (quoting the OGB leaderboard)
   listed_with: ngnn/molhiv
   runs: 10
   percent: true
@@ -155,7 +165,8 @@
       test: [75.99 ± 1.19]
       valid: [83.84 ± 0.91]
 
-- source: OGB leaderboard, quoted in Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5 (quoting the OGB leaderboard)
   listed_with: ngnn/molhiv
   percent: true
   columns: [molhiv]
@@ -166,7 +177,8 @@
     DGN: {test: [79.70 ± 0.97], valid: [84.70 ± 0.47]}
     PHC-GNN: {test: [79.34 ± 1.16], valid: [82.17 ± 0.89]}
 
-- source: Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5
   listed_with: ngnn/molpcba
   runs: 10
   percent: true
@@ -174,7 +186,8 @@
   methods:
     Nested GIN*: {run: experiment=ngnn/molpcba, test: [28.32 ± 0.41], valid: [29.15 ± 0.35]}
 
-- source: Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5
   listed_with: ngnn/molpcba
   runs: 10
   ensemble: true
@@ -183,7 +196,8 @@
   methods:
     Nested GIN*: {run: experiment=ngnn/molpcba, test: [30.07 ± 0.37], valid: [30.59 ± 0.56]}
 
-- source: OGB leaderboard, quoted in Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5 (quoting the OGB leaderboard)
   listed_with: ngnn/molpcba
   runs: 10
   percent: true
@@ -198,7 +212,8 @@
       test: [24.24 ± 0.34]
       valid: [24.95 ± 0.42]
 
-- source: OGB leaderboard, quoted in Zhang & Li 2021, Table 5
+- paper: Zhang & Li 2021
+  where: Table 5 (quoting the OGB leaderboard)
   listed_with: ngnn/molpcba
   percent: true
   columns: [molpcba]

@@ -1,6 +1,7 @@
 # Counting at each node (test MAE in standard deviations), and the citation networks.
 
-- source: Connectivity-Guided Sparsification of 2-FWL GNNs, Table 3, which quotes them
+- paper: Chen et al. 2026
+  where: Table 3 (baselines)
   listed_with: node_counting/*
   note: The published NGNN is given the root's mark again in every layer, and ours only in its input.
   columns:
@@ -22,7 +23,9 @@
       test: [0.0003, 0.0016, 0.0028, 0.0082, 0.0011, 0.0010, 0.0041, 0.0013]
     N²-GNN: {test: [0.0002, 0.0024, 0.0039, 0.0075, 0.0025, 0.0019, 0.0042, 0.0055]}
 
-- source: Semi-Supervised Classification with Graph Convolutional Networks, Table 2, as others quote it
+- paper: Kipf & Welling 2017
+  where: Table 2
+  second_hand: others' quotations
   listed_with: planetoid/*
   percent: true
   columns: [cora, citeseer]

@@ -1,6 +1,7 @@
 # Test average precision on Peptides-func, in percent.
 
-- source: the Subgraphormer paper, machine-transcribed
+- paper: Bar-Shalom et al. 2024
+  second_hand: a machine transcription
   listed_with: peptides/*
   runs: 3
   note: Subgraphormer's settings were searched, and the winners were not released.
@@ -12,7 +13,9 @@
       run: experiment=peptides/subgraphormer aggregation.eigenvectors=8
       test: [63.73 ± 1.10]
 
-- source: Can Classic GNNs Be Strong Baselines for Graph-level Tasks?, Table 3, machine-transcribed
+- paper: Luo et al. 2025
+  where: Table 3
+  second_hand: a machine transcription
   listed_with: peptides/*
   percent: true
   columns: [peptides_func]
@@ -25,7 +28,8 @@
     GatedGCN: {test: [67.65 ± 0.47]}
     GRIT: {test: [69.88 ± 0.82]}
 
-- source: Balancing Efficiency and Expressiveness, machine-transcribed
+- paper: Southern et al. 2025
+  second_hand: a machine transcription
   listed_with: peptides/*
   percent: true
   columns: [peptides_func]

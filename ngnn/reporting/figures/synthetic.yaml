@@ -1,6 +1,7 @@
 # Counting (test MAE of targets divided by their standard deviation), EXP and SR25.
 
-- source: From Stars to Subgraphs, Table 1
+- paper: Zhao et al. 2022
+  where: Table 1
   listed_with: counting/*
   columns: &counts [counting/triangle, counting/tailed_triangle, counting/star, counting/4-cycle]
   methods:
@@ -8,7 +9,8 @@
     GNN-AK+: {run: experiment=counting/gnn_ak_plus, test: [0.0123, 0.0112, 0.0150, 0.0126]}
     PPGN: {test: [0.0089, 0.0096, 0.0148, 0.0090]}
 
-- source: logs of subgraph23/SWL at 68ac2fe, last epoch
+- paper: Zhang et al. 2023
+  where: recomputed from the logs of subgraph23/SWL at 68ac2fe, last epoch
   listed_with: counting/*
   runs: 5
   columns: *counts
@@ -17,7 +19,8 @@
       run: experiment=counting/sswl_plus
       test: [0.0063 ± 0.0004, 0.0066 ± 0.0005, 0.0078 ± 0.0003, 0.0078 ± 0.0003]
 
-- source: learning curves of beabevi/SUN at bc12d94
+- paper: Frasca et al. 2022
+  where: recomputed from the learning curves of beabevi/SUN at bc12d94
   listed_with: counting/*
   runs: 3
   columns: [counting/4-cycle]
@@ -35,7 +38,8 @@
     SUN (EGO): {run: experiment=counting/sun policy=ego, test: [0.0187 ± 0.0024]}
     SUN (EGO+): {run: experiment=counting/sun policy=ego_plus, test: [0.0105 ± 0.0003]}
 
-- source: From Stars to Subgraphs, Table 1
+- paper: Zhao et al. 2022
+  where: Table 1
   listed_with: "*"
   percent: true
   note: The figures of From Stars to Subgraphs on EXP and SR25 are training accuracies.
