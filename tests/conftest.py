@@ -45,6 +45,12 @@ def only_data_at_hand(request, monkeypatch):
         )
 
 
+@pytest.fixture(autouse=True)
+def no_pdf_figures(monkeypatch):
+    """Drawing takes most of a report's time, so only the tests that override this fixture draw."""
+    monkeypatch.setattr("ngnn.reporting.pdf_figures.drawings_of", lambda boards: {})
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The published data sets, for tests marked `data`."""

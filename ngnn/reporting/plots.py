@@ -8,11 +8,11 @@ from __future__ import annotations
 import io
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from xml.dom import minidom
 
 import numpy as np
@@ -86,11 +86,11 @@ class SquarePlot:
         return sorted(finite, key=lambda dot: dot.bound)
 
 
-def style() -> AbstractContextManager[None]:
+def style(changes: Mapping[str, Any] | None = None) -> AbstractContextManager[None]:
     """Return the context in which to build and save figures. It ignores the user's matplotlibrc."""
     import matplotlib.style
 
-    return matplotlib.style.context(["default", STYLE])
+    return matplotlib.style.context(["default", STYLE, dict(changes or {})])
 
 
 def inline_svg(figure: Figure, tooltips: Sequence[str] = ()) -> str:

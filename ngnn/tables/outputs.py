@@ -13,6 +13,7 @@ from ngnn.files import atomic, write_json, write_text
 from ngnn.launch.protocols import Merges, Summarises, task_of
 from ngnn.output_folder import refuse_to_replace
 from ngnn.reporting.formats import code_span, markdown_grid, markdown_text
+from ngnn.reporting.pdf_figures import FigureFolder
 from ngnn.reporting.records import Missing, as_missing, gather
 from ngnn.reporting.writing import FORMATS, write_report
 from ngnn.runs import identity, records
@@ -41,6 +42,7 @@ def remove_earlier_pass(folder: Path, table: str) -> None:
             cells = (part / RECORDS).rglob(CELL_FILE)
             for path in (*copies, *cells, *map(part.joinpath, FORMATS)):
                 path.unlink(missing_ok=True)
+            FigureFolder(part).remove()
 
 
 def _is_part(folder: Path, table: str) -> bool:
