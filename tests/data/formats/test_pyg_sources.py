@@ -84,6 +84,16 @@ def test_the_split_of_a_set_of_graphs_is_used(read, form, kind, caplog):
     assert "unused" not in caplog.text
 
 
+def test_the_masks_of_nodes_and_three_parts_of_graphs_split_the_nodes(read):
+    y, names = torch.arange(10) % 2, ("train_mask", "val_mask", "test_mask")
+    masks = [torch.isin(torch.arange(10), torch.tensor(part)) for part in (TRAIN, VALID, TEST)]
+    masked = read(ring(10, y=y, **dict(zip(names, masks, strict=True))), level="node")
+    assert [part.tolist() for part in vars(masked.given_split).values()] == [TRAIN, VALID, TEST]
+    parts = read(tuple([ring(size, y=y[:size])] for size in (5, 4, 3)), level="node")
+    found = [part.tolist() for part in vars(parts.given_split).values()]
+    assert found == [[0, 1, 2, 3, 4], [5, 6, 7, 8], [9, 10, 11]]
+
+
 def test_the_split_of_nodes_is_used(read):
     y = torch.arange(10) % 2
     indexed = ring(10, y=y, train_idx=torch.tensor(TRAIN), valid_idx=torch.tensor(VALID))
