@@ -42,13 +42,23 @@ def predictions(
         varies = np.fmax.reduce(known) > np.fmin.reduce(known)
         known, new = known[:, varies], new[:, varies]
         each = [_fit(t, known, own, new) for t, own in zip(dataset.targets, y.T, strict=True)]
-        return {"predictions": np.array(each, np.float64)}
+        return {"predictions": np.array([own[:2] for own in each], np.float64)} | {
+            f"probabilities_{i}": own.probabilities
+            for i, own in enumerate(each)
+            if own.probabilities is not None
+        }
 
     # Cached, because every model and seed of a sweep is compared with the same forest.
     rows = hashlib.sha256(np.r_[train_ids, -1, ids].astype(np.int64).tobytes()).hexdigest()
-    recipe = TREES, FEATURES_FOR_VALUES, version("scikit-learn"), version("rdkit")
+    recipe = TREES, FEATURES_FOR_VALUES, version("scikit-learn"), version("rdkit"), "probabilities"
     folder = folder_for(config.cache_dir, [], (NAME, recipe, dataset.fingerprint, rows))
-    return {NAME: [Prediction(*each) for each in cached_arrays(folder, compute)["predictions"]]}
+    arrays = cached_arrays(folder, compute)
+    return {
+        NAME: [
+            Prediction(answer, confidence, arrays.get(f"probabilities_{i}"))
+            for i, (answer, confidence) in enumerate(arrays["predictions"])
+        ]
+    }
 
 
 def _features(dataset: Dataset, ids: np.ndarray, cache_dir: Path) -> np.ndarray:
