@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ngnn.data.dataset import Dataset
 from ngnn.data.graphs import Graphs
 
 ROUNDS = 4
@@ -58,6 +59,26 @@ def graph_keys(sets: Sequence[Graphs], labels: Sequence[np.ndarray]) -> list[np.
                     seen.append((new, graph, own))
             keys[side][index] = by_bytes[spelling]
     return keys
+
+
+def node_places(old: Dataset, new: Dataset) -> np.ndarray | None:
+    """Return the number in `new` of each node of `old`, or None if they are different networks.
+
+    Nodes are matched by name, and otherwise by number. Either way, the edges must then agree.
+    """
+    size = len(new.graphs.degree)
+    if len(old.graphs.degree) != size:
+        return None
+    candidates = [np.arange(size)]
+    if old.node_names is not None and new.node_names is not None:
+        ranks = np.argsort(np.argsort(old.node_names, kind="stable"))
+        candidates.insert(0, np.argsort(new.node_names, kind="stable")[ranks])
+
+    def edges(index: np.ndarray) -> np.ndarray:
+        return np.sort(index[0] * size + index[1])
+
+    wanted, index = edges(new.graphs.edge_index), old.graphs.edge_index
+    return next((each for each in candidates if np.array_equal(edges(each[index]), wanted)), None)
 
 
 def _refined(graphs: Graphs, labels: np.ndarray) -> np.ndarray:

@@ -63,11 +63,12 @@ def scale(board: Board) -> str:
     return f"{text} Note: {board.dataset.note.rstrip('.')}." if board.dataset.note else text
 
 
-def score_cell(score: Score, metric: Metric | None, sign: str = "") -> Cell:
+def score_cell(score: Score, metric: Metric | None, sign: str = "", like: float = 0) -> Cell:
+    """Format a score. If it is no percentage, it has the decimals that suit `like` or itself."""
     if not math.isfinite(score.mean):
         return Cell("undefined")
     if metric and not is_percentage(metric):
-        factor, digits = 1, max(0, 3 - math.floor(math.log10(abs(score.mean) or 1)))
+        factor, digits = 1, max(0, 3 - math.floor(math.log10(abs(like or score.mean) or 1)))
     else:
         factor, digits = 100, 1 if metric == "accuracy" else 2
     text = f"{score.mean * factor:{sign}.{digits}f}"
@@ -284,25 +285,26 @@ def _against(board: Board, reference: Reference, options: ReportSettings) -> Tab
         "not corrected for multiple comparisons.",
     )
     outcomes = reference.tests(board.rows)
+    like = other.result.test.mean if other.result and math.isfinite(other.result.test.mean) else 0
     if any(each.test and each.test.over == "folds" for each in outcomes):
         table.notes.append(
             "Each fold's seeds are averaged first. Folds overlap in their training graphs, so p "
             "is on the low side."
         )
     for each in outcomes:
-        line = {"Method": Cell(each.row.label)} | _test_cells(each.test, board)
+        line = {"Method": Cell(each.row.label)} | _test_cells(each.test, board, like)
         table.add(line, budget_section(each.row))
         if each.obstacle:
             table.notes.append(f"{each.row.label} is not tested, because {each.obstacle}.")
     return table
 
 
-def _test_cells(test: PairedTest | None, board: Board) -> TableLine:
+def _test_cells(test: PairedTest | None, board: Board, like: float = 0) -> TableLine:
     if test is None:
         return {"Difference": Cell(EMPTY), "Pairs": Cell(EMPTY), "p": Cell("no test")}
     p = test.p_value
     return {
-        "Difference": score_cell(test.difference, board.metric, sign="+"),
+        "Difference": score_cell(test.difference, board.metric, sign="+", like=like),
         "Pairs": Cell(f"{test.difference.n} {test.over}", test.difference.n),
         "p": Cell("no spread" if p is None else f"{p:.3f}" if p >= 1e-3 else "< 0.001", p),
     }

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,13 +13,15 @@ from ngnn.reporting.leaderboard import (
     EMPTY,
     PUBLISHED,
     figure_cell,
+    is_best,
     rule_name,
     runs_cell,
     scale,
     score_cell,
 )
+from ngnn.reporting.published import Figure, citation_notes
 from ngnn.reporting.rows import Row, variants
-from ngnn.runs.records import Score
+from ngnn.runs.records import Score, overlap_note
 from ngnn.settings.reports import ReportSettings
 
 _RANKS = {BASELINES: 1, PUBLISHED: 2}
@@ -48,6 +51,13 @@ def overview(boards: list[Board], options: ReportSettings) -> Table | None:
     if not any(len(line) > 1 for (section, _), line in lines.items() if section not in _RANKS):
         return None
     table = Table("Overview", "Test scores.", notes=_scales(boards))
+    table.notes += citation_notes(figure for board in boards for figure in _published(board))
+    table.notes += [
+        f"{row.label} on {board.title}: {overlap}"
+        for board in boards
+        for row in board.rows
+        if row.result and (overlap := overlap_note(row.result.runs))
+    ]
     for (section, label), line in lines.items():
         cells = {board.title: line.get(board.title, Cell(EMPTY)) for board in boards}
         table.add({"Method": Cell(label), **cells}, section)
@@ -67,13 +77,18 @@ def _scores(board: Board, options: ReportSettings) -> Iterator[_Score]:
             section = entry.section + (f", {rule_name(rule)} choice" if options.search else "")
             result = row.results.get(rule)
             cell = _cell(result.test, row, board) if result else Cell(EMPTY)
+            cell = replace(cell, best=is_best(row, board, rule))
             yield _Score(section, label, settings, board.title, cell)
         splits = {key: value for key, value in settings.items() if key.startswith("split.")}
         for name, baseline in row.baselines.items():
             yield _Score(BASELINES, name, splits, board.title, _cell(baseline.test, row, board))
-    for figure in [*board.published, *(entry.figure for entry in board.entries if entry.figure)]:
+    for figure in _published(board):
         experiment = {"experiment": figure.table.listed_with}
         yield _Score(PUBLISHED, figure.label, experiment, board.title, figure_cell(figure))
+
+
+def _published(board: Board) -> list[Figure]:
+    return [*board.published, *(entry.figure for entry in board.entries if entry.figure)]
 
 
 def _cell(score: Score, row: Row, board: Board) -> Cell:

@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from ngnn.data.tabular.text import escape_formula
@@ -12,18 +13,22 @@ from ngnn.reporting.boards import Board, Entry
 from ngnn.reporting.document import Document
 from ngnn.reporting.leaderboard import BASELINES, PUBLISHED, protocol
 from ngnn.reporting.published import Figure
-from ngnn.runs.records import Score
+from ngnn.reporting.rows import Row
+from ngnn.reporting.significance import PairedTest
+from ngnn.runs.records import Score, overlap_note
 from ngnn.settings.reports import Rule
 from ngnn.settings.training import WandbSettings
 
 log = logging.getLogger(__name__)
 
+FURTHER_TESTS = "Further tests"
 COLUMNS = (
     *("dataset", "metric", "unit", "note", "section", "method", "variant", "policy", "aggregation"),
     *("search_rule", "test_mean", "test_std", "valid_mean", "valid_std", "runs", "expected_runs"),
     *("holes", "parameters", "epoch_seconds", "peak_memory_mb", "protocol"),
     *("published_mean", "published_std", "published_source", "standard_errors_apart"),
     *("against", "paired_difference", "paired_p", "command", "run_ids", "constant_mean"),
+    "published_paper",
 )
 
 
@@ -59,24 +64,34 @@ def _lines(board: Board, document: Document) -> Iterator[dict[str, Any]]:
     options, dataset = document.options, board.dataset
     common = {"dataset": board.title, "metric": board.metric}
     common |= {"unit": dataset.unit, "note": dataset.note}
-    tests = {
-        id(nested): {
-            "against": plain.label,
-            "paired_difference": test.difference.mean,
-            "paired_p": test.p_value,
-        }
-        for nested, plain, test in board.comparisons()
-    }
+    tests = {id(nested): _paired(plain, test) for nested, plain, test in board.comparisons()}
+    asked = [
+        [(each.row, _paired(reference.row, each.test)) for each in reference.tests(board.rows)]
+        for reference in board.references
+        if reference.row
+    ]
+    if asked:
+        tests = {id(row): columns for row, columns in asked[0]}
     for entry in board.entries:
         for rule in options.rules:
             line = common | _ours(entry, rule) | {"search_rule": rule if options.search else None}
+            if (result := entry.row.results.get(rule)) and (overlap := overlap_note(result.runs)):
+                line["note"] = f"{dataset.note} {overlap}".strip()
             yield line | tests.get(id(entry.row), {}) if rule == options.rules[0] else line
+    for row, columns in chain(*asked[1:]):
+        line = {"section": FURTHER_TESTS, "method": row.name, "variant": row.variant}
+        yield common | line | columns
     for row in (entry.row for entry in board.entries if not entry.row.ensemble):
         for name, (valid, test) in row.baselines.items():
             line = {"section": BASELINES, "method": name, "against": row.label}
             yield common | line | _scores(valid, test)
     for figure in board.published:
         yield common | {"section": PUBLISHED, "method": figure.label} | _theirs(figure)
+
+
+def _paired(other: Row, test: PairedTest | None) -> dict[str, Any]:
+    found = {"paired_difference": test.difference.mean, "paired_p": test.p_value} if test else {}
+    return {"against": other.label, **found}
 
 
 def _ours(entry: Entry, rule: Rule) -> dict[str, Any]:
@@ -121,4 +136,5 @@ def _theirs(figure: Figure) -> dict[str, Any]:
         "published_mean": round(figure.score.mean, 10),
         "published_std": figure.score.std and round(figure.score.std, 10),
         "published_source": figure.table.source,
+        "published_paper": figure.table.reference,
     }

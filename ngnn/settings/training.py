@@ -72,7 +72,7 @@ class TrainSettings(Settings):
     """Start from the weights of this run, given as its folder or its id. The head is new if the
     targets differ."""
     freeze: list[str] = []
-    """The parts of the model to hold fixed, such as `[encoder]`, or `[body]` for all but the head.
+    """The parts of the model to hold fixed, such as `[convs.0]`, or `[body]` for all but the head.
     Their batch norms keep their statistics too."""
     ensemble_every: PositiveInt | None = None
     """Keep the weights every N epochs, and also report the ensemble of these checkpoints."""

@@ -47,7 +47,7 @@ def matching(model: nn.Module, parts: Sequence[str]) -> set[str]:
         if not (matched := {name for name in names if _matches(name, part)}):
             known = dict.fromkeys(".".join(name.split(".")[:-1][:3]) or name for name in names)
             raise UserError(
-                f"train.freeze: {part} matches no part of this model. Its parts are "
+                f"train.freeze: {part} matches no part with weights. The parts are "
                 f"{', '.join(known)}. A name also covers all that is inside it, and {BODY} is "
                 "everything but the head."
             )

@@ -1,6 +1,7 @@
 """Chooses the source fold that each fold starts from, and counts the test examples it has seen."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -108,15 +109,23 @@ def _compare(
     train = TrainSettings(**limits)
     trained = {fold: training_ids(theirs, their_folds[fold], train) for fold in finished}
     validated = {fold: their_folds[fold].valid for fold in finished}
-    same_graphs = theirs.graphs.fingerprint == dataset.graphs.fingerprint
-    if settings.level != "graph" and not same_graphs:
+    if settings.level == "graph":
+        same_graphs = theirs.graphs.fingerprint == dataset.graphs.fingerprint
+        place = np.arange(len(dataset.y)) if same_graphs else None
+    elif (place := matching.node_places(theirs, dataset)) is None:
         raise _UnknownError(f"{settings.level}s of different networks cannot be matched")
-    if isinstance(dataset, Network) and isinstance(theirs, Network):
-        return _of_links(theirs, split, their_folds, finished, dataset, config.split, tests)
-    same_folds = same_graphs and _equal([f.test for f in their_folds], [f.test for f in folds])
-    if same_folds or settings.level == "node":
-        # A graph that the data repeat is in this run's own training part too, so it is not counted.
-        return _Comparison(trained, validated, tests, "their place in the same data", same_folds)
+    elif isinstance(dataset, Network) and isinstance(theirs, Network):
+        ours = [_pair_keys(dataset.pairs(config.split, k)[ids]) for k, ids in enumerate(tests)]
+        return _of_links(theirs, split, their_folds, finished, place, ours)
+    if place is not None:
+        same_folds = _equal([place[each.test] for each in their_folds], [f.test for f in folds])
+        # With the same folds, a graph that the data repeat is in this run's own training part too.
+        if same_folds or settings.level == "node":
+            trained = {fold: place[ids] for fold, ids in trained.items()}
+            validated = {fold: place[ids] for fold, ids in validated.items()}
+            return _Comparison(
+                trained, validated, tests, "their place in the same data", same_folds
+            )
     (old, new), matched_by = _keys(theirs, stored, dataset, manifest)
     return _Comparison(
         {fold: old[ids] for fold, ids in trained.items()},
@@ -143,6 +152,14 @@ def _source_data(
     if settings.target:
         raise UserError(f"that would run {settings.target}")
     transforms.refuse_foreign(settings.transforms)
+    if settings.path and config.dataset.path and not settings.path.exists():
+        moved = {key: getattr(config.dataset, key) for key in ("path", "nodes")}
+        with suppress(UserError):  # this run may read the source's file, in another place
+            return _read_as_trained(settings.model_copy(update=moved), stored, config)
+    return _read_as_trained(settings, stored, config)
+
+
+def _read_as_trained(settings: DatasetSettings, stored: Manifest, config: Config) -> Dataset:
     found = loading.load_as_trained(
         settings, config.data_dir, config.cache_dir, stored.targets, stored.encoding
     )
@@ -173,22 +190,21 @@ def _of_links(
     their_split: SplitSettings,
     their_folds: Sequence[Split],
     finished: list[int],
-    ours: Network,
-    our_split: SplitSettings,
-    tests: list[np.ndarray],
+    place: np.ndarray,
+    tested: list[np.ndarray],
 ) -> _Comparison:
-    def keys(pairs: np.ndarray) -> np.ndarray:
-        return pairs.min(axis=1).astype(np.int64) * len(ours.graphs.degree) + pairs.max(axis=1)
-
-    old = [keys(theirs.pairs(their_split, fold)) for fold in range(len(their_folds))]
-    tested = [keys(ours.pairs(our_split, fold))[ids] for fold, ids in enumerate(tests)]
-    trained, validated = {}, {}
+    old = [_pair_keys(place[theirs.pairs(their_split, k)]) for k in range(len(their_folds))]
+    trained, validated = dict[int, np.ndarray](), dict[int, np.ndarray]()
     for fold in finished:  # a model of links also sees every edge of its observed network
-        observed = keys(theirs.observed(their_split, fold).edge_index.T)
+        observed = _pair_keys(place[theirs.observed(their_split, fold).edge_index.T])
         trained[fold] = np.union1d(old[fold][their_folds[fold].train], observed)
         validated[fold] = old[fold][their_folds[fold].valid]
     same_folds = _equal([pairs[f.test] for pairs, f in zip(old, their_folds, strict=True)], tested)
     return _Comparison(trained, validated, tested, "their ends in the same network", same_folds)
+
+
+def _pair_keys(pairs: np.ndarray) -> np.ndarray:
+    return pairs.min(axis=1).astype(np.int64) << 32 | pairs.max(axis=1)
 
 
 def _keys(

@@ -13,7 +13,7 @@ from ngnn.data import matching
 from ngnn.data.graphs import Graphs
 from ngnn.errors import UserError
 from ngnn.nn.steps import Steps
-from ngnn.runs import checkpoints
+from ngnn.runs import checkpoints, records
 from ngnn.training import freezing
 from ngnn.training.trainer import Trainer
 from tests.training import toy
@@ -133,3 +133,41 @@ def test_gradients_pass_through_a_frozen_norm_of_a_fused_chain():
     model, mean = deepcopy(model).train(), norm.running_mean.clone()
     assert torch.autograd.gradcheck(model, x[:6].requires_grad_())
     assert model.get_submodule(name).running_mean.equal(mean)
+
+
+def write_network(folder, colours):
+    """Write a ring whose nodes have a colour and a label, and return the settings that read it."""
+    folder.mkdir()
+    (folder / "edges.csv").write_text(
+        "source,target\n" + "".join(f"n{i},n{(i + 1) % 30}\n" for i in range(30))
+    )
+    rows = (f"n{i},{colours[i % 3]},{('low', 'high')[i % 2]}\n" for i in range(30))
+    (folder / "nodes.csv").write_text("node,colour,label\n" + "".join(rows))
+    nodes = f"dataset.nodes={folder / 'nodes.csv'}", "dataset.targets=[label]", "dataset.level=node"
+    return folder / "edges.csv", folder / "run", "dataset=edges", *nodes, "split.only=0", SHORT
+
+
+def test_embeddings_follow_their_categories_names(tmp_path):
+    options = "encoder.width=4", "dataset.baseline="
+    toy.train(*write_network(tmp_path / "a", ["blue", "green", "red"]), *options)
+    init = f"train.init={tmp_path / 'a' / 'run'}", "train.freeze=[encoder]"
+    record = toy.train(*write_network(tmp_path / "b", ["green", "red", "white"]), *options, *init)
+    assert list(record.runs[0].init.left.values()) == ["only 2 of its 3 categories were taken"]
+    old, new = (
+        next(v for k, v in weights(tmp_path / each / "run").items() if "encoder.embedding" in k)
+        for each in "ab"
+    )
+    assert new[:2].equal(old[1:]) and not new[2].equal(old[0])
+
+
+def test_a_run_of_the_first_release_is_a_source(tmp_path):
+    run = FORMATS / "1" / "tu" / "run"
+    stored = records.read(run / "result.json").settings
+    keys = "gnn.width", "gnn.layers", "split.folds", "split.kind"
+    options = [f"{key}={stored[key]}" for key in keys]
+    options += [f"{axis}={stored[f'{axis}.name']}" for axis in ("policy", "gnn", "aggregation")]
+    data = "dataset=tu", f"dataset.path={run.parent / 'toy'}", "split.only=0", "device=cpu"
+    toy.run(
+        *data, *options, SHORT, f"train.init={run}", "train.freeze=[body]", f"output_dir={tmp_path}"
+    )
+    assert changed(weights(run), weights(tmp_path)) == {"head"}
