@@ -33,6 +33,7 @@ from pydantic_core import to_jsonable_python
 from ngnn.errors import UserError
 from ngnn.settings.model import AXES
 from ngnn.settings.root import Config, sections
+from ngnn.settings.training import UPDATE_SECTIONS
 
 CONFIG_MODULE = "ngnn.conf"
 CONFIG_NAME = "config"
@@ -89,7 +90,9 @@ def _schema() -> bytes:
 def _pickled(defaults_as_json: str) -> bytes:
     # The keys and defaults of these sections depend on the class that is chosen.
     schema = OmegaConf.create(json.loads(defaults_as_json) | {axis: {} for axis in AXES})
-    for name in AXES:
+    for name in UPDATE_SECTIONS:  # a class that they name must get only the keys that were set
+        schema[name] = {}
+    for name in (*AXES, *UPDATE_SECTIONS):
         OmegaConf.set_struct(schema[name], False)  # stays open when Hydra makes the root a struct
     return pickle.dumps(schema)
 
@@ -113,13 +116,13 @@ def resolved(composed: DictConfig, part_keys: Callable[[str, str], Mapping[str, 
     given: Any = OmegaConf.to_container(composed)
     named = re.findall(r"\$\{\.*(?:(\w+)\.)?(\w+)\}", str(given))
     borrowed = []
-    for axis in AXES:
+    for axis in (*AXES, *UPDATE_SECTIONS):
         keys = {key for section, key in named if section == axis or not section} - {
             *given,
             *given[axis],
         }
         fallback = defaults(sections()[axis]) if keys else {}
-        if keys - fallback.keys():
+        if axis in AXES and keys - fallback.keys():
             fallback |= part_keys(axis, composed[axis]._target_)
         for key in keys & fallback.keys():
             OmegaConf.update(composed, f"{axis}.{key}", fallback[key], force_add=True)

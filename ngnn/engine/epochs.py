@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from ngnn.engine.fast_paths import FastPaths
 from ngnn.engine.keyed_dropout import MOST_CALLS, KeyedDropout
 from ngnn.engine.optimizers import Optimizer
 from ngnn.engine.replay import Recorded, Recorder
+from ngnn.engine.schedules import Schedule
 from ngnn.engine.snapshot import Snapshot
 from ngnn.ops.cpu.process import release_freed_memory
 from ngnn.runtime.runtime import Runtime, derive_seed
@@ -29,6 +31,8 @@ class Learner(Protocol):
 
     model: nn.Module
     optimizer: Optimizer
+    schedule: Schedule
+    batches_per_update: int
     runtime: Runtime
     fast: FastPaths
     train_ids: np.ndarray
@@ -40,6 +44,12 @@ class Learner(Protocol):
 
     def step(self, bag: Any, labels: Tensor, weight: float = 1.0) -> Tensor:
         """Update the model on one batch, and return the batch's loss."""
+
+    def accumulate(self, bag: Any, labels: Tensor, weight: Any) -> Tensor:
+        """Add one batch's weighted gradient to the next update's, and return the batch's loss."""
+
+    def update(self, loss: Tensor | None = None, again: Callable[[], Tensor] | None = None) -> None:
+        """Update the model from the accumulated gradients."""
 
     def evaluate(self, loss_sum: Tensor) -> Snapshot:
         """Evaluate the model, and copy the epoch's results and weights into one buffer."""
@@ -76,15 +86,40 @@ class SteppedEpochs:
         labels_by_step = labels.split([len(ids) for ids in fed])
         loss_sum = torch.zeros((), dtype=runtime.dtype, device=runtime.device)
         learner.model.train()
-        steps = ((ids, derive_seed(seed, step)) for step, ids in enumerate(fed))
-        for step, bag in enumerate(learner.fast.batches(steps)):
-            own, total = (int(known[ids[step]].sum()) for ids in (shards, batches))
-            # The processes' mean gradient is then that of the mean loss over the whole batch.
-            weight = processes.size * own / max(total, 1)
-            loss_sum.add_(learner.step(bag, labels_by_step[step], weight), alpha=own)
+        specs = [(ids, derive_seed(seed, step)) for step, ids in enumerate(fed)]
+        bags = learner.fast.batches(iter(specs))
+        own = [int(known[shard].sum()) for shard in shards]
+        totals = _totals([known[batch].sum() for batch in batches], learner.batches_per_update)
+        # The processes' mean gradient is then that of the mean loss over the update's batches.
+        weights = [processes.size * n / max(total, 1) for n, total in zip(own, totals, strict=True)]
+
+        def accumulated(group: range, bags: Iterable[Any], counts: bool) -> Tensor:
+            total = torch.zeros_like(loss_sum)
+            for step, bag in zip(group, bags, strict=True):
+                loss = learner.accumulate(bag, labels_by_step[step], weights[step])
+                total.add_(loss, alpha=weights[step])
+                if counts:
+                    loss_sum.add_(loss, alpha=own[step])
+            return total
+
+        def again(group: range) -> Tensor:
+            """Build the batches anew, since holding them all would defeat the accumulation."""
+            rebuilt = (learner.fast.batcher.batch(fed[i], True, specs[i][1]) for i in group)
+            return accumulated(group, rebuilt, counts=False)
+
+        size = learner.batches_per_update
+        for first, bag in zip(range(0, len(fed), size), bags, strict=True):
+            group = range(first, min(first + size, len(fed)))
+            if size == 1:
+                loss = learner.step(bag, labels_by_step[first], weights[first])
+                loss_sum.add_(loss, alpha=own[first])
+            else:
+                loss = accumulated(group, chain([bag], islice(bags, size - 1)), counts=True)
+                learner.update(loss, partial(again, group))
+            learner.schedule.after_update()
             if self.releases_memory:  # batches of varying sizes fragment the heap
                 release_freed_memory()
-            advance(1 / len(fed))
+            advance(len(group) / len(fed))
         processes.sum(loss_sum).item()  # waits for the device, so that the time is right
         seconds = time.perf_counter() - start
         snapshot = learner.evaluate(loss_sum)
@@ -97,7 +132,8 @@ class RecordedEpochs:
 
     For each epoch the host uploads a table of steps, replays the graphs, and reads the results back
     once. A row of the table holds a batch's graph ids, the offsets of their packs, their rows in
-    the labels, the number of known labels, and the dropout key.
+    the labels, the number of known labels in the batch and in its update, and the dropout key. If
+    batches are accumulated, the update is a graph of its own.
 
     Args:
         learner: The trainer. Its packs must be on the device.
@@ -117,13 +153,14 @@ class RecordedEpochs:
         labels = nn.functional.pad(learner.labels(learner.train_ids), (0, 0, 0, 1), value=torch.nan)
         self.labels = labels.to(runtime.device, runtime.dtype)
         self.loss_sum = self.labels.new_zeros(())
-        columns = 2 * self.batch_size + self.rows + 2
+        columns = 2 * self.batch_size + self.rows + 3
         self.step_table = self.labels.new_zeros((most_steps, columns), dtype=torch.int64)
         self.cursor = self.step_table.new_zeros(1)
 
         self.recorder = Recorder(learner.fast.recording)
         collators = (Collator(Plan(packs, shape, padded=True)) for shape in self.shapes)
         self.steps = [Recorded(partial(self._step, each), self.recorder) for each in collators]
+        self.update = Recorded(learner.update, self.recorder)
         evaluate = partial(learner.evaluate, self.loss_sum)
         self.evaluate = Recorded(evaluate, self.recorder, learner.can_record_evaluation)
 
@@ -137,8 +174,11 @@ class RecordedEpochs:
             self.loss_sum.zero_()
             self.learner.optimizer.upload_lr()
         start = recorder.mark()
-        for shape in shape_of_step.tolist():
+        size = self.learner.batches_per_update
+        for done, shape in enumerate(shape_of_step.tolist(), 1):
             self.steps[shape]()
+            if done % size == 0 or done == len(batches):
+                self._finish_update()
             advance(1 / len(batches))
             yield False
         end = recorder.mark()
@@ -149,24 +189,44 @@ class RecordedEpochs:
     def close(self) -> None:
         """Free the CUDA graphs now. They form a reference cycle with this object."""
         self.recorder.close()
-        del self.steps, self.evaluate
+        del self.steps, self.update, self.evaluate
+
+    def _finish_update(self) -> None:
+        learner = self.learner
+        if learner.batches_per_update > 1:
+            self.update()
+        if learner.schedule.each_update:
+            learner.schedule.after_update()
+            with self.recorder.after_current_stream():
+                learner.optimizer.upload_lr()
 
     def _step_table(self, graphs: np.ndarray, seed: int) -> np.ndarray:
         chosen, known = graphs[:, : self.batch_size], self.labels_known[graphs].sum(axis=1)
         keys = (seed << 32) + MOST_CALLS * np.arange(len(graphs))
         columns = chosen, self.packs.bounds[chosen, 0], self.label_row[graphs]
-        return np.column_stack([*columns, known, keys])
+        totals = _totals(known, self.learner.batches_per_update)
+        return np.column_stack([*columns, known, np.maximum(totals, 1), keys])
 
     def _step(self, collator: Collator) -> None:
         row = self.step_table.index_select(0, self.cursor)[0]
         self.cursor += 1
-        selection, label_rows, (known, key) = row.split([2 * self.batch_size, self.rows, 2])
+        selection, label_rows, (known, total, key) = row.split([2 * self.batch_size, self.rows, 3])
         bag = collator.load(self.packs.data, selection.view(2, -1))
         self.learner.model.train()
+        labels = self.labels.index_select(0, label_rows)
         with KeyedDropout(key):
-            loss = self.learner.step(bag, self.labels.index_select(0, label_rows))
+            if self.learner.batches_per_update == 1:
+                loss = self.learner.step(bag, labels)
+            else:
+                loss = self.learner.accumulate(bag, labels, known.to(labels.dtype) / total)
         self.learner.optimizer.zero_grad()  # so that other recordings can use that memory
         self.loss_sum.addcmul_(loss, known)
+
+
+def _totals(known: Sequence[int] | np.ndarray, size: int) -> list[int]:
+    """Return, for each batch, the sum of `known` over the `size` batches of its update."""
+    sums = np.add.reduceat(known, np.arange(0, len(known), size))
+    return sums.repeat(size)[: len(known)].tolist()
 
 
 def shapes_of(

@@ -18,7 +18,7 @@ class _Slot(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Holds a copy of nested dictionaries of tensors. Indexing unpacks one top-level entry."""
+    """Holds a copy of tensors in nested containers. Indexing unpacks one top-level entry."""
 
     data: Tensor
     """The bytes of all the tensors, as one uint8 tensor."""
@@ -32,6 +32,8 @@ class Snapshot:
             nonlocal end
             if isinstance(value, dict):
                 return {key: packed(item) for key, item in value.items()}
+            if type(value) in (list, tuple):
+                return type(value)(map(packed, value))
             if not isinstance(value, Tensor):
                 return value
             if value.device.type != device.type or value.is_sparse:  # such as a step counter
@@ -52,6 +54,8 @@ class Snapshot:
     def _unpacked(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: self._unpacked(item) for key, item in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(map(self._unpacked, value))
         if isinstance(value, _Slot):
             return self.data[value.start : value.end].clone().view(value.dtype).view(value.shape)
         return value

@@ -96,12 +96,15 @@ class PairRun:
     def _train(self) -> tuple[int, float]:
         config = self.config
         optimizer = build_optimizer(self.model, config.optimizer, config.train.lr)
-        schedule = Schedule(optimizer, config.schedule, config.train.epochs, rising=False)
+        batches = self._batches(self.pairs)
+        schedule = Schedule(optimizer, config.schedule, config.train.epochs, False, len(batches))
         self.model.train()
         for epoch in range(1, config.train.epochs + 1):
-            loss = sum(
-                self._step(optimizer, ids, epoch) * len(ids) for ids in self._batches(self.pairs)
-            ) / len(self.pairs)
+            loss = 0.0
+            for ids in batches:
+                loss += self._step(optimizer, ids, epoch) * len(ids)
+                schedule.after_update()
+            loss /= len(self.pairs)
             schedule.step(loss)
             if loss < config.brec.loss_limit or schedule.stopped:
                 break
@@ -117,7 +120,7 @@ class PairRun:
             return loss.item()
 
         loss = gradients()
-        optimizer.update(gradients)
+        optimizer.update(gradients, loss)
         return loss
 
     @torch.no_grad()

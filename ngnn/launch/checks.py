@@ -74,6 +74,7 @@ def validate(composed: DictConfig, choices: Choices, sweep_job: bool = False) ->
 
     _check_loss_and_metric(config)
     sources.digest_of(sources.scoring_targets(config))
+    sources.digest_of(sources.update_targets(config))
     sources.digest(config)  # hash the user's source files now, before they can be edited
     return config
 

@@ -28,7 +28,7 @@ def departures(job: Job | Missing, recipe: Sequence[str], free: Collection[str] 
     # The name of a user's own option stands for its class, or for its data.
     own = [axis for axis in AXES if describe(settings, [f"{axis}.name"]) in recipe]
     implied = [axis if axis == "dataset" else f"{axis}._target_" for axis in own]
-    skipped = [*FREE, *free, *implied, "code.source", "code.scoring"]
+    skipped = [*FREE, *free, *implied, "code.source", "code.scoring", "code.updates"]
     return [f"{axis}={settings[f'{axis}.name']}" for axis in own] + [
         describe(settings, [key])
         for key, value in settings.items()

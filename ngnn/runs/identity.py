@@ -15,6 +15,7 @@ from ngnn.settings.data import RELATIVE_ERROR
 from ngnn.settings.loss import VALUE_LOSSES
 from ngnn.settings.model import AXES
 from ngnn.settings.root import RUNS, Config, flatten, is_under, sections
+from ngnn.settings.training import UPDATE_SECTIONS
 
 if TYPE_CHECKING:
     from ngnn.data import Dataset
@@ -127,6 +128,12 @@ def _with_loss(used: dict[str, Any], config: Config) -> dict[str, Any]:
         used |= {f"loss.{key}": json.dumps(value) for key, value in empty.items()}
     if code := sources.digest_of(sources.scoring_targets(config)):
         used["code.scoring"] = code
+    for section in UPDATE_SECTIONS:  # here too, None or [] may differ from a default
+        if used.get(f"{section}._target_"):
+            own = {f"{section}.{key}" for key in getattr(config, section).model_extra}
+            used |= {key: json.dumps(used[key]) for key in own if used[key] in (None, [])}
+    if code := sources.digest_of(sources.update_targets(config)):
+        used["code.updates"] = code
     return used
 
 
@@ -168,6 +175,8 @@ def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
         if key == "code.source"
         else "the code of your loss or metric has changed"
         if key == "code.scoring"
+        else "your own optimiser's or scheduler's code has changed"
+        if key == "code.updates"
         else f"{key} is {there.get(key)} there and {here.get(key)} here"
         for key in sorted(
             {*there, *here}, key=lambda key: (key not in there or key not in here, key)

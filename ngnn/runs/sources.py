@@ -7,6 +7,7 @@ from ngnn.config.live_code import LiveCode
 from ngnn.config.loaded_source import OURS, reachable, versions
 from ngnn.settings.data import metric_function
 from ngnn.settings.root import Config
+from ngnn.settings.training import UPDATE_SECTIONS
 
 
 def targets(config: Config) -> set[str]:
@@ -20,6 +21,12 @@ def scoring_targets(config: Config) -> set[str]:
     """Return the dotted names of the user's loss and metric, which prediction does not need."""
     named = {"loss": config.loss.target, "dataset.metric": metric_function(config.dataset.metric)}
     return {name for key, name in named.items() if name and config.is_read(key)}
+
+
+def update_targets(config: Config) -> set[str]:
+    """Return the dotted names of the optimiser and the scheduler, unless they are torch's own."""
+    named = {key: getattr(config, key).target for key in UPDATE_SECTIONS if config.is_read(key)}
+    return {name for name in named.values() if name and not name.startswith("torch.")}
 
 
 def digest(config: Config) -> str | None:

@@ -114,7 +114,7 @@ def summarise(results: Mapping[Path, LabResult], folder: Path) -> str:
 def _check(config: Config) -> None:
     if config.train.batch_size % 2:
         raise UserError("Both graphs of a pair go in one batch, so train.batch_size must be even.")
-    if config.schedule.name == "plateau" and config.schedule.monitor != "train_loss":
+    if "monitor" not in config.schedule.unused() and config.schedule.monitor != "train_loss":
         raise UserError("A pair has no validation set; set schedule.monitor=train_loss.")
 
 

@@ -14,7 +14,7 @@ from ngnn.batch.feeding import Padder
 from ngnn.batch.memory import GB
 from ngnn.batch.packing import Unpackable
 from ngnn.config.model_builder import ModelBuilder
-from ngnn.engine import keyed_dropout, residence, sharing_check
+from ngnn.engine import keyed_dropout, optimizers, residence, schedules, sharing_check
 from ngnn.engine.epochs import RecordedEpochs
 from ngnn.engine.fast_paths import FastPaths, Gradients, require_agreement, without_dropout
 from ngnn.engine.interleaving import run_alone
@@ -22,6 +22,7 @@ from ngnn.engine.preparation import check_model
 from ngnn.errors import UserError
 from ngnn.nn import Scheme
 from ngnn.runtime.runtime import Runtime
+from ngnn.settings.root import Config
 from ngnn.training.trainer import Trainer, batches_of_epochs, evaluated_weights
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ class PathChoice:
         self._engine, self._cache_dir = config.engine, self.builder.class_cache(config.cache_dir)
         self._plain = FastPaths(self.batcher, config.engine)
         self._first_batch = next(self._shards(min(self.train_ids)))
+        self._why_host_updates = _why_host_updates(config)
         self._reference: tuple[np.ndarray, Gradients] | None = None
 
     def choose(self, used: np.ndarray) -> FastPaths:
@@ -80,6 +82,8 @@ class PathChoice:
         fast = fast or self._from_host(replay=not why_eager)
         if self.runtime.processes.is_main:
             log.info(_announcement(fast, why_host, why_eager or "the replay failed its check"))
+            if fast.replays and self._why_host_updates:
+                log.info(f"The update is not replayed, since {self._why_host_updates}.")
         return fast
 
     def _from_packs(self, batcher: Batcher, replay: bool) -> FastPaths | None:
@@ -87,6 +91,7 @@ class PathChoice:
         fast, engine = self._paths(batcher), self.builder.config.engine
         alone = self.runtime.processes.size == 1
         fast.records = replay and alone and batcher.packs.is_on_device and not engine.compile
+        fast.records &= not self._why_host_updates
         if not fast.records:  # a recorded step's memory is measured instead
             self._require_room()
         with fast.falling_back("The packed step", "batches that the host builds"):
@@ -184,7 +189,8 @@ class PathChoice:
                     if parameter.grad is not None:
                         found[name].copy_(parameter.grad.to_dense())
 
-            trainer.optimizer.set_lr(0.0)
+            trainer.optimizer.hold_still()
+            trainer.schedule.each_update = False  # or it would raise the rate again
             trainer.optimizer.inner.register_step_pre_hook(keep_gradients)
             yield trainer, found
 
@@ -239,6 +245,14 @@ class PathChoice:
         start = time.perf_counter()
         yield
         self.preprocess_seconds += time.perf_counter() - start
+
+
+def _why_host_updates(config: Config) -> str | None:
+    """Return why the update cannot be part of a recorded step, or None if it can."""
+    if config.optimizer.name == "asam" and config.train.accumulate:
+        return "ASAM passes over the accumulated batches twice"
+    reason = optimizers.why_unrecordable(config.optimizer)
+    return reason or schedules.why_unrecordable(config.schedule)
 
 
 def _announcement(fast: FastPaths, why_host: str, why_eager: str) -> str:

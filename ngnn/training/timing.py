@@ -93,16 +93,16 @@ class _Timer:
         self.batcher.prepare(None)
 
     def step(self, ids: np.ndarray) -> float:
-        def gradients() -> None:
+        def gradients() -> torch.Tensor:
             self.optimizer.zero_grad()
             with self.runtime.autocast():
                 output = self.model.train()(self.batcher.batch(ids, training=True))
             with self.runtime.products():
-                output.prediction.square().mean().backward()
+                (loss := output.prediction.square().mean()).backward()
+            return loss.detach()
 
         def whole_step() -> None:
-            gradients()
-            self.optimizer.update(gradients)
+            self.optimizer.update(gradients, gradients())
 
         return seconds_of(whole_step, self.runtime.device)
 

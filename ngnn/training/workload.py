@@ -44,6 +44,7 @@ def may_start_workers(config: Config, runtime: Runtime) -> bool:
     able = threading.current_thread() is threading.main_thread()
     able &= not multiprocessing.current_process().daemon
     named = sources.targets(config) | sources.scoring_targets(config)
+    named |= sources.update_targets(config)
     able &= not any(map(sources.is_in_script, named))  # workers cannot import it
     return alone and able and config.train.at_a_time != 1 and torch.get_num_threads() > 1
 
