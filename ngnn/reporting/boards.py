@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from ngnn.reporting import published, recipes
+from ngnn.reporting.against import Reference, find_references
 from ngnn.reporting.published import Figure, Match
 from ngnn.reporting.records import Missing
 from ngnn.reporting.rows import Row, RowResult, build_rows
@@ -55,6 +56,12 @@ class Board:
     """The rows, sorted by section and then from best to worst."""
     published: list[Figure] = field(default_factory=list)
     """The published scores for the same experiments that match none of our rows."""
+    references: list[Reference] = field(default_factory=list)
+    """What each entry of `report.against` names on this leaderboard."""
+
+    @property
+    def rows(self) -> list[Row]:
+        return [entry.row for entry in self.entries]
 
     def rank(self, mean: float | None) -> float:
         """Return a sort key that puts the best score first and a missing one last."""
@@ -64,7 +71,7 @@ class Board:
 
     def comparisons(self) -> Iterator[tuple[Row, Row, PairedTest]]:
         """Yield each subgraph model with its plain base GNN and a paired test of the two."""
-        rows = [entry.row for entry in self.entries]
+        rows = self.rows
         for nested in rows:
             plains = [plain for plain in rows if _is_baseline(plain, nested)]
             if nested.result and plains:
@@ -87,6 +94,10 @@ def build_boards(
 
     boards = [_board(part, options) for part in parts]
     _disambiguate(boards)
+    for name in options.against:
+        references = find_references(name, [board.rows for board in boards])
+        for board, reference in zip(boards, references, strict=True):
+            board.references.append(reference)
     return sorted(boards, key=lambda board: (board.metric is None, board.title))
 
 
@@ -147,6 +158,9 @@ def _board(part: _DatasetRuns, options: ReportSettings) -> Board:
             entry.row.label,
         ),
     )
+    if not options.published:  # their recipes have still decided each row's section
+        board.entries = [replace(entry, match=None) for entry in board.entries]
+        return board
     beside = [entry.figure for entry in board.entries]
     listed = [figure for row in rows for figure in published.listed_for(row, figures)]
     board.published = sorted(

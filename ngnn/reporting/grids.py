@@ -19,6 +19,8 @@ class Cell:
     text: str = ""
     value: float | None = None
     """The number to sort by."""
+    best: bool = False
+    """Whether this is the best test score in its column."""
 
 
 TableLine = dict[str, Cell]

@@ -82,6 +82,8 @@ class Row:
     unfinished: list[Record] = field(default_factory=list)
     """One record for each combination that was left out because it lacks folds or seeds."""
     holes: list[Missing] = field(default_factory=list)
+    run_ids: frozenset[str] = frozenset()
+    """The ids of all of the row's runs that have a result, whether or not a search chose them."""
     ensemble: bool = False
     variant: str = ""
     """The settings that distinguish this row from others of the same method."""
@@ -157,6 +159,7 @@ def _row(family: list[Record], options: ReportSettings) -> Row:
         experiment=family[0].experiment,
         settings=_without(family[0].settings, {"seed", *options.search}),
         results={rule: RowResult(search.choose(candidates, rule)) for rule in options.rules},
+        run_ids=frozenset(record.run_id for record in family),
         candidates=[_any_record(runs) for runs in candidates],
         unfinished=[_any_record(runs) for runs in everyone if runs.keys() != candidates[0].keys()],
     )

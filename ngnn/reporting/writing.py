@@ -7,7 +7,7 @@ from dataclasses import replace
 from ngnn.errors import UserError
 from ngnn.files import write_text
 from ngnn.output_folder import OutputFolder
-from ngnn.reporting import formats, html, spreadsheet, terminal
+from ngnn.reporting import formats, html, latex, pdf_figures, spreadsheet, terminal
 from ngnn.reporting.boards import build_boards
 from ngnn.reporting.document import Document
 from ngnn.reporting.records import Missing, gather
@@ -17,7 +17,7 @@ from ngnn.settings.training import WandbSettings
 
 FORMATS = {
     "report.md": formats.markdown,
-    "report.tex": formats.latex,
+    "report.tex": latex.floats,
     "report.csv": spreadsheet.csv_text,
     "report.html": html.page,
 }
@@ -38,6 +38,10 @@ def write_report(
     if not claimed:
         folder.claim(FORMATS)
     document = build_report(options, missing)
+    figures = pdf_figures.FigureFolder(options.output)
+    drawings = pdf_figures.drawings_of(document.boards)
+    if not claimed:
+        figures.claim(drawings)
     terminal.show(document)
     try:
         for name, render in FORMATS.items():
@@ -45,11 +49,14 @@ def write_report(
                 write_text(options.output / name, render(document))
             else:
                 folder.write_text(name, render(document))
+        figures.write(drawings)
     except OSError as error:
         raise UserError(
             f"report.output={options.output} cannot be written ({error}). Choose another folder."
         ) from error
     print(f"Wrote {', '.join(FORMATS)} to {options.output}")
+    if drawings:
+        print(f"Wrote {len(drawings)} PDF figures to {figures.folder.path}")
     if wandb and wandb.mode != "disabled":
         spreadsheet.log_to_wandb(document, wandb)
 

@@ -22,6 +22,17 @@ class ReportSettings(Settings):
     rule: Literal[Rule, "both"] = "per_fold"
     """`per_fold` chooses the searched values separately for each fold, `pooled` chooses once for
     all folds, and `both` shows both."""
+    against: list[str] = Field([])
+    """The row that every other row is tested against, paired by seed and fold. It is named by a
+    run id, or by overrides in one string, such as `aggregation=sun policy=ego`. A list of these
+    gives one table of tests for each."""
+    published: bool = True
+    """Whether published figures are shown beside and below our rows."""
+
+    @field_validator("against", mode="before")
+    @classmethod
+    def _as_list(cls, value: object) -> object:
+        return [] if value is None else [value] if isinstance(value, str | int) else value
 
     @field_validator("search")
     @classmethod
