@@ -285,6 +285,9 @@ class Scheme(Part, nn.Module):
 
     def needs(self) -> Needs:
         """Return what the model's batches must hold, and how they may be shared and split."""
+        if not hasattr(self, "depth"):
+            name = type(self).__name__
+            raise UserError(f"{name} must set self.depth to its number of message-passing layers.")
         shared = self.shared_layers, self.shared_in_training
         return Needs(declared_reads(self), self.depth, *shared, self.independent, self.footprint())
 
