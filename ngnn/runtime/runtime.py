@@ -2,12 +2,14 @@
 
 import logging
 import platform
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,6 +44,15 @@ def threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def _reset_peak_memory() -> None:
+    """Make Linux forget the process's peak memory, so that earlier jobs of a sweep do not count."""
+    from ngnn.ops.cpu.process import release_freed_memory  # which imports Numba
+
+    release_freed_memory()
+    with suppress(OSError):  # some sandboxes have no such file
+        Path("/proc/self/clear_refs").write_text("5")
+
+
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
@@ -55,6 +66,8 @@ class Runtime:
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
             torch.cuda.reset_peak_memory_stats(chosen)
+        elif sys.platform == "linux":
+            _reset_peak_memory()
         runtime = cls(chosen, precision, Distributed.join(chosen))
         if runtime.processes.is_main:
             size = runtime.processes.size
@@ -95,6 +108,10 @@ class Runtime:
             return torch.cuda.max_memory_allocated(self.device) / 2**20
         if sys.platform == "win32":
             return psutil.Process().memory_info().peak_wset / 2**20
+        if sys.platform == "linux":  # `getrusage` would also count a parent's peak
+            status = Path("/proc/self/status").read_bytes()
+            if found := re.search(rb"VmHWM:\s*(\d+) kB", status):
+                return int(found[1]) / 2**10
         import resource  # which Windows lacks
 
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
