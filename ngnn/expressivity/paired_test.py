@@ -100,11 +100,11 @@ class PairRun:
         schedule = Schedule(optimizer, config.schedule, config.train.epochs, False, len(batches))
         self.model.train()
         for epoch in range(1, config.train.epochs + 1):
-            loss = 0.0
+            losses = []
             for ids in batches:
-                loss += self._step(optimizer, ids, epoch) * len(ids)
+                losses.append(self._step(optimizer, ids, epoch) * len(ids))
                 schedule.after_update()
-            loss /= len(self.pairs)
+            loss = sum(losses) / len(self.pairs)
             schedule.step(loss)
             if loss < config.brec.loss_limit or schedule.stopped:
                 break
