@@ -10,6 +10,7 @@ from ngnn import bags, nn
 from ngnn.batch.feeding import Padder
 from ngnn.batch.writer import Placement
 from ngnn.ops import forms
+from ngnn.ops.sparse import Grouping
 from tests.helpers import assorted, batcher, flat, make, trace
 from tests.ops import cases
 
@@ -45,6 +46,14 @@ def test_a_sum_over_many_rows_takes_more_programs(use):
     expected = cases.run(case, device=DEVICE)
     use("triton")
     torch.testing.assert_close(cases.run(case, device=DEVICE), expected)
+
+
+def test_a_hub_may_be_indexed_by_a_column_of_a_matrix(use):
+    use("triton")
+    codes = torch.tensor([[0, 1, 0]] * 1100, dtype=torch.int32, device=DEVICE)
+    table = torch.zeros(2, 3, device=DEVICE, requires_grad=True)
+    Grouping.lookup(codes[:, 1], 2).spread(table).sum().backward()
+    assert table.grad.tolist() == [[0] * 3, [1100] * 3]
 
 
 @pytest.mark.parametrize(

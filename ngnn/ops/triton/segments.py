@@ -91,7 +91,7 @@ def _reduce(
     if may_have_hub(by.ptr, count):
         partial = like.new_empty(count // CHUNK, width)
         kernels.chunks[len(partial), blocks(width, columns)](
-            partial, by.group, *terms, width, mode, CHUNK, MANY_ENTRIES, columns
+            partial, dense(by.group), *terms, width, mode, CHUNK, MANY_ENTRIES, columns
         )
     tiling = _tiling(rows, count, columns)
     kernels.groups[blocks(rows, tiling[0]), blocks(width, columns)](
