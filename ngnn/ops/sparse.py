@@ -308,10 +308,11 @@ def _gather(
     x = full_precision(x)
     if base is not None and base.shape != (rows, x.shape[1]):
         raise ValueError(f"`onto` must have shape {[rows, x.shape[1]]}, not {list(base.shape)}.")
-    # Two rare cases have no kernel: learned weights with `edge_x` or without a source grouping,
-    # and an own term without a source grouping.
+    # These rare cases have no kernel: learned weights with `edge_x` or without a source grouping,
+    # and an own term or a sum with `edge_x` without a source grouping.
     learns, pools = weight is not None and weight.requires_grad, index[3] is None
-    rare = (learns and (edge_x is not None or pools)) or (pools and scale is not None)
+    extra_term = scale is not None or (edge_x is not None and index[0] is not None)
+    rare = (learns and (edge_x is not None or pools)) or (pools and extra_term)
     terms = _like(weight, x), _like(edge_x, x), _like(scale, x), index, rows
     arguments = *terms, _like(base, x), _like(totals, x), shift
     if rare or not forms.has_kernels(x):

@@ -241,3 +241,14 @@ def test_a_nan_is_not_swallowed_by_a_fused_relu():
     assert relation([1], 1, kinds=1).sum(x[:1], torch.zeros(1, 1)).isnan().all()
     assert grouping(2, 1).pool(x, "max").isnan().all()
     assert BatchNorm(1, relu=True)(x).isnan().all()
+
+
+def test_edges_count_in_a_relation_without_a_source():
+    torch.manual_seed(0)
+    target, edge = grouping(20, 3), lookup(20, 2)
+    x, edge_x = (torch.randn(rows, 5, dtype=torch.float64, requires_grad=True) for rows in (20, 2))
+    found = Relation(target, edge=edge).sum(x, edge_x)
+    expected = x.new_zeros(3, 5).index_add(0, target.index, (x + edge_x[edge.index]).relu())
+    torch.testing.assert_close(
+        *([out, *torch.autograd.grad(out.square().sum(), (x, edge_x))] for out in (found, expected))
+    )
