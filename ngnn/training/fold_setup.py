@@ -1,6 +1,7 @@
 """The batcher and the checks that a job's folds have in common, and each fold's new trainer."""
 
 import time
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,8 +23,8 @@ from ngnn.runs.records import FoldStart
 from ngnn.runtime import allocations
 from ngnn.runtime.distributed import Distributed
 from ngnn.runtime.runtime import Runtime, derive_seed
-from ngnn.scoring.held_out import held_out_ids, training_ids
-from ngnn.settings.loss import LossSettings
+from ngnn.scoring.held_out import HeldOut, held_out_ids, training_ids
+from ngnn.settings.data import metric_function
 from ngnn.settings.root import Config, is_under
 from ngnn.training import freezing
 from ngnn.training.path_choice import PathChoice
@@ -62,7 +63,6 @@ class FoldSetup:
         """Build the batcher and find the copy classes. Return the `Workload` that holds it."""
         if self._workload:
             return self._workload
-        self._check_loss()
         config, model, start = self.config, self._new_model(0), time.perf_counter()
         builder, place = (
             ModelBuilder(allocations.within(self.builder.config)),
@@ -111,6 +111,17 @@ class FoldSetup:
         if self.warm_start:
             self._load_start(fold, model)
 
+    def check_scoring(self) -> None:
+        """Raise `UserError` if the loss or a user's metric does not suit the labels."""
+        config, dataset, split = self.config, self.dataset, self.splits[min(self.splits)]
+        y = dataset.y[split.train]
+        objective = Objective.fit(dataset.targets, config.train, y)
+        with warnings.catch_warnings(action="ignore"):  # they would be about made-up outputs
+            objective.with_loss(config.loss, y, torch.device("cpu"), torch.float64)
+            if metric_function(dataset.metric):
+                held_out = HeldOut(dataset, split, objective)
+                held_out.all_scores(np.zeros((1, len(held_out.ids), sum(objective.widths))))
+
     def _load_start(self, fold: int, model: Scheme) -> FoldStart:
         assert self.warm_start is not None
         outputs = count_outputs(self.dataset.targets, self.config.train)
@@ -132,14 +143,6 @@ class FoldSetup:
             if isinstance(encoder, Encoder) and encoder.scale and encoder.scale not in kept:
                 encoder.fit(torch.from_numpy(self.dataset.node_values(trainer.train_ids)))
         return trainer
-
-    def _check_loss(self) -> None:
-        """Raise before the costly stages if the loss does not suit the labels."""
-        config, dataset = self.config, self.dataset
-        if config.loss != LossSettings() or config.train.class_weights:
-            y = dataset.y[self.splits[min(self.splits)].train]
-            objective = Objective.fit(dataset.targets, config.train, y)
-            objective.with_loss(config.loss, y, torch.device("cpu"), torch.float64)
 
     def _new_model(self, fold: int) -> Scheme:
         torch.manual_seed(derive_seed(self.config.seed, fold))

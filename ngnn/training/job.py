@@ -29,6 +29,8 @@ from ngnn.runtime.allocations import Allocation
 from ngnn.runtime.runtime import Runtime, threads
 from ngnn.scoring import baselines, forest, held_out_table, link_table, results
 from ngnn.scoring.held_out import HeldOut, training_ids
+from ngnn.settings.data import metric_function
+from ngnn.settings.loss import LossSettings
 from ngnn.settings.root import Config
 from ngnn.training import workload
 from ngnn.training.fold_run import FoldRun
@@ -68,6 +70,9 @@ class TrainingJob:
             self._warm_start.require(self.splits)
         if self.config.train.init or self.config.train.freeze:
             self.setup_for(min(self.splits)).check_start()
+        chosen_loss = self.config.loss != LossSettings() or self.config.train.class_weights
+        if chosen_loss or metric_function(self.config.dataset.metric):
+            self.setup_for(min(self.splits)).check_scoring()
         if self.processes.is_main:
             self._open_folder()
             log.info(f"{self.manifest.job.method} on {self.dataset.name}, in {self.folder.path}")

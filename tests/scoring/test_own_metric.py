@@ -102,3 +102,18 @@ def test_calibration_undoes_the_class_weights(tmp_path):
     logits = np.vstack([fold.selected[0][fold.test] for fold in saved.folder.held_out().values()])
     calibrated = softmax(CalibrationSet([saved]).platt(0)(logits))
     assert calibrated[:, 1].mean() == pytest.approx(11 / 51, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("loss=huber", "is for real values"),
+        ("loss._target_=torch.nn.MSELoss", "It is given logits"),
+        ("dataset.metric=max:sklearn.metrics.f1_score", "must return one number"),
+    ],
+)
+def test_an_unsuitable_loss_or_metric_leaves_no_failed_run(tmp_path, change, message):
+    data = toy.write_graphs(tmp_path / "three.g6", lambda i, graph: "abc"[i % 3])
+    with pytest.raises(UserError, match=message):
+        toy.train(data, tmp_path / "run", change)
+    assert not (tmp_path / "run").exists()
