@@ -104,7 +104,13 @@ def _named_scheduler(
                 f"schedule.monitor={settings.monitor} on this data. Leave it out."
             )
     usual = {key: usual[key] for key in usual.keys() & keywords_of(cls)}
-    scheduler = cls(optimizer.inner, **usual | arguments)
+    try:
+        scheduler = cls(optimizer.inner, **usual | arguments)
+    except ZeroDivisionError:  # as OneCycleLR raises if its rise is exactly one step long
+        raise UserError(
+            f"{cls.__name__} divides by zero with these settings and {length} steps, as when a "
+            "phase has no length. Change the schedule's settings or train.epochs."
+        ) from None
     if steps and isinstance(scheduler, OneCycleLR) and scheduler.total_steps < steps:
         raise UserError(
             f"The schedule ends after {scheduler.total_steps} steps, but the training takes "

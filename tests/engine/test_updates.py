@@ -213,21 +213,47 @@ def test_a_gpus_paths_give_the_numbers_of_eager_steps(
     assert_same_numbers(fast, toy.train(molecules, tmp_path / "host", *changes, *host), 1e-4)
 
 
+class LossScaled(torch.optim.SGD):
+    """Takes two steps, each scaled by the closure's loss, so that any error in that loss shows."""
+
+    def step(self, closure):
+        for _ in range(2):
+            loss = closure()
+            for parameter in self.param_groups[0]["params"]:
+                if parameter.grad is not None:
+                    parameter.grad *= loss
+            super().step()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "line", ["train.ema=0.5", f"{OPTIMIZER}LBFGS optimizer.max_iter=3", f"{LBFGS} split.only=0"]
+    ("line", "accumulate"),
+    [
+        ("train.ema=0.5", 3),
+        (f"{OPTIMIZER}LBFGS optimizer.max_iter=3", 3),
+        (f"optimizer._target_={__name__}.LossScaled", 3),
+        (f"optimizer._target_={__name__}.LossScaled", 1),
+    ],
 )
-def test_two_processes_accumulate_to_one_large_batch(graphs, tmp_path, line):
-    """In fold 1 the line search parts ways under some shardings, after agreeing to 15 digits."""
+def test_two_processes_accumulate_to_one_large_batch(graphs, tmp_path, line, accumulate):
+    """`LossScaled` stands in for a line search, which can branch on a rounding error.
+
+    Torch's `strong_wolfe` tests the sign of a discriminant that can cancel to about 1e-15.
+    """
     team = {**LOOPBACK, "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
     recipe = *test_processes.RECIPE, *line.split()
-    command = toy.command(
-        graphs, tmp_path / "two", *recipe, "train.batch_size=4", "train.accumulate=3"
-    )
+    sizes = f"train.batch_size={12 // accumulate}", f"train.accumulate={accumulate}"
+    command = toy.command(graphs, tmp_path / "two", *recipe, *sizes)
     processes = [toy.start(command, **team, RANK=rank, LOCAL_RANK=rank) for rank in "01"]
     alone = toy.train(graphs, tmp_path / "one", *recipe, "train.batch_size=12")
     assert toy.exit_codes(processes) == [0, 0]
     test_processes.assert_close(tmp_path / "two", alone)
+
+
+def test_a_schedule_that_fails_only_at_the_runs_length_is_refused(graphs, tmp_path):
+    line = f"{SCHEDULE}OneCycleLR schedule.pct_start=0.25 train.epochs=4 train.batch_size=64"
+    with pytest.raises(UserError, match="divides by zero with these settings and 4 steps"):
+        toy.train(graphs, tmp_path, *SMALL, *line.split())
 
 
 class Halving(lr_scheduler.LRScheduler):
