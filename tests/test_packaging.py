@@ -63,7 +63,8 @@ def test_every_dependency_is_pinned_within_its_range():
             "ngnn.nn",
             "Attention BaseGNN Conv DS DSS DropGNN EdgeConditioned Edges Encoder GAT GCN GGNN GIN "
             "GINE GNNAK GatedGCN GraphConv HyMN I2 IDGNN Inputs MeanGCN N2GNN Nest Nested Output "
-            "PNA PPGN ReIGN Reconstruction SAGE SSWL SUN Scheme SortPool Steps Subgraphormer SumGCN",
+            "PNA PPGN ReIGN Reconstruction SAGE SSWL SUN Scheme SortPool Steps Subgraphormer "
+            "SumGCN",
         ),
         ("ngnn.ops", "Bag Batch BatchNorm Block Dropout Grouping Linear Relation Rows State"),
     ],

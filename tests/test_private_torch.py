@@ -12,6 +12,8 @@ from ngnn.data.benchmarks.pickles import unpickled
 TESTED = {
     # Listed in torch's manual, and tested by ASAM's formula.
     *(f"torch._foreach_{name}" for name in ("abs", "add", "add_", "copy_", "mul", "mul_")),
+    "torch._foreach_sub",  # the weights' average, tested against torch's `AveragedModel`
+    "torch._foreach_zero_",  # accumulation, tested against one large batch
     "torch.ops.aten.threshold_backward",  # ReLU's gradient, tested with the GPU's linear maps
     "torch._utils._rebuild_tensor_v2",
     "torch.storage._load_from_bytes",

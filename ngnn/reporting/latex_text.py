@@ -80,7 +80,7 @@ def _character(character: str) -> str:
         return _ESCAPES[character]
     if character.isascii() and character.isprintable():
         return character
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if marks and all(mark in _ACCENTS for mark in marks) and base.isascii():
         for mark in marks:
             base = f"\\{_ACCENTS[mark]}{{{base}}}"

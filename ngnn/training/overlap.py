@@ -229,5 +229,6 @@ def _keys(
 
 
 def _equal(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> bool:
-    pairs = zip(these, those, strict=False)
-    return len(these) == len(those) and all(np.array_equal(*map(np.sort, pair)) for pair in pairs)
+    return len(these) == len(those) and all(
+        np.array_equal(np.sort(a), np.sort(b)) for a, b in zip(these, those, strict=True)
+    )

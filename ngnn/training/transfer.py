@@ -137,13 +137,14 @@ def transfer(
         owners = {_owner(name) for name in names}
         left.update({name: reason for name in state if _owner(name) in owners and name not in left})
 
-    def sized_by(outputs: int = 0, **changes: Any) -> list[str]:
+    def sized_by(outputs: int = 0, /, **changes: Any) -> list[str]:
+        """Return the weights whose shapes change with more outputs, or with another summary."""
         with torch.random.fork_rng([]):
             other = build(replace(here.summary, **changes), outputs).state_dict()
         return [name for name in state if name in other and other[name].shape != state[name].shape]
 
     if not here.has_targets_of(there):
-        leave([*filter(is_in_head, state), *sized_by(outputs=1)], "the targets differ")
+        leave([*filter(is_in_head, state), *sized_by(1)], "the targets differ")
     for of in ("node", "edge"):
         columns, new, old = here.columns(of), here.categories(of), there.categories(of)
         if new != old and new:

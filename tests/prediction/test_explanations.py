@@ -129,7 +129,10 @@ def test_shares_add_up_to_what_the_features_add(model, monkeypatch):
     network = runtime.place(builder.model(graphs.summary, 1)).eval()
     batcher = builder.batcher(graphs, graphs.summary, network, runtime.placement, None)
     bag = batcher.batch(np.arange(2), training=False, share=False)
-    shares, whole = integrated_gradients(network, bag, np.ones((1, 2, 1))).nodes, network(bag).prediction
+    shares, whole = (
+        integrated_gradients(network, bag, np.ones((1, 2, 1))).nodes,
+        network(bag).prediction,
+    )
     network.encoder.register_forward_hook(lambda module, arguments, x: 0 * x)
     added = (whole - network(bag).prediction).numpy(force=True)
     np.testing.assert_allclose(np.add.reduceat(shares, [0, 6]), added, atol=0.05 * abs(added).max())
