@@ -24,7 +24,7 @@ class ClassTable(NamedTuple):
     ptr: np.ndarray
     source: np.ndarray
     edge: np.ndarray = NO_INDEX
-    """For each entry, an original edge with its features. Empty if the model reads none."""
+    """The original edge that supplies each entry's features. It is empty if none are read."""
     repeats: np.ndarray = ONCE
     """How often each entry occurs. Empty if each occurs once."""
 

@@ -25,7 +25,7 @@ class Classes:
     layers."""
 
     node: np.ndarray
-    """For each input class, an original node that has its features."""
+    """The original node that supplies each input class's features."""
     labels: CopyLabels
     layers: tuple[ClassTable, ...]
     subgraphs: ClassTable

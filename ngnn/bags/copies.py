@@ -48,7 +48,7 @@ class Copies:
     """Integer labels of each copy, such as its distance from the root. Each level of nesting adds a
     column. If subgraphs have partners, the partner's column comes before the root's."""
     nesting: tuple[np.ndarray, ...] = ()
-    """For each level of nesting, outermost first, the `ptr` from a subgraph to those inside it."""
+    """One `ptr` per level of nesting, outermost first, that lists the subgraphs inside each."""
     picked: np.ndarray | None = None
     """The value of `Graphs.picked`. Only the bag that holds each graph once has it."""
     numbers: np.ndarray | None = None

@@ -14,9 +14,9 @@ class Tie(IntEnum):
     NONE = 0
     """Any two copies of equal colour share a row."""
     GRAPH = 1
-    """They must be in the same graph. This provides `Rows.by_graph`."""
+    """Only copies in the same graph share a row. This provides `Rows.by_graph`."""
     NODE = 2
-    """They must be copies of the same node. This also provides `Rows.by_node`."""
+    """Only copies of the same node share a row. This also provides `Rows.by_node`."""
     COPY = 3
     """Copies never share a row. This also provides `Rows.by_subgraph` and `Bag.grid`."""
 

@@ -15,7 +15,7 @@ class Subset(NamedTuple):
     """The members in rising order, so that their rows are read sequentially."""
     bits: np.ndarray
     before: np.ndarray
-    """For each word of `bits`, the number of members in earlier words."""
+    """The number of members that come before each word of `bits`."""
 
 
 @intrinsic

@@ -133,7 +133,7 @@ class Batcher:
         The packs share rows through as many layers as training allows, and evaluation uses them
         too.
         """
-        if self.sample < 1 or self.store.extraction.policy.random:
+        if self.draws_bags:
             raise Unpackable("the subgraphs are drawn anew for every step")
         if self.piece_size:
             raise Unpackable("engine.piece_size cuts each batch into pieces")
@@ -173,7 +173,7 @@ class Batcher:
 
     def _judge_packs_on_sample(self) -> bool:
         store, depth = self.store, self._shared_depth(training=True)
-        drawn = self.sample < 1 or store.extraction.policy.random or self.piece_size
+        drawn = self.draws_bags or self.piece_size
         if drawn or self.needs.reads.block_views or depth != self._shared_depth(training=False):
             return False
         self._check_largest(training=False)
@@ -189,6 +189,11 @@ class Batcher:
         values = sum(field.array.size for field in apart.fields) / len(ids) * len(store.used)
         # A packed value takes about two bytes.
         return rows[0] <= MOST_ROW_RATIO * rows[1] and 2 * values <= MOST_BYTES_ON_A_CPU
+
+    @property
+    def draws_bags(self) -> bool:
+        """True if the subgraphs are drawn at random for each batch."""
+        return self.sample < 1 or self.store.extraction.policy.random
 
     def _layout(self, ids: np.ndarray, apart: bool) -> Layout:
         """Build a training batch with explicit row weights. With `apart`, graphs share no row."""

@@ -237,7 +237,7 @@ class BagBuilder(BatchBuilder):
 
     @cached_property
     def _origins(self) -> list[np.ndarray]:
-        """For each depth from 1 on, the class at depth 0 that each class descends from."""
+        """Return each class's ancestor at depth 0, in one array for each depth from 1 on."""
         return list(accumulate((table.own for table in self.layers), looked_up))
 
     def _class_rows(self) -> list[Rows]:

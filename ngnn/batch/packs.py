@@ -47,7 +47,7 @@ class Packs:
     a graph that is not packed."""
     device_lengths: Tensor
     longest: list[int]
-    """For each column of pointers, the longest group of any graph, and so of any batch."""
+    """The length of the longest group in each column of pointers, over all graphs."""
 
     @property
     def absent(self) -> int:

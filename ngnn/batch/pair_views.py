@@ -24,7 +24,7 @@ class PairGraph:
     by_target: Grouping
     """Messages, grouped by the row that they go to."""
     sources: tuple[Grouping, ...]
-    """For each of the five pairs that a message reads, that pair's row."""
+    """Five groupings, which give the rows of the five pairs that each message reads."""
     edges: tuple[Grouping | None, ...]
     """For each of a message's two edges, its kind among `bag.block(0).edges`."""
 

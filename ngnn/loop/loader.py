@@ -116,7 +116,7 @@ class BagLoader:
 
 def draw_seed(batcher: Batcher, generator: torch.Generator | None = None) -> int:
     """Return a seed for one batch. The generator advances only if the bags are random."""
-    random = batcher.sample < 1 or batcher.store.extraction.policy.random
+    random = batcher.draws_bags
     return int(torch.randint(2**31, (), generator=generator)) if random else 0
 
 

@@ -64,10 +64,8 @@ class FoldSetup:
         if self._workload:
             return self._workload
         config, model, start = self.config, self._new_model(0), time.perf_counter()
-        builder, place = (
-            ModelBuilder(allocations.within(self.builder.config)),
-            self.runtime.placement,
-        )
+        builder = ModelBuilder(allocations.within(self.builder.config))
+        place = self.runtime.placement
         _, batcher = prepare(
             builder, model, self.dataset.graphs, self.summary, place, config.cache_dir
         )

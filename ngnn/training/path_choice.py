@@ -124,9 +124,8 @@ class PathChoice:
             log.info("Compiling the training step.")
             fast.compile()
         ids, expected = self._plain_step()
-        require_agreement(
-            self._gradients_of_step(fast, ids, times=2), expected
-        )  # only the second step is replayed
+        # Only the second step is replayed.
+        require_agreement(self._gradients_of_step(fast, ids, times=2), expected)
         if not (fast.replays or fast.compiled):  # both fell back, and logged why
             fast.padder = None
 

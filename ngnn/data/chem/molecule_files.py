@@ -29,7 +29,7 @@ class MoleculeTable(NamedTuple):
     remarks: list[str]
     """Notes on how the file was read, for the run's summary of its data."""
     atom_numbers: Sequence[np.ndarray] = ()
-    """For an SDF file: for each row, the index in the record of each atom of its SMILES."""
+    """One array per row of an SDF file, which maps the SMILES's atoms to the record's atoms."""
 
 
 def read(

@@ -124,7 +124,7 @@ class Parsed(NamedTuple):
     canonical: dict[int, str]
     """The canonical SMILES of each row that could be read."""
     atom_order: dict[int, np.ndarray]
-    """For each row whose atoms were reordered, the new index of each original atom."""
+    """Maps each row whose atoms were reordered to the new indices of its original atoms."""
 
 
 def from_smiles(smiles: Sequence[str], cip: bool, reorder: bool = False) -> Parsed:

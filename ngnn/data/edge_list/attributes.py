@@ -79,7 +79,7 @@ class Attribute:
 
 
 ColumnLayout = dict[str, list[str] | None]
-"""For each column that a model reads, its categories, or None if it is numeric."""
+"""Maps each column that a model reads to its categories, or to None if it is numeric."""
 
 
 def layout_of(attributes: Sequence[Attribute]) -> ColumnLayout:

@@ -12,6 +12,7 @@ from ngnn.data.dataset import ListedPairs, Split
 from ngnn.data.edge_lists import EdgeList
 from ngnn.data.formats.pyg_splits import PARTS
 from ngnn.data.graphs import Features
+from ngnn.data.links.pairs import are_among
 from ngnn.errors import UserError
 
 LABELLED = {"edge_label_index": None, "pos_edge_label_index": True, "neg_edge_label_index": False}
@@ -88,7 +89,7 @@ def with_pairs(
         )
     # Links have no direction, so a pair counts once: in the last part that lists it either way.
     key = np.sort(ends) @ [total, 1]
-    usable = (ends[:, 0] != ends[:, 1]) & (linked | ~np.isin(key, np.sort(edges) @ [total, 1]))
+    usable = (ends[:, 0] != ends[:, 1]) & (linked | ~are_among(ends, edges))
     order = np.flatnonzero(usable)[np.argsort(-part[usable], kind="stable")]
     kept = np.sort(order[np.unique(key[order], return_index=True)[1]])
     if left_out := len(ends) - len(kept):
@@ -121,8 +122,7 @@ def _rows(name: str, given: Any, labels: Any, part: int, num_nodes: int) -> Pair
 
 def _with_edges(listed: EdgeList, pairs: np.ndarray) -> EdgeList:
     """Add the pairs that are not edges yet, both ways unless the graph has one-way edges."""
-    total = int(listed.num_nodes.sum())
-    new = pairs[~np.isin(np.sort(pairs) @ [total, 1], np.sort(listed.edge_index.T) @ [total, 1])]
+    new = pairs[~are_among(pairs, listed.edge_index.T)]
     if not len(new):
         return listed
     if listed.edges.columns:

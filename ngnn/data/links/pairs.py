@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ngnn import ragged
+from ngnn.data.edge_lists import find_sorted
 from ngnn.data.graphs import Graphs
 
 
@@ -78,8 +79,7 @@ def first_side_first(pairs: np.ndarray, side: np.ndarray | None) -> np.ndarray:
 
 def are_among(pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return for each pair whether it occurs in `others`, in either direction."""
-    wanted, known = _keys(pairs), np.append(np.sort(_keys(others)), -1)
-    return known[known[:-1].searchsorted(wanted)] == wanted
+    return find_sorted(np.sort(_keys(others)), _keys(pairs))[1]
 
 
 def without(graphs: Graphs, pairs: np.ndarray) -> Graphs:
